@@ -1,0 +1,1 @@
+"""The command line, git, GitHub and everything else around the analysis. Not a public API."""

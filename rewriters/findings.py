@@ -1,0 +1,205 @@
+"""The plain data that the analysis hands out. Paths are POSIX, relative to the source tree's root."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+GIB = 2**30
+
+RULES: Mapping[str, str] = {
+    "triton-offset-overflow": "A Triton kernel computes an offset in 32 bits that can pass 2^31",
+}
+
+
+class Confidence(StrEnum):
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
+
+    def at_least(self, other: "Confidence") -> bool:
+        order = list(Confidence)
+        return order.index(self) <= order.index(other)
+
+
+class Shape(StrEnum):
+    """Where the large factor of a product comes from."""
+
+    PROGRAM_ID = "pid*stride"
+    LOADED = "loaded*stride"
+    TILE = "arange*stride"
+    LOOP = "loop*stride"
+    FLAT_INDEX = "flat-index"
+    ARGUMENTS = "arg*arg"
+
+
+class Origin(StrEnum):
+    """Who chose the value of a size in a worked example."""
+
+    ASSUMED = "assumed"
+    SETTINGS = "settings"
+    TABLE = "table"
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    """Lines and columns start at 1. Columns count characters, and the end column is exclusive."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    path: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Size:
+    name: str
+    value: int
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Edge:
+    """The smallest size at which the product reaches `2**bits`, with the other sizes as in the example."""
+
+    bits: int  # 31: the sign flips. 32: the value wraps past zero.
+    size: int  # of Threshold.quantity
+    index: int  # the largest value of the index factor at that size
+    tensor_bytes: int
+
+
+@dataclass(frozen=True)
+class Example:
+    """`index × stride = true_value`, which 32-bit arithmetic turns into `wrapped_value`.
+
+    The two are equal where the sizes that the user gave are too small to overflow.
+    """
+
+    index: int
+    stride: int
+    true_value: int
+    wrapped_value: int
+    tensor_bytes: int
+
+
+@dataclass(frozen=True)
+class Threshold:
+    condition: str  # in the host code's names: "(batch * seq_len - 1) * heads * head_dim >= 2**31"
+    quantity: str  # the size that grows: "batch * seq_len"
+    unit: str  # what it counts, plural: "rows"
+    edges: tuple[Edge, ...]  # never empty; the first is where the kernel starts to fail
+    example: Example
+    sizes: tuple[Size, ...]
+    element_bytes: int
+    element_bytes_known: bool  # false where the source names no dtype and the table's default is used
+
+
+@dataclass(frozen=True, order=True)
+class Edit:
+    """Puts `prefix` and `suffix` around the text at `span`, or puts `replacement` in its place."""
+
+    path: str
+    span: Span
+    prefix: str = ""
+    suffix: str = ""
+    replacement: str = ""
+
+    def splices(self) -> Iterator[tuple[Span, str]]:
+        """The same edit as plain replacements. An empty span is an insertion."""
+        at = self.span
+        if self.replacement:
+            yield at, self.replacement
+        if self.prefix:
+            yield Span(at.line, at.column, at.line, at.column), self.prefix
+        if self.suffix:
+            yield Span(at.end_line, at.end_column, at.end_line, at.end_column), self.suffix
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One product that overflows. Its edits are safe alone, and with those of any other findings."""
+
+    rule: str
+    path: str
+    span: Span
+    function: str
+    expression: str  # on one line
+    confidence: Confidence
+    fingerprint: str
+    shape: Shape
+    threshold: Threshold
+    launch: Location | None = None
+    guesses: tuple[str, ...] = ()  # why the confidence is not high; `code` stands in backticks
+    edits: tuple[Edit, ...] = ()
+    unfixable_reason: str = ""
+
+    @property
+    def fixable(self) -> bool:
+        return bool(self.edits)
+
+    @property
+    def seriousness(self) -> tuple[int, int, str, Span]:
+        """Sorts the surest first, and among those the one that the smallest tensor triggers."""
+        rank = list(Confidence).index(self.confidence)
+        return rank, self.threshold.edges[0].tensor_bytes, self.path, self.span
+
+
+@dataclass(frozen=True)
+class LeftAlone:
+    """A 32-bit product that was judged safe, in a function that has findings."""
+
+    path: str
+    span: Span
+    function: str
+    expression: str
+    reason: str
+
+
+@dataclass(frozen=True, order=True)
+class Skipped:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: tuple[Finding, ...] = ()  # of every confidence, by path and position
+    left_alone: tuple[LeftAlone, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    functions: int = 0  # how many kernels and helpers were analysed
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    before: bytes
+    after: bytes
+
+
+@dataclass(frozen=True)
+class Declined:
+    finding: Finding
+    reason: str
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Changes that passed the patch check. Nothing has been written to disk."""
+
+    changes: tuple[FileChange, ...] = ()
+    fixed: tuple[Finding, ...] = ()
+    declined: tuple[Declined, ...] = ()
+    checks: tuple[str, ...] = ()  # what was checked, a sentence each
+
+
+@dataclass(frozen=True)
+class Options:
+    assume: Mapping[str, int] = field(default_factory=dict)  # from the command line; wins over `sizes`
+    sizes: Mapping[str, int] = field(default_factory=dict)  # from the repository's settings
+    gpu_memory_gib: int = 192
+    jobs: int = 1  # processes; the result does not depend on it

@@ -1,0 +1,56 @@
+"""Safe, read-only access to the files of an untrusted checkout."""
+
+import os
+import stat
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+MAX_FILE_BYTES = 2 * 2**20
+
+
+class UnreadableSource(Exception):
+    """The message says why, as it should stand under `skipped`."""
+
+
+class SourceTree:
+    """The files under `root` that the analysis may read, as relative POSIX paths."""
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        paths: Iterable[str],
+        overlay: Mapping[str, bytes] | None = None,
+    ) -> None:
+        self.root = Path(root).resolve()
+        self.paths = tuple(sorted(set(paths)))
+        self._overlay = dict(overlay or {})
+
+    def with_contents(self, contents: Mapping[str, bytes]) -> "SourceTree":
+        """The same tree as it would be with these files rewritten."""
+        return SourceTree(self.root, [*self.paths, *contents], {**self._overlay, **contents})
+
+    def locate(self, path: str) -> Path:
+        """Where the file really is. Refuses a link, or a `..`, that leads out of the tree."""
+        real = Path(os.path.realpath(self.root / path))
+        if not real.is_relative_to(self.root):
+            raise UnreadableSource("links to a place outside the checkout")
+        return real
+
+    def read(self, path: str) -> bytes:
+        if path in self._overlay:
+            return self._overlay[path]
+        try:
+            real = self.locate(path)
+            status = real.stat()
+            if not stat.S_ISREG(status.st_mode):
+                raise UnreadableSource("not a regular file")
+            if status.st_size > MAX_FILE_BYTES:
+                raise UnreadableSource(f"larger than {MAX_FILE_BYTES // 2**20} MiB")
+            content = real.read_bytes()
+        except OSError as error:
+            raise UnreadableSource(f"cannot be read: {error.strerror}") from error
+        if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+            raise UnreadableSource("encoded as UTF-16, which compilers do not read")
+        if b"\0" in content:
+            raise UnreadableSource("a binary file")
+        return content
