@@ -1,0 +1,124 @@
+"""Scans a checkout on disk: its settings, its files and the analysis, put together."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from bot.discovery import list_sources, root_for
+from bot.errors import UserError
+from bot.formatter import line_limit
+from bot.settings import Settings, load_settings
+from rewriters import SUFFIXES, Finding, Options, Patch, Report, SourceTree, analyse, rewrite
+from rewriters.findings import Skipped
+from rewriters.sources import UnreadableSource
+
+
+@dataclass(frozen=True)
+class Scan:
+    tree: SourceTree
+    settings: Settings
+    options: Options
+    report: Report
+    targets: tuple[str, ...] = ()  # the files that were reported on
+
+    def rewrite(self, findings: Iterable[Finding]) -> Patch:
+        """Fixes the findings in memory, within the repository's line limit."""
+        return rewrite(
+            self.tree,
+            findings,
+            self.options,
+            lambda path: self.settings.line_length or line_limit(self.tree, path),
+        )
+
+
+def scan_checkout(
+    root: Path,
+    paths: Sequence[str] = (),
+    *,
+    assume: Mapping[str, int] | None = None,
+    settings: Settings | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    jobs: int | None = None,
+) -> Scan:
+    """Reports on `paths`: files or folders, relative to `root`. By default on all, with every core."""
+    _require(Path(), str(root))
+    settings = settings or load_settings(root)
+    options = Options(dict(assume or {}), settings.sizes, settings.gpu_memory_gib, jobs or _cores())
+    tree, targets, skipped = _select(SourceTree(root, ()), paths or ["."], settings)
+    report = analyse(tree, targets, options, progress)
+    report = replace(
+        report,
+        findings=tuple(finding for finding in report.findings if settings.rules.get(finding.rule, True)),
+        skipped=tuple(sorted({*report.skipped, *skipped})),
+    )
+    return Scan(tree, settings, options, report, targets)
+
+
+def group_by_root(paths: Iterable[str]) -> dict[Path, list[str]]:
+    """Sorts paths from the command line by their checkout, and makes each relative to it."""
+    groups: dict[Path, list[str]] = {}
+    for name in paths:
+        _require(Path(), name)
+        # After a link, `..` is not the folder that the spelling suggests.
+        folder, last = os.path.split(name)
+        exact = os.path.join(os.path.realpath(folder), last) if ".." in Path(name).parts else name
+        path = Path(os.path.abspath(exact))
+        root = root_for(path)
+        groups.setdefault(root.resolve(), []).append(path.relative_to(root).as_posix())
+    return groups
+
+
+def _require(folder: Path, name: str) -> None:
+    try:
+        os.lstat(name and folder / name)
+    except OSError as error:
+        raise UserError(f"{name or repr(name)}: {str(error.strerror).lower()}") from error
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _select(
+    checkout: SourceTree, paths: Sequence[str], settings: Settings
+) -> tuple[SourceTree, tuple[str, ...], list[Skipped]]:
+    """The files that may be read, those to report on, and what was asked for but cannot be scanned."""
+    files, folders, skipped = [], [], []
+    for name in paths:
+        _require(checkout.root, name)
+        try:
+            real = checkout.locate(name)
+        except UnreadableSource as error:
+            skipped.append(Skipped(name, str(error)))
+            continue
+        path = real.relative_to(checkout.root).as_posix()
+        if real.is_dir():
+            folders.append(path)
+        elif path.endswith(SUFFIXES):
+            files.append(path)
+        else:
+            skipped.append(Skipped(path, f"not a source file ({', '.join(SUFFIXES)})"))
+
+    included = [pattern.lstrip("/") for pattern in settings.include]
+    listing = list_sources(checkout.root, [*files, *folders, *included])
+    targets = set(files)
+    for folder in folders:
+        inside = [path for path in listing.sources if _is_under(path, folder)]
+        chosen = _chosen(inside, settings)
+        # The settings narrow a folder that was named outright, but never rule it out.
+        targets.update(chosen if chosen or folder == "." else inside)
+        skipped += [Skipped(*item) for item in listing.unreadable.items() if _is_under(item[0], folder)]
+    return SourceTree(checkout.root, [*listing.sources, *files]), tuple(sorted(targets)), skipped
+
+
+def _is_under(path: str, folder: str) -> bool:
+    return folder == "." or f"{path}/".startswith(f"{folder}/")
+
+
+def _chosen(paths: Iterable[str], settings: Settings) -> list[str]:
+    include = GitIgnoreSpec.from_lines(settings.include or ["*"])
+    exclude = GitIgnoreSpec.from_lines(settings.exclude)
+    return [path for path in paths if include.match_file(path) and not exclude.match_file(path)]

@@ -1,0 +1,5 @@
+"""The error that a person can do something about."""
+
+
+class UserError(Exception):
+    """Bad input, or a failure outside the program. The CLI prints it as one line and exits with 2."""
