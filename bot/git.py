@@ -191,10 +191,11 @@ def _execute(
     unset = [f"-u{name}" for name in os.environ if _UNWANTED_VARIABLE.fullmatch(name)]
     command = [*(["env", *unset] if unset else []), "git", *args]
     # In a session of its own, ssh finds no terminal to prompt on, and git's children end with it.
-    running = Git(cwd).execute(  # type: ignore[call-overload]
+    running = Git(cwd).execute(
         command, as_process=True, istream=subprocess.PIPE, env=env, start_new_session=True
     )
-    process: subprocess.Popen[bytes] = running.proc
+    process = running.proc
+    assert process is not None
     try:
         output, errors = process.communicate(stdin, timeout)
     except BaseException:
