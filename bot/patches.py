@@ -19,8 +19,8 @@ def unified_diff(changes: Iterable[FileChange]) -> bytes:
     patch = []
     for change in changes:
         before, after = (io.BytesIO(side).readlines() for side in (change.before, change.after))
-        names = (_header_name(side + os.fsencode(change.path)) for side in (b"a/", b"b/"))
-        for line in difflib.diff_bytes(difflib.unified_diff, before, after, *names):
+        old_name, new_name = (_header_name(side + os.fsencode(change.path)) for side in (b"a/", b"b/"))
+        for line in difflib.diff_bytes(difflib.unified_diff, before, after, old_name, new_name):
             patch.append(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n")
     return b"".join(patch)
 
