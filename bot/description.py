@@ -1,0 +1,112 @@
+"""The title, body and commit message of a pull request."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from urllib.parse import quote, unquote
+
+from bot.errors import UserError
+from bot.links import WebRepository
+from bot.markdown import PlainText
+from bot.precedents import Precedent
+from bot.settings import Settings
+from bot.variables import Data, Variables
+from rewriters.findings import Finding, Patch, Report
+from rewriters.sources import SourceTree, UnreadableSource
+
+# GitHub takes 65,536 characters in a body and 256 in a title. Bytes are never fewer, however it counts.
+MAX_BODY_BYTES = 65_000
+MAX_TITLE_BYTES = 250
+MAX_MARKER_BYTES = 40_000
+_LIST_LIMITS = (100, 30, 10, 3, 1)
+
+_MARKER = re.compile(r"^<!-- int64bot:v1 fingerprints=([\w.~%,-]*) -->\r?$", re.MULTILINE | re.ASCII)
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+@dataclass(frozen=True)
+class Description:
+    title: str
+    body: str
+    commit_message: str  # without a sign-off
+
+
+def describe(
+    *,
+    tree: SourceTree,
+    report: Report,
+    patch: Patch,
+    remaining: Sequence[Finding],
+    precedents: Sequence[Precedent],
+    repository: WebRepository | None,
+    commit: str | None,
+    settings: Settings,
+) -> Description:
+    """Raises UserError where a template of the repository's own is broken."""
+    from bot.templating import render
+
+    variables = Variables(report, patch, remaining, precedents, repository, commit)
+    longest = variables.with_lists_up_to(_LIST_LIMITS[0])
+    title = _title(tree, longest, settings.pull_request.title_prefix)
+
+    # These come first, where nothing that a template leaves open can hide them.
+    by_seriousness = sorted(patch.fixed, key=lambda finding: finding.seriousness)
+    head = f"{_marker(finding.fingerprint for finding in by_seriousness)}\n{render('notice.md.j2', {})}\n\n"
+    for limit in _LIST_LIMITS:
+        body = head + _render(tree, "body.md.j2", variables.with_lists_up_to(limit))
+        if len(body.encode()) <= MAX_BODY_BYTES:
+            break
+    body = _cut_at_a_line(body, f"\n\n{render('cut.md.j2', {})}")
+
+    message = _cut_at_a_line(f"{title}\n\n{_render(tree, 'commit.txt.j2', longest)}", "")
+    return Description(title, body.rstrip() + "\n", message.rstrip() + "\n")
+
+
+def fingerprints_in(body: str | None) -> set[str]:
+    """The findings that a pull request of ours proposed to fix. Empty for anybody else's."""
+    marker = _MARKER.search(body or "")
+    return {unquote(word) for word in marker[1].split(",") if word} if marker else set()
+
+
+def _marker(fingerprints: Iterable[str]) -> str:
+    listed = ",".join(quote(word, safe="").replace("--", "-%2D") for word in dict.fromkeys(fingerprints))
+    if len(listed) > MAX_MARKER_BYTES:
+        listed = listed[:MAX_MARKER_BYTES].rpartition(",")[0]
+    return f"<!-- int64bot:v1 fingerprints={listed} -->"
+
+
+def _title(tree: SourceTree, variables: Data, prefix: str) -> str:
+    from bot.templating import OVERRIDES_FOLDER
+
+    words = _render(tree, "title.txt.j2", variables).split()
+    if not words:
+        raise UserError(f"{OVERRIDES_FOLDER}/title.txt.j2: the title is empty")
+    title = " ".join([*PlainText().text(prefix).split(), *words]).encode()
+    if len(title) > MAX_TITLE_BYTES:
+        return title[: MAX_TITLE_BYTES - 3].decode(errors="ignore") + "…"
+    return title.decode()
+
+
+def _render(tree: SourceTree, name: str, variables: Data) -> str:
+    from bot.templating import OVERRIDES_FOLDER, render, render_override
+
+    path = f"{OVERRIDES_FOLDER}/{name}"
+    if not os.path.lexists(tree.root / path):
+        return render(name, variables).strip()
+    try:
+        source = tree.read(path).decode("utf-8-sig")
+    except UnreadableSource as error:
+        raise UserError(f"{path}: {error}") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path}: not UTF-8") from error
+    text = render_override(name, source, variables).encode(errors="replace").decode()
+    return _CONTROLS.sub("", text).strip()
+
+
+def _cut_at_a_line(text: str, note: str) -> str:
+    """Never inside a line: half of a code span or an escape would no longer protect its text."""
+    content = text.encode()
+    if len(content) <= MAX_BODY_BYTES:
+        return text
+    return content[: MAX_BODY_BYTES - len(note.encode())].rpartition(b"\n")[0].decode() + note

@@ -1,0 +1,35 @@
+"""Evidence that people have made the same change before."""
+
+from collections.abc import Iterable
+
+from bot.links import WebRepository
+from bot.precedents.catalogue import fixes_elsewhere
+from bot.precedents.history import earlier_fixes
+from bot.precedents.model import Kind, Precedent, Wanted
+from bot.precedents.twins import twins
+from rewriters.findings import Finding
+from rewriters.sources import SourceTree
+
+__all__ = ["Kind", "Precedent", "find_precedents"]
+
+MAX_OF_A_KIND = 2
+ENOUGH = 3  # the catalogue only fills the list up to this
+
+
+def find_precedents(
+    tree: SourceTree, findings: Iterable[Finding], repository: WebRepository | None, commit: str | None
+) -> list[Precedent]:
+    """A short list, best first: this repository's own fixes, twin kernels, then fixes elsewhere.
+
+    `commit` is the one that the tree was checked out from. Nothing is fetched.
+    """
+    wanted = Wanted(tuple(findings))
+    if not wanted.languages:
+        return []
+    found = [
+        *earlier_fixes(tree.root, wanted, repository, commit, MAX_OF_A_KIND),
+        *twins(tree, wanted, repository, commit)[:MAX_OF_A_KIND],
+    ]
+    cited = {precedent.commit for precedent in found}
+    elsewhere = [precedent for precedent in fixes_elsewhere(wanted) if precedent.commit not in cited]
+    return found + elsewhere[: min(MAX_OF_A_KIND, max(ENOUGH - len(found), 0))]

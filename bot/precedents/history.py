@@ -1,0 +1,121 @@
+"""Earlier commits of a repository whose diff added such a cast."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.git import GitError
+from bot.links import WebRepository
+from bot.precedents.catalogue import entry_for
+from bot.precedents.commits import Commit, History, Modified
+from bot.precedents.model import Kind, Precedent, Wanted
+from rewriters.precedents import Cast, added_casts, language_of, may_add_casts
+
+# The work is bounded by counts, so that the same history gives the same description on every machine.
+# The time limit is the last resort.
+MAX_FILES_A_COMMIT = 6
+MAX_FILES_READ = 1_500
+MAX_PARSED_BYTES = 4 * 2**20
+SECONDS = 60.0
+_BATCH = 100
+
+# Only ranks commits. What makes one a precedent is its diff.
+_SOUNDS_LIKE_A_FIX = re.compile(
+    r"overflow|int-?(32|64)|\bi64\b|(32|64).bit|illegal.memory|out.of.bound|\b(IMA|OOB)\b", re.IGNORECASE
+)
+_REVERT = re.compile(r'This reverts commit ([0-9a-f]{40,64})|\ARevert "(.+)"')
+
+
+@dataclass(frozen=True)
+class _Fix:
+    commit: Commit
+    path: str
+    cast: Cast
+    score: float
+
+
+def earlier_fixes(
+    root: Path, wanted: Wanted, repository: WebRepository | None, commit: str | None, limit: int
+) -> list[Precedent]:
+    """The most relevant first. What the clone lacks, or the limits leave unread, is passed over."""
+    history = History(root, commit or "HEAD", SECONDS)
+    fixes: list[_Fix] = []
+    with suppress(GitError):
+        for fix in _fixes(history, wanted) if history.is_own() else ():
+            fixes.append(fix)  # those found before an error are kept
+    best: dict[str, _Fix] = {}
+    for fix in sorted(fixes, key=lambda fix: -fix.score):
+        best.setdefault(fix.commit.id, fix)
+    return [_precedent(history, fix, repository) for fix in list(best.values())[:limit]]
+
+
+def _fixes(history: History, wanted: Wanted) -> Iterator[_Fix]:
+    candidates = _candidates(history.commits(), wanted)
+    budget = MAX_PARSED_BYTES
+    for start in range(0, len(candidates), _BATCH):
+        batch = candidates[start : start + _BATCH]
+        blobs = history.blobs(id for _, _, file in batch for id in (file.before, file.after))
+        for promise, commit, file in batch:
+            before, after = blobs.get(file.before, b""), blobs.get(file.after, b"")
+            language = language_of(file.path)
+            if not (language and may_add_casts(language, before, after)):
+                continue
+            if casts := added_casts(language, before, after):
+                cast = max(casts, key=wanted.fit)
+                focus = _focus(before, after, len(casts))
+                yield _Fix(commit, file.path, cast, 3 * wanted.fit(cast) + promise + focus)
+            budget -= len(before) + len(after)
+            if budget <= 0:
+                return
+
+
+def _candidates(commits: list[Commit], wanted: Wanted) -> list[tuple[float, Commit, Modified]]:
+    """The changed files worth reading, the most promising first, from names and messages alone."""
+    reverted = {
+        name for commit in commits for match in _REVERT.findall(commit.message) for name in match if name
+    }
+    nearness = {
+        path: wanted.nearness(path)
+        for path in {file.path for commit in commits for file in commit.files}
+        if (language := language_of(path)) and language.name in wanted.languages
+    }
+    candidates = []
+    for commit in commits:
+        if commit.id in reverted or commit.subject in reverted or commit.title in reverted:
+            continue
+        promise = 0.5 / len(commit.files) ** 0.5 if commit.files else 0
+        promise += sum(0.75 for text in (commit.subject, commit.message) if _SOUNDS_LIKE_A_FIX.search(text))
+        files = sorted((f for f in commit.files if f.path in nearness), key=lambda f: -nearness[f.path])
+        candidates += [(promise + 2 * nearness[f.path], commit, f) for f in files[:MAX_FILES_A_COMMIT]]
+    return sorted(candidates, key=lambda candidate: -candidate[0])[:MAX_FILES_READ]
+
+
+def _focus(before: bytes, after: bytes, casts: int) -> float:
+    """1 for a change that is little else than its casts; near 0 for a rewrite."""
+    new_lines = len(set(after.splitlines()) - set(before.splitlines()))
+    return min(1.0, 3 * casts / new_lines)
+
+
+def _precedent(history: History, fix: _Fix, repository: WebRepository | None) -> Precedent:
+    number = None
+    # A commit's id is the same in every clone and fork, so the catalogue knows best where it was merged.
+    if known := entry_for(fix.commit.id):
+        repository, number = known.repository, known.pull_request
+    else:
+        with suppress(GitError):
+            number = history.pull_request(fix.commit)
+    return Precedent(
+        Kind.HISTORY,
+        summary=fix.commit.title,
+        commit=fix.commit.id,
+        pull_request=number,
+        repository=known.repository.full_name if known else None,
+        path=fix.path,
+        line=fix.cast.line,
+        function=fix.cast.function,
+        cast=fix.cast.text,
+        url=repository.commit(fix.commit.id) if repository else None,
+        pull_request_url=repository.pull_request(number) if repository and number else None,
+    )

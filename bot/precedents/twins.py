@@ -1,0 +1,73 @@
+"""Kernels in the tree that are much like one with a finding, and already have the cast."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from bot.links import WebRepository
+from bot.precedents.model import Kind, Precedent, Wanted
+from rewriters.precedents import Kernel, language_of, likeness
+from rewriters.sources import SourceTree, UnreadableSource
+
+MIN_LIKENESS = 0.4
+MAX_PARSED_BYTES = 3 * 2**20  # of the files nearest to the findings
+
+
+def twins(
+    tree: SourceTree, wanted: Wanted, repository: WebRepository | None, commit: str | None
+) -> list[Precedent]:
+    """The closest twin of each function that has one, the closest pair first."""
+    shapes: dict[tuple[str, str], set[str]] = {}
+    for finding in wanted.findings:
+        shapes.setdefault((finding.path, finding.function), set()).add(finding.shape)
+    faulty = [
+        (path, kernel)
+        for path in sorted({path for path, _ in shapes})
+        for kernel in _kernels(path, _read(tree, path))
+        if (path, kernel.name) in shapes
+    ]
+
+    pairs: list[tuple[float, Precedent]] = []
+    for path, candidate in _kernels_with_casts(tree, wanted):
+        if (path, candidate.name) in shapes:
+            continue
+        for faulty_path, kernel in faulty:
+            casts = [c for c in candidate.widened.values() if c.shape in shapes[faulty_path, kernel.name]]
+            if casts and (score := likeness(kernel, candidate)) >= MIN_LIKENESS:
+                cast = max(casts, key=wanted.fit)
+                twin = Precedent(Kind.TWIN, path=path, line=cast.line, function=cast.function, cast=cast.text)
+                url = repository.permalink(commit, path, cast.line) if repository and commit else None
+                pairs.append((score, replace(twin, twin_of=kernel.name, url=url)))
+
+    best: list[Precedent] = []
+    for _, twin in sorted(pairs, key=lambda pair: -pair[0]):
+        if not any(
+            twin.twin_of == b.twin_of or (twin.path, twin.function) == (b.path, b.function) for b in best
+        ):
+            best.append(twin)
+    return best
+
+
+def _kernels_with_casts(tree: SourceTree, wanted: Wanted) -> Iterator[tuple[str, Kernel]]:
+    budget = MAX_PARSED_BYTES
+    for path in sorted(tree.paths, key=lambda path: -wanted.nearness(path)):
+        language = language_of(path)
+        if language is None or language.name not in wanted.languages:
+            continue
+        source = _read(tree, path)
+        if language.may_hold_kernels(source) and language.may_widen(source):
+            yield from ((path, kernel) for kernel in language.kernels(source) if kernel.widened)
+            budget -= len(source)
+            if budget <= 0:
+                return
+
+
+def _kernels(path: str, source: bytes) -> list[Kernel]:
+    language = language_of(path)
+    return language.kernels(source) if language else []
+
+
+def _read(tree: SourceTree, path: str) -> bytes:
+    try:
+        return tree.read(path)
+    except UnreadableSource:
+        return b""

@@ -1,0 +1,148 @@
+"""A patch as the plain data that templates see. Repositories rely on these names: only add to them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from difflib import SequenceMatcher
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import Any
+
+from bot.links import WebRepository
+from bot.precedents import Precedent
+from rewriters.findings import Confidence, FileChange, Finding, LeftAlone, Origin, Patch, Report
+
+Data = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Variables:
+    report: Report
+    patch: Patch
+    remaining: Sequence[Finding]
+    precedents: Sequence[Precedent]
+    repository: WebRepository | None
+    commit: str | None
+
+    def with_lists_up_to(self, limit: int) -> Data:
+        """The counts are always those of the whole patch."""
+        declined = self.patch.declined
+        told = {*(d.finding.fingerprint for d in declined), *(f.fingerprint for f in self.patch.fixed)}
+        remaining = [finding for finding in self.remaining if finding.fingerprint not in told]
+        left_alone = [item for item in self.report.left_alone if (item.path, item.function) in self._kernels]
+        return {
+            "commit": self.commit,
+            "files": [
+                {"path": change.path, "name": PurePosixPath(change.path).name}
+                for change in self.patch.changes[:limit]
+            ],
+            "kernels": [self._kernel(findings, limit) for findings in list(self._kernels.values())[:limit]],
+            "precedents": [_precedent(precedent) for precedent in self.precedents[:limit]],
+            "left_alone": [self._place(item) | {"reason": item.reason} for item in left_alone[:limit]],
+            "declined": [self._place(d.finding) | {"reason": d.reason} for d in declined[:limit]],
+            "checks": list(self.patch.checks[:limit]),
+            "count": {
+                "files": len(self.patch.changes),
+                "kernels": len(self._kernels),
+                "products": len(self.patch.fixed),
+                "left_alone": len(left_alone),
+                "declined": len(declined),
+                "remaining": len(remaining),
+                "remaining_high": sum(finding.confidence is Confidence.HIGH for finding in remaining),
+                "remaining_files": len({finding.path for finding in remaining}),
+                "skipped": len(self.report.skipped),
+            },
+        }
+
+    @cached_property
+    def _kernels(self) -> dict[tuple[str, str], list[Finding]]:
+        """The most serious first."""
+        kernels: dict[tuple[str, str], list[Finding]] = {}
+        for finding in sorted(self.patch.fixed, key=lambda finding: finding.seriousness):
+            kernels.setdefault((finding.path, finding.function), []).append(finding)
+        return kernels
+
+    @cached_property
+    def _rewritten(self) -> dict[str, dict[int, str]]:
+        return {change.path: _rewritten_lines(change) for change in self.patch.changes}
+
+    def _kernel(self, findings: list[Finding], limit: int) -> Data:
+        example = min(findings, key=_as_example)
+        others = sorted((finding for finding in findings if finding is not example), key=lambda f: f.span)
+        edited = sorted({(edit.path, edit.span.line) for finding in findings for edit in finding.edits})
+        fixes = list(dict.fromkeys(filter(None, (self._rewritten.get(p, {}).get(n) for p, n in edited))))
+        launch = example.launch
+        return {
+            "name": example.function,
+            "path": example.path,
+            "launch": launch and asdict(launch) | {"url": self._url(launch.path, launch.line)},
+            "example": self._product(example, limit),
+            "others": [self._product(finding, limit) for finding in others[:limit]],
+            "fixes": fixes[:limit],
+            "count": {"others": len(others), "fixes": len(fixes)},
+        }
+
+    def _product(self, finding: Finding, limit: int) -> Data:
+        threshold = finding.threshold
+        sizes = {
+            origin.value: [{"name": s.name, "value": s.value} for s in threshold.sizes if s.origin is origin]
+            for origin in Origin
+        }
+        return {
+            **self._place(finding),
+            **asdict(threshold.example),
+            "overflows": threshold.example.true_value != threshold.example.wrapped_value,
+            "condition": threshold.condition,
+            "quantity": threshold.quantity,
+            "unit": threshold.unit,
+            "edges": [asdict(edge) for edge in threshold.edges],
+            "sizes": {origin: named[: max(limit, 10)] for origin, named in sizes.items()},
+            "element_bytes": threshold.element_bytes,
+            "element_bytes_known": threshold.element_bytes_known,
+            "guesses": list(finding.guesses[:limit]),
+        }
+
+    def _place(self, item: Finding | LeftAlone) -> Data:
+        return {
+            "path": item.path,
+            "line": item.span.line,
+            "url": self._url(item.path, item.span.line, item.span.end_line),
+            "function": item.function,
+            "expression": item.expression,
+        }
+
+    def _url(self, path: str, line: int, end_line: int | None = None) -> str | None:
+        if self.repository is None or self.commit is None:
+            return None
+        return self.repository.permalink(self.commit, path, line, end_line)
+
+
+def _as_example(finding: Finding) -> tuple[object, ...]:
+    """Sorts first the product that overflows at sizes a person chose, then the one that fails soonest."""
+    threshold = finding.threshold
+    guessed = sum(size.origin is Origin.TABLE for size in threshold.sizes)
+    chosen = guessed < len(threshold.sizes)
+    harmless = threshold.example.true_value == threshold.example.wrapped_value
+    return harmless, not chosen, guessed if chosen else 0, threshold.edges[0].size, finding.span
+
+
+def _precedent(precedent: Precedent) -> Data:
+    return asdict(precedent) | {"kind": precedent.kind.value}
+
+
+def _rewritten_lines(change: FileChange) -> dict[int, str]:
+    """What each changed line has become, by its number before the change."""
+    before, after = change.before.splitlines(), change.after.splitlines()
+    rewritten: dict[int, str] = {}
+    for tag, start, end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
+        if tag != "replace":
+            continue
+        lines = after[new_start:new_end]
+        if len(lines) == end - start:
+            rewritten |= {number: _joined([line]) for number, line in enumerate(lines, start + 1)}
+        else:
+            rewritten |= dict.fromkeys(range(start + 1, end + 1), _joined(lines))
+    return rewritten
+
+
+def _joined(lines: Iterable[bytes]) -> str:
+    return b" ".join(line.strip() for line in lines).decode(errors="replace")
