@@ -145,7 +145,7 @@ def _blank(text: str) -> str:
 
 
 def _parenthesised(lines: Sequence[str], indent_step: str, ending: str) -> Iterator[list[str]]:
-    """The statement with parentheses around its value: close to it, then on lines of their own."""
+    """With parentheses around the statement's value: first in place, then with the value on a new line."""
     nested = list(_nested(lines))
     words = [token.string if not brackets else "" for token, brackets in nested]
     start = int(keyword.iskeyword(words[0]))
@@ -164,4 +164,4 @@ def _parenthesised(lines: Sequence[str], indent_step: str, ending: str) -> Itera
     yield split_lines(f"{text[:begin]}({text[begin:end]}){text[end:]}")
     if first_row == last_row:
         margin = ending + _blank(lines[0][: nested[0][0].start[1]])
-        yield split_lines(f"{text[:begin]}({margin}{indent_step}{text[begin:end]}{margin}){text[end:]}")
+        yield split_lines(f"{text[:begin]}({margin}{indent_step}{text[begin:end]}){text[end:]}")

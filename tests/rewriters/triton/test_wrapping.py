@@ -80,7 +80,7 @@ def test_a_formatted_file_stays_formatted(formatter):
         ),
         (
             "a_rather_long_name_for_the_offset_of_a_row = row$*stride",
-            "a_rather_long_name_for_the_offset_of_a_row = (\n    row.to(tl.int64)*stride\n)",
+            "a_rather_long_name_for_the_offset_of_a_row = (\n    row.to(tl.int64)*stride)",
         ),
         (
             "assert row$*row_stride + column_offset < count, 'far'",
