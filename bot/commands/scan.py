@@ -1,0 +1,94 @@
+"""`int64bot scan`: reports, and changes nothing."""
+
+import argparse
+import contextlib
+import difflib
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from bot.checkout import Scan, group_by_root, scan_checkout
+from bot.commands import Subparsers, add_assume_option, add_jobs_option
+from bot.output.json_report import json_report
+from bot.output.results import Result
+from bot.output.terminal import Style, Terminal, progress_line, tell
+from bot.output.text import text_report
+from rewriters import Confidence
+
+_URL = re.compile(r"[a-zA-Z][\w+.-]*://|[\w.-]+@[\w.-]+:")
+
+
+def register(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser(
+        "scan",
+        help="report offsets that overflow 32 bits",
+        description="Report offsets that overflow 32 bits, and the size at which each does.",
+        epilog="Exits with 0 if there are no findings, 1 if there are, and 2 on an error.",
+    )
+    parser.add_argument(
+        "sources", nargs="*", metavar="PATH|URL", help="files, folders or git URLs (default: .)"
+    )
+    parser.add_argument("--format", choices=("text", "json", "sarif"), default="text", help="(default: text)")
+    parser.add_argument("--all", action="store_true", help="show findings of low confidence too")
+    add_assume_option(parser)
+    add_jobs_option(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    least = Confidence.LOW if args.all else Confidence.MEDIUM
+    sources = list(dict.fromkeys(args.sources or ["."]))
+    urls = [source for source in sources if _URL.match(source) and not os.path.lexists(source)]
+    results = [Result(scan, least) for scan in scan_paths([s for s in sources if s not in urls], args)]
+    with contextlib.ExitStack() as clones:
+        for url in urls:
+            from bot.git import Remote, temporary_clone
+
+            remote = Remote.named(url)  # its address holds no credentials
+            if sys.stderr.isatty():
+                tell("cloning", remote.url, Style.NOTE)
+            scan = _scan(clones.enter_context(temporary_clone(remote)), (), args)
+            label = "/".join(re.split(r"[/:]+", remote.url.rstrip("/").removesuffix(".git"))[-2:])
+            results.append(Result(scan, least, label if len(sources) > 1 else ""))
+        _print(results, args.format)
+    _mention_unused_sizes(results, args.assume)
+    return int(any(result.findings for result in results))
+
+
+def scan_paths(paths: Sequence[str], args: argparse.Namespace) -> Iterator[Scan]:
+    """One scan for each checkout that the paths lie in."""
+    for root, inside in group_by_root(paths).items():
+        yield _scan(root, inside, args)
+
+
+def _scan(root: Path, paths: Sequence[str], args: argparse.Namespace) -> Scan:
+    with progress_line() as progress:
+        return scan_checkout(root, paths, assume=args.assume, progress=progress, jobs=args.jobs)
+
+
+def _print(results: Sequence[Result], output_format: str) -> None:
+    if output_format == "json":
+        print(json.dumps(json_report(results), indent=2))
+    elif output_format == "sarif":
+        from bot.output.sarif import sarif_log
+
+        print(json.dumps(sarif_log(results), indent=2))
+    else:
+        for line in text_report(results, Terminal(sys.stdout)):
+            print(line)
+    sys.stdout.flush()
+
+
+def _mention_unused_sizes(results: Sequence[Result], assumed: Mapping[str, int]) -> None:
+    """A misspelt name would otherwise give an example that silently ignores it."""
+    findings = [finding for result in results for finding in result.scan.report.findings]
+    used = {size.name for finding in findings for size in finding.threshold.sizes}
+    unused = [name for name in assumed if name not in used]
+    if unused and any(result.findings for result in results):
+        candidates = sorted(used - assumed.keys())
+        close = [match for name in unused for match in difflib.get_close_matches(name, candidates, n=1)]
+        hint = f"; did you mean {', '.join(close)}?" if close else ""
+        tell("note", f"--assume: no finding has a size named {', '.join(unused)}{hint}", Style.NOTE)

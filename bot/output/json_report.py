@@ -1,0 +1,64 @@
+"""`scan --format json`. Fields are named one by one, since none may ever change or go."""
+
+from collections.abc import Sequence
+
+from bot.output.results import Result
+from rewriters.findings import Finding, Threshold
+
+VERSION = 1
+
+
+def json_report(results: Sequence[Result]) -> dict[str, object]:
+    return {
+        "version": VERSION,
+        "findings": [_finding(result, finding) for result in results for finding in result.findings],
+        "skipped": [
+            {"path": result.display(skipped.path), "reason": skipped.reason}
+            for result in results
+            for skipped in result.scan.report.skipped
+        ],
+    }
+
+
+def _finding(result: Result, finding: Finding) -> dict[str, object]:
+    launch = finding.launch
+    return {
+        "rule": finding.rule,
+        "path": result.display(finding.path),
+        "line": finding.span.line,
+        "column": finding.span.column,
+        "end_line": finding.span.end_line,
+        "end_column": finding.span.end_column,
+        "function": finding.function,
+        "expression": finding.expression,
+        "confidence": finding.confidence.value,
+        "guesses": list(finding.guesses),
+        "launch": {"path": result.display(launch.path), "line": launch.line} if launch else None,
+        "fixable": finding.fixable,
+        "unfixable_reason": finding.unfixable_reason or None,
+        "fingerprint": finding.fingerprint,
+        "threshold": _threshold(finding.threshold),
+    }
+
+
+def _threshold(threshold: Threshold) -> dict[str, object]:
+    example = threshold.example
+    return {
+        "condition": threshold.condition,
+        "quantity": threshold.quantity,
+        "unit": threshold.unit,
+        "edges": [
+            {"bits": edge.bits, "size": edge.size, "index": edge.index, "tensor_bytes": edge.tensor_bytes}
+            for edge in threshold.edges
+        ],
+        "example": {
+            "index": example.index,
+            "stride": example.stride,
+            "true_value": example.true_value,
+            "wrapped_value": example.wrapped_value,
+            "tensor_bytes": example.tensor_bytes,
+        },
+        "sizes": [{"name": s.name, "value": s.value, "origin": s.origin.value} for s in threshold.sizes],
+        "element_bytes": threshold.element_bytes,
+        "element_bytes_known": threshold.element_bytes_known,
+    }

@@ -1,0 +1,69 @@
+"""What every output format starts from."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.checkout import Scan
+from bot.numbers import gib, thousands
+from rewriters.findings import Confidence, Edit, Finding, Span, Threshold
+
+
+@dataclass(frozen=True)
+class Result:
+    """One checkout's scan, as it is shown."""
+
+    scan: Scan
+    least: Confidence
+    label: str | None = None  # stands for the root in paths; None means the way there from here
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for finding in self.scan.report.findings if finding.confidence.at_least(self.least)]
+
+    def display(self, path: str) -> str:
+        if self.label is not None:
+            return Path(self.label, path).as_posix()
+        return Path(os.path.relpath(self.scan.tree.root / path)).as_posix()
+
+
+def first_failure(threshold: Threshold) -> str:
+    edge = threshold.edges[0]
+    return f"{thousands(edge.size)} {threshold.unit} ({gib(edge.tensor_bytes)})"
+
+
+def worked_example(threshold: Threshold) -> str:
+    example = threshold.example
+    product = f"{thousands(example.index)} × {thousands(example.stride)} = {thousands(example.true_value)}"
+    fits = example.wrapped_value == example.true_value
+    outcome = "which still fits" if fits else f"which wraps to {thousands(example.wrapped_value)}"
+    return f"{product}, {outcome} ({gib(example.tensor_bytes)})"
+
+
+def replacements(edits: Iterable[Edit]) -> dict[str, list[tuple[Span, str]]]:
+    """By path, the edits as replacements that are in order and do not touch one another."""
+    ordered = defaultdict(list)
+    for edit in set(edits):
+        whole = edit.span
+        for span, text in edit.splices():
+            # Where casts meet at one place, inner ones close first and outer ones open first.
+            if span == whole:
+                order = (2, 0, 0)
+            elif (span.line, span.column) == (whole.end_line, whole.end_column):
+                order = (0, -whole.line, -whole.column)
+            else:
+                order = (1, -whole.end_line, -whole.end_column)
+            ordered[edit.path].append((span, order, text))
+    return {path: _joined(sorted(ordered[path])) for path in sorted(ordered)}
+
+
+def _joined(splices: Sequence[tuple[Span, object, str]]) -> list[tuple[Span, str]]:
+    joined: list[tuple[Span, str]] = []
+    for span, _, text in splices:
+        if joined and (joined[-1][0].end_line, joined[-1][0].end_column) == (span.line, span.column):
+            first, first_text = joined.pop()
+            span, text = Span(first.line, first.column, span.end_line, span.end_column), first_text + text
+        joined.append((span, text))
+    return joined

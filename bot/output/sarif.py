@@ -1,0 +1,107 @@
+"""`scan --format sarif`: SARIF 2.1.0, with each finding's fix."""
+
+import os
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from urllib.parse import quote
+
+from bot.output.results import Result, first_failure, replacements, worked_example
+from rewriters.findings import RULES, Confidence, Finding, Span
+
+SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+
+_LEVELS = {Confidence.HIGH: "error", Confidence.MEDIUM: "warning", Confidence.LOW: "note"}
+_HELP = "Cast the first factor to 64 bits before the multiplication. `int64bot fix` does so where it is safe."
+
+_Object = dict[str, object]
+
+
+def sarif_log(results: Sequence[Result]) -> _Object:
+    rules = [
+        {
+            "id": rule,
+            "shortDescription": {"text": summary},
+            "fullDescription": {"text": f"{summary}."},
+            "help": {"text": _HELP},
+        }
+        for rule, summary in RULES.items()
+    ]
+    skipped = [
+        {
+            "level": "warning",
+            "message": _message(f"Skipped: {file.reason}"),
+            "locations": [{"physicalLocation": {"artifactLocation": _artifact(result, file.path)}}],
+        }
+        for result in results
+        for file in result.scan.report.skipped
+    ]
+    run = {
+        "tool": {"driver": {"name": "int64bot", "version": version("int64bot"), "rules": rules}},
+        "columnKind": "unicodeCodePoints",
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": skipped}],
+        "results": [_result(result, finding) for result in results for finding in result.findings],
+    }
+    return {"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}
+
+
+def _result(result: Result, finding: Finding) -> _Object:
+    place = {"artifactLocation": _artifact(result, finding.path), "region": _region(finding.span)}
+    entry: _Object = {
+        "ruleId": finding.rule,
+        "level": _LEVELS[finding.confidence],
+        "message": _message(_explanation(finding)),
+        "locations": [
+            {"physicalLocation": place, "logicalLocations": [{"name": finding.function, "kind": "function"}]}
+        ],
+        "partialFingerprints": {"int64bot/v1": finding.fingerprint},
+        "properties": {"confidence": finding.confidence.value},
+    }
+    if launch := finding.launch:
+        place = {"artifactLocation": _artifact(result, launch.path), "region": {"startLine": launch.line}}
+        entry["relatedLocations"] = [{"physicalLocation": place, "message": {"text": "Launched here"}}]
+    if finding.fixable:
+        changes = [
+            {
+                "artifactLocation": _artifact(result, path),
+                "replacements": [
+                    {"deletedRegion": _region(span), "insertedContent": {"text": text}}
+                    for span, text in splices
+                ],
+            }
+            for path, splices in replacements(finding.edits).items()
+        ]
+        entry["fixes"] = [{"description": {"text": "Multiply in 64 bits"}, "artifactChanges": changes}]
+    return entry
+
+
+def _explanation(finding: Finding) -> str:
+    threshold = finding.threshold
+    sentences = [
+        f"`{finding.expression}` overflows 32 bits from {first_failure(threshold)}",
+        f"It fails when `{threshold.condition}`",
+        f"Example: {worked_example(threshold)}",
+        *(f"Guess: {guess}" for guess in finding.guesses),
+        *([f"No safe fix: {finding.unfixable_reason}"] if finding.unfixable_reason else []),
+    ]
+    return " ".join(f"{sentence.rstrip('.')}." for sentence in sentences)
+
+
+def _message(text: str) -> _Object:
+    """In a message, `{0}` is a placeholder and `[text](target)` a link."""
+    return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "] (")}
+
+
+def _artifact(result: Result, path: str) -> _Object:
+    shown = result.display(path)
+    outside = shown.startswith("../")
+    return {"uri": Path(os.path.abspath(shown)).as_uri() if outside else quote(os.fsencode(shown))}
+
+
+def _region(span: Span) -> _Object:
+    return {
+        "startLine": span.line,
+        "startColumn": span.column,
+        "endLine": span.end_line,
+        "endColumn": span.end_column,
+    }
