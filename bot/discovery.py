@@ -3,7 +3,8 @@
 import contextlib
 import os
 import re
-from collections.abc import Collection
+import subprocess
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -26,10 +27,7 @@ _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 
 @dataclass(frozen=True)
 class _Ignores:
-    """The ignore files that apply in a folder, outermost first, each with the folder that it speaks for.
-
-    They are read here, not by git, because running git in a checkout obeys that checkout's configuration.
-    """
+    """The ignore files that apply in a folder, outermost first, each with the folder that it speaks for."""
 
     tree: SourceTree
     specs: tuple[tuple[str, GitIgnoreSpec], ...] = ()
@@ -65,8 +63,9 @@ class Listing:
 def list_sources(root: Path, named: Collection[str] = ()) -> Listing:
     """The source files under `root`. No folder on the way to a `named` path is skipped."""
     tree = SourceTree(root, ())
-    entered = {str(step) for path in map(PurePosixPath, named) for step in (path, *path.parents)}
+    entered = _with_parents(named)
     in_checkout = _is_checkout(tree.root)
+    tracked = _with_parents(_tracked_sources(tree.root) if in_checkout else ())
     listing = Listing([], {})
     pending = [("", _Ignores(tree))]
     while pending:
@@ -80,14 +79,31 @@ def list_sources(root: Path, named: Collection[str] = ()) -> Listing:
         for entry in entries:
             path = prefix + entry.name
             if not entry.is_dir(follow_symlinks=False):
-                if entry.name.endswith(SUFFIXES) and not ignores.match(path) and not _is_alias(entry, tree):
+                wanted = path.endswith(SUFFIXES) and (path in tracked or not ignores.match(path))
+                if wanted and not _is_alias(entry, tree):
                     listing.sources.append(path)
-            elif ignores.match(path + "/"):
-                if path in entered:
-                    pending.append((path + "/", _Ignores(tree)))
-            elif path in entered or not _is_foreign(entry, in_checkout):
+            elif path in entered:
+                pending.append((path + "/", _Ignores(tree) if ignores.match(path + "/") else ignores))
+            elif not _is_foreign(entry, in_checkout) and (path in tracked or not ignores.match(path + "/")):
                 pending.append((path + "/", ignores))
     return listing
+
+
+def _with_parents(paths: Iterable[str]) -> set[str]:
+    return {str(step) for path in map(PurePosixPath, paths) for step in (path, *path.parents)}
+
+
+def _tracked_sources(root: Path) -> list[str]:
+    """An ignore file does not apply to what git tracks. (Not by bot.git, which is slow to import.)"""
+    # The checkout's configuration could name a program to watch files with, or a remote to fetch from.
+    command = ["git", "--git-dir", str(root / ".git"), "-c", "core.fsmonitor=", "ls-files", "-z"]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    environment["GIT_ALLOW_PROTOCOL"] = "none"
+    try:
+        names = subprocess.run(command, cwd=root, env=environment, capture_output=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    return [name for name in os.fsdecode(names).split("\0") if name.endswith(SUFFIXES)]
 
 
 def root_for(path: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -105,7 +106,7 @@ def _positive(key: str, value: object) -> int:
 
 
 def _one_line(key: str, value: object) -> str:
-    if not isinstance(value, str) or not value.isprintable():
+    if not isinstance(value, str) or re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", value):
         raise _wrong(key, "one line of text", value)
     return value
 

@@ -30,6 +30,16 @@ def test_ignore_files_mean_what_they_mean_to_git(tmp_path):
     assert sources(tmp_path) == expected
 
 
+def test_a_tracked_file_is_not_ignored_and_the_checkout_s_file_monitor_is_not_run(tmp_path):
+    project(tmp_path, "lib/ours.py", "lib/built.py", "gen_ours.py", "gen_built.py", "tests/gen_a.py")
+    write_files(tmp_path, {".gitignore": "lib/\ngen_*"})
+    add = ["add", "--force", "lib/ours.py", "gen_ours.py", "tests"]
+    for step in (["init", "-q"], add, ["config", "core.fsmonitor", "touch ran; false"]):
+        subprocess.run(["git", *step], cwd=tmp_path, check=True)
+    assert sources(tmp_path) == ["gen_ours.py", "lib/ours.py"]
+    assert not (tmp_path / "ran").exists()
+
+
 def test_gitignore_counts_outside_a_checkout_too(tmp_path):
     write_files(tmp_path, {".gitignore": "gen/", "gen/a.py": "", "b.py": ""})
     assert sources(tmp_path) == ["b.py"]

@@ -43,6 +43,11 @@ def test_no_file_and_an_empty_file_give_the_defaults(tmp_path):
     assert load_settings(tmp_path) == parse_settings(b"") == Settings()
 
 
+def test_a_title_prefix_may_be_an_emoji():
+    settings = parse_settings('pull_request.title_prefix = "👨\u200d🔬"'.encode())
+    assert settings.pull_request.title_prefix == "👨\u200d🔬"
+
+
 def test_the_example_in_the_manual_is_valid():
     manual = (Path(__file__).parents[2] / "docs/settings.md").read_text()
     example = re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1]
