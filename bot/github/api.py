@@ -1,0 +1,151 @@
+"""The things that we read from GitHub and write to it, as plain data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from bot.github.client import Client, GitHubError
+
+
+@dataclass(frozen=True)
+class User:
+    login: str
+    name: str
+    private_email: str
+
+
+@dataclass(frozen=True)
+class Repository:
+    full_name: str
+    clone_url: str = ""
+    default_branch: str = "main"
+    archived: bool = False
+    can_push: bool = True
+    takes_pull_requests: bool = True
+    collaborators_only: bool = False
+    ancestors: tuple[str, ...] = ()  # what it was forked from, nearest first
+
+    @classmethod
+    def parse(cls, data: Mapping[str, Any]) -> "Repository":
+        return cls(
+            full_name=data["full_name"],
+            clone_url=data["clone_url"],
+            default_branch=data["default_branch"],
+            archived=bool(data.get("archived") or data.get("disabled")),
+            can_push=(data.get("permissions") or {}).get("push", True),
+            takes_pull_requests=data.get("has_pull_requests", True),
+            collaborators_only=data.get("pull_request_creation_policy") == "collaborators_only",
+            ancestors=tuple(data[key]["full_name"] for key in ("parent", "source") if data.get(key)),
+        )
+
+    @property
+    def owner(self) -> str:
+        return self.full_name.partition("/")[0]
+
+    @property
+    def name(self) -> str:
+        return self.full_name.partition("/")[2]
+
+
+class State(StrEnum):
+    OPEN = "open"
+    MERGED = "merged"
+    REFUSED = "closed"
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    number: int
+    url: str
+    state: State
+    title: str
+    body: str
+    base: str
+    head_owner: str
+    head_repository: str | None  # None once the fork is deleted
+    head_branch: str
+    head_commit: str
+
+    @classmethod
+    def parse(cls, data: Mapping[str, Any]) -> "PullRequest":
+        head = data["head"]
+        repository = (head.get("repo") or {}).get("full_name")
+        # The label outlives a deleted fork on GitHub, and a deleted branch on Gitea.
+        owner, _, branch = (head.get("label") or head["ref"]).rpartition(":")
+        return cls(
+            number=data["number"],
+            url=data["html_url"],
+            state=State.MERGED if data.get("merged_at") else State(data["state"]),
+            title=data["title"],
+            body=data.get("body") or "",
+            base=data["base"]["ref"],
+            head_owner=repository.partition("/")[0] if repository else owner,
+            head_repository=repository,
+            head_branch=branch,
+            head_commit=head["sha"],
+        )
+
+
+def same_name(one: str, other: str) -> bool:
+    return one.lower() == other.lower()
+
+
+def get_user(client: Client) -> User | None:
+    """None for the token of an App or a workflow, which stands for no person."""
+    try:
+        data = client.get("/user")
+    except GitHubError as error:
+        if error.status == 403:
+            return None
+        raise
+    login = data["login"]
+    return User(login, data.get("name") or login, f"{data['id']}+{login}@users.noreply.{client.host.name}")
+
+
+def get_repository(client: Client, full_name: str) -> Repository | None:
+    """Follows a rename or a transfer, so the name may differ from the one asked for."""
+    try:
+        return Repository.parse(client.get(f"/repos/{full_name}"))
+    except GitHubError as error:
+        if error.status == 404:
+            return None
+        raise
+
+
+def pull_requests_from(client: Client, base: Repository, owner: str, branch: str) -> list[PullRequest]:
+    """In any state, newest first."""
+    listed = client.pages(f"/repos/{base.full_name}/pulls", state="all", head=f"{owner}:{branch}")
+    # A server that cannot apply the filter lists everything.
+    pulls = [PullRequest.parse(data) for data in listed]
+    ours = [pull for pull in pulls if pull.head_branch == branch and same_name(pull.head_owner, owner)]
+    return sorted(ours, key=lambda pull: -pull.number)
+
+
+def open_pull_request(
+    client: Client, base: Repository, head: Repository, branch: str, title: str, body: str
+) -> str:
+    """Its address. If another run opened one from this branch meanwhile, that one's."""
+
+    def look() -> dict[str, str] | None:
+        pulls = pull_requests_from(client, base, head.owner, branch)
+        return next(({"html_url": pull.url} for pull in pulls if pull.state is State.OPEN), None)
+
+    source = branch if head.full_name == base.full_name else f"{head.owner}:{branch}"
+    fields = {"title": title, "body": body, "head": source, "base": base.default_branch}
+    try:
+        reply = client.write("POST", f"/repos/{base.full_name}/pulls", fields, look)
+    except GitHubError as error:
+        if error.status not in (409, 422) or not (reply := look()):
+            raise
+    return str(reply["html_url"])
+
+
+def edit_pull_request(client: Client, base: Repository, number: int, fields: Mapping[str, str]) -> None:
+    path = f"/repos/{base.full_name}/pulls/{number}"
+
+    def look() -> PullRequest | None:
+        pull = PullRequest.parse(client.get(path))
+        return pull if all(getattr(pull, key) == value for key, value in fields.items()) else None
+
+    client.write("PATCH", path, fields, look)

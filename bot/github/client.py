@@ -1,0 +1,168 @@
+"""Requests to GitHub's REST API: time-outs, rate limits, paging, and writes that never happen twice."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from itertools import count
+from time import monotonic, sleep, time
+from typing import Any, TypeVar
+
+from github import Auth, Github
+from requests import RequestException, Timeout
+from requests.exceptions import SSLError
+
+from bot.errors import UserError
+from bot.github.host import Host
+
+API_VERSION = "2022-11-28"
+ATTEMPTS = 4
+TIMEOUT_SECONDS = 30
+SECONDS_BETWEEN_WRITES = 1.0
+LONGEST_WAIT_SECONDS = 300
+
+T = TypeVar("T")
+
+
+class GitHubError(UserError):
+    """GitHub refused, so the request had no effect."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class RateLimited(GitHubError):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"GitHub's rate limit is used up; try again in {seconds / 60 + 0.5:.0f} min")
+        self.seconds = seconds
+
+
+class NoAnswer(UserError):
+    """The request may or may not have had its effect."""
+
+
+class Client:
+    """For one job: it is not thread-safe. `notify` is told of every long wait."""
+
+    def __init__(self, host: Host, token: str, notify: Callable[[str], None] = lambda message: None) -> None:
+        self.host, self.token, self.notify = host, token, notify
+        # PyGithub's own retry repeats a POST without looking, and so posts it many times.
+        self._requester = Github(
+            base_url=host.api_url,
+            auth=Auth.Token(token),
+            user_agent="int64bot",
+            timeout=TIMEOUT_SECONDS,
+            retry=None,
+            seconds_between_requests=None,
+            seconds_between_writes=None,
+        ).requester
+        self._next_write = 0.0
+
+    def close(self) -> None:
+        self._requester.close()
+
+    def get(self, path: str) -> Any:
+        return self.persist(lambda: self._request("GET", path))[1]
+
+    def pages(self, path: str, **query: str) -> Iterator[Any]:
+        """Every item of a list. Pages are counted here, so no reply can say where the token goes next."""
+        for page in count(1):
+            parameters = {**query, "per_page": 100, "page": page}
+            headers, items = self.persist(lambda: self._request("GET", path, parameters))  # noqa: B023
+            yield from items
+            if not items or 'rel="next"' not in headers.get("link", ""):
+                return
+
+    def write(self, verb: str, path: str, body: Mapping[str, object], look: Callable[[], Any]) -> Any:
+        """Where the answer is lost, `look` gives what the write made, or None if it must be repeated."""
+        return self.persist(lambda: self._request(verb, path, body=body)[1], look)
+
+    def persist(self, attempt: Callable[[], T], look: Callable[[], T | None] = lambda: None) -> T:
+        for number in count(1):
+            try:
+                return attempt()
+            except NoAnswer:
+                sleep(2 ** (number - 1))
+                if (result := look()) is not None:
+                    return result
+                if number == ATTEMPTS:
+                    raise
+        raise AssertionError
+
+    def wait(self, seconds: float) -> None:
+        sleep(seconds)
+
+    def _request(
+        self,
+        verb: str,
+        path: str,
+        parameters: dict[str, Any] | None = None,
+        body: Mapping[str, object] | None = None,
+    ) -> tuple[dict[str, Any], Any]:
+        for number in count(1):
+            status, headers, text = self._exchange(verb, path, parameters, body)
+            seconds = _rate_limit_wait(status, headers, text, number)
+            if seconds is None:
+                break
+            if seconds > LONGEST_WAIT_SECONDS or number == ATTEMPTS:
+                raise RateLimited(seconds)
+            self.notify(f"waiting {seconds:.0f} s for GitHub's rate limit")
+            sleep(seconds)
+        if status >= 500:
+            raise NoAnswer(f"{self.host.api_url} answers with error {status}; try again later")
+        if status == 401:
+            raise GitHubError(f"{self.host.name} refused the token: it is wrong, expired or revoked", status)
+        try:
+            reply = json.loads(text or "{}")
+        except ValueError:
+            reply = None
+        if not isinstance(reply, dict | list):
+            raise GitHubError(f"{self.host.api_url} is not GitHub's API ({status}); check INT64BOT_API_URL")
+        if status >= 300:
+            reason = _reason(reply).replace(self.token, "***")
+            raise GitHubError(f"{self.host.name} refused {verb} {path} ({status}): {reason}", status)
+        return headers, reply
+
+    def _exchange(
+        self, verb: str, path: str, parameters: dict[str, Any] | None, body: Mapping[str, object] | None
+    ) -> tuple[int, dict[str, Any], str]:
+        if verb != "GET" and (pause := self._next_write - monotonic()) > 0:
+            sleep(pause)
+        headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": API_VERSION}
+        try:
+            return self._requester.requestJson(verb, path, parameters, headers, body)
+        except SSLError:
+            raise GitHubError(f"cannot make a trusted TLS connection to {self.host.api_url}") from None
+        except Timeout:
+            raise NoAnswer(f"{self.host.api_url} did not answer within {TIMEOUT_SECONDS} s") from None
+        except RequestException:
+            raise NoAnswer(f"cannot reach {self.host.api_url}; check the network") from None
+        except RuntimeError:  # PyGithub's way to refuse a redirect to another host
+            raise GitHubError(f"{self.host.api_url} redirects elsewhere; check INT64BOT_API_URL") from None
+        finally:
+            if verb != "GET":
+                self._next_write = monotonic() + SECONDS_BETWEEN_WRITES
+
+
+def _rate_limit_wait(status: int, headers: Mapping[str, str], text: str, attempt: int) -> float | None:
+    if status not in (403, 429):
+        return None
+    if headers.get("retry-after", "").isdecimal():
+        return float(headers["retry-after"])
+    # Every reply names the reset time, so it counts only when nothing remains.
+    if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
+        return max(float(headers["x-ratelimit-reset"]) - time(), 0) + 1
+    if status == 429 or "rate limit" in text.lower():
+        return 60.0 * 2.0 ** (attempt - 1)
+    return None
+
+
+def _reason(reply: Any) -> str:
+    if not isinstance(reply, dict):
+        return "no reason given"
+    details = [
+        error.get("message") or f"{error.get('field')} is {error.get('code')}"
+        if isinstance(error, dict)
+        else error
+        for error in reply.get("errors") or ()
+    ]
+    return " ".join("; ".join(map(str, details or [reply.get("message") or "no reason given"])).split())

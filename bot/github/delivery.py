@@ -1,0 +1,113 @@
+"""Brings a repository's pull request to the wanted state: observe, decide, act."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bot.errors import UserError
+from bot.git import Remote
+from bot.github import api
+from bot.github.api import Repository, User, same_name
+from bot.github.branch import (
+    BRANCH,
+    Author,
+    fetch_branch,
+    make_commit,
+    push_with_lease,
+    read_commit,
+    remote_tip,
+)
+from bot.github.client import Client
+from bot.github.decision import Action, Decision, Observed, Obstacle, Wanted, decide, obstacle
+from bot.github.forks import create_fork, find_fork, sync_fork
+from bot.github.markers import Text
+from bot.proposal import Proposal
+
+
+@dataclass(frozen=True)
+class Outcome:
+    decision: Decision
+    url: str | None
+
+
+class Delivery:
+    """Only `send` writes. Its methods take `root`, a clone of upstream's default branch with history."""
+
+    def __init__(self, client: Client, full_name: str, *, fork: bool, branch: str = BRANCH) -> None:
+        self.client, self.branch = client, branch
+        self.user: User | None = api.get_user(client)
+        upstream = api.get_repository(client, full_name)
+        if not upstream:
+            raise UserError(
+                f"{full_name}: no such repository on {client.host.name}, or the token cannot see it"
+            )
+        if fork and not self.user:
+            raise UserError("--fork needs a user's token, not that of an App or a workflow")
+        # `permissions` speaks of people. For an App it says nothing, and the push will tell.
+        self.upstream = upstream if self.user else replace(upstream, can_push=True)
+        self.head_owner = self.user.login if fork and self.user else upstream.owner
+        self.forked = not same_name(self.head_owner, upstream.owner)
+        if fork and not self.forked and upstream.ancestors:
+            raise UserError(
+                f"{upstream.full_name} is your own fork: name {upstream.ancestors[0]}, or leave out --fork"
+            )
+        if found := obstacle(self.upstream, self.forked):
+            raise UserError(found.value.format(repository=upstream.full_name))
+        self.head: Repository | None = None if self.forked else self.upstream
+
+    def remote(self, repository: Repository) -> Remote:
+        return Remote.on(self.client.host, repository.clone_url, self.client.token)
+
+    def observe(self, root: Path) -> Observed:
+        pulls = api.pull_requests_from(self.client, self.upstream, self.head_owner, self.branch)
+        others = [
+            pull
+            for owner in {self.upstream.owner, self.user.login if self.user else self.head_owner}
+            if not same_name(owner, self.head_owner)
+            for pull in api.pull_requests_from(self.client, self.upstream, owner, self.branch)
+        ]
+        hints = [pull.head_repository for pull in pulls if pull.head_repository]
+        self.head = self.head or find_fork(self.client, self.upstream, self.head_owner, hints)
+        branch = fetch_branch(root, self.remote(self.head), self.branch) if self.head else None
+        return Observed(branch, tuple(pulls), tuple(others))
+
+    def prepare(self, root: Path, base: str, proposal: Proposal, author: Author) -> Wanted:
+        """Commits the proposal in the clone, whose HEAD is `base`."""
+        description, scan = proposal.description, proposal.scan
+        sign_off = scan.settings.pull_request.sign_off
+        commit = make_commit(root, proposal.patch.changes, description.commit_message, author, sign_off)
+        return Wanted(
+            commit=read_commit(root, commit),
+            text=Text(description.title, description.body, base),
+            base_branch=self.upstream.default_branch,
+            fingerprints=frozenset(finding.fingerprint for finding in proposal.patch.fixed),
+            unread=frozenset(skipped.path for skipped in scan.report.skipped),
+        )
+
+    def send(self, root: Path, wanted: Wanted) -> Outcome:
+        """Decides afresh, since minutes may have passed. After a crash at any step, a rerun finishes."""
+        head = self.head = self.head or create_fork(self.client, self.upstream, self.head_owner, root)
+        if head.archived:
+            raise UserError(Obstacle.ARCHIVED.value.format(repository=head.full_name))
+        observed = self.observe(root)
+        decision = decide(observed, wanted)
+        url = decision.pull.url if decision.pull else None
+        if decision.push:
+            if self.forked:
+                sync_fork(self.client, head, self.upstream.default_branch, root, wanted.text.commit)
+            self._push(
+                root, self.remote(head), wanted.commit.id, observed.branch.id if observed.branch else None
+            )
+        if decision.action is Action.OPEN:
+            text = wanted.text
+            url = api.open_pull_request(
+                self.client, self.upstream, head, self.branch, text.title, text.section
+            )
+        elif decision.pull and decision.edits:
+            api.edit_pull_request(self.client, self.upstream, decision.pull.number, decision.edits)
+        return Outcome(decision, url)
+
+    def _push(self, root: Path, remote: Remote, commit: str, expected: str | None) -> None:
+        self.client.persist(
+            lambda: push_with_lease(root, remote, self.branch, commit, expected),
+            look=lambda: commit if remote_tip(root, remote, self.branch) == commit else None,
+        )

@@ -1,0 +1,59 @@
+"""Marks the bot's part of a pull request, so that an update keeps what people wrote."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from bot.errors import UserError
+
+BODY_LIMIT = 65_536
+
+_SECTION = re.compile(
+    r"^<!-- int64bot:begin v1 title=(?P<title>\w+) text=(?P<text>\w+) -->.*^<!-- int64bot:end -->",
+    re.DOTALL | re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class Text:
+    """What the bot has to say about `commit`."""
+
+    title: str
+    body: str
+    commit: str
+
+    @property
+    def section(self) -> str:
+        begin = f"<!-- int64bot:begin v1 title={_digest(self.title)} text={self._digest} -->"
+        return f"{begin}\n\n{self.body.strip()}\n\n<!-- int64bot:end -->"
+
+    @property
+    def _digest(self) -> str:
+        return _digest(without_commit(f"{self.title}\n{self.body}", self.commit))
+
+    def edits(self, title: str, body: str, new_change: bool) -> dict[str, str]:
+        """The fields to write to a pull request that now has this title and body."""
+        sent = _SECTION.search(body)
+        if not sent:
+            return {"body": _within_limit(f"{body}\n\n{self.section}".lstrip())} if new_change else {}
+        if sent["text"] == self._digest and not new_change:
+            return {}
+        fields = {"body": _within_limit(body[: sent.start()] + self.section + body[sent.end() :])}
+        if sent["title"] == _digest(title):  # else a person, or the repository's automation, chose it
+            fields["title"] = self.title
+        return {key: new for key, new in fields.items() if new != {"title": title, "body": body}[key]}
+
+
+def without_commit(text: str, commit: str) -> str:
+    """Permalinks name the newest commit, and that alone is no reason to write."""
+    return re.sub(rf"\b{commit[:7]}[0-9a-f]*", "", text)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.strip().encode(errors="backslashreplace")).hexdigest()[:12]
+
+
+def _within_limit(body: str) -> str:
+    if len(body) > BODY_LIMIT:
+        raise UserError(f"with what people added, the description would pass {BODY_LIMIT:,} characters")
+    return body

@@ -1,0 +1,166 @@
+"""A person at a terminal sends a pull request: show, ask, send, say what happened."""
+
+import sys
+from collections.abc import Collection, Mapping
+from contextlib import closing
+from pathlib import Path
+
+from bot.checkout import scan_checkout
+from bot.errors import UserError
+from bot.git import git_text, head_commit, temporary_clone
+from bot.github.api import State
+from bot.github.branch import Author
+from bot.github.client import Client
+from bot.github.decision import Action, Decision, decide
+from bot.github.delivery import Delivery
+from bot.github.host import token_from_environment
+from bot.github.origin import differs, has_every_object, published_as, web_repository
+from bot.github.target import Target
+from bot.output.terminal import Style, print_diff, printable, progress_line, tell
+from bot.patches import unified_diff
+from bot.proposal import Proposal, Published, propose
+from bot.settings import load_settings
+
+EXIT_NOT_SENT = 1
+
+
+def preview(target: Target, assume: Mapping[str, int]) -> int:
+    if target.checkout:
+        proposal = _propose(target, target.checkout, published_as(target.checkout, target.host), assume)
+    else:
+        with temporary_clone(target.full_name(), history=True) as root:
+            published = Published(web_repository(target.host, target.full_name()), head_commit(root))
+            proposal = _propose(target, root, published, assume)
+    if proposal:
+        _show(proposal, exact=True)
+    return 0
+
+
+def send(target: Target, assume: Mapping[str, int], *, fork: bool, ask: bool) -> int:
+    """Works in a fresh clone of upstream, so nothing of the user's checkout can be sent or harmed."""
+    full_name = target.full_name()
+    token = token_from_environment()
+    if not token:
+        raise UserError("sending needs a token in GITHUB_TOKEN or GH_TOKEN; --dry-run needs none")
+    if ask and not (sys.stdin and sys.stdin.isatty()):
+        raise UserError("there is no terminal to ask on; read the change with --dry-run, and send with --yes")
+    lender = target.checkout if target.checkout and has_every_object(target.checkout) else None
+    with closing(Client(target.host, token, _note)) as client:
+        delivery = Delivery(client, full_name, fork=fork)
+        with temporary_clone(delivery.remote(delivery.upstream), history=True, borrow_from=lender) as root:
+            return _deliver(target, delivery, root, assume, ask)
+
+
+def _deliver(target: Target, delivery: Delivery, root: Path, assume: Mapping[str, int], ask: bool) -> int:
+    upstream, base = delivery.upstream, head_commit(root)
+    if not base:
+        raise UserError(f"{upstream.full_name} is empty")
+    observed = delivery.observe(root)
+    published = Published(web_repository(target.host, upstream.full_name), base)
+    proposal = _propose(target, root, published, assume, observed.withheld)
+    for pull in sorted(set(observed.withheld.values()), key=lambda pull: pull.number):
+        fate = "is still open" if pull.state is State.OPEN else "was closed unmerged"
+        _note(f"{pull.url} {fate}, so its changes are not offered again")
+    if not proposal:
+        return _report(decide(observed, None), delivery)
+
+    author = _author(target.checkout or root, delivery)
+    wanted = delivery.prepare(root, base, proposal, author)
+    decision = decide(observed, wanted)
+    if not decision.writes:
+        return _report(decision, delivery)
+    _show(proposal)
+    if target.checkout and any(differs(target.checkout, base, c.path) for c in proposal.patch.changes):
+        _note(f"this change is made to {upstream.default_branch} of {upstream.full_name}; your files differ")
+    signed = "committed and signed off" if proposal.scan.settings.pull_request.sign_off else "committed"
+    _note(f"from {delivery.head_owner}:{delivery.branch}, {signed} as {author}")
+    if ask and not _confirm(_question(decision, delivery)):
+        _note("nothing was sent")
+        return EXIT_NOT_SENT
+    outcome = delivery.send(root, wanted)
+    return _report(outcome.decision, delivery, outcome.url)
+
+
+def _propose(
+    target: Target,
+    root: Path,
+    published: Published,
+    assume: Mapping[str, int],
+    withheld: Collection[str] = (),
+) -> Proposal | None:
+    # The user's own copy of the settings counts, so that an outsider can add a title prefix or a sign-off.
+    settings = load_settings(target.checkout or root)
+    with progress_line() as progress:
+        scan = scan_checkout(root, target.paths, assume=assume, settings=settings, progress=progress)
+    for skipped in scan.report.skipped:
+        tell("skipped", f"{skipped.path}: {skipped.reason}")
+    proposal = propose(scan, published, withheld)
+    if not proposal:
+        others = "; `int64bot scan` shows the other findings" if scan.report.findings else ""
+        print(
+            f"Nothing to propose: no {'new ' if withheld else ''}high-confidence finding has a fix{others}."
+        )
+    return proposal
+
+
+def _author(folder: Path, delivery: Delivery) -> Author:
+    """As the user's own commits, which is what a sign-off must match."""
+    name, email = (git_text(folder, "config", "--get", key) for key in ("user.name", "user.email"))
+    if name and email:
+        return Author(name, email)
+    if delivery.user:
+        return Author(delivery.user.name, delivery.user.private_email)
+    return Author("int64bot", "int64bot@noreply.invalid")
+
+
+def _show(proposal: Proposal, exact: bool = False) -> None:
+    description = proposal.description
+    print(
+        printable(description.title), printable(description.body.strip(), keep="\n\t"), sep="\n\n", end="\n\n"
+    )
+    diff = unified_diff(proposal.patch.changes)
+    if exact or sys.stdout.isatty():
+        print_diff(diff)
+    else:  # the pipe may end on the screen of the person who is asked
+        print(printable(diff.decode(errors="backslashreplace").replace("\r\n", "\n"), keep="\n\t"), end="")
+    sys.stdout.flush()
+
+
+def _question(decision: Decision, delivery: Delivery) -> str:
+    if decision.pull:
+        return f"Update {decision.pull.url}?"
+    first = "Open" if delivery.head else "Fork it, and open"
+    return f"{first} this pull request on {delivery.upstream.full_name}?"
+
+
+def _confirm(question: str) -> bool:
+    print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _report(decision: Decision, delivery: Delivery, url: str | None = None) -> int:
+    url = url or (decision.pull.url if decision.pull else "")
+    branch = f"{delivery.head_owner}:{delivery.branch}"
+    line, status = {
+        Action.OPEN: (f"Opened {url}", 0),
+        Action.UPDATE: (f"Updated {url}", 0),
+        Action.UP_TO_DATE: (f"Already up to date: {url}", 0),
+        Action.NOTHING_TO_OFFER: (url and f"Still open, and left as it is: {url}", 0),
+        Action.ALREADY_ANSWERED: (f"Not sent: this change was already offered in {url}", 0),
+        Action.LEAVE_TO_PEOPLE: (
+            f"Not sent: somebody committed to {branch}. Merge or delete that branch first. {url}".strip(),
+            EXIT_NOT_SENT,
+        ),
+        Action.RETARGETED: (f"Not sent: somebody moved {url} to another base branch", EXIT_NOT_SENT),
+        Action.SCAN_INCOMPLETE: (
+            f"Not sent: the scan skipped a file that is changed in {url}",
+            EXIT_NOT_SENT,
+        ),
+    }[decision.action]
+    if line:
+        print(printable(line))
+    return status
+
+
+def _note(message: str) -> None:
+    tell("note", message, Style.NOTE)
