@@ -1,0 +1,148 @@
+"""What the stand-in knows, and what people do to it."""
+
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tests.support.repositories import commit_files, git, git_bytes
+
+# As GitHub treats a token without the `workflow` scope.
+WORKFLOW_HOOK = """#!/bin/sh
+while read old new ref; do
+  if [ -n "$(git rev-list "$new" --not --all -- .github/workflows)" ]; then
+    echo 'refusing to allow a Personal Access Token to create or update workflow without `workflow` scope' >&2
+    exit 1
+  fi
+done
+"""
+
+
+@dataclass(eq=False)
+class Repository:
+    full_name: str
+    folder: Path
+    id: int
+    parent: "Repository | None" = None
+    writers: set = field(default_factory=set)
+    private: bool = False
+    default_branch: str = "main"
+    fields: dict = field(default_factory=dict)  # more of the API's reply, such as `archived`
+    unready_for: int = 0  # git requests that fail while a new fork is being copied
+    pulls: list = field(default_factory=list)
+
+    @property
+    def owner(self):
+        return self.full_name.split("/")[0]
+
+    @property
+    def name(self):
+        return self.full_name.split("/")[1]
+
+    @property
+    def source(self):
+        return self.parent.source if self.parent else self
+
+    def may_push(self, login):
+        return login == self.owner or login in self.writers
+
+    def branches(self):
+        listing = git(self.folder, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
+        return dict(line.split() for line in listing.splitlines())
+
+    def read(self, revision, path):
+        return git_bytes(self.folder, "cat-file", "blob", f"{revision}:{path}")
+
+    def changed_by(self, revision):
+        return git(self.folder, "diff-tree", "-r", "--name-only", "--no-commit-id", revision).splitlines()
+
+    @contextmanager
+    def editing(self, branch=None):
+        """A person's clone, force-pushed at the end."""
+        branch = branch or self.default_branch
+        with tempfile.TemporaryDirectory() as work:
+            git(work, "clone", "--quiet", "--template=", self.folder, ".")
+            if branch != self.default_branch:
+                git(work, "checkout", "--quiet", *([] if branch in self.branches() else ["-b"]), branch)
+            yield Path(work)
+            git(self.folder, "fetch", "--quiet", work, f"+HEAD:refs/heads/{branch}")
+
+    def commit(self, files, branch=None, message="Change files"):
+        with self.editing(branch) as work:
+            return commit_files(work, files, message)
+
+
+@dataclass(eq=False)
+class Pull:
+    number: int
+    author: str
+    base: Repository
+    base_branch: str
+    head: Repository
+    head_branch: str
+    title: str
+    body: str
+    state: str = "open"
+    merged: bool = False
+    last_commit: str = ""
+
+    @property
+    def commit(self):
+        if self.state == "open":
+            self.last_commit = self.head.branches().get(self.head_branch, self.last_commit)
+        return self.last_commit
+
+    def close(self):
+        self.last_commit, self.state = self.commit, "closed"
+
+    def merge(self):
+        """Squashes, and keeps the branch."""
+        with self.base.editing(self.base_branch) as work:
+            git(work, "pull", "--quiet", "--squash", "--no-rebase", self.head.folder, self.head_branch)
+            git(work, "commit", "--quiet", "--message", f"{self.title} (#{self.number})")
+        self.close()
+        self.merged = True
+
+
+class State:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.repositories = {}  # by lower-case name; a renamed one is also under its old name
+        self.tokens = {}  # to the login; that of an App ends in [bot]
+        self.new_forks_unready_for = 0
+        self.largest_page = 100
+
+    def token_for(self, login):
+        token = f"secret-{len(self.tokens)}-token"
+        self.tokens[token] = login
+        return token
+
+    def find(self, full_name):
+        return self.repositories.get(full_name.lower())
+
+    def create(self, full_name, files=None, **attributes):
+        number = len(self.repositories) + 1
+        repository = Repository(full_name, self.folder / f"{number}.git", number, **attributes)
+        repository.folder.mkdir(parents=True)
+        git(repository.folder, "init", "--quiet", "--bare", "--template=", "-b", repository.default_branch)
+        self.repositories[full_name.lower()] = repository
+        if files:
+            repository.commit(files, message="Add kernels")
+        return repository
+
+    def fork(self, parent, owner, name=None):
+        name = name or parent.name
+        name += "-1" if self.find(f"{owner}/{name}") else ""
+        fork = self.create(f"{owner}/{name}", parent=parent, default_branch=parent.default_branch)
+        git(
+            fork.folder, "fetch", "--quiet", parent.folder, f"{parent.default_branch}:{parent.default_branch}"
+        )
+        hook = fork.folder / "hooks/pre-receive"
+        hook.parent.mkdir()
+        hook.write_text(WORKFLOW_HOOK)
+        hook.chmod(0o755)
+        return fork
+
+    def rename(self, repository, full_name):
+        repository.full_name = full_name
+        self.repositories[full_name.lower()] = repository
