@@ -114,10 +114,9 @@ def _author(folder: Path, delivery: Delivery) -> Author:
 
 
 def _show(proposal: Proposal, exact: bool = False) -> None:
-    description = proposal.description
-    print(
-        printable(description.title), printable(description.body.strip(), keep="\n\t"), sep="\n\n", end="\n\n"
-    )
+    # Zero-width spaces are what keeps a name in the description from becoming a mention.
+    for text in (proposal.description.title, proposal.description.body):
+        print(printable(text.strip(), keep="\n\t\u200b"), end="\n\n")
     diff = unified_diff(proposal.patch.changes)
     if exact or sys.stdout.isatty():
         print_diff(diff)
