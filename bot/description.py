@@ -93,7 +93,7 @@ def _render(tree: SourceTree, name: str, variables: Data) -> str:
 
     path = f"{OVERRIDES_FOLDER}/{name}"
     if not os.path.lexists(tree.root / path):
-        return render(name, variables).strip()
+        return re.sub(r"\n{3,}", "\n\n", render(name, variables)).strip()
     try:
         source = tree.read(path).decode("utf-8-sig")
     except UnreadableSource as error:

@@ -9,10 +9,9 @@ MAX_VALUE_CHARACTERS = 400
 # GitHub finds mentions and references in the rendered text, where a backslash no longer protects them.
 # A zero-width space at these points does.
 _BREAK = "\u200b"
-_REFERENCE_START = re.compile(r"@|#|\bgh(?=-\d)|:(?=//)|www(?=\.)", re.IGNORECASE | re.ASCII)
-_EMOJI_OR_COMMIT_START = re.compile(
-    r":(?=[\w+-]+:)|(?<![a-z0-9])(?=\d*[a-f])[0-9a-f](?=[0-9a-f]{6,39}(?![a-z0-9]))", re.IGNORECASE | re.ASCII
-)
+_REFERENCE_START = re.compile(r"@|#|(?<![a-z0-9])gh(?=-\d)|:(?=//)|www(?=\.)", re.IGNORECASE | re.ASCII)
+_EMOJI_START = re.compile(r":(?=[\w+-]+:)")
+_COMMIT_ID = re.compile(r"(?<![a-z0-9])(?=[0-9]*[a-f])[0-9a-f]{7,}(?![a-z0-9])", re.IGNORECASE | re.ASCII)
 _INLINE_MARKUP = re.compile(r"[\\`*\[\]|~$#]|!$|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_MARKUP = re.compile(r"^(?=[-+=:])|^[0-9]+(?=[.)](?: |$))")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"})
@@ -66,7 +65,8 @@ class Markdown(PlainText):
         return Formatted("".join(self.code(p) if i % 2 else self._escape(p) for i, p in enumerate(parts)))
 
     def _escape(self, text: str) -> str:
-        text = _EMOJI_OR_COMMIT_START.sub(rf"\g<0>{_BREAK}", super()._escape(text))
+        text = _EMOJI_START.sub(rf"\g<0>{_BREAK}", super()._escape(text))
+        text = _COMMIT_ID.sub(lambda match: _BREAK.join(re.findall(".{1,6}", match[0])), text)
         text = _INLINE_MARKUP.sub(r"\\\g<0>", text).translate(_ENTITIES)
         return _BLOCK_MARKUP.sub(r"\g<0>\\", text)
 

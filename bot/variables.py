@@ -1,5 +1,6 @@
 """A patch as the plain data that templates see. Repositories rely on these names: only add to them."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from difflib import SequenceMatcher
@@ -9,7 +10,7 @@ from typing import Any
 
 from bot.links import WebRepository
 from bot.precedents import Precedent
-from rewriters.findings import Confidence, FileChange, Finding, LeftAlone, Origin, Patch, Report
+from rewriters.findings import Confidence, Declined, FileChange, Finding, LeftAlone, Origin, Patch, Report
 
 Data = dict[str, Any]
 
@@ -25,9 +26,7 @@ class Variables:
 
     def with_lists_up_to(self, limit: int) -> Data:
         """The counts are always those of the whole patch."""
-        declined = self.patch.declined
-        told = {*(d.finding.fingerprint for d in declined), *(f.fingerprint for f in self.patch.fixed)}
-        remaining = [finding for finding in self.remaining if finding.fingerprint not in told]
+        declined, remaining = self._not_fixed
         left_alone = [item for item in self.report.left_alone if (item.path, item.function) in self._kernels]
         return {
             "commit": self.commit,
@@ -60,6 +59,23 @@ class Variables:
         for finding in sorted(self.patch.fixed, key=lambda finding: finding.seriousness):
             kernels.setdefault((finding.path, finding.function), []).append(finding)
         return kernels
+
+    @cached_property
+    def _not_fixed(self) -> tuple[list[Declined], list[Finding]]:
+        """Those with a reason to give, and those that are only counted."""
+        applied = {edit for finding in self.patch.fixed for edit in finding.edits}
+        changed = {change.path for change in self.patch.changes}
+        told = {*self.patch.fixed, *(item.finding for item in self.patch.declined)}
+        shown = (f for f in self.report.findings if f.confidence.at_least(Confidence.MEDIUM))
+        declined, remaining = list(self.patch.declined), []
+        for finding in dict.fromkeys([*self.remaining, *shown]):
+            if finding in told or (finding.fixable and applied.issuperset(finding.edits)):
+                continue
+            if not finding.fixable and finding.path in changed:
+                declined.append(Declined(finding, finding.unfixable_reason))
+            else:
+                remaining.append(finding)
+        return declined, remaining
 
     @cached_property
     def _rewritten(self) -> dict[str, dict[int, str]]:
@@ -104,6 +120,7 @@ class Variables:
     def _place(self, item: Finding | LeftAlone) -> Data:
         return {
             "path": item.path,
+            "file_name": PurePosixPath(item.path).name,
             "line": item.span.line,
             "url": self._url(item.path, item.span.line, item.span.end_line),
             "function": item.function,
@@ -145,4 +162,5 @@ def _rewritten_lines(change: FileChange) -> dict[int, str]:
 
 
 def _joined(lines: Iterable[bytes]) -> str:
-    return b" ".join(line.strip() for line in lines).decode(errors="replace")
+    text = "\n".join(line.strip().decode(errors="replace") for line in lines)
+    return re.sub(r"(?<=[(\[])\n|\n(?=[)\]])", "", text).replace("\n", " ")

@@ -21,7 +21,7 @@ def find_precedents(
 ) -> list[Precedent]:
     """A short list, best first: this repository's own fixes, twin kernels, then fixes elsewhere.
 
-    `commit` is the one that the tree was checked out from. Nothing is fetched.
+    `commit` is the tree's, if `repository` is known to have it. Nothing is fetched.
     """
     wanted = Wanted(tuple(findings))
     if not wanted.languages:

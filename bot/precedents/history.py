@@ -48,7 +48,9 @@ def earlier_fixes(
     best: dict[str, _Fix] = {}
     for fix in sorted(fixes, key=lambda fix: -fix.score):
         best.setdefault(fix.commit.id, fix)
-    return [_precedent(history, fix, repository) for fix in list(best.values())[:limit]]
+    return [
+        _precedent(history, fix, repository, published=bool(commit)) for fix in list(best.values())[:limit]
+    ]
 
 
 def _fixes(history: History, wanted: Wanted) -> Iterator[_Fix]:
@@ -98,11 +100,13 @@ def _focus(before: bytes, after: bytes, casts: int) -> float:
     return min(1.0, 3 * casts / new_lines)
 
 
-def _precedent(history: History, fix: _Fix, repository: WebRepository | None) -> Precedent:
+def _precedent(
+    history: History, fix: _Fix, repository: WebRepository | None, *, published: bool
+) -> Precedent:
     number = None
     # A commit's id is the same in every clone and fork, so the catalogue knows best where it was merged.
     if known := entry_for(fix.commit.id):
-        repository, number = known.repository, known.pull_request
+        repository, number, published = known.repository, known.pull_request, True
     else:
         with suppress(GitError):
             number = history.pull_request(fix.commit)
@@ -116,6 +120,6 @@ def _precedent(history: History, fix: _Fix, repository: WebRepository | None) ->
         line=fix.cast.line,
         function=fix.cast.function,
         cast=fix.cast.text,
-        url=repository.commit(fix.commit.id) if repository else None,
+        url=repository.commit(fix.commit.id) if repository and published else None,
         pull_request_url=repository.pull_request(number) if repository and number else None,
     )
