@@ -49,6 +49,7 @@ def test_a_value_adds_no_markup_wherever_it_stands(value, surrounding, method):
 @settings(max_examples=300, deadline=None)
 @given(hostile.filter(lambda text: text.isprintable() and text.strip()), st.sampled_from(["text", "code"]))
 @example("a]: b", "code")
+@example("^]:", "text")
 @example("adeadbeef1", "text")
 def test_a_value_reads_as_it_was_written_alone_and_as_a_label(value, method):
     formatted = getattr(STYLE, method)(value)
