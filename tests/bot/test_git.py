@@ -22,7 +22,7 @@ def github(tmp_path, monkeypatch):
 def tripwire(tmp_path):
     """A program that leaves `tripwire.ran` behind."""
     program = tmp_path / "tripwire"
-    program.write_text('#!/bin/sh\ntouch "$0.ran"\n')
+    program.write_text(f'#!/bin/sh\ntouch "{program}.ran"\n')
     program.chmod(0o755)
     return program
 
