@@ -1,0 +1,201 @@
+"""The data-flow graph of one kernel, which a front end builds and the shared analysis judges."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum, IntFlag, auto
+from typing import Any
+
+from rewriters.model.polynomial import Poly, Symbol
+from rewriters.model.tensors import Tensor
+
+MAX_NODES = 60_000
+
+
+class TooComplex(Exception):
+    """The message says why, as it should stand under `skipped`."""
+
+
+class Width(Enum):
+    LITERAL = auto()  # folded by the compiler, in unlimited precision
+    INT32 = auto()
+    UINT32 = auto()
+    UNKNOWN = auto()  # an integer that may be 32-bit
+    INT64 = auto()
+    POINTER = auto()
+    OTHER = auto()  # no integer
+
+    @property
+    def narrow(self) -> bool:
+        return self in (Width.INT32, Width.UINT32, Width.UNKNOWN)
+
+
+class Op(Enum):
+    SIZE = auto()  # `poly` is its value
+    INDEX = auto()  # runs from 0 to below its one operand
+    OPEN = auto()  # loaded, or computed in a way that is not followed; `poly` names its largest value
+    COPY = auto()
+    CAST = auto()
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    DIVIDE = auto()
+    CEIL_DIVIDE = auto()
+    REMAINDER = auto()
+    BIT_AND = auto()
+    BIT_OR = auto()
+    MINIMUM = auto()
+    MAXIMUM = auto()
+    POWER_OF_TWO = auto()
+    RANGE = auto()  # a loop variable: start, stop, step
+    MERGE = auto()  # the values that the arms of a branch give one variable
+    CARRIED = auto()  # at a loop's head: the first value, then `next` for up to `trips` rounds
+    LESS = auto()
+    AT_MOST = auto()
+    NOT = auto()
+    TEST = auto()  # any other truth value
+
+
+class Source(IntFlag):
+    """What makes a value differ between programs, lanes or rounds."""
+
+    NONE = 0
+    PROGRAM = auto()
+    LANE = auto()
+    LOADED = auto()
+    LOOP = auto()
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    op: Op
+    operands: tuple[Node, ...]
+    serial: int
+    number: int  # the same for nodes that are sure to be equal
+    ancestry: int  # a bit for each `number` that the value depends on
+    sources: Source
+    poly: Poly | None = None
+    width: Width = Width.UNKNOWN
+    site: Any = None  # the front end's handle on the source text; only nodes with one are reported
+    name: str = ""
+    tensor: Tensor | None = None  # for the root of a pointer
+    next: Node | None = None
+    trips: Node | None = None
+
+    @property
+    def uniform(self) -> bool:
+        return not self.sources
+
+    def unwrapped(self) -> Node:
+        node = self
+        while node.op in (Op.COPY, Op.CAST):
+            node = node.operands[0]
+        return node
+
+
+@dataclass(frozen=True)
+class Fact:
+    """`value < limit`, or `value <= limit`."""
+
+    value: Node
+    limit: Node
+    strict: bool
+
+
+class Use(Enum):
+    ADDRESS = auto()
+    ESCAPE = auto()  # an address handed to code that is not followed
+    BOUND = auto()  # one side of a mask's comparison
+    WIDENING = auto()
+
+
+@dataclass(frozen=True)
+class Sink:
+    use: Use
+    node: Node
+    facts: tuple[Fact, ...] = ()
+
+
+@dataclass(frozen=True)
+class Guard:
+    """The kernel runs only where `value <= most`."""
+
+    value: Poly
+    most: int
+
+
+@dataclass
+class Graph:
+    nodes: list[Node] = field(default_factory=list)
+    sinks: list[Sink] = field(default_factory=list)
+    guards: list[Guard] = field(default_factory=list)
+    grid: list[Poly] = field(default_factory=list)
+    aliases: dict[Symbol, list[str]] = field(default_factory=dict)  # parameters that receive a size
+    launched: bool = False
+    _numbers: dict[Hashable, int] = field(default_factory=dict)
+
+    def add(
+        self,
+        op: Op,
+        *operands: Node,
+        poly: Poly | None = None,
+        source: Source = Source.NONE,
+        site: Any = None,
+        name: str = "",
+        identity: Hashable = None,
+    ) -> Node:
+        """`identity` tells apart, or ties together, nodes that their operands do not."""
+        serial = len(self.nodes)
+        if serial >= MAX_NODES:
+            raise TooComplex("a kernel is too large once its helpers are inlined")
+        if op in (Op.COPY, Op.CAST):
+            number = operands[0].number
+        else:
+            inputs = [operand.number for operand in operands]
+            if op in (Op.ADD, Op.MULTIPLY):
+                inputs.sort()
+            if identity is None and op in (Op.OPEN, Op.RANGE, Op.MERGE, Op.CARRIED, Op.TEST, Op.INDEX):
+                identity = serial
+            number = self._numbers.setdefault((op, poly, identity, *inputs), len(self._numbers))
+        ancestry, sources = 1 << number, int(source)
+        if op is not Op.OPEN:
+            for operand in operands:
+                ancestry |= operand.ancestry
+                sources |= int(operand.sources)
+        node = Node(op, operands, serial, number, ancestry, Source(sources), poly, site=site, name=name)
+        self.nodes.append(node)
+        return node
+
+    def size(self, value: Poly | int, name: str = "") -> Node:
+        return self.add(Op.SIZE, poly=Poly.of(value), name=name)
+
+
+def facts_of(condition: Node, holds: bool = True) -> Iterator[Fact]:
+    """The upper limits that follow from a condition being true, or false."""
+    pending, seen = [(condition, holds)], set()
+    while pending:
+        node, true = pending.pop()
+        node = node.unwrapped()
+        if (node, true) in seen:
+            continue
+        seen.add((node, true))
+        if node.op is Op.NOT:
+            pending.append((node.operands[0], not true))
+        elif node.op is (Op.BIT_AND if true else Op.BIT_OR):
+            pending += [(operand, true) for operand in node.operands]
+        elif node.op in (Op.LESS, Op.AT_MOST):
+            low, high = node.operands if true else reversed(node.operands)
+            yield Fact(low, high, strict=(node.op is Op.LESS) == true)
+
+
+def ancestors(roots: Iterable[Node]) -> list[Node]:
+    """The roots and what they are computed from, operands first. Stops at values that are not followed."""
+    found, pending = set(), list(roots)
+    while pending:
+        node = pending.pop()
+        if node not in found:
+            found.add(node)
+            if node.op is not Op.OPEN:
+                pending += node.operands
+    return sorted(found, key=lambda node: node.serial)

@@ -1,0 +1,243 @@
+"""Follows each sink back to its 32-bit products, and judges every one of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from rewriters.findings import Confidence, Options, Shape, Threshold
+from rewriters.model import names
+from rewriters.model.bounds import Bounds, View
+from rewriters.model.graph import Graph, Node, Op, Sink, Source, Use, Width, ancestors
+from rewriters.model.polynomial import ONE, Kind, Poly, product
+from rewriters.model.sizes import Sizes
+from rewriters.model.strides import estimate_strides
+from rewriters.model.tensors import Tensor
+from rewriters.model.threshold import Overflow, threshold
+from rewriters.model.witness import NoWitness, Search, Witness
+
+# A remainder or a mask wraps on purpose in hashes, and a comparison gives no offset.
+_NOT_FOLLOWED = (Op.OPEN, Op.REMAINDER, Op.BIT_AND, Op.LESS, Op.AT_MOST, Op.NOT, Op.TEST, Op.INDEX)
+_ADDITIVE = (Op.ADD, Op.COPY)
+_DELIBERATE_LIMIT = 2**30
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A product that overflows."""
+
+    node: Node
+    confidence: Confidence
+    shape: Shape
+    threshold: Threshold
+    guesses: tuple[str, ...]
+    narrowed_by: Node | None  # a cast to 32 bits between the product and its use
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        return list(Confidence).index(self.confidence), self.threshold.edges[0].tensor_bytes
+
+
+@dataclass
+class Judgement:
+    overflows: dict[Node, Verdict] = field(default_factory=dict)
+    safe: dict[Node, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Product:
+    node: Node
+    carrier: Node  # the largest 32-bit sum that it is a term of
+    narrowed_by: Node | None
+
+
+def judge(graph: Graph, options: Options) -> Judgement:
+    return _Judge(graph, options).run()
+
+
+class _Judge:
+    def __init__(self, graph: Graph, options: Options) -> None:
+        self.graph = graph
+        self.sizes = Sizes(graph, options)
+        estimate_strides(graph, self.sizes)
+        self.bounds = Bounds(self.sizes)
+        self.search = Search(self.sizes, [node.tensor for node in graph.nodes if node.tensor])
+
+    def run(self) -> Judgement:
+        result = Judgement()
+        addressed: set[Node] = set()
+        judged: set[tuple[Node, Poly, Poly, Tensor | None]] = set()
+        for sink in sorted(self.graph.sinks, key=lambda sink: sink.use.value):
+            view = self.bounds.under(sink.facts)
+            tensor = _tensor_of(sink.node)
+            for found in _products(sink.node):
+                if sink.use is Use.ADDRESS:
+                    addressed.add(found.node)
+                elif found.node in addressed:
+                    continue  # the access knows the tensor and the mask, so it is the better judge
+                key = found.node, view[found.node].poly, view[found.carrier].poly, tensor
+                if key in judged:
+                    continue
+                judged.add(key)
+                outcome = self._judge(found, sink, view, tensor)
+                earlier = result.overflows.get(found.node)
+                if isinstance(outcome, NoWitness):
+                    result.safe.setdefault(found.node, outcome.reason)
+                elif earlier is None or outcome.rank < earlier.rank:
+                    result.overflows[found.node] = outcome
+        return result
+
+    def _judge(self, found: _Product, sink: Sink, view: View, tensor: Tensor | None) -> Verdict | NoWitness:
+        node = found.node
+        signed = (found.narrowed_by or node).width is not Width.UINT32
+        limit = 2**31 if signed else 2**32
+        factors = _factors(node, view)
+        value = product(poly for _, poly in factors)
+        if value.unwieldy:
+            return NoWitness("its bound is too involved to follow")
+        operands = [view.factor(a, b).poly for a, b in (node.operands, node.operands[::-1])]
+        if ONE in operands:
+            return NoWitness("it multiplies by 1")
+        arguments = [
+            poly for poly, operand in zip(operands, node.operands, strict=True) if _is_argument(operand)
+        ]
+        witness = self.search.find(value, limit, [] if found.narrowed_by else arguments)
+        if isinstance(witness, NoWitness):
+            return witness
+        if objection := self._tensor_objection(tensor, limit):
+            return NoWitness(objection)
+
+        varying = [poly for factor, poly in factors if not factor.uniform]
+        leading = (
+            varying or [poly for _, poly in factors if witness.driver in poly.symbols][:1] or [factors[0][1]]
+        )
+        rest = [poly for _, poly in factors]
+        for poly in leading:
+            rest.remove(poly)
+        if not rest:
+            rest = [leading.pop()]
+        total = view[found.carrier]
+        summed = total.poly if found.carrier is not node and witness.driver in total.poly.symbols else value
+        overflow = Overflow(
+            product(leading), product(rest), summed, signed, tensor.element if tensor else None
+        )
+        guesses = tuple(dict.fromkeys(self._guesses(found, view, value, witness)))
+        doubts = tuple(self._doubts(sink))
+        return Verdict(
+            node,
+            Confidence.LOW if doubts else Confidence.MEDIUM if guesses else Confidence.HIGH,
+            _shape(found, [factor for factor, _ in factors]),
+            threshold(overflow, witness, self.sizes),
+            doubts + guesses,
+            found.narrowed_by,
+        )
+
+    def _tensor_objection(self, tensor: Tensor | None, limit: int) -> str:
+        """An offset that is in bounds is no larger than its tensor."""
+        if tensor is None or tensor.layout is None:
+            return ""
+        count = self.sizes.settle(tensor.layout.count())
+        if any(guard.value == count and guard.most <= limit for guard in self.sizes.guards):
+            return f"the launch checks the size of `{tensor.name}`"
+        is_view = any(
+            s.layout is not tensor.layout for p in tensor.layout.strides.values() for s in p.symbols
+        )
+        if is_view or self.sizes.is_soft(count) or any(s.kind is Kind.COUNT for s in count.symbols):
+            return ""
+        if isinstance(self.search.find(count, limit), NoWitness):
+            return f"`{tensor.name}` is a small tensor"
+        return ""
+
+    def _guesses(self, found: _Product, view: View, value: Poly, witness: Witness) -> Iterator[str]:
+        if not self.graph.launched:
+            yield "no launch of this kernel was found"
+        if found.node.width is Width.UNKNOWN:
+            unknown = [
+                n for n in ancestors([found.node]) if n.op in (Op.OPEN, Op.SIZE) and n.width is Width.UNKNOWN
+            ]
+            name = next((f"`{n.name}`" for n in unknown if n.name), "a factor")
+            yield f"{name} is taken to be 32-bit; its type is not visible"
+        if found.narrowed_by:
+            yield "the result is cast to 32 bits, which may be deliberate"
+        if view[found.node].loose:
+            yield "the index's bound is an overestimate"
+        if witness.stretched:
+            yield "it takes unusually wide rows"
+        if self.graph.launched:
+            for symbol in sorted(witness.values, key=lambda symbol: symbol.key):
+                if self.sizes.roles[symbol].guessed and not self.sizes.given(symbol):
+                    yield f"the range of `{symbol.name}` is a guess"
+
+    def _doubts(self, sink: Sink) -> Iterator[str]:
+        for guard in self.sizes.guards:
+            opaque = any(
+                s.kind in (Kind.COUNT, Kind.STRIDE) or self.sizes.roles[s].guessed
+                for s in guard.value.symbols
+            )
+            if opaque and _DELIBERATE_LIMIT <= guard.most <= 2**32:
+                yield "the launch checks a size against the 32-bit limit, which may cover this product"
+                return
+
+
+def _products(root: Node) -> Iterator[_Product]:
+    pending: list[tuple[Node, Node | None, Node | None]] = [(root, None, None)]
+    seen = set()
+    while pending:
+        node, carrier, narrowed_by = pending.pop()
+        if node in seen or node.op in _NOT_FOLLOWED or node.width in (Width.LITERAL, Width.OTHER):
+            continue
+        seen.add(node)
+        if node.op is Op.MULTIPLY and node.site is not None:
+            if node.width.narrow:
+                yield _Product(node, carrier or node, narrowed_by)
+            elif narrowed_by and node.width is Width.INT64:
+                yield _Product(node, node, narrowed_by)
+        if node.op is Op.CAST and node.width.narrow:
+            narrowed_by = node
+        elif node.op in (Op.DIVIDE, Op.CEIL_DIVIDE, Op.SUBTRACT, Op.MINIMUM):
+            narrowed_by = None  # what is narrowed is the smaller result
+        carrier = (carrier or node) if node.op in _ADDITIVE and node.width.narrow else None
+        operands = node.operands[:1] if node.op in (Op.DIVIDE, Op.CEIL_DIVIDE) else node.operands
+        pending += [(operand, carrier, narrowed_by) for operand in operands]
+        if node.next is not None:
+            pending.append((node.next, None, narrowed_by))
+
+
+def _factors(node: Node, view: View) -> list[tuple[Node, Poly]]:
+    """The factors of a chain `a * b * c`, each with its bound."""
+    factors = []
+    for operand, other in (node.operands, node.operands[::-1]):
+        bound = view.factor(operand, other)
+        whole = operand.op is not Op.MULTIPLY or operand.uniform
+        parts = [] if whole else _factors(operand, view)
+        factors += parts if parts and product(p for _, p in parts) == bound.poly else [(operand, bound.poly)]
+    return factors
+
+
+def _is_argument(node: Node) -> bool:
+    """Such a value takes the type that its size needs: an argument, or a loop that runs up to one."""
+    return node.unwrapped().op in (Op.SIZE, Op.RANGE) or node.width is Width.LITERAL
+
+
+def _tensor_of(address: Node) -> Tensor | None:
+    node: Node | None = address
+    while node is not None and node.tensor is None:
+        node = next((operand for operand in node.operands if operand.width is Width.POINTER), None)
+    return node.tensor if node is not None and address.width is Width.POINTER else None
+
+
+def _shape(found: _Product, factors: list[Node]) -> Shape:
+    sources = found.node.sources
+    scales = [factor.unwrapped() for factor in factors if factor.uniform]
+    if not sources:
+        return Shape.ARGUMENTS
+    if sources & Source.LOADED and not sources & Source.PROGRAM:
+        return Shape.LOADED
+    if scales and all(names.is_tile(s.name) for s in scales) and found.carrier.sources & Source.LANE:
+        return Shape.FLAT_INDEX
+    for source, shape in (
+        (Source.LOADED, Shape.LOADED),
+        (Source.LANE, Shape.TILE),
+        (Source.LOOP, Shape.LOOP),
+    ):
+        if sources & source:
+            return shape
+    return Shape.PROGRAM_ID

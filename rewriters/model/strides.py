@@ -1,0 +1,83 @@
+"""Estimates strides that the launch does not give, from how far the kernel walks the axes inside them."""
+
+from collections.abc import Iterator
+
+from rewriters.model import names
+from rewriters.model.bounds import Bounds
+from rewriters.model.graph import Graph, Use
+from rewriters.model.plausible import Role
+from rewriters.model.polynomial import ONE, Call, Kind, Poly, Symbol, product
+from rewriters.model.sizes import Sizes
+
+# Where nothing gives the order of axes. Tokens and heads come in either order, so each may enclose the other.
+_DEPTH = {
+    Role.BATCH: 0,
+    Role.PAGES: 0,
+    Role.EXPERTS: 0,
+    Role.ELEMENTS: 1,
+    Role.TOKENS: 1,
+    Role.SEQUENCE: 1,
+    Role.BLOCKS: 1,
+    Role.VOCABULARY: 2,
+}
+
+
+def estimate_strides(graph: Graph, sizes: Sizes) -> None:
+    bounds = Bounds(sizes)
+    estimates: dict[Symbol, Poly] = {}
+    for sink in graph.sinks:
+        if sink.use is Use.ADDRESS:
+            offset = bounds.under(sink.facts, extents=True)[sink.node].poly
+            for stride, estimate in _estimates(offset, sizes):
+                if stride not in estimates or sizes.reach(estimate) > sizes.reach(estimates[stride]):
+                    estimates[stride] = estimate
+    sizes.estimates = {
+        stride: estimate
+        for stride, estimate in estimates.items()
+        # With no launch in sight, a lone scalar access says too little: a row may well follow it.
+        if estimate != ONE or graph.launched or any(map(names.is_thin_tensor, sizes.roles.names_of(stride)))
+    }
+
+
+def _estimates(offset: Poly, sizes: Sizes) -> Iterator[tuple[Symbol, Poly]]:
+    strides = [symbol for symbol in offset.ordered_symbols if symbol.kind is Kind.STRIDE]
+    extents = {}
+    for stride in strides:
+        index, offset = offset.divide_terms(Poly.of(stride))
+        extents[stride] = _extent(index, sizes)
+    for stride in strides:
+        inner = [extents[other] for other in strides if _encloses(stride, other, extents, sizes)]
+        yield stride, product(inner) * _extent(offset, sizes)
+
+
+def _extent(index: Poly, sizes: Sizes) -> Poly:
+    """The leading term of `index + 1`, without the padding that tiles add."""
+    terms = [
+        Poly({monomial: factor})
+        for monomial, factor in (index + 1).terms.items()
+        if factor > 0 and not any(s.kind is Kind.STRIDE for atom in monomial for s in atom.symbols)
+    ]
+    leading = max(terms, key=lambda term: (sizes.reach(term), term.key), default=ONE)
+    for atom in next(iter(leading.terms)):
+        if (
+            isinstance(atom, Call)
+            and atom.function in ("cdiv", "floor")
+            and len(atom.arguments[1].terms) == 1
+        ):
+            rest, indivisible = leading.divide_terms(Poly.of(atom) * atom.arguments[1])
+            if not indivisible.terms:
+                return rest * _extent(atom.arguments[0] - 1, sizes)
+    return leading
+
+
+def _encloses(outer: Symbol, inner: Symbol, extents: dict[Symbol, Poly], sizes: Sizes) -> bool:
+    if outer is inner:
+        return False
+    if outer.layout and outer.layout is inner.layout and outer.axis is not None and inner.axis is not None:
+        first, second = outer.layout.axis(outer.axis), outer.layout.axis(inner.axis)
+        return (first < 0, first) < (second < 0, second)
+
+    def depth(stride: Symbol) -> int:
+        return min((_DEPTH.get(sizes.role(s), 2) for s in extents[stride].symbols), default=2)
+
+    return (depth(outer), outer.key) < (depth(inner), inner.key)

@@ -1,0 +1,147 @@
+"""Looks for plausible sizes, fitting one GPU, at which a product overflows."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from rewriters.findings import GIB
+from rewriters.model.plausible import DEFAULT_ELEMENT_BYTES, JOINT_LIMITS, Role
+from rewriters.model.polynomial import Poly, Symbol
+from rewriters.model.sizes import Sizes
+from rewriters.model.tensors import Tensor
+
+_INNER_SIZE_FOR_MEMORY = 64
+
+
+@dataclass(frozen=True)
+class Witness:
+    driver: Symbol  # the size that grows
+    values: Mapping[Symbol, int]  # with the driver at the first size that overflows
+    stretched: bool = False  # it takes the widest rows in the table
+
+
+@dataclass(frozen=True)
+class NoWitness:
+    reason: str
+
+
+def first_reaching(limit: int, value_at: Callable[[int], int], most: int) -> int | None:
+    """The smallest size up to `most` at which a value that never shrinks reaches `limit`."""
+    if value_at(most) < limit:
+        return None
+    low, high = 0, most
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if value_at(middle) >= limit else (middle, high)
+    return high
+
+
+def with_estimates(poly: Poly, sizes: Sizes) -> Poly:
+    def estimate(atom: object) -> Poly | None:
+        return sizes.estimates.get(atom) if isinstance(atom, Symbol) and not sizes.given(atom) else None
+
+    return poly.substitute(estimate) if poly.symbols & sizes.estimates.keys() else poly
+
+
+class Search:
+    def __init__(self, sizes: Sizes, tensors: Sequence[Tensor]) -> None:
+        self._sizes = sizes
+        self._tensors = [
+            (sizes.settle(elements), tensor.element.bytes if tensor.element else DEFAULT_ELEMENT_BYTES)
+            for tensor in tensors
+            if tensor.layout and (elements := tensor.layout.elements()) and not elements.unwieldy
+        ]
+        self._results: dict[tuple[Poly, int, tuple[Poly, ...]], Witness | NoWitness] = {}
+
+    def find(self, value: Poly, limit: int, arguments: Sequence[Poly] = ()) -> Witness | NoWitness:
+        """`arguments` are factors that stay 32-bit only while they fit in 32 bits."""
+        key = value, limit, tuple(arguments)
+        if key not in self._results:
+            expanded = [with_estimates(argument, self._sizes) for argument in arguments]
+            self._results[key] = self._find(with_estimates(value, self._sizes), limit, expanded)
+        return self._results[key]
+
+    def _find(self, value: Poly, limit: int, arguments: Sequence[Poly]) -> Witness | NoWitness:
+        sizes = self._sizes
+        drivers = [s for s in value.ordered_symbols if sizes.role(s).range.grows or sizes.given(s)]
+        drivers.sort(key=lambda symbol: list(Role).index(sizes.role(symbol)))
+        if not drivers:
+            return NoWitness("none of its factors grows with the input")
+        reason = f"it stays below 2^{limit.bit_length() - 1} at every plausible size"
+        if sizes.reach(value) < limit:
+            return NoWitness(reason)
+        for start in self._starting_points(value.symbols, drivers):
+            values = dict(start.values)
+
+            def value_at(size: int, values: dict[Symbol, int] = values, driver: Symbol = start.driver) -> int:
+                values[driver] = size
+                return value.evaluate(values.__getitem__)
+
+            edge = first_reaching(limit, value_at, start.values[start.driver])
+            if edge is not None:
+                witness = replace(start, values={**values, start.driver: edge})
+                objection = self._objection(witness, value, arguments)
+                if objection is None:
+                    return witness
+                reason = objection or reason
+        return NoWitness(reason)
+
+    def _starting_points(self, symbols: frozenset[Symbol], drivers: list[Symbol]) -> Iterator[Witness]:
+        """Each driver at its most, beside ever less ordinary values of the other sizes."""
+        sizes = self._sizes
+        given = {symbol: found[0] for symbol in symbols if (found := sizes.given(symbol))}
+        for fixed in [given, {}] if given else [given]:
+            for level in (sizes.typical, sizes.large):
+                for driver in drivers:
+                    most = sizes.most(driver) if sizes.role(driver).range.grows else 1
+                    values = {symbol: fixed.get(symbol) or level(symbol) for symbol in symbols}
+                    yield Witness(driver, values | {driver: max(most, fixed.get(driver, 0))})
+                    if level == sizes.large:
+                        # One long sequence, or one sequence a request, where the two together are too many.
+                        others = [s for s in drivers if s is not driver and s not in fixed]
+                        yield Witness(driver, values | {s: sizes.typical(s) for s in others} | {driver: most})
+        for driver in drivers:
+            if sizes.role(driver) in (Role.TOKENS, Role.SEQUENCE):
+                values = {
+                    s: sizes.most(s) if sizes.role(s) is Role.HIDDEN else sizes.large(s) for s in symbols
+                }
+                yield Witness(driver, values | {driver: sizes.most(driver)}, stretched=True)
+
+    def _objection(self, witness: Witness, value: Poly, arguments: Sequence[Poly]) -> str | None:
+        """Why nobody can run at these sizes; empty where they are merely implausible."""
+        sizes, values = self._sizes, witness.values
+
+        def least(symbol: Symbol) -> int:
+            return values.get(symbol, 1)
+
+        def modest(symbol: Symbol) -> int:
+            grows = sizes.role(symbol).range.grows or sizes.roles[symbol].guessed
+            return values.get(symbol, 1 if grows else min(sizes.typical(symbol), _INNER_SIZE_FOR_MEMORY))
+
+        def generous(symbol: Symbol) -> int:
+            return values.get(symbol) or (sizes.large(symbol) if sizes.role(symbol) is Role.TILE else 1)
+
+        for guard in sizes.guards:
+            if with_estimates(guard.value, sizes).evaluate(generous) > guard.most:
+                return "the launch does not allow such a size"
+        if any(argument.evaluate(least) >= 2**31 for argument in arguments):
+            return "a factor that large is 64-bit already"
+        if self._breaks_joint_limit(witness, value):
+            return ""
+        memory = sum(count.evaluate(modest) * size for count, size in set(self._tensors))
+        if memory > sizes.options.gpu_memory_gib * GIB:
+            return f"the launch's tensors would not fit in {sizes.options.gpu_memory_gib} GiB at that size"
+        return None
+
+    def _breaks_joint_limit(self, witness: Witness, value: Poly) -> bool:
+        sizes = self._sizes
+        for monomial in value.terms:
+            symbols = {symbol for atom in monomial for symbol in atom.symbols}
+            multiplied = [atom for atom in monomial if isinstance(atom, Symbol)]
+            for (first_role, second_role), most in JOINT_LIMITS.items():
+                for first in (s for s in symbols if sizes.role(s) is first_role):
+                    for second in (s for s in symbols if sizes.role(s) is second_role):
+                        divided = second not in multiplied and not second_role.range.grows
+                        users = sizes.given(first) and sizes.given(second)
+                        if not (divided or users) and witness.values[first] * witness.values[second] > most:
+                            return True
+        return False

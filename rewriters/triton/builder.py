@@ -1,0 +1,137 @@
+"""Adds nodes to a trace, keeping track of what is compile-time, a tensor, or a vector."""
+
+import operator
+from collections.abc import Callable, Hashable, Sequence
+
+from rewriters.model.graph import Fact, Node, Op, Sink, Source, Use, Width, facts_of
+from rewriters.model.polynomial import Kind, Poly, Symbol
+from rewriters.triton.trace import Demand, Handle, Site, Static, Trace, Value, nodes_in
+
+_FOLDS: dict[Op, Callable[[int, int], int]] = {
+    Op.ADD: operator.add,
+    Op.SUBTRACT: operator.sub,
+    Op.MULTIPLY: operator.mul,
+    Op.DIVIDE: lambda a, b: a // (b or 1),
+    Op.REMAINDER: lambda a, b: a % (b or 1),
+    Op.MINIMUM: min,
+    Op.MAXIMUM: max,
+    Op.BIT_AND: operator.and_,
+    Op.BIT_OR: operator.or_,
+    Op.LESS: operator.lt,
+    Op.AT_MOST: operator.le,
+}
+
+
+def constant(value: Value | None) -> int | None:
+    if not isinstance(value, Node):
+        return None
+    inner = value.unwrapped()
+    return inner.poly.constant if inner.op is Op.SIZE and inner.poly is not None else None
+
+
+def truth(value: Value) -> bool | None:
+    if isinstance(value, Static):
+        return bool(value.value)
+    number = constant(value)
+    return None if number is None else bool(number)
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.trace = Trace()
+        self.facts: tuple[Fact, ...] = ()  # of the branches and loops that enclose the current statement
+
+    def add(
+        self, op: Op, *operands: Node, site: Site | None = None, source: Source = Source.NONE, name: str = ""
+    ) -> Node:
+        trace = self.trace
+        static = not source and all(operand in trace.static for operand in operands)
+        if static and op in _FOLDS:
+            left, right = map(constant, operands)
+            if left is not None and right is not None and max(abs(left), abs(right)) < 2**64:
+                return self.literal(int(_FOLDS[op](left, right)))
+        node = trace.graph.add(op, *operands, site=site, source=source, name=name)
+        if static:
+            trace.static.add(node)
+        if (all if op is Op.MERGE else any)(operand in trace.tensors for operand in operands):
+            trace.tensors.add(node)
+        if any(operand in trace.vectors for operand in operands):
+            trace.vectors.add(node)
+        return node
+
+    def literal(self, value: Poly | int, name: str = "") -> Node:
+        node = self.trace.graph.size(value, name)
+        self.trace.declared[node] = Width.LITERAL
+        self.trace.static.add(node)
+        return node
+
+    def index(
+        self, extent: Node, source: Source, site: Site | None = None, identity: Hashable = None
+    ) -> Node:
+        node = self.trace.graph.add(Op.INDEX, extent, source=source, site=site, identity=identity)
+        self.trace.declared[node] = Width.INT32
+        self.trace.tensors.add(node)
+        if source is Source.LANE:
+            self.trace.vectors.add(node)
+        return node
+
+    def open(
+        self, *inputs: Node, label: str = "", width: Width | None = None, site: Site | None = None
+    ) -> Node:
+        """A value that is not followed. Without `width`, it is as wide as its inputs."""
+        trace = self.trace
+        static = width is None and bool(inputs) and all(node in trace.static for node in inputs)
+        poly = Poly.of(Symbol(label or "index", Kind.OPEN))
+        node = trace.graph.add(
+            Op.OPEN, *inputs, poly=poly, source=Source.NONE if static else Source.LOADED, site=site
+        )
+        if width is not None:
+            trace.declared[node] = width
+        if static:
+            trace.static.add(node)
+        if any(operand in trace.vectors for operand in inputs):
+            trace.vectors.add(node)
+        return node
+
+    def cast(self, operand: Node, width: Width, site: Site | None = None) -> Node:
+        node = self.add(Op.CAST, operand, site=site)
+        self.trace.declared[node] = width
+        self.trace.static.discard(node)
+        self.trace.tensors.add(node)
+        return node
+
+    def node(self, value: Value | None) -> Node:
+        if isinstance(value, Node):
+            return value
+        node = self.open(width=Width.OTHER)
+        if not isinstance(value, Handle | list):
+            self.trace.static.add(node)
+        return node
+
+    def merge(self, arms: Sequence[Value], *, at_run_time: bool, name: str = "") -> Value:
+        first = arms[0]
+        if all(arm is first for arm in arms):
+            return first
+        if all(isinstance(arm, list) for arm in arms):
+            columns = zip(*(arm for arm in arms if isinstance(arm, list)), strict=False)
+            return [self.merge(column, at_run_time=at_run_time, name=name) for column in columns]
+        nodes = [arm for arm in arms if isinstance(arm, Node)]
+        if not nodes:
+            handle = next((arm for arm in arms if isinstance(arm, Handle)), None)
+            return handle or (
+                first if all(arm == first for arm in arms) else self.literal(Poly.of(Symbol(name)))
+            )
+        node = self.add(Op.MERGE, *nodes, name=name)
+        if at_run_time:
+            self.trace.joins.add(node)
+            self.trace.static.discard(node)
+        return node
+
+    def demand(self, value: Value | None, reason: str) -> None:
+        self.trace.demands += [Demand(node, reason) for node in nodes_in(value)]
+
+    def access(self, address: Node, mask: Value | None = None, use: Use = Use.ADDRESS) -> None:
+        masked = tuple(facts_of(mask)) if isinstance(mask, Node) else ()
+        sinks = self.trace.graph.sinks
+        sinks.append(Sink(use, address, self.facts + masked))
+        sinks += [Sink(Use.BOUND, fact.limit) for fact in masked if fact.limit.uniform]

@@ -1,0 +1,232 @@
+"""What the functions of `triton.language` do to indices. Methods arrive here with their tensor first."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from rewriters.model.graph import Guard, Node, Op, Sink, Source, Use, Width, facts_of
+from rewriters.model.plausible import Role
+from rewriters.model.polynomial import Kind, Poly, Symbol
+from rewriters.triton.builder import Builder, constant, truth
+from rewriters.triton.project import External
+from rewriters.triton.trace import Handle, Site, Value, nodes_in
+
+WIDTHS = {
+    **dict.fromkeys(["int64", "uint64"], Width.INT64),
+    **dict.fromkeys(["int32", "int16", "int8", "int1", "uint16", "uint8"], Width.INT32),
+    "uint32": Width.UINT32,
+    "pointer_type": Width.POINTER,
+}
+GRID_AXIS_LIMIT = 65_535
+
+_BINARY = {
+    "minimum": Op.MINIMUM,
+    "min": Op.MINIMUM,
+    "maximum": Op.MAXIMUM,
+    "max": Op.MAXIMUM,
+    "cdiv": Op.CEIL_DIVIDE,
+}
+_SAME_VALUES = {
+    *("multiple_of", "max_contiguous", "max_constancy", "constexpr", "int", "abs", "convert_layout"),
+    *(
+        "reshape",
+        "view",
+        "ravel",
+        "trans",
+        "permute",
+        "expand_dims",
+        "broadcast_to",
+        "flip",
+        "gather",
+        "item",
+    ),
+}
+_HARMLESS = {"assume", "device_assert", "device_print", "static_print", "debug_barrier", "print", "len"}
+_CARRYING = {"sum", "cumsum", "sort", "join", "interleave", "cat", "clamp"}
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: Sequence[Value]
+    keywords: Mapping[str, Value]
+    site: Site
+
+    def get(self, position: int, *names: str) -> Value | None:
+        if position < len(self.arguments):
+            return self.arguments[position]
+        return next((self.keywords[name] for name in names if name in self.keywords), None)
+
+    @property
+    def inputs(self) -> list[Node]:
+        return list(nodes_in([*self.arguments, *self.keywords.values()]))
+
+
+def width_of_type(dtype: Value | None) -> Width | None:
+    if not isinstance(dtype, External):
+        return None
+    name = dtype.name.rpartition(".")[2]
+    return WIDTHS.get(name, Width.OTHER if "float" in name else None)
+
+
+class Language:
+    def __init__(self, build: Builder, grid: Sequence[Poly] | None) -> None:
+        self._build = build
+        self._grid = grid
+        self._extents: dict[int, Node] = {}
+
+    def call(self, call: Call) -> Value:
+        build, name, first = self._build, call.name, call.get(0, "input", "x", "pointer")
+        if name in ("program_id", "num_programs"):
+            return self._grid_axis(call)
+        if name in ("to", "cast") and isinstance(first, Node):
+            return self._cast(first, call)
+        if name in ("load", "store", "advance") or name.startswith(
+            ("atomic_", "load_tensor", "store_tensor")
+        ):
+            return self._memory(call)
+        if name in ("make_block_ptr", "make_tensor_descriptor", "_experimental_make_tensor_descriptor"):
+            return self._handle(call)
+        if name in _SAME_VALUES and first is not None:
+            return first if name not in ("expand_dims", "broadcast_to") else self._vector(build.node(first))
+        if name in _BINARY and len(call.arguments) >= 2 and not self._is_reduction(call):
+            result = build.node(first)
+            for other in call.arguments[1 : None if name in ("min", "max") else 2]:
+                result = build.add(_BINARY[name], result, build.node(other), site=call.site)
+            return result
+        match name:
+            case "arange":
+                start, end = build.node(call.get(0, "start")), build.node(call.get(1, "end"))
+                extent = end if constant(start) == 0 else build.add(Op.SUBTRACT, end, start)
+                lanes = build.index(extent, Source.LANE, identity="lanes")
+                return lanes if extent is end else build.add(Op.ADD, start, lanes)
+            case "min" | "max" | "argmin" | "argmax" if isinstance(first, Node):
+                reduced = build.add(Op.COPY, first)
+                return reduced if name in ("min", "max") else build.open(width=Width.INT32, label="column")
+            case "where":
+                arms = build.node(call.get(1, "x")), build.node(call.get(2, "y"))
+                chosen = build.add(Op.MAXIMUM, *arms, source=build.node(first).sources)
+                return self._vector(chosen) if first in build.trace.vectors else chosen
+            case "full" | "zeros" | "zeros_like":
+                return self._filled(call)
+            case "next_power_of_2":
+                return build.add(Op.POWER_OF_TWO, build.node(first))
+            case "pointer_type":
+                return External("triton.language.pointer_type")
+            case "static_assert" if isinstance(first, Node) and not build.facts:
+                for fact in facts_of(first):
+                    size, most = fact.value.unwrapped().poly, constant(fact.limit)
+                    if size is not None and most is not None:
+                        build.trace.graph.guards.append(Guard(size, most - fact.strict))
+                return first
+            case "swizzle2d" if len(call.arguments) >= 4:
+                sides = [build.node(side) for side in call.arguments[2:4]]
+                build.demand(list(call.arguments), "`swizzle2d`")
+                return [build.index(side, Source.PROGRAM) for side in sides]
+        if name in _CARRYING and isinstance(first, Node):
+            return build.open(first, label=first.name)
+        return self.unknown(call) if name not in _HARMLESS else build.node(None)
+
+    def unknown(self, call: Call) -> Node:
+        """Nothing is known of the callee, so it may well insist on 32 bits."""
+        build = self._build
+        inputs = call.inputs
+        build.demand(list(inputs), f"`{call.name}`" if call.name.isidentifier() else "a call")
+        for node in inputs:
+            build.access(node, use=Use.ESCAPE)
+        static = all(node in build.trace.static for node in inputs)
+        if inputs and static:
+            return build.literal(Poly.of(Symbol(call.name)))
+        return build.open(*inputs, width=Width.OTHER)
+
+    def _is_reduction(self, call: Call) -> bool:
+        """`tl.max(x, 0)` reduces along an axis; Python's `max(x, 0)` compares."""
+        spelt = call.site.node.func if isinstance(call.site.node, ast.Call) else None
+        return call.name in ("min", "max") and isinstance(spelt, ast.Attribute)
+
+    def _vector(self, operand: Node) -> Node:
+        node = self._build.add(Op.COPY, operand)
+        self._build.trace.vectors.add(node)
+        return node
+
+    def _grid_axis(self, call: Call) -> Node:
+        build = self._build
+        axis = min(max(constant(call.get(0, "axis")) or 0, 0), 2)
+        if axis not in self._extents:
+            if self._grid is None:
+                extent = Poly.of(Symbol(f"grid[{axis}]", Kind.OPEN))
+            else:
+                extent = self._grid[axis] if axis < len(self._grid) else Poly.of(1)
+            if axis:
+                build.trace.graph.guards.append(Guard(extent, GRID_AXIS_LIMIT))
+            self._extents[axis] = build.trace.graph.size(extent)
+        if call.name == "program_id":
+            return build.index(self._extents[axis], Source.PROGRAM, call.site, identity=axis)
+        if self._grid is None:
+            return build.cast(
+                build.literal(Poly.of(Symbol("num_programs", role=Role.PROCESSORS))), Width.INT32
+            )
+        return build.cast(self._extents[axis], Width.INT32)
+
+    def _cast(self, operand: Node, call: Call) -> Node:
+        build = self._build
+        width = width_of_type(call.get(1, "dtype"))
+        bitcast = call.keywords.get("bitcast")
+        if bitcast is not None and truth(bitcast) is not False:
+            build.demand(operand, "a bitcast")
+            return build.open(operand, width=width or Width.OTHER)
+        if width is Width.POINTER:
+            return build.cast(operand, width)
+        if width is Width.INT64:
+            build.trace.graph.sinks.append(Sink(Use.WIDENING, operand, build.facts))
+        # A type that is chosen elsewhere is how kernels switch to 64 bits on purpose.
+        return build.cast(operand, width or Width.INT64, call.site if width else None)
+
+    def _filled(self, call: Call) -> Node:
+        build = self._build
+        full = call.name == "full"
+        value = build.node(call.get(1, "value")) if full else build.literal(0)
+        if call.name == "zeros_like":
+            return build.add(Op.MINIMUM, build.node(call.get(0, "input")), value)
+        filled = build.cast(
+            value, width_of_type(call.get(2 if full else 1, "dtype")) or Width.OTHER, call.site
+        )
+        return filled if call.get(0, "shape") == [] else self._vector(filled)
+
+    def _memory(self, call: Call) -> Value:
+        build, address = self._build, call.get(0, "pointer", "base", "desc")
+        others = [*call.arguments[1:], *call.keywords.values()]
+        by_offsets = (
+            "tensor" in call.name or call.name == "advance" or isinstance(call.get(1, "offsets"), list)
+        )
+        if isinstance(address, Handle) or by_offsets:
+            build.demand(
+                call.get(1, "offsets") if by_offsets else None, "the offsets of a block pointer or descriptor"
+            )
+            return address if call.name == "advance" and address else self._vector(build.node(None))
+        pointer = build.node(address)
+        if call.name == "atomic_cas":
+            build.demand(others, "`atomic_cas`")
+        build.access(
+            pointer, call.get(1 if call.name == "load" else 2, "mask") if call.name != "atomic_cas" else None
+        )
+        loaded = build.open(pointer, site=call.site)
+        build.trace.addresses[loaded] = pointer
+        build.trace.tensors.add(loaded)
+        return loaded
+
+    def _handle(self, call: Call) -> Handle:
+        build = self._build
+        base = build.node(call.get(0, "base"))
+        shape, strides = call.get(1, "shape"), call.get(2, "strides")
+        if call.name == "make_block_ptr":
+            build.demand(call.get(3, "offsets"), "the offsets of a block pointer")
+        else:
+            build.demand(shape, "the shape of a tensor descriptor")
+        # The far corner, which the hardware reaches in 64 bits, shows how large the axes are.
+        corner = base
+        for size, stride in zip(nodes_in(shape), nodes_in(strides), strict=False):
+            last = build.cast(build.index(size, Source.LANE), Width.INT64)
+            corner = build.add(Op.ADD, corner, build.add(Op.MULTIPLY, last, stride))
+        build.access(corner)
+        return Handle(base)

@@ -1,0 +1,159 @@
+"""One parsed Python file: its text, its functions, and what its global names stand for."""
+
+from __future__ import annotations
+
+import ast
+import io
+import re
+import tokenize
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from rewriters.findings import Span
+from rewriters.sources import UnreadableSource
+
+LINE_END = re.compile(r"\r\n|\r|\n")
+
+
+@dataclass(frozen=True)
+class Import:
+    module: str
+    level: int = 0
+    name: str | None = None
+
+
+@dataclass(eq=False)
+class Function:
+    module: Module
+    node: ast.FunctionDef
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @cached_property
+    def parameters(self) -> list[ast.arg]:
+        arguments = self.node.args
+        return [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
+
+    @cached_property
+    def defaults(self) -> dict[str, ast.expr]:
+        arguments = self.node.args
+        positional = [*arguments.posonlyargs, *arguments.args]
+        pairs = [
+            *zip(reversed(positional), reversed(arguments.defaults), strict=False),
+            *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
+        ]
+        return {parameter.arg: default for parameter, default in pairs if default is not None}
+
+    @cached_property
+    def text(self) -> str:
+        return "\n".join(self.module.lines[self.node.lineno - 1 : self.node.end_lineno])
+
+    @cached_property
+    def called_names(self) -> frozenset[str]:
+        """Read from the text, so a name in a comment counts too: good for narrowing a search."""
+        return frozenset(re.findall(r"(\w+)\s*\(", self.text.partition("(")[2]))
+
+
+def decode(source: bytes) -> tuple[str, str]:
+    """The text and the encoding that gives these bytes back."""
+    try:
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(source).readline)
+        return source.decode(encoding), encoding
+    except (SyntaxError, ValueError, LookupError) as error:
+        raise UnreadableSource("not valid text in its declared encoding") from error
+
+
+def parse(text: str) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except SyntaxError as error:
+        if "too many" in error.msg:
+            raise UnreadableSource("nested too deeply") from error
+        raise UnreadableSource(f"syntax error on line {error.lineno}: {error.msg}") from error
+    except (RecursionError, MemoryError) as error:
+        raise UnreadableSource("nested too deeply") from error
+    except ValueError as error:
+        raise UnreadableSource(f"cannot be parsed: {error}") from error
+
+
+class Module:
+    def __init__(self, path: str, source: bytes) -> None:
+        self.path = path
+        self.text, self.encoding = decode(source)
+        self.tree = parse(self.text)
+        self.functions: dict[ast.FunctionDef, Function] = {}
+        self.named: dict[str, list[Function]] = {}
+        self.imports: dict[str, Import] = {}
+        self.star_imports: list[Import] = []
+        self.globals: dict[str, ast.expr] = {}
+        for statement, at_top in _statements(self.tree):
+            self._bind(statement, at_top=at_top)
+
+    def _bind(self, statement: ast.stmt, *, at_top: bool) -> None:
+        match statement:
+            case ast.FunctionDef():
+                function = self.functions[statement] = Function(self, statement)
+                self.named.setdefault(statement.name, []).append(function)
+            case ast.Import():
+                for alias in statement.names:
+                    head = alias.name.partition(".")[0]
+                    self.imports.setdefault(
+                        alias.asname or head, Import(alias.name if alias.asname else head)
+                    )
+            case ast.ImportFrom():
+                for alias in statement.names:
+                    source = statement.module or "", statement.level
+                    if alias.name == "*":
+                        self.star_imports.append(Import(*source))
+                    else:
+                        self.imports.setdefault(alias.asname or alias.name, Import(*source, alias.name))
+            case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+                if at_top and statement.value is not None:
+                    self.globals[name] = statement.value
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return LINE_END.split(self.text)
+
+    def span(self, node: ast.expr | ast.stmt) -> Span:
+        assert node.end_lineno is not None and node.end_col_offset is not None
+        start = self._column(node.lineno, node.col_offset)
+        return Span(node.lineno, start, node.end_lineno, self._column(node.end_lineno, node.end_col_offset))
+
+    def _column(self, line: int, utf8_offset: int) -> int:
+        return len(self.lines[line - 1].encode()[:utf8_offset].decode()) + 1
+
+    def source_of(self, node: ast.expr | ast.stmt) -> str:
+        span = self.span(node)
+        lines = self.lines[span.line - 1 : span.end_line]
+        lines[-1] = lines[-1][: span.end_column - 1]
+        lines[0] = lines[0][span.column - 1 :]
+        return "\n".join(lines)
+
+
+def _statements(tree: ast.Module) -> Iterator[tuple[ast.stmt, bool]]:
+    """Every statement in source order, and whether it runs in the module's own scope."""
+    pending: list[tuple[ast.AST, bool]] = [(statement, True) for statement in reversed(tree.body)]
+    while pending:
+        node, at_top = pending.pop()
+        if isinstance(node, ast.stmt):
+            yield node, at_top
+        inside = at_top and not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+        for field in ("cases", "finalbody", "orelse", "handlers", "body"):
+            pending += [(child, inside) for child in reversed(getattr(node, field, ()))]
+
+
+def assigned_names(body: list[ast.stmt]) -> list[str]:
+    found: dict[str, None] = {}
+    for statement, _ in _statements(ast.Module(body, [])):
+        targets = getattr(statement, "targets", None) or [getattr(statement, "target", None)]
+        for target in filter(None, targets):
+            for node in ast.walk(target):
+                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                    found[node.id] = None
+    return list(found)

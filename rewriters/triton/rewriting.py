@@ -1,0 +1,107 @@
+"""Applies edits to a Python file through LibCST, and checks that nothing else changed."""
+
+import ast
+from collections.abc import Sequence
+
+import libcst as cst
+from libcst.metadata import MetadataWrapper, PositionProvider
+
+from rewriters.findings import Edit, Span
+from rewriters.sources import UnreadableSource
+from rewriters.triton.casts import without_casts
+from rewriters.triton.modules import LINE_END, Module, parse
+from rewriters.triton.wrapping import wrap_changed_statements
+
+_OPERAND = "int64bot_operand"
+
+
+class BadPatch(Exception):
+    """The message says what is wrong with the rewritten file."""
+
+
+def rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int | None) -> bytes:
+    module = Module(path, source)
+    if module.text.encode(module.encoding) != source:
+        raise BadPatch("the file's encoding does not give its bytes back")
+    starts = [0, *(match.end() for match in LINE_END.finditer(module.text))]
+    text = module.text
+    # LibCST is slow, so it sees only the outermost expressions that change.
+    for outer in reversed(_outermost({edit.span for edit in edits})):
+        begin, end = (
+            starts[outer.line - 1] + outer.column - 1,
+            starts[outer.end_line - 1] + outer.end_column - 1,
+        )
+        inside = [edit for edit in edits if _contains(outer, edit.span)]
+        text = text[:begin] + _rewritten_expression(text[begin:end], outer, inside) + text[end:]
+    if line_limit is not None:
+        text = wrap_changed_statements(module.text, text, line_limit)
+    try:
+        after = parse(text)
+    except UnreadableSource as error:
+        raise BadPatch(f"the patched file does not parse ({error})") from error
+    if _differs_beyond_casts(module.tree, after):
+        raise BadPatch("the patch changes more than casts")
+    return text.encode(module.encoding)
+
+
+def _contains(outer: Span, inner: Span) -> bool:
+    starts_first = (outer.line, outer.column) <= (inner.line, inner.column)
+    return starts_first and (inner.end_line, inner.end_column) <= (outer.end_line, outer.end_column)
+
+
+def _outermost(spans: set[Span]) -> list[Span]:
+    return sorted(
+        span for span in spans if not any(other != span and _contains(other, span) for other in spans)
+    )
+
+
+def _rewritten_expression(text: str, at: Span, edits: Sequence[Edit]) -> str:
+    # Brackets let an expression that spans lines parse alone; the padding keeps its columns.
+    head = "[\n" + " " * (at.column - 1)
+    transformer = _Casts(edits, line_shift=at.line - 2)
+    try:
+        code = MetadataWrapper(cst.parse_module(f"{head}{text}]\n")).visit(transformer).code
+    except cst.ParserSyntaxError as error:
+        raise BadPatch("LibCST cannot parse the expression") from error
+    if transformer.pending:
+        raise BadPatch("the file has changed since it was analysed")
+    return code[len(head) : -2]
+
+
+class _Casts(cst.CSTTransformer):
+    METADATA_DEPENDENCIES = (PositionProvider,)
+
+    def __init__(self, edits: Sequence[Edit], line_shift: int) -> None:
+        super().__init__()
+        self.pending = {edit.span: edit for edit in edits}
+        self._line_shift = line_shift
+
+    def on_leave(self, original_node: cst.CSTNodeT, updated_node: cst.CSTNodeT) -> cst.CSTNodeT:
+        if not isinstance(updated_node, cst.BaseExpression):
+            return updated_node
+        place = self.get_metadata(PositionProvider, original_node)
+        start, end, shift = place.start, place.end, self._line_shift
+        edit = self.pending.pop(
+            Span(start.line + shift, start.column + 1, end.line + shift, end.column + 1), None
+        )
+        if edit is None:
+            return updated_node
+        cast = cst.parse_expression(edit.replacement or f"{edit.prefix}{_OPERAND}{edit.suffix}")
+        filled = cast.visit(_Operand(updated_node))
+        assert isinstance(filled, cst.BaseExpression)
+        return filled.with_changes(lpar=updated_node.lpar, rpar=updated_node.rpar)  # type: ignore[return-value]
+
+
+class _Operand(cst.CSTTransformer):
+    def __init__(self, operand: cst.BaseExpression) -> None:
+        super().__init__()
+        self._operand = operand
+
+    def leave_Name(self, original_node: cst.Name, updated_node: cst.Name) -> cst.BaseExpression:
+        if updated_node.value != _OPERAND:
+            return updated_node
+        return self._operand.with_changes(lpar=updated_node.lpar, rpar=updated_node.rpar)
+
+
+def _differs_beyond_casts(before: ast.Module, after: ast.Module) -> bool:
+    return ast.dump(without_casts(before, in_place=True)) != ast.dump(without_casts(after, in_place=True))

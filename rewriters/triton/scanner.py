@@ -1,0 +1,209 @@
+"""Finds the overflowing products of one Python file."""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from rewriters.findings import Confidence, Finding, LeftAlone, Location, Options, Report, Skipped
+from rewriters.fingerprints import fingerprint
+from rewriters.model.graph import TooComplex
+from rewriters.model.judge import Judgement, Verdict, judge
+from rewriters.sources import SourceTree, UnreadableSource
+from rewriters.triton.casts import without_casts
+from rewriters.triton.launches import Launches
+from rewriters.triton.modules import Function, Module
+from rewriters.triton.planner import Plan, Planner, Product
+from rewriters.triton.project import Project, may_define_kernels
+from rewriters.triton.tracing import trace_kernel
+
+RULE = "triton-offset-overflow"
+
+_IGNORE = re.compile(r"#.*int64bot:\s*ignore\b")
+_DEEPEST_CALLER = 6
+
+
+@dataclass
+class _Judged:
+    """What all launches together say of one function's products."""
+
+    overflows: dict[Product, tuple[Verdict, Location | None]] = field(default_factory=dict)
+    safe: dict[Product, str] = field(default_factory=dict)
+
+
+class Scanner:
+    def __init__(self, tree: SourceTree, options: Options) -> None:
+        self.project = Project(tree)
+        self._options = options
+        self._launches = Launches(self.project, options)
+        self._judgements: dict[Function, list[tuple[Judgement, Location | None]]] = {}
+
+    @staticmethod
+    def wants(source: bytes) -> bool:
+        return may_define_kernels(source)
+
+    def prepare(self) -> None:
+        """Builds what every file's scan needs, so that worker processes inherit it."""
+        _ = self.project.importers
+
+    def scan(self, path: str) -> Report:
+        try:
+            return self._scan(self.project.module(path))
+        except (UnreadableSource, TooComplex) as error:
+            return Report(skipped=(Skipped(path, str(error)),))
+        except RecursionError:
+            return Report(skipped=(Skipped(path, "nested too deeply"),))
+
+    def _scan(self, module: Module) -> Report:
+        functions = self.project.jit_functions(module)
+        findings: list[Finding] = []
+        left_alone: list[LeftAlone] = []
+        seen: Counter[tuple[str, str]] = Counter()
+        for function in functions:
+            if "*" not in function.text:
+                continue
+            kernels = self._kernels_reaching(function)
+            judged = self._judge(function, kernels)
+            if found := list(
+                self._findings(function, judged, Planner(self.project, function, kernels), seen)
+            ):
+                findings += found
+                left_alone += _left_alone(function, judged)
+        findings.sort(key=lambda finding: finding.span)
+        return Report(tuple(findings), tuple(left_alone), functions=len(functions))
+
+    def _kernels_reaching(self, function: Function) -> list[Function]:
+        """The launched kernels that call it, and those that nothing calls, whose launch may be out of sight."""
+        kernels, level, seen = [], [function], {function}
+        for _ in range(_DEEPEST_CALLER):
+            above = []
+            for callee in level:
+                callers = self._callers(callee)
+                if not callers or self._launches.of(callee):
+                    kernels.append(callee)
+                above += [caller for caller in callers if caller not in seen]
+                seen.update(callers)
+            level = list(dict.fromkeys(above))
+        return kernels or [function]
+
+    def _callers(self, callee: Function) -> list[Function]:
+        callers = []
+        for module in [callee.module, *self.project.users(callee.module, [callee.name])]:
+            aliases = {name for name, imported in module.imports.items() if imported.name == callee.name}
+            if any(self.project.lookup(module, name) is not callee for name in aliases):
+                continue
+            if module is not callee.module and callee.name in module.named:
+                continue
+            spellings = aliases | {callee.name}
+            jit = self.project.jit_functions(module)
+            callers += [
+                function for function in jit if function is not callee and spellings & function.called_names
+            ]
+        return callers
+
+    def _judge(self, function: Function, kernels: list[Function]) -> _Judged:
+        judged = _Judged()
+        for kernel in kernels:
+            for judgement, location in self._judged_launches(kernel):
+                for node, reason in judgement.safe.items():
+                    if node.site.function is function:
+                        judged.safe.setdefault(node.site.node, reason)
+                for node, verdict in judgement.overflows.items():
+                    earlier = judged.overflows.get(node.site.node)
+                    if node.site.function is function and (earlier is None or verdict.rank < earlier[0].rank):
+                        judged.overflows[node.site.node] = verdict, location
+        return judged
+
+    def _judged_launches(self, kernel: Function) -> list[tuple[Judgement, Location | None]]:
+        if kernel not in self._judgements:
+            self._judgements[kernel] = [
+                (
+                    judge(trace_kernel(self.project, kernel, launch, self._options).graph, self._options),
+                    launch and launch.location,
+                )
+                for launch in self._launches.of(kernel) or [None]
+            ]
+        return self._judgements[kernel]
+
+    def _findings(
+        self, function: Function, judged: _Judged, planner: Planner, seen: Counter[tuple[str, str]]
+    ) -> Iterator[Finding]:
+        module = function.module
+        groups = _outermost(list(judged.overflows))
+        identities = _identities(function, seen) if groups else {}
+        for product in sorted(groups, key=lambda p: (judged.overflows[p][0].rank[0], p.lineno, p.col_offset)):
+            if any(_IGNORE.search(line) for line in module.lines[product.lineno - 1 : product.end_lineno]):
+                continue
+            verdict, launch = judged.overflows[product]
+            if _is_helper(function) and launch is None and self._kernels_reaching(function) == [function]:
+                guess = "no caller of this helper was found"
+                verdict = replace(verdict, confidence=Confidence.LOW, guesses=(guess,))
+            if verdict.narrowed_by:
+                plan = Plan(objection="the result is cast to 32 bits again before it is used")
+            else:
+                plan = planner.plan([product, *groups[product]])
+            yield Finding(
+                rule=RULE,
+                path=module.path,
+                span=module.span(product),
+                function=function.name,
+                expression=_one_line(module, product),
+                confidence=verdict.confidence,
+                fingerprint=fingerprint(RULE, module.path, function.name, *identities[product]),
+                shape=verdict.shape,
+                threshold=verdict.threshold,
+                launch=launch,
+                guesses=verdict.guesses,
+                edits=plan.edits,
+                unfixable_reason=plan.objection,
+            )
+
+
+def _is_helper(function: Function) -> bool:
+    return any(isinstance(node, ast.Return) and node.value for node in ast.walk(function.node))
+
+
+def _parts(product: Product) -> Iterator[Product]:
+    """The arithmetic inside a product. A load's address is a computation of its own."""
+    pending: list[ast.AST] = [product]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.BinOp):
+            pending += [node.left, node.right]
+            if node is not product:
+                yield node
+
+
+def _outermost(products: list[Product]) -> dict[Product, list[Product]]:
+    """`a * b * c` is one product to a reader: each that is inside no other, with those inside it."""
+    groups = {product: [part for part in _parts(product) if part in products] for product in products}
+    inner = {part for parts in groups.values() for part in parts}
+    return {product: parts for product, parts in groups.items() if product not in inner}
+
+
+def _identities(function: Function, seen: Counter[tuple[str, str]]) -> dict[ast.AST, tuple[str, int]]:
+    """Each product's text without layout or casts, and which of the function's equal products it is."""
+    products = [
+        node
+        for node in ast.walk(function.node)
+        if isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.Mult)
+    ]
+    identities: dict[ast.AST, tuple[str, int]] = {}
+    for product in sorted(products, key=lambda node: (node.lineno, node.col_offset)):
+        text = ast.unparse(without_casts(product))
+        identities[product] = text, seen[function.name, text]
+        seen[function.name, text] += 1
+    return identities
+
+
+def _one_line(module: Module, product: Product) -> str:
+    return module.source_of(product) if product.lineno == product.end_lineno else ast.unparse(product)
+
+
+def _left_alone(function: Function, judged: _Judged) -> Iterator[LeftAlone]:
+    module = function.module
+    for product in sorted(_outermost([*judged.safe, *judged.overflows]), key=module.span):
+        if product not in judged.overflows:
+            text = _one_line(module, product)
+            yield LeftAlone(module.path, module.span(product), function.name, text, judged.safe[product])

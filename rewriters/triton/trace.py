@@ -1,0 +1,68 @@
+"""A kernel's graph, with what only Triton cares about: types, compile-time values, and fussy consumers."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from rewriters.model.graph import Graph, Node, Width
+from rewriters.triton.modules import Function
+from rewriters.triton.project import External, Package
+
+
+@dataclass(frozen=True)
+class Site:
+    function: Function
+    node: ast.expr | ast.AugAssign
+
+
+@dataclass(frozen=True)
+class Static:
+    """A compile-time value that is no number: None, a string, a float."""
+
+    value: object
+
+
+@dataclass(frozen=True)
+class Handle:
+    """A block pointer or a tensor descriptor."""
+
+    base: Node
+
+
+Value = Node | Static | Handle | Function | External | Package | list["Value"]
+
+
+@dataclass(frozen=True)
+class Demand:
+    """A use of a value that does not tolerate its becoming 64-bit."""
+
+    node: Node
+    reason: str
+
+
+@dataclass
+class Trace:
+    graph: Graph = field(default_factory=Graph)
+    declared: dict[Node, Width] = field(default_factory=dict)  # widths that do not follow from operands
+    static: set[Node] = field(default_factory=set)  # known at compile time
+    tensors: set[Node] = field(default_factory=set)  # sure to be Triton tensors, which have `.to`
+    vectors: set[Node] = field(default_factory=set)
+    addresses: dict[Node, Node] = field(default_factory=dict)  # of each load
+    parameters: dict[Node, str] = field(default_factory=dict)
+    joins: set[Node] = field(default_factory=set)  # merges at run time, whose arms must agree in type
+    dispatches: set[Node] = field(default_factory=set)  # merges that choose a width on purpose
+    demands: list[Demand] = field(default_factory=list)
+    inserted: set[Node] = field(default_factory=set)  # casts that are being tried out
+    definitions: dict[Node, Site] = field(default_factory=dict)  # the right-hand side of each assignment
+    values: dict[ast.AST, list[Node]] = field(default_factory=dict)  # what each expression gave
+    functions: dict[Function, None] = field(default_factory=dict)
+
+
+def nodes_in(value: Value | None) -> Iterator[Node]:
+    if isinstance(value, Node):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from nodes_in(item)

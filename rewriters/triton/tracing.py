@@ -1,0 +1,95 @@
+"""Traces a kernel for one launch, or for every launch at once."""
+
+import ast
+from collections.abc import Collection
+
+from rewriters.findings import Options
+from rewriters.model import names
+from rewriters.model.graph import Node, Op, Width
+from rewriters.model.polynomial import Kind, Poly, Symbol
+from rewriters.model.tensors import Tensor
+from rewriters.triton import host_values as host
+from rewriters.triton.builder import Builder
+from rewriters.triton.kernel import Walker
+from rewriters.triton.language import width_of_type
+from rewriters.triton.launches import Launch
+from rewriters.triton.modules import Function
+from rewriters.triton.project import External, Project
+from rewriters.triton.trace import Static, Trace, Value
+from rewriters.triton.widths import assign_widths
+
+_SPELT_TYPES = {"i64": Width.INT64, "u64": Width.INT64, "i32": Width.INT32, "u32": Width.UINT32}
+
+
+def trace_kernel(
+    project: Project,
+    kernel: Function,
+    launch: Launch | None = None,
+    options: Options | None = None,
+    casts: Collection[ast.AST] = (),
+) -> Trace:
+    """Without a launch, no compile-time branch is ruled out."""
+    build = Builder()
+    graph = build.trace.graph
+    walker = Walker(project, build, launch.grid if launch else None, casts)
+    if launch:
+        graph.launched, graph.guards, graph.grid = True, list(launch.guards), launch.grid or []
+    scope: dict[str, Value] = {}
+    tensors: dict[Node, Tensor] = {}
+    for parameter in kernel.parameters:
+        name = parameter.arg
+        argument = launch.arguments.get(name) if launch else None
+        if isinstance(argument, Poly) and argument.symbols and options and name in options.assume:
+            argument = argument if argument.symbol else Poly.of(Symbol(name))
+        value = scope[name] = _parameter(build, name, argument, _declared_width(project, kernel, parameter))
+        if isinstance(value, Node) and isinstance(argument, host.Thing):
+            tensors[value] = argument.tensor(name)
+        if (
+            isinstance(value, Node)
+            and isinstance(argument, host.Test)
+            and (argument.chooses_width or argument.about_dtype)
+        ):
+            walker.width_flags[value.number] = argument.chooses_width
+    walker.run(kernel, scope)
+    assign_widths(build.trace, tensors)
+    return build.trace
+
+
+def _declared_width(project: Project, kernel: Function, parameter: ast.arg) -> Width:
+    annotation = parameter.annotation
+    if annotation is None:
+        return Width.INT32
+    if "constexpr" in ast.unparse(annotation):
+        return Width.LITERAL
+    if isinstance(annotation, ast.Constant):
+        spelling = str(annotation.value)
+        return _SPELT_TYPES.get(spelling) or width_of_type(External(spelling)) or Width.INT32
+    definition = project.resolve(kernel.module, annotation)
+    return (isinstance(definition, External) and width_of_type(definition)) or Width.INT32
+
+
+def _parameter(build: Builder, name: str, argument: host.Value | None, width: Width) -> Value:
+    if isinstance(argument, External | Function):
+        return argument
+    if isinstance(argument, host.Kernels):
+        return argument.functions[0]
+    if isinstance(argument, host.Literal) and not isinstance(argument.value, bool):
+        return Static(argument.value)
+    if isinstance(argument, list) and not any(isinstance(item, host.Run) for item in argument):
+        return [_parameter(build, name, item, width) for item in argument]
+    value = host.as_size(argument) if isinstance(argument, Poly | host.Thing | host.Literal) else None
+    if value is None or (
+        value.symbol and value.symbol.layout is None and names.is_stride(name) and not value.symbol.choices
+    ):
+        value = Poly.of(Symbol(name, Kind.STRIDE if names.is_stride(name) else Kind.SIZE))
+    if value.symbol:
+        build.trace.graph.aliases.setdefault(value.symbol, []).append(name)
+    for symbol in value.ordered_symbols:
+        build.trace.graph.aliases.setdefault(symbol, [])
+    node = build.trace.graph.add(Op.SIZE, poly=value, name=name, identity=name if not value.symbols else None)
+    build.trace.declared[node] = width
+    if width is Width.LITERAL:
+        build.trace.static.add(node)
+    else:
+        build.trace.parameters[node] = name
+    return node
