@@ -48,6 +48,8 @@ def scan_checkout(
     settings = settings or load_settings(root)
     options = Options(dict(assume or {}), settings.sizes, settings.gpu_memory_gib, jobs or _cores())
     tree, targets, skipped = _select(SourceTree(root, ()), paths or ["."], settings)
+    if progress:
+        progress(0, len(targets))
     report = analyse(tree, targets, options, progress)
     report = replace(
         report,

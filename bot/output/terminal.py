@@ -10,6 +10,7 @@ from enum import StrEnum
 from typing import TextIO
 
 PROGRESS_AFTER_SECONDS = 1.0
+_MANY_FILES = 100  # announced at once, since reading them all comes before the first is done
 
 
 class Style(StrEnum):
@@ -81,11 +82,11 @@ def progress_line(label: str = "Scanning") -> Iterator[Callable[[int, int], None
 
     def progress(done: int, total: int) -> None:
         nonlocal next_draw, drawn
-        if width is None or time.monotonic() < next_draw:
+        if width is None or (time.monotonic() < next_draw and (done or total < _MANY_FILES)):
             return
         next_draw, drawn = time.monotonic() + 0.1, True
         bar = "=" * (24 * done // max(total, 1))
-        line = f"{printable(label)} [{bar:24}] {done:,}/{total:,} files"
+        line = f"{label} [{bar:24}] {done:,}/{total:,} files" if done else f"{label} {total:,} files"
         print(f"\r{line[: width - 1]}\x1b[K", end="", file=sys.stderr, flush=True)
 
     try:

@@ -64,7 +64,8 @@ class _Diagnostic:
             yield from self._noted(own)
         if shared and len(alike) > 1:
             yield self._gutter("", "|")
-            yield self._gutter("", "=", self.paint("for all of these:", Style.DIM))
+            if any(name != "launch" for name, _ in shared):
+                yield self._gutter("", "=", self.paint("for all of these:", Style.DIM))
         yield from self._noted(shared)
         yield from self._fix()
 

@@ -22,6 +22,11 @@ def test_progress_is_drawn_and_erased_on_a_terminal(tmp_path):
     assert drawn == "\rScanning [============            ] 600/1,200 files\x1b[K\r\x1b[K"
 
 
+def test_many_files_are_announced_before_the_first_is_done(tmp_path):
+    drawn = on_terminal(python(PROGRESS.replace("(600,", "(0,"), "3600"), tmp_path)
+    assert drawn == "\rScanning 1,200 files\x1b[K\r\x1b[K"
+
+
 def test_a_short_run_and_a_pipe_get_no_progress(tmp_path):
     assert on_terminal(python(PROGRESS, "3600"), tmp_path) == ""
     assert subprocess.check_output(python(PROGRESS, "0"), stderr=subprocess.STDOUT) == b""
