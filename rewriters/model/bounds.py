@@ -132,6 +132,8 @@ class View:
             case Op.INDEX:
                 return Bound(first.poly - 1, loose)
             case Op.ADD | Op.BIT_OR:
+                if (end := _end_of_share(*node.operands) or _end_of_share(*node.operands[::-1])) is not None:
+                    return Bound(self[end].poly - 1, self[end].loose)
                 return Bound(first.poly + last.poly, loose)
             case Op.MULTIPLY:
                 first = self._within_axis(first, node.operands[1])
@@ -266,4 +268,15 @@ def _divisor_of_remainder(left: Node, right: Node) -> Node | None:
             numbers = [operand.number for operand in division.operands]
             if division.op is Op.DIVIDE and numbers == [left.number, divisor.number]:
                 return divisor
+    return None
+
+
+def _end_of_share(start: Node, step: Node) -> Node | None:
+    """The `end` of `start + i`, where `i` runs up to `end - start` or to the lesser of that and a share."""
+    loop = step.unwrapped()
+    if loop.op is Op.RANGE:
+        stop = loop.operands[1].unwrapped()
+        for length in (o.unwrapped() for o in (stop.operands if stop.op is Op.MINIMUM else [stop])):
+            if length.op is Op.SUBTRACT and length.operands[1].number == start.number:
+                return length.operands[0]
     return None

@@ -119,13 +119,16 @@ class _Judge:
         overflow = Overflow(
             product(leading), product(rest), summed, signed, tensor.element if tensor else None
         )
+        arithmetic = threshold(overflow, witness, self.sizes)
+        if arithmetic is None:
+            return NoWitness("a mask keeps it small")
         guesses = tuple(dict.fromkeys(self._guesses(found, view, value, witness)))
         doubts = tuple(self._doubts(sink))
         return Verdict(
             node,
             Confidence.LOW if doubts else Confidence.MEDIUM if guesses else Confidence.HIGH,
             _shape(found, [factor for factor, _ in factors]),
-            threshold(overflow, witness, self.sizes),
+            arithmetic,
             doubts + guesses,
             found.narrowed_by,
         )
@@ -137,10 +140,11 @@ class _Judge:
         count = self.sizes.settle(tensor.layout.count())
         if any(guard.value == count and guard.most <= limit for guard in self.sizes.guards):
             return f"the launch checks the size of `{tensor.name}`"
-        is_view = any(
-            s.layout is not tensor.layout for p in tensor.layout.strides.values() for s in p.symbols
-        )
-        if is_view or self.sizes.is_soft(count) or any(s.kind is Kind.COUNT for s in count.symbols):
+        if (
+            tensor.layout.is_view
+            or self.sizes.is_soft(count)
+            or any(s.kind is Kind.COUNT for s in count.symbols)
+        ):
             return ""
         if isinstance(self.search.find(count, limit), NoWitness):
             return f"`{tensor.name}` is a small tensor"
@@ -160,7 +164,7 @@ class _Judge:
         if view[found.node].loose:
             yield "the index's bound is an overestimate"
         if witness.stretched:
-            yield "it takes unusually wide rows"
+            yield "it takes a model that is larger than is typical"
         if self.graph.launched:
             for symbol in sorted(witness.values, key=lambda symbol: symbol.key):
                 if self.sizes.roles[symbol].guessed and not self.sizes.given(symbol):

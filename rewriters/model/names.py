@@ -23,14 +23,14 @@ _SIZES = _table(
     (r"_(block|page|slot)_(count|num)_|_(num|n|total)_(kv_|gpu_)?(pages|slots|blocks)_", Role.PAGES),
     (r"^_k?_?(block|blk|tile|chunk|page|vec|group|pack|warp)_|_(block|tile|chunk)_$", Role.TILE),
     (r"vocab|_(n|num)_classes_", Role.VOCABULARY),
-    (r"_head_?(dim|size)|_(hdim|hd|dhead|d_head|dstate|d_state|dk|dv)_|_lora_rank_", Role.HEAD_SIZE),
+    (r"_head_?(dim|size)|_(hdim|dhead|d_head|state_size|dstate|d_state|dk|dv)_|_lora_rank_", Role.HEAD_SIZE),
     (r"_(rope|rotary|rot|nope|qk|q|k|v|kv|pe|state|head_[kv])_dim_|_d_(qk|k|v|rope|nope)_", Role.HEAD_SIZE),
     (r"_ratio_|_heads_per_|_per_kv_|_top_?k_|_next_n_", Role.FEW),
     (r"_n?heads?_|_(n|num)_[qkv]{0,2}h_|^_(h_?[qkvg]|h_?kv|[qkvn]h|n_?kv_?h?)_$", Role.HEADS),
     (r"_n?experts?_", Role.EXPERTS),
     (r"_n?(splits?|groups?|ranks?|world|stages|layers|loras|taps|slices|parts|warps|hc|mult)_", Role.FEW),
     (
-        r"_(kernel|conv)_(size|width)_|_(draft|spec|speculative)_|_(steps|bits|itemsize|element_size)_",
+        r"_(kernel|conv)_(size|width)_|_state_(len|width)_|_(draft|spec|speculative)_|_(steps|bits|itemsize|element_size)_",
         Role.FEW,
     ),
     (r"_n?(elements|elems?|numel)_|_total_(size|bytes)_|_nbytes_", Role.ELEMENTS),
@@ -63,6 +63,7 @@ _THIN = re.compile(
     r"_d?(lse|logsumexp|rstd|mean|delta|alibi|slopes?|(de)?scales?|amax|bias|loss|losses|lens|lengths|counts?"
     r"|ids?|idx|index|indices|indptr|offsets|positions|locs?|slots|mapping|tables?|topk|labels?|seqlens)_"
 )
+_PER_SEQUENCE = re.compile(r"_(cu|indptr|offsets|lens|lengths|seqlens|start_loc|req|reqs|block_tables?)_")
 _STRIDE = re.compile(r"stride|_pitch_|^_ld[a-dm]?_$")
 _WIDENING_FLAG = re.compile(r"64|_(long|large|wide|big|huge)_")
 
@@ -97,6 +98,10 @@ def is_tile(name: str) -> bool:
 
 def is_thin_tensor(name: str) -> bool:
     return bool(_THIN.search(words(name)))
+
+
+def has_one_entry_a_sequence(name: str) -> bool:
+    return bool(_PER_SEQUENCE.search(words(name)))
 
 
 def is_stride(name: str) -> bool:

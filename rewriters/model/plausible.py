@@ -44,6 +44,7 @@ JOINT_LIMITS: dict[tuple[Role, Role], int] = {
     (Role.BATCH, Role.SEQUENCE): Role.TOKENS.range.most,
     (Role.BATCH, Role.TOKENS): Role.TOKENS.range.most,
     (Role.BATCH, Role.BLOCKS): 2**18,
+    (Role.TOKENS, Role.BLOCKS): 2**30,
     (Role.PAGES, Role.TILE): Role.PAGES.range.most,
     (Role.PAGES, Role.HEADS): 2**28,
 }

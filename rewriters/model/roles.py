@@ -22,7 +22,7 @@ _PLAIN_LETTERS = {
     "i": Role.HIDDEN,
     "c": Role.HIDDEN,
 }
-_WIDTH_LETTERS = {"d", "k", "v", "dim"}
+_WIDTH_LETTERS = {"d", "k", "v", "dim", "hd"}
 
 
 @dataclass(frozen=True)
@@ -62,17 +62,36 @@ class Roles:
             role = next(filter(None, found), None)
             return Reading(role or Role.TOKENS, guessed=role is None)
         role = self._of_count(symbol) if symbol.kind is Kind.COUNT else self._of_size(symbol)
-        return Reading(role) if role else Reading(self._uses.get(symbol, Role.UNKNOWN), guessed=True)
+        if role is None:
+            return Reading(self._uses.get(symbol, Role.UNKNOWN), guessed=True)
+        return Reading(role, guessed=symbol.kind is Kind.SIZE and not self._is_supported(symbol, role))
+
+    def _is_supported(self, symbol: Symbol, role: Role) -> bool:
+        """A role with a long range does harm when it is wrong, so it needs more than a letter or a word."""
+        leads_a_shape = symbol.axis == 0
+        if role in (Role.ELEMENTS, Role.PAGES):
+            return leads_a_shape or symbol.layout is None
+        if role in (Role.TOKENS, Role.SEQUENCE):
+            named = self._named(symbol, self.names_of(symbol)) is role
+            in_sequence_place = role is Role.SEQUENCE and symbol.axis in (1, 2, -2, -3)
+            return named or leads_a_shape or in_sequence_place or self._uses.get(symbol) is Role.TOKENS
+        return True
 
     def _of_count(self, symbol: Symbol) -> Role:
-        named = self._named(symbol)
+        named = self._named(symbol, self.names_of(symbol))
         if named and named is not Role.ELEMENTS:
             return named
+        if symbol.layout is not None and names.has_one_entry_a_sequence(symbol.layout.name):
+            return Role.BATCH
         thin = symbol.layout is not None and names.is_thin_tensor(symbol.layout.name)
         return Role.TOKENS if thin or self._uses.get(symbol) is Role.TOKENS else Role.ELEMENTS
 
     def _of_size(self, symbol: Symbol) -> Role | None:
-        role = self._named(symbol) or self._lettered(symbol) or self._placed(symbol)
+        # Names that the size picks up later, as an argument of other functions, come last.
+        own = [*symbol.names[:1], *self._aliases.get(symbol, ())]
+        role = self._named(symbol, own) or self._lettered(symbol, own)
+        every = self.names_of(symbol)
+        role = role or self._named(symbol, every) or self._lettered(symbol, every) or self._placed(symbol)
         if role is Role.BATCH and symbol.axis == 0 and symbol.layout and symbol.layout.rank == 2:
             # A matrix's rows are called the batch, however many tokens they are.
             columns = symbol.layout.sizes[1].symbol
@@ -80,17 +99,17 @@ class Roles:
                 return Role.TOKENS
         return role
 
-    def _named(self, symbol: Symbol) -> Role | None:
-        for name in self.names_of(symbol):
+    def _named(self, symbol: Symbol, spellings: Sequence[str]) -> Role | None:
+        for name in spellings:
             if names.is_tile(name) and symbol.layout is None:
                 return Role.TILE
             if role := names.role_of_size(name):
                 return role
         return None
 
-    def _lettered(self, symbol: Symbol) -> Role | None:
+    def _lettered(self, symbol: Symbol, spellings: Sequence[str]) -> Role | None:
         """One letter means different things in a matrix product and in attention."""
-        for letter in map(_letter, self.names_of(symbol)):
+        for letter in map(_letter, spellings):
             if letter in _PLAIN_LETTERS:
                 role = _PLAIN_LETTERS[letter]
                 wide_last_axis = _is_last(symbol) and role in (Role.TOKENS, Role.BATCH, Role.FEW)
@@ -124,8 +143,7 @@ class Roles:
             return None
         rank, axis = symbol.layout.rank, symbol.layout.axis(symbol.axis)
         if axis == 0:
-            held = names.role_of_index(symbol.layout.name)
-            if (held is Role.SEQUENCE and "len" in symbol.layout.name) or "cu_" in symbol.layout.name:
+            if names.has_one_entry_a_sequence(symbol.layout.name):
                 return Role.BATCH
             return Role.BATCH if rank and rank >= 4 else Role.TOKENS
         if _in_thin_tensor(symbol):

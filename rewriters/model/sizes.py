@@ -19,7 +19,12 @@ class Sizes:
         self._ceilings: dict[Symbol, int] = {}
         self._by_name: dict[str, Symbol] = {}
         self._settled: dict[Poly, Poly] = {}
-        self.guards = [Guard(self.settle(guard.value), guard.most) for guard in graph.guards]
+        # Other limits of 0 or 1 test a flag, a remainder or a unit stride.
+        self.guards = [
+            Guard(self.settle(guard.value), guard.most)
+            for guard in graph.guards
+            if guard.most > 1 or (guard.most == 1 and _is_axis(guard.value))
+        ]
         for guard in self.guards:
             if symbol := guard.value.symbol:
                 self._ceilings[symbol] = min(max(guard.most, 1), self._ceilings.get(symbol, guard.most + 1))
@@ -112,6 +117,10 @@ class Sizes:
                         symbol = leaf.poly.symbol if leaf.poly else None
                         if symbol and symbol.kind is Kind.OPEN:
                             self._block_of.setdefault(symbol, value)
+
+
+def _is_axis(poly: Poly) -> bool:
+    return poly.symbol is not None and poly.symbol.kind is Kind.SIZE
 
 
 def _roles_by_use(graph: Graph) -> dict[Symbol, Role]:

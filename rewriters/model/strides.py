@@ -34,9 +34,14 @@ def estimate_strides(graph: Graph, sizes: Sizes) -> None:
     sizes.estimates = {
         stride: estimate
         for stride, estimate in estimates.items()
-        # With no launch in sight, a lone scalar access says too little: a row may well follow it.
-        if estimate != ONE or graph.launched or any(map(names.is_thin_tensor, sizes.roles.names_of(stride)))
+        if graph.launched or _is_convincing(stride, estimate, sizes)
     }
+
+
+def _is_convincing(stride: Symbol, estimate: Poly, sizes: Sizes) -> bool:
+    """With no launch in sight, touching a few elements says too little: a whole row may follow them."""
+    spans_a_row = any(sizes.role(s) not in (Role.FEW, Role.UNKNOWN) for s in estimate.symbols)
+    return spans_a_row or any(map(names.is_thin_tensor, sizes.roles.names_of(stride)))
 
 
 def _estimates(offset: Poly, sizes: Sizes) -> Iterator[tuple[Symbol, Poly]]:

@@ -67,6 +67,11 @@ class Layout:
             return None
         return [self.sizes[inner] for inner in range(axis + 1, end)]
 
+    @property
+    def is_view(self) -> bool:
+        """Whether its strides are those of another tensor."""
+        return any(s.layout is not self for stride in self.strides.values() for s in stride.symbols)
+
     def elements(self) -> Poly | None:
         sizes = self.all_sizes()
         return None if sizes is None else product(sizes)

@@ -29,12 +29,13 @@ def wrapped(value: int, *, signed: bool) -> int:
     return (value + 2**31) % 2**32 - 2**31 if signed else value % 2**32
 
 
-def threshold(overflow: Overflow, witness: Witness, sizes: Sizes) -> Threshold:
-    """With the user's sizes wherever they leave a size at which the product overflows."""
+def threshold(overflow: Overflow, witness: Witness, sizes: Sizes) -> Threshold | None:
+    """With the user's sizes wherever they leave a size at which the product overflows.
+
+    None where a mask on the sum keeps the product from every overflowing value.
+    """
     found = _threshold(overflow, witness, sizes, use_given=True)
-    found = found or _threshold(overflow, witness, sizes, use_given=False)
-    assert found is not None, "the witness overflows"
-    return found
+    return found or _threshold(overflow, witness, sizes, use_given=False)
 
 
 def _threshold(overflow: Overflow, witness: Witness, sizes: Sizes, *, use_given: bool) -> Threshold | None:

@@ -16,7 +16,7 @@ _INNER_SIZE_FOR_MEMORY = 64
 class Witness:
     driver: Symbol  # the size that grows
     values: Mapping[Symbol, int]  # with the driver at the first size that overflows
-    stretched: bool = False  # it takes the widest rows in the table
+    stretched: bool = False  # the other sizes are larger than is typical
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,9 @@ def first_reaching(limit: int, value_at: Callable[[int], int], most: int) -> int
     """The smallest size up to `most` at which a value that never shrinks reaches `limit`."""
     if value_at(most) < limit:
         return None
-    low, high = 0, most
+    low, high = 0, 1
+    while value_at(high) < limit:
+        low, high = high, min(2 * high, most)
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if value_at(middle) >= limit else (middle, high)
@@ -89,16 +91,17 @@ class Search:
         """Each driver at its most, beside ever less ordinary values of the other sizes."""
         sizes = self._sizes
         given = {symbol: found[0] for symbol in symbols if (found := sizes.given(symbol))}
-        for fixed in [given, {}] if given else [given]:
-            for level in (sizes.typical, sizes.large):
+        for level, stretched in ((sizes.typical, False), (sizes.large, True)):
+            for fixed in [given, {}] if given else [given]:
                 for driver in drivers:
                     most = sizes.most(driver) if sizes.role(driver).range.grows else 1
                     values = {symbol: fixed.get(symbol) or level(symbol) for symbol in symbols}
-                    yield Witness(driver, values | {driver: max(most, fixed.get(driver, 0))})
-                    if level == sizes.large:
-                        # One long sequence, or one sequence a request, where the two together are too many.
+                    values[driver] = max(most, fixed.get(driver, 0))
+                    yield Witness(driver, values, stretched)
+                    if stretched:
+                        # A large model, but not also a large batch of long sequences.
                         others = [s for s in drivers if s is not driver and s not in fixed]
-                        yield Witness(driver, values | {s: sizes.typical(s) for s in others} | {driver: most})
+                        yield Witness(driver, values | {s: sizes.typical(s) for s in others}, stretched)
         for driver in drivers:
             if sizes.role(driver) in (Role.TOKENS, Role.SEQUENCE):
                 values = {
@@ -121,7 +124,8 @@ class Search:
             return values.get(symbol) or (sizes.large(symbol) if sizes.role(symbol) is Role.TILE else 1)
 
         for guard in sizes.guards:
-            if with_estimates(guard.value, sizes).evaluate(generous) > guard.most:
+            guarded = with_estimates(guard.value, sizes)
+            if guarded.symbols & values.keys() and guarded.evaluate(generous) > guard.most:
                 return "the launch does not allow such a size"
         if any(argument.evaluate(least) >= 2**31 for argument in arguments):
             return "a factor that large is 64-bit already"
@@ -141,7 +145,8 @@ class Search:
                 for first in (s for s in symbols if sizes.role(s) is first_role):
                     for second in (s for s in symbols if sizes.role(s) is second_role):
                         divided = second not in multiplied and not second_role.range.grows
-                        users = sizes.given(first) and sizes.given(second)
-                        if not (divided or users) and witness.values[first] * witness.values[second] > most:
+                        users = sizes.given(first), sizes.given(second)
+                        allowed = max(most, users[0][0] * users[1][0]) if users[0] and users[1] else most
+                        if not divided and witness.values[first] * witness.values[second] > allowed:
                             return True
         return False

@@ -17,14 +17,14 @@ class Harm:
 
 
 def harms(trace: Trace) -> Iterator[Harm]:
-    widened = _widened(trace)
+    widened, wide = _widened(trace), surely_wide(trace)
     for demand in trace.demands:
         if demand.node in widened:
             yield Harm(f"a 64-bit value would reach {demand.reason}")
     for node in trace.graph.nodes:
         if node in trace.joins:
             arms = [*node.operands, *filter(None, [node.next])]
-            narrow = tuple(arm for arm in arms if arm.width is not Width.INT64)
+            narrow = tuple(arm for arm in arms if arm not in wide)
             if narrow and widened.intersection(arms):
                 place = "inside a loop" if node.op is Op.CARRIED else "in one arm of a branch"
                 yield Harm(
@@ -34,28 +34,39 @@ def harms(trace: Trace) -> Iterator[Harm]:
             yield Harm("a division of every element would become 64-bit, which can double the kernel's time")
 
 
+def surely_wide(trace: Trace, *, with_trial_casts: bool = True) -> set[Node]:
+    """The values that are 64-bit for every launch and in every compile-time branch."""
+    wide: set[Node] = set()
+    for node in trace.graph.nodes:
+        if node.width is not Width.INT64:
+            continue
+        if node in trace.inserted and not with_trial_casts:
+            sure = node.operands[0] in wide
+        elif node in trace.declared:
+            sure = node not in trace.dispatches
+        else:
+            sure = (all if node.op is Op.MERGE else any)(operand in wide for operand in node.operands)
+        if sure:
+            wide.add(node)
+    return wide
+
+
 def _widened(trace: Trace) -> set[Node]:
     """The values that the casts make 64-bit, on some compile-time path, and that may not have been before."""
-    widened: set[Node] = set()
-    already: set[Node] = set()
-    pending = True
-    while pending:
-        pending = False
-        for node in trace.graph.nodes:
-            if node in widened or node.width in (Width.POINTER, Width.OTHER) or node in trace.addresses:
-                continue
-            if node.op in _SAME_TYPE_AS_OPERANDS and node not in trace.declared:
-                settled = all if node.op is Op.MERGE else any
-                if node.operands and settled(operand in already for operand in node.operands):
-                    already.add(node)
-                elif widened.intersection(node.operands):
-                    widened.add(node)
-                elif node.next in widened and node not in trace.joins:
-                    # An unrolled loop lets a variable change its type, and its earlier uses see that.
-                    widened.add(node)
-                    pending = True
-            elif node in trace.inserted:
-                (already if node.operands[0] in already else widened).add(node)
-            elif node.width is Width.INT64:
-                already.add(node)
+    already = surely_wide(trace, with_trial_casts=False)
+    widened = trace.inserted - already
+    followers = [
+        node
+        for node in trace.graph.nodes
+        if node.op in _SAME_TYPE_AS_OPERANDS
+        and node.width not in (Width.POINTER, Width.OTHER)
+        and not (node in already or node in trace.declared or node in trace.addresses)
+    ]
+    count = -1
+    while count < len(widened):
+        count = len(widened)
+        for node in followers:
+            # An unrolled loop lets a variable change its type, and its earlier uses see that.
+            if not widened.isdisjoint(node.operands) or (node.next in widened and node not in trace.joins):
+                widened.add(node)
     return widened

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 
 from rewriters.findings import Options
 from rewriters.model.graph import Guard
-from rewriters.model.polynomial import Poly, Symbol
-from rewriters.model.tensors import MAX_RANK, Layout
+from rewriters.model.polynomial import Poly, Symbol, apply
+from rewriters.model.tensors import MAX_RANK
 from rewriters.triton import host_operators as operators
 from rewriters.triton import host_tensors as tensors
+from rewriters.triton.host_sequences import item_of, unpacked, without_conflict
 from rewriters.triton.host_values import (
     ELEMENTS,
     Axes,
@@ -24,6 +25,7 @@ from rewriters.triton.host_values import (
     Value,
     as_int,
     as_items,
+    as_size,
     merged,
     truth,
 )
@@ -173,7 +175,8 @@ class Host:
             case ast.Name():
                 frame.scope[target.id] = self.named(target.id, value)
             case ast.Tuple() | ast.List():
-                for inner, item in zip(target.elts, _unpacked(target.elts, value), strict=True):
+                value = without_conflict(target.elts, value, frame.scope)
+                for inner, item in zip(target.elts, unpacked(target.elts, value), strict=True):
                     self._assign(inner.value if isinstance(inner, ast.Starred) else inner, item, frame)
             case ast.Attribute() if isinstance(owner := self.evaluate(target.value, frame), Thing):
                 owner.members[target.attr] = value
@@ -211,6 +214,12 @@ class Host:
             case ast.Dict():
                 keys = [None if key is None else str(getattr(key, "value", "")) for key in node.keys]
                 return self._keywords(list(zip(keys, node.values, strict=True)), frame)
+            case ast.BinOp(
+                left=ast.Constant(value=1),
+                op=ast.LShift(),
+                right=ast.Call(func=ast.Attribute(value=below, attr="bit_length")),
+            ):
+                return apply("next_power_of_2", as_size(self.evaluate(below, frame)) + 1)
             case ast.BinOp():
                 return operators.binary(
                     node.op, self.evaluate(node.left, frame), self.evaluate(node.right, frame)
@@ -285,7 +294,7 @@ class Host:
         if isinstance(owner, Axes) and position is not None and abs(position) < MAX_RANK:
             return owner[position]
         if (items := as_items(owner)) is not None:
-            return _item(items, key)
+            return item_of(items, key)
         if isinstance(owner, dict):
             if isinstance(key, Literal):
                 return owner.get(str(key.value)) or Thing(str(key.value))
@@ -397,44 +406,3 @@ def _tensor_type(parameter: ast.arg) -> str:
     """Only `IntTensor` is believed: `LongTensor` is commonly written for indices of either width."""
     annotation = ast.unparse(parameter.annotation) if parameter.annotation else ""
     return "IntTensor" if "IntTensor" in annotation else ""
-
-
-def _item(items: list[Value], key: Value | slice | None) -> Value:
-    runs = [index for index, item in enumerate(items) if isinstance(item, Run)]
-    if isinstance(key, slice):
-        ends = [None if end is None else as_int(end) for end in (key.start, key.stop, key.step)]
-        if sum(end is None for end in ends) != (key.start, key.stop, key.step).count(None):
-            return [Run()]
-        if not runs:
-            return items[slice(*ends)] if ends[2] != 0 else [Run()]
-        axes = items[0].axes if len(items) == 1 and isinstance(items[0], Run) else None
-        start, stop, _ = ends
-        if axes and not start and stop is not None and 0 < stop < MAX_RANK:
-            return [axes[axis] for axis in range(stop)]
-        if axes and start is not None and -MAX_RANK < start < 0 and stop is None:
-            return [axes[axis] for axis in range(start, 0)]
-        return [Run(axes if ends == [None, -1, None] else None, leading=True)]
-    position = as_int(key)
-    if position is None or not -len(items) <= position < len(items):
-        return Thing()
-    clear = not runs or (position < runs[0] if position >= 0 else position + len(items) > runs[-1])
-    return items[position] if clear else Thing()
-
-
-def _unpacked(targets: Sequence[ast.expr], value: Value) -> list[Value]:
-    items = as_items(value) or [Run()]
-    star = next((index for index, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
-    runs = [item for item in items if isinstance(item, Run)]
-    if star is None and len(runs) == 1 and (axes := runs[0].axes) and not runs[0].leading:
-        layout: Layout = axes.owner.layout
-        layout.learn_rank(len(targets) - len(items) + 1)
-        at = items.index(runs[0])
-        items = [*items[:at], *(axes.items() or runs), *items[at + 1 :]]
-    if star is None:
-        if len(items) == len(targets) and not any(isinstance(item, Run) for item in items):
-            return items
-        return [Thing() for _ in targets]
-    positions = [*range(star), None, *range(star + 1 - len(targets), 0)]
-    if isinstance(value, Axes):
-        return [[Run()] if position is None else value[position] for position in positions]
-    return [[Run()] if position is None else _item(items, Poly.of(position)) for position in positions]

@@ -58,10 +58,11 @@ def binary(operator: ast.operator, left: Value, right: Value) -> Value:
 def _rows_of(count: Poly, width: Poly) -> Poly | None:
     """`x.numel() // x.shape[-1]` counts rows, where the other axes are unknown."""
     whole, part = count.symbol, width.symbol
-    if whole and part and whole.kind is Kind.COUNT and whole.layout and whole.layout is part.layout:
-        if whole.layout.rank is None and part.axis == -1:
-            return Poly.of(Symbol(f"({whole.name} // {part.name})", layout=whole.layout, axis=0))
-    return None
+    if not (whole and part and whole.kind is Kind.COUNT and whole.layout and whole.layout is part.layout):
+        return None
+    if whole.layout.rank is not None or part.axis != -1:
+        return None
+    return Poly.of(Symbol(f"({whole.name} // {part.name})", layout=whole.layout, axis=0))
 
 
 def negated(value: Value) -> Value:
@@ -141,7 +142,8 @@ def learn_equal(left: Value, right: Value) -> None:
         elif isinstance(one, Property) and (rank := as_int(other)) is not None:
             one.owner.layout.learn_rank(rank)
         elif isinstance(one, Axes) and not one.strides and (items := as_items(other)):
-            if not any(isinstance(item, Run) for item in items):
+            complete = not any(isinstance(item, Run) for item in items)
+            if complete:
                 one.owner.layout.learn_sizes([as_size(item) for item in items])
 
 

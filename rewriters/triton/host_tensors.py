@@ -68,12 +68,8 @@ def method(tensor: Thing, name: str, arguments: Sequence[Value], keywords: Mappi
             return Poly.of(tensor.element.bytes) if tensor.element else tensor.member(name, f".{name}()")
         case "contiguous" | "clone":
             layout = tensor.layout
-            borrowed = any(s.layout is not layout for p in layout.strides.values() for s in p.symbols)
-            return (
-                Thing(tensor.name, Layout(layout.name, layout.all_sizes()), tensor.element)
-                if borrowed
-                else tensor
-            )
+            packed = Layout(layout.name, layout.all_sizes()) if layout.is_view else None
+            return Thing(tensor.name, packed, tensor.element) if packed else tensor
         case "to" | "type" | "type_as":
             return _converted(tensor, [*arguments, *keywords.values()])
         case "view" | "reshape":

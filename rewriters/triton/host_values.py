@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from rewriters.model.graph import Guard
 from rewriters.model.polynomial import Poly, Symbol, apply
-from rewriters.model.tensors import Element, Layout, Tensor
+from rewriters.model.tensors import MAX_RANK, Element, Layout, Tensor
 from rewriters.triton.modules import Function, Module
 from rewriters.triton.project import External, Package
 
@@ -189,7 +189,7 @@ def merged(first: Value, second: Value) -> Value:
     if isinstance(first, Poly) and isinstance(second, Poly):
         return _merged_sizes(first, second)
     if isinstance(first, Thing) and isinstance(second, Thing):
-        best = max(first, second, key=lambda t: -1 if t.known_layout is None else len(t.layout.sizes))
+        best = max(first, second, key=_how_well_known)
         result = Thing(first.name or second.name, best.known_layout)
         result.element = first.element if first.element == second.element else None
         return result
@@ -199,6 +199,11 @@ def merged(first: Value, second: Value) -> Value:
         if isinstance(one, Kernels | Closure) or (isinstance(one, Test) and one.chooses_width):
             return one
     return Thing()
+
+
+def _how_well_known(tensor: Thing) -> int:
+    layout = tensor.known_layout
+    return -1 if layout is None else MAX_RANK if layout.rank is not None else len(layout.sizes)
 
 
 def _merged_sizes(first: Poly, second: Poly) -> Poly:

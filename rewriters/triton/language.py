@@ -179,8 +179,12 @@ class Language:
             return build.cast(operand, width)
         if width is Width.INT64:
             build.trace.graph.sinks.append(Sink(Use.WIDENING, operand, build.facts))
+        if width is not None:
+            return build.cast(operand, width, call.site)
         # A type that is chosen elsewhere is how kernels switch to 64 bits on purpose.
-        return build.cast(operand, width or Width.INT64, call.site if width else None)
+        chosen = build.cast(operand, Width.INT64)
+        build.trace.dispatches.add(chosen)
+        return chosen
 
     def _filled(self, call: Call) -> Node:
         build = self._build

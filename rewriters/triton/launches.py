@@ -1,10 +1,10 @@
 """Finds where kernels are launched, and binds their parameters, grid and guards there."""
 
 import ast
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from rewriters.findings import Location, Options
 from rewriters.model import names
@@ -47,7 +47,7 @@ class Launches:
         return self._by_module[module]
 
     def _search(self, module: Module) -> Iterator[Launch]:
-        """A private launcher is entered through its callers, which know more. A public one has callers unseen."""
+        """A private launcher is entered through its callers, who know more. A public one has more callers."""
         hosts = [function for function in module.functions.values() if not self._project.is_jit(function)]
         for launcher in filter(may_launch, hosts):
             private = launcher.name.startswith("_") and not launcher.name.endswith("__")
@@ -133,7 +133,9 @@ def _strides_of_one_tensor(parameters: Sequence[str]) -> int:
     """How many parameters `*x.stride()` fills: `stride_qb, stride_qh` share a stem that `stride_kb` lacks."""
     if len(parameters) < 2 or not all(map(names.is_stride, parameters[:2])):
         return int(bool(parameters) and names.is_stride(parameters[0]))
-    stem = os.path.commonprefix(list(parameters[:2]))
+    stem = "".join(
+        a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(*parameters[:2], strict=False))
+    )
     if not re.sub("strides?|_", "", stem):
         return 0
     same = [name.startswith(stem) and names.is_stride(name) for name in parameters]
@@ -142,17 +144,16 @@ def _strides_of_one_tensor(parameters: Sequence[str]) -> int:
 
 def _heuristics(host: Host, kernel: Function, frame: Frame) -> dict[str, Value]:
     rules: dict[str, Value] = {}
-    for decorator in kernel.node.decorator_list:
-        if isinstance(decorator, ast.Call):
-            if host.project.resolve(kernel.module, decorator.func) == External("triton.heuristics"):
-                for argument in [*decorator.args, *(keyword.value for keyword in decorator.keywords)]:
-                    if isinstance(table := host.evaluate(argument, frame), dict):
-                        rules |= table
+    for decorator in (d for d in kernel.node.decorator_list if isinstance(d, ast.Call)):
+        if host.project.resolve(kernel.module, decorator.func) == External("triton.heuristics"):
+            for argument in [*decorator.args, *(keyword.value for keyword in decorator.keywords)]:
+                if isinstance(table := host.evaluate(argument, frame), dict):
+                    rules |= table
     return rules
 
 
 def _tuned_values(project: Project, kernel: Function) -> dict[str, tuple[int, ...]]:
-    """The parameters that `triton.Config`s set, each with its values, or with none where some are computed."""
+    """The parameters that `triton.Config`s set, with their values unless some are computed."""
     sources: list[ast.AST] = list(kernel.node.decorator_list)
     for node in [node for decorator in sources for node in ast.walk(decorator)]:
         if isinstance(node, ast.Name) and node.id not in kernel.module.imports:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from rewriters.findings import Edit
 from rewriters.model.graph import Node, Op, Source, Width
 from rewriters.triton import casts
-from rewriters.triton.harms import Harm, harms
+from rewriters.triton.harms import Harm, harms, surely_wide
 from rewriters.triton.modules import Function
 from rewriters.triton.project import Project
 from rewriters.triton.trace import Trace
@@ -38,6 +38,7 @@ class Planner:
         self._kernels = kernels
         self._language = casts.language_name(project, function.module)
         self._traces: dict[Casts, list[Trace]] = {}
+        self._wide_values: dict[int, set[Node]] = {}
         self._chosen: list[Casts] = []
 
     def plan(self, products: Sequence[Product]) -> Plan:
@@ -46,20 +47,24 @@ class Planner:
             return Plan(objection="the file has no name for `triton.language`")
         if not all(self._values(product, frozenset()) for product in products):
             return Plan(objection="the kernel could not be followed to this product without its launch")
-        at_use = self._at_use(products)
         objection = "no cast makes the product 64-bit"
-        for attempt in [*self._chosen, *self._at_definition(products), at_use]:
-            if self._widens(attempt, products):
+        for attempt in self._attempts(products):
+            if attempt and self._widens(attempt, products):
                 harm = self._harm(attempt)
                 if harm is None:
                     return self._keep(attempt)
                 objection = harm.reason
-        completed = self._with_companions(at_use)
+        completed = self._with_companions(self._at_use(products))
         return (
             self._keep(completed)
             if completed and self._widens(completed, products)
             else Plan(objection=objection)
         )
+
+    def _attempts(self, products: Sequence[Product]) -> Iterator[Casts]:
+        yield from list(self._chosen)
+        yield from self._at_definition(products)
+        yield self._at_use(products)
 
     def _keep(self, chosen: Casts) -> Plan:
         if chosen not in self._chosen:
@@ -75,8 +80,13 @@ class Planner:
         return [(trace, value) for trace in self._traced(attempt) for value in trace.values.get(node, ())]
 
     def _widens(self, attempt: Casts, products: Sequence[Product]) -> bool:
-        values = [value for product in products for _, value in self._values(product, attempt)]
-        return all(value.width in (Width.INT64, Width.LITERAL) for value in values)
+        values = [pair for product in products for pair in self._values(product, attempt)]
+        return all(value in self._wide(trace) or value.width is Width.LITERAL for trace, value in values)
+
+    def _wide(self, trace: Trace) -> set[Node]:
+        if id(trace) not in self._wide_values:
+            self._wide_values[id(trace)] = surely_wide(trace)
+        return self._wide_values[id(trace)]
 
     def _harm(self, attempt: Casts) -> Harm | None:
         return next((harm for trace in self._traced(attempt) for harm in harms(trace)), None)
@@ -97,7 +107,7 @@ class Planner:
         self, node: Node, trace: Trace, known: dict[Node, Casts | None], depth: int = 0
     ) -> Casts | None:
         """Expressions of this function whose widening makes `node` wide."""
-        if node.width is Width.INT64:
+        if node in self._wide(trace):
             return frozenset()
         if node in known or depth > 80:
             return known.get(node)
@@ -125,7 +135,7 @@ class Planner:
     def _at_use(self, products: Sequence[Product]) -> Casts:
         chosen: Casts = frozenset()
         for product in sorted(products, key=lambda product: len(list(ast.walk(product)))):
-            if not self._widens(chosen, [product]):
+            if not chosen or not self._widens(chosen, [product]):
                 chosen |= {self._index_in(product)}
         return chosen
 

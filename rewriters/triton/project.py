@@ -225,5 +225,5 @@ class Project:
             known = self._packages.get(parts[-1], [])
             fitting = [p for p in known if p == tail or (not skipped and p.endswith("/" + tail))]
             if fitting and (not skipped or parts[skipped - 1] == self.tree.root.name):
-                return Package(max(fitting, key=lambda path: len(os.path.commonprefix([path, importer]))))
+                return Package(max(fitting, key=lambda path: len(os.path.commonpath([path, importer]))))
         return None

@@ -12,7 +12,7 @@ from rewriters.model.graph import TooComplex
 from rewriters.model.judge import Judgement, Verdict, judge
 from rewriters.sources import SourceTree, UnreadableSource
 from rewriters.triton.casts import without_casts
-from rewriters.triton.launches import Launches
+from rewriters.triton.launches import Launch, Launches
 from rewriters.triton.modules import Function, Module
 from rewriters.triton.planner import Plan, Planner, Product
 from rewriters.triton.project import Project, may_define_kernels
@@ -41,7 +41,7 @@ class Scanner:
 
     @staticmethod
     def wants(source: bytes) -> bool:
-        return may_define_kernels(source)
+        return may_define_kernels(source) or b"import triton" in source
 
     def prepare(self) -> None:
         """Builds what every file's scan needs, so that worker processes inherit it."""
@@ -54,6 +54,8 @@ class Scanner:
             return Report(skipped=(Skipped(path, str(error)),))
         except RecursionError:
             return Report(skipped=(Skipped(path, "nested too deeply"),))
+        except Exception as error:  # one odd file must not cost the user all the others
+            return Report(skipped=(Skipped(path, f"a fault in int64bot ({error!r}); please report it"),))
 
     def _scan(self, module: Module) -> Report:
         functions = self.project.jit_functions(module)
@@ -74,7 +76,7 @@ class Scanner:
         return Report(tuple(findings), tuple(left_alone), functions=len(functions))
 
     def _kernels_reaching(self, function: Function) -> list[Function]:
-        """The launched kernels that call it, and those that nothing calls, whose launch may be out of sight."""
+        """Among it and its callers: the launched ones, and those that nothing is seen to call."""
         kernels, level, seen = [], [function], {function}
         for _ in range(_DEEPEST_CALLER):
             above = []
@@ -117,12 +119,13 @@ class Scanner:
 
     def _judged_launches(self, kernel: Function) -> list[tuple[Judgement, Location | None]]:
         if kernel not in self._judgements:
+            launches: list[Launch | None] = [*self._launches.of(kernel)]
             self._judgements[kernel] = [
                 (
                     judge(trace_kernel(self.project, kernel, launch, self._options).graph, self._options),
-                    launch and launch.location,
+                    launch.location if launch else None,
                 )
-                for launch in self._launches.of(kernel) or [None]
+                for launch in launches or [None]
             ]
         return self._judgements[kernel]
 
@@ -136,7 +139,7 @@ class Scanner:
             if any(_IGNORE.search(line) for line in module.lines[product.lineno - 1 : product.end_lineno]):
                 continue
             verdict, launch = judged.overflows[product]
-            if _is_helper(function) and launch is None and self._kernels_reaching(function) == [function]:
+            if launch is None and _is_helper(function) and self._kernels_reaching(function) == [function]:
                 guess = "no caller of this helper was found"
                 verdict = replace(verdict, confidence=Confidence.LOW, guesses=(guess,))
             if verdict.narrowed_by:

@@ -52,7 +52,9 @@ class Trace:
     addresses: dict[Node, Node] = field(default_factory=dict)  # of each load
     parameters: dict[Node, str] = field(default_factory=dict)
     joins: set[Node] = field(default_factory=set)  # merges at run time, whose arms must agree in type
-    dispatches: set[Node] = field(default_factory=set)  # merges that choose a width on purpose
+    dispatches: set[Node] = field(
+        default_factory=set
+    )  # merges and casts that are 64-bit when the launch asks
     demands: list[Demand] = field(default_factory=list)
     inserted: set[Node] = field(default_factory=set)  # casts that are being tried out
     definitions: dict[Node, Site] = field(default_factory=dict)  # the right-hand side of each assignment

@@ -17,7 +17,7 @@ _PROMOTION = [
     Width.POINTER,
 ]
 _TRUTH_VALUES = (Op.LESS, Op.AT_MOST, Op.NOT, Op.TEST)
-_POINTER_PATH = (Op.ADD, Op.SUBTRACT, Op.COPY, Op.MERGE, Op.CARRIED, Op.MAXIMUM, Op.CAST)
+_POINTER_PATH = (Op.ADD, Op.SUBTRACT, Op.COPY, Op.MERGE, Op.CARRIED, Op.MAXIMUM)
 
 
 def assign_widths(trace: Trace, tensors: dict[Node, Tensor]) -> None:
@@ -51,17 +51,20 @@ def _find_pointers(trace: Trace, tensors: dict[Node, Tensor]) -> None:
             mark(parameter)
     roots: dict[Node, tuple[Node, ...]] = {}
     for node in trace.graph.nodes:
-        if node in trace.parameters or trace.declared.get(node) is Width.POINTER:
+        if node in trace.parameters:
             roots[node] = (node,)
-        elif node.op in _POINTER_PATH and node.op is not Op.CAST:
+        elif trace.declared.get(node) is Width.POINTER:
+            roots[node] = (node, *roots.get(node.operands[0], ()))
+        elif node.op in _POINTER_PATH:
             options = [roots[operand] for operand in node.operands if operand in roots]
             if options and node.op in (Op.MERGE, Op.MAXIMUM):
                 roots[node] = tuple(dict.fromkeys(root for option in options for root in option))
             elif options:
                 roots[node] = max(options, key=lambda option: trace.declared[option[0]] is Width.POINTER)
     for sink in trace.graph.sinks:
-        for root in roots.get(sink.node, ()) if sink.use is Use.ADDRESS else ():
-            if root in trace.parameters:
+        found = roots.get(sink.node, ())
+        if sink.use is Use.ADDRESS or (found and trace.declared[found[0]] is Width.POINTER):
+            for root in filter(trace.parameters.__contains__, found):
                 mark(root)
 
 
@@ -106,5 +109,7 @@ def _merged_width(node: Node, trace: Trace) -> Width:
     if node in trace.joins:
         # The arms compile, so they agree, and one that is certain speaks for all.
         return _promoted([width for width in widths if width is not Width.UNKNOWN] or widths)
-    varying = [arm.width for arm in node.operands if not arm.uniform and arm.width is not Width.INT64]
+    varying: list[Width] = [
+        arm.width for arm in node.operands if not arm.uniform and arm.width is not Width.INT64
+    ]
     return min(varying or [w for w in widths if w is not Width.LITERAL] or widths, key=_PROMOTION.index)
