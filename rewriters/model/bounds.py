@@ -132,6 +132,8 @@ class View:
             case Op.INDEX:
                 return Bound(first.poly - 1, loose)
             case Op.ADD | Op.BIT_OR:
+                if (whole := _rejoined(*node.operands) or _rejoined(*node.operands[::-1])) is not None:
+                    return self[whole]
                 if (end := _end_of_share(*node.operands) or _end_of_share(*node.operands[::-1])) is not None:
                     return Bound(self[end].poly - 1, self[end].loose)
                 return Bound(first.poly + last.poly, loose)
@@ -279,4 +281,14 @@ def _end_of_share(start: Node, step: Node) -> Node | None:
         for length in (o.unwrapped() for o in (stop.operands if stop.op is Op.MINIMUM else [stop])):
             if length.op is Op.SUBTRACT and length.operands[1].number == start.number:
                 return length.operands[0]
+    return None
+
+
+def _rejoined(multiple: Node, remainder: Node) -> Node | None:
+    """The `x` of `x // n * n + x % n`."""
+    rest = remainder.unwrapped()
+    if rest.op is Op.REMAINDER:
+        divisor = _divisor_of_remainder(rest.operands[0], multiple)
+        if divisor is not None and divisor.number == rest.operands[1].number:
+            return rest.operands[0]
     return None

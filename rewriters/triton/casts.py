@@ -2,6 +2,7 @@
 
 import ast
 import copy
+from dataclasses import replace
 
 from rewriters.findings import Edit
 from rewriters.triton.modules import Module
@@ -52,6 +53,10 @@ def wrapping(module: Module, node: ast.expr, language: str, *, has_methods: bool
         return Edit(module.path, span, f"{language}.cast(", f", {language}.int64)")
     if isinstance(node, _NEEDS_NO_PARENTHESES):
         return Edit(module.path, span, suffix=f".to({language}.int64)")
+    before = module.lines[span.line - 1][: span.column - 1]
+    if before.endswith("(") and module.lines[span.end_line - 1][span.end_column - 1 :].startswith(")"):
+        bracketed = replace(span, column=span.column - 1, end_column=span.end_column + 1)
+        return Edit(module.path, bracketed, suffix=f".to({language}.int64)")
     return Edit(module.path, span, "(", f").to({language}.int64)")
 
 

@@ -23,6 +23,7 @@ from rewriters.triton.host_values import (
     Test,
     Thing,
     Value,
+    as_element,
     as_int,
     as_items,
     as_size,
@@ -141,7 +142,11 @@ class Host:
         if (known := truth(test)) is not None:
             return self.block(node.body if known else node.orelse, frame)
         test = test if isinstance(test, Test) else Test()
-        arms = [self._arm(node.body, test.if_true, frame), self._arm(node.orelse, test.if_false, frame)]
+        typed = self._typed_by(node.test, frame)
+        arms = [
+            self._arm(node.body, test.if_true, frame, typed.get(True)),
+            self._arm(node.orelse, test.if_false, frame, typed.get(False)),
+        ]
         live = [arm for arm in arms if arm is not None]
         if len(live) == 1:
             self.guards = live[0][1]
@@ -151,12 +156,26 @@ class Host:
                 frame.scope[name] = self.named(name, merged(frame.scope[name], value)) if joins else value
         return bool(live)
 
+    def _typed_by(self, test: ast.expr, frame: Frame) -> dict[bool, dict[str, Value]]:
+        """The outcome of `x.dtype == ...` after which the type of `x` is known, with `x` as it then is."""
+        match test:
+            case ast.Compare(ast.Attribute(ast.Name(name), "dtype"), [ast.Eq() | ast.NotEq() as op], [dtype]):
+                tensor, element = frame.scope.get(name), as_element(self.evaluate(dtype, frame))
+                if isinstance(tensor, Thing) and element:
+                    return {isinstance(op, ast.Eq): {name: Thing(tensor.name, tensor.layout, element)}}
+        return {}
+
     def _arm(
-        self, body: Sequence[ast.stmt], guards: Sequence[Guard], frame: Frame
+        self,
+        body: Sequence[ast.stmt],
+        guards: Sequence[Guard],
+        frame: Frame,
+        known: dict[str, Value] | None = None,
     ) -> tuple[dict[str, Value], list[Guard]] | None:
         """The variables and guards at the arm's end, if it has one. Leaves both as it found them."""
         scope, outer = dict(frame.scope), self.guards
         self.guards = [*outer, *guards]
+        frame.scope.update(known or {})
         result = (dict(frame.scope), self.guards) if self.block(body, frame) else None
         frame.scope.clear()
         frame.scope.update(scope)

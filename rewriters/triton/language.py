@@ -137,7 +137,9 @@ class Language:
         static = all(node in build.trace.static for node in inputs)
         if inputs and static:
             return build.literal(Poly.of(Symbol(call.name)))
-        return build.open(*inputs, width=Width.OTHER)
+        result = build.open(*inputs, width=Width.INT64)
+        build.trace.dispatches.add(result)
+        return result
 
     def _is_reduction(self, call: Call) -> bool:
         """`tl.max(x, 0)` reduces along an axis; Python's `max(x, 0)` compares."""

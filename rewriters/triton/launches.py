@@ -1,6 +1,7 @@
 """Finds where kernels are launched, and binds their parameters, grid and guards there."""
 
 import ast
+import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -65,10 +66,12 @@ class Launches:
                 found.extend(_bind(host, call, kernel) for kernel in call.kernels.functions)
 
         host = Host(self._project, self._options, record)
-        if isinstance(entry, Module):
-            host.block(entry.tree.body, Frame(entry, {}))
-        else:
-            host.run(entry)
+        # Host code that is too deep to follow leaves the kernel without a launch, which its findings say.
+        with contextlib.suppress(RecursionError):
+            if isinstance(entry, Module):
+                host.block(entry.tree.body, Frame(entry, {}))
+            else:
+                host.run(entry)
         return found
 
 

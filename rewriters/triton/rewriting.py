@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Sequence
+from dataclasses import replace
 
 import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
@@ -81,15 +82,22 @@ class _Casts(cst.CSTTransformer):
             return updated_node
         place = self.get_metadata(PositionProvider, original_node)
         start, end, shift = place.start, place.end, self._line_shift
-        edit = self.pending.pop(
-            Span(start.line + shift, start.column + 1, end.line + shift, end.column + 1), None
-        )
-        if edit is None:
-            return updated_node
-        cast = cst.parse_expression(edit.replacement or f"{edit.prefix}{_OPERAND}{edit.suffix}")
-        filled = cast.visit(_Operand(updated_node))
-        assert isinstance(filled, cst.BaseExpression)
-        return filled.with_changes(lpar=updated_node.lpar, rpar=updated_node.rpar)  # type: ignore[return-value]
+        bare = Span(start.line + shift, start.column + 1, end.line + shift, end.column + 1)
+        bracketed = replace(bare, column=bare.column - 1, end_column=bare.end_column + 1)
+        result: cst.BaseExpression = updated_node
+        if edit := self.pending.pop(bare, None):
+            cast = _edited(result.with_changes(lpar=(), rpar=()), edit)
+            result = cast.with_changes(lpar=result.lpar, rpar=result.rpar)
+        elif result.lpar and (edit := self.pending.pop(bracketed, None)):
+            result = _edited(result, edit)
+        return result  # type: ignore[return-value]
+
+
+def _edited(operand: cst.BaseExpression, edit: Edit) -> cst.BaseExpression:
+    cast = cst.parse_expression(edit.replacement or f"{edit.prefix}{_OPERAND}{edit.suffix}")
+    filled = cast.visit(_Operand(operand))
+    assert isinstance(filled, cst.BaseExpression)
+    return filled
 
 
 class _Operand(cst.CSTTransformer):
@@ -100,7 +108,8 @@ class _Operand(cst.CSTTransformer):
     def leave_Name(self, original_node: cst.Name, updated_node: cst.Name) -> cst.BaseExpression:
         if updated_node.value != _OPERAND:
             return updated_node
-        return self._operand.with_changes(lpar=updated_node.lpar, rpar=updated_node.rpar)
+        brackets = {"lpar": updated_node.lpar, "rpar": updated_node.rpar} if updated_node.lpar else {}
+        return self._operand.with_changes(**brackets)
 
 
 def _differs_beyond_casts(before: ast.Module, after: ast.Module) -> bool:

@@ -54,7 +54,7 @@ class Trace:
     joins: set[Node] = field(default_factory=set)  # merges at run time, whose arms must agree in type
     dispatches: set[Node] = field(
         default_factory=set
-    )  # merges and casts that are 64-bit when the launch asks
+    )  # taken to be 64-bit, though a launch may have it otherwise
     demands: list[Demand] = field(default_factory=list)
     inserted: set[Node] = field(default_factory=set)  # casts that are being tried out
     definitions: dict[Node, Site] = field(default_factory=dict)  # the right-hand side of each assignment

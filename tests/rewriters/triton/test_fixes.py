@@ -1,0 +1,244 @@
+"""Each fix as a before and after pair, with the real compiler as the judge."""
+
+import re
+import textwrap
+from dataclasses import replace
+
+import pytest
+
+from rewriters import rewrite
+from tests.support.compiler import triton_ir
+from tests.support.kernels import HEADER, PATH, fixed, module, only_finding, shown, tree_of
+
+SIGNATURE = "\n@triton.jit\ndef kernel(x_ptr, index_ptr, stride, n, FLAG: tl.constexpr):\n"
+
+# «...» is text that the fix adds, and ‹...› text that it removes.
+PAIRS = {
+    "program id at its definition": """
+        row = tl.program_id(0)«.to(tl.int64)»  # the row
+        tl.store(x_ptr + row * stride, tl.load(x_ptr + (row + 1) * stride))
+        """,
+    "scalar division tolerates it": """
+        pid = tl.program_id(0)«.to(tl.int64)»
+        tl.store(x_ptr + (pid // n * n + pid % n) * stride, 0.0)
+        """,
+    "loaded index": """
+        row = tl.load(index_ptr + tl.program_id(0))«.to(tl.int64)»
+        tl.store(x_ptr + row * stride, 0.0)
+        """,
+    "narrowing cast is retyped": """
+        row = tl.load(index_ptr + tl.program_id(0)).to(‹tl.int32›«tl.int64»)
+        tl.store(x_ptr + row * stride, 0.0)
+        """,
+    "both compile-time branches": """
+        if FLAG:
+            row = tl.load(index_ptr)«.to(tl.int64)»
+        else:
+            row = tl.program_id(0)«.to(tl.int64)»
+        tl.store(x_ptr + row * stride, 0.0)
+        """,
+    "one arm of a run-time branch": """
+        pid = tl.program_id(0)
+        other = 0
+        if pid > n:
+            other = pid
+        tl.store(x_ptr + pid«.to(tl.int64)» * stride, other)
+        """,
+    "run-time conditional expression": """
+        pid = tl.program_id(0)
+        tl.store(x_ptr + pid«.to(tl.int64)» * stride, pid if pid > n else n)
+        """,
+    "loop-carried elsewhere": """
+        pid = tl.program_id(0)
+        total = 0
+        for _ in range(n):
+            total += pid
+        tl.store(x_ptr + pid«.to(tl.int64)» * stride, total)
+        """,
+    "the product itself is loop-carried": """
+        pid = tl.program_id(0)
+        offset = «tl.cast(»0«, tl.int64)»
+        for step in range(n):
+            offset = pid«.to(tl.int64)» * stride + step
+            tl.store(x_ptr + offset, 0.0)
+        """,
+    "while counter stays 32-bit": """
+        row = tl.program_id(0)
+        while row < n:
+            tl.store(x_ptr + row«.to(tl.int64)» * stride, 0.0)
+            row += tl.num_programs(0)
+        """,
+    "descriptor offset": """
+        pid = tl.program_id(0)
+        tile = tl.make_tensor_descriptor(x_ptr, [n, 16], [16, 1], [16, 16]).load([pid, 0])
+        tl.store(x_ptr + pid«.to(tl.int64)» * stride, tl.sum(tile))
+        """,
+    "atomic_cas": """
+        pid = tl.program_id(0)
+        tl.atomic_cas(index_ptr, 0, pid)
+        tl.store(x_ptr + pid«.to(tl.int64)» * stride, 0.0)
+        """,
+    "bitcast": """
+        pid = tl.program_id(0)
+        tl.store(x_ptr + pid«.to(tl.int64)» * stride, pid.to(tl.float32, bitcast=True))
+        """,
+    "hash that wraps on purpose": """
+        pid = tl.program_id(0)
+        tl.store(x_ptr + pid«.to(tl.int64)» * stride, (pid * 1103515245) >> 8)
+        """,
+    "random numbers stay the same": """
+        pid = tl.program_id(0)
+        tl.store(x_ptr + pid«.to(tl.int64)» * stride, tl.rand(7, pid))
+        """,
+    "harm in a branch that a launch may never take": """
+        pid = tl.program_id(0)
+        if FLAG:
+            tl.atomic_cas(index_ptr, 0, pid)
+        tl.store(x_ptr + pid«.to(tl.int64)» * stride, 0.0)
+        """,
+    "per-element division stays 32-bit": """
+        slots = tl.program_id(0) * 64 + tl.arange(0, 64)
+        tl.store(x_ptr + (slots // 2)«.to(tl.int64)» * stride + slots % 2, 0.0)
+        """,
+    "loop variable": """
+        for row in range(n):
+            tl.store(x_ptr + «tl.cast(»row«, tl.int64)» * stride, 0.0)
+        """,
+    "inner and outer product": """
+        pid = tl.program_id(0)
+        tl.atomic_cas(index_ptr, 0, pid)
+        tl.store(x_ptr + (pid«.to(tl.int64)» * stride + 1) * 2, 0.0)
+        """,
+    "cast inside a load that is cast": """
+        row = tl.load(index_ptr + tl.program_id(0)«.to(tl.int64)» * stride)«.to(tl.int64)»
+        tl.store(x_ptr + row * stride, 0.0)
+        """,
+}
+
+
+def sides(marked):
+    source = HEADER + SIGNATURE + textwrap.indent(textwrap.dedent(marked).lstrip("\n"), "    ")
+    source = source.replace("import torch\n", "")
+    source = re.sub(r"\bn\b", "n_rows", source)
+    return re.sub("«.*?»|[‹›]", "", source), re.sub("‹.*?›|[«»]", "", source)
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_fix(name):
+    before, after = sides(PAIRS[name])
+    assert fixed(before).decode() == after
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_the_compiler_accepts_the_fix_and_multiplies_in_64_bits(name, tmp_path):
+    before, _ = sides(PAIRS[name])
+    after = fixed(before).decode()
+    wide_multiply, wide_divide = r"arith\.muli .*i64", r"arith\.(div|rem)[su]i .*xi64"
+    for flag in (False, True):
+        assert not re.search(wide_multiply, triton_ir(before, tmp_path, FLAG=flag))
+        ir = triton_ir(after, tmp_path, FLAG=flag)
+        assert re.search(wide_multiply, ir)
+        assert not re.search(wide_divide, ir)
+    # An argument that equals 1 becomes a Python int, which has no `.to`.
+    assert "tt.store" in triton_ir(after, tmp_path, FLAG=True, stride=1, n_rows=1)
+
+
+def test_a_block_pointers_offsets_stay_32_bit():
+    before, after = sides("""
+        pid = tl.program_id(0)
+        block = tl.make_block_ptr(x_ptr + pid«.to(tl.int64)» * stride, (n,), (1,), (pid,), (16,), (0,))
+        tl.store(tl.advance(block, (16,)), 0.0)
+        """)
+    assert fixed(before).decode() == after
+
+
+def test_a_cast_in_a_helper_must_suit_every_caller():
+    helper = module("@triton.jit\ndef start(stride):\n    return tl.program_id(0) * stride\n")
+    helper += "@triton.jit\ndef first(x, stride):\n    tl.store(x + start(stride), 0.0)\n"
+    fussy = module(
+        "from kernels import start\n@triton.jit\ndef second(p):\n    tl.atomic_cas(p, 0, start(2))\n"
+    )
+    assert b"tl.program_id(0).to(tl.int64) * stride" in fixed(helper)
+    (finding,) = shown(tree_of(helper, fussy=fussy))
+    assert (finding.fixable, finding.unfixable_reason) == (False, "a 64-bit value would reach `atomic_cas`")
+
+
+def test_a_flat_index_that_is_divided_for_each_element_is_declined():
+    finding = only_finding("""
+        @triton.jit
+        def kernel(x, count, width, BLOCK: tl.constexpr):
+            offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+            tl.store(x + offsets, offsets % width, mask=offsets < count)
+
+        def launch(x):
+            kernel[(triton.cdiv(x.numel(), 256),)](x, x.numel(), x.shape[-1], 256)
+        """)
+    assert not finding.fixable
+    assert "division of every element" in finding.unfixable_reason
+
+
+def test_the_cast_uses_the_files_own_name_for_the_language():
+    before, after = (
+        side.replace(" as tl", " as lang").replace("tl.", "lang.") for side in sides(PAIRS["loop variable"])
+    )
+    assert fixed(before).decode() == after
+
+
+FORMS = {
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "mixed line ends": lambda text: text.replace("\n", "\r\n", 3).encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "tabs": lambda text: text.replace("    ", "\t").encode(),
+    "latin-1": lambda text: ("# coding: latin-1\n" + text.replace("row =", "größe = 'é'; row =")).encode(
+        "latin-1"
+    ),
+    "wide characters": lambda text: text.replace("row =", "行 = '😀\u2028'; row =").encode(),
+    "form feed, no final newline": lambda text: text.replace("\n@", "\n\f\n@").rstrip().encode(),
+    "comment inside": lambda text: text.replace("id(0)", "id(  # axis\r\n  0 )").encode(),
+    "backslash": lambda text: text.replace("tl.program_id", "tl \\\n .program_id").encode(),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_other_byte_stays(form):
+    before, after = map(FORMS[form], sides(PAIRS["program id at its definition"]))
+    assert fixed(before) == after
+
+
+def test_a_line_that_the_cast_makes_too_long_is_wrapped():
+    before, after = sides(PAIRS["loaded index"])
+    padded = before.replace("row", "the_row_that_we_want")
+    limit = max(len(line) for line in padded.splitlines() if "tl.load" in line)
+    wrapped = fixed(padded, limit).decode()
+    assert len(wrapped.splitlines()) > len(after.splitlines())
+    assert all(len(line) <= limit for line in wrapped.splitlines() if not line.startswith("def"))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"suffix": ".to(tl.int32)"}, "still overflows"),
+        ({"suffix": ".to(tl.int64).abs()"}, "more than casts"),
+        ({"span": "moved"}, "has changed"),
+    ],
+)
+def test_a_patch_that_fails_its_check_is_dropped_and_reported(change, reason):
+    tree = tree_of(sides(PAIRS["loaded index"])[0])
+    (finding,) = shown(tree)
+    (edit,) = finding.edits
+    if "span" in change:
+        change = {"span": replace(edit.span, column=edit.span.column - 1)}
+    patch = rewrite(tree, [replace(finding, edits=(replace(edit, **change),))])
+    assert (patch.changes, patch.fixed, patch.checks) == ((), (), ())
+    assert reason in patch.declined[0].reason
+
+
+def test_the_edits_as_plain_text_give_the_same_file():
+    before, after = sides(PAIRS["the product itself is loop-carried"])
+    lines = before.split("\n")
+    edits = {edit for finding in shown(tree_of(before), [PATH]) for edit in finding.edits}
+    for span, text in sorted((splice for edit in edits for splice in edit.splices()), reverse=True):
+        line = lines[span.line - 1]
+        lines[span.line - 1] = line[: span.column - 1] + text + line[span.end_column - 1 :]
+    assert "\n".join(lines) == after
