@@ -20,7 +20,7 @@ _SIZES = _table(
         Role.BLOCKS,
     ),
     (r"_(block|blk|tile|chunk|page|group|vec|pack|warp|split|segment)_?(size|len|shape)_", Role.TILE),
-    (r"_(block|page|slot)_(count|num)_|_(num|n|total)_(kv_|gpu_)?(pages|slots|blocks)_", Role.PAGES),
+    (r"_(block|page|slot)_(count|num)_|_(num|n|total)_(kv_|gpu_)?(pages|slots|blocks?)_", Role.PAGES),
     (r"^_k?_?(block|blk|tile|chunk|page|vec|group|pack|warp)_|_(block|tile|chunk)_$", Role.TILE),
     (r"vocab|_(n|num)_classes_", Role.VOCABULARY),
     (r"_head_?(dim|size)|_(hdim|dhead|d_head|state_size|dstate|d_state|dk|dv)_|_lora_rank_", Role.HEAD_SIZE),
@@ -64,6 +64,7 @@ _THIN = re.compile(
     r"|ids?|idx|index|indices|indptr|offsets|positions|locs?|slots|mapping|tables?|topk|labels?|seqlens)_"
 )
 _PER_SEQUENCE = re.compile(r"_(cu|indptr|offsets|lens|lengths|seqlens|start_loc|req|reqs|block_tables?)_")
+_WEIGHT = re.compile(r"_weight_$|^_w\d*_$")
 _STRIDE = re.compile(r"stride|_pitch_|^_ld[a-dm]?_$")
 _WIDENING_FLAG = re.compile(r"64|_(long|large|wide|big|huge)_")
 
@@ -102,6 +103,10 @@ def is_thin_tensor(name: str) -> bool:
 
 def has_one_entry_a_sequence(name: str) -> bool:
     return bool(_PER_SEQUENCE.search(words(name)))
+
+
+def is_weight(name: str) -> bool:
+    return bool(_WEIGHT.search(words(name)))
 
 
 def is_stride(name: str) -> bool:

@@ -35,7 +35,7 @@ def only_finding(text, **options):
 
 
 def check_marks(source, **others):
-    """Lines that end in `# high` or `# medium` have findings of that confidence, and no other line has any."""
+    """Lines that end in `# high` or `# medium` have findings of that confidence, and no others do."""
     tree = tree_of(source, **others)
     expected = {
         (path, number, mark)
