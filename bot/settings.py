@@ -24,6 +24,7 @@ class PullRequestSettings:
     title_prefix: str = ""
     sign_off: bool = False
     max_files: int = 5
+    max_open: int = 2
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Settings:
     sizes: Mapping[str, int] = field(default_factory=dict)
     gpu_memory_gib: int = Options.gpu_memory_gib
     line_length: int | None = None
+    review: bool = True
     pull_request: PullRequestSettings = PullRequestSettings()
 
 
@@ -138,6 +140,7 @@ _PULL_REQUEST_KEYS: Mapping[str, _Reader] = {
     "title_prefix": _one_line,
     "sign_off": _switch,
     "max_files": _positive,
+    "max_open": _positive,
 }
 
 _KEYS: Mapping[str, _Reader] = {
@@ -147,5 +150,6 @@ _KEYS: Mapping[str, _Reader] = {
     "sizes": _sizes,
     "gpu_memory_gib": _positive,
     "line_length": _positive,
+    "review": _switch,
     "pull_request": lambda key, value: PullRequestSettings(**_table(key, value, _PULL_REQUEST_KEYS)),
 }
