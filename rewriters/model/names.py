@@ -28,7 +28,10 @@ _SIZES = _table(
     (r"_ratio_|_heads_per_|_per_kv_|_top_?k_|_next_n_", Role.FEW),
     (r"_n?heads?_|_(n|num)_[qkv]{0,2}h_|^_(h_?[qkvg]|h_?kv|[qkvn]h|n_?kv_?h?)_$", Role.HEADS),
     (r"_n?experts?_", Role.EXPERTS),
-    (r"_n?(splits?|groups?|ranks?|world|stages|layers|loras|taps|slices|parts|warps|hc|mult)_", Role.FEW),
+    (
+        r"_n?(splits?|split_?k|segments|groups?|ranks?|world|stages|layers|loras|taps|slices|parts|warps|hc|mult)_",
+        Role.FEW,
+    ),
     (
         r"_(kernel|conv)_(size|width)_|_state_(len|width)_|_(draft|spec|speculative)_|_(steps|bits|itemsize|element_size)_",
         Role.FEW,
@@ -65,6 +68,8 @@ _THIN = re.compile(
 )
 _PER_SEQUENCE = re.compile(r"_(cu|indptr|offsets|lens|lengths|seqlens|start_loc|req|reqs|block_tables?)_")
 _WEIGHT = re.compile(r"_weight_$|^_w\d*_$")
+_VAGUE = re.compile(r"_(lens?|length|size)_$|^_(row|token|slots)_$")
+_DEFINITE = re.compile(r"seq|context|_(kv|q|k|query|key|model|total|cache|token)_.")
 _STRIDE = re.compile(r"stride|_pitch_|^_ld[a-dm]?_$")
 _WIDENING_FLAG = re.compile(r"64|_(long|large|wide|big|huge)_")
 
@@ -103,6 +108,11 @@ def is_thin_tensor(name: str) -> bool:
 
 def has_one_entry_a_sequence(name: str) -> bool:
     return bool(_PER_SEQUENCE.search(words(name)))
+
+
+def is_vague(name: str) -> bool:
+    """`ring_len` and `pool_size` may count anything."""
+    return bool(_VAGUE.search(words(name))) and not _DEFINITE.search(words(name))
 
 
 def is_weight(name: str) -> bool:

@@ -1,5 +1,7 @@
 """Writes polynomials as Python expressions that a maintainer can paste into a prompt."""
 
+from collections import Counter
+
 from rewriters.model.polynomial import ONE, Atom, Monomial, Poly, Symbol, common_factor
 
 
@@ -7,6 +9,17 @@ def written(poly: Poly) -> str:
     common = common_factor(poly)
     if len(poly.terms) > 1 and common.symbols:
         return written_product(poly.divide_terms(common)[0], common)
+    expanded = _expanded(poly)
+    counts = Counter(atom for monomial in poly.terms for atom in dict.fromkeys(monomial))
+    shared = max(counts, key=lambda atom: (counts[atom], atom.key), default=None)
+    if shared is None or counts[shared] < 2:
+        return expanded
+    quotient, rest = poly.divide_terms(Poly.of(shared))
+    nested = f"{written_product(quotient, Poly.of(shared))} + {written(rest)}".replace("+ -", "- ")
+    return min(expanded, nested, key=len)
+
+
+def _expanded(poly: Poly) -> str:
     terms = sorted(poly.terms.items(), key=lambda t: (t[1] < 0, -len(t[0]), [a.key for a in t[0]]))
     text = ""
     for monomial, factor in terms:

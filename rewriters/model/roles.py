@@ -69,10 +69,11 @@ class Roles:
     def _is_supported(self, symbol: Symbol, role: Role) -> bool:
         """A role with a long range does harm when it is wrong, so it needs more than a letter or a word."""
         leads_a_shape = symbol.axis == 0
+        definite = [name for name in self.names_of(symbol) if not names.is_vague(name)]
+        named = self._named(symbol, definite) is role
         if role in (Role.ELEMENTS, Role.PAGES):
-            return leads_a_shape or symbol.layout is None
+            return leads_a_shape or (named and symbol.layout is None)
         if role in (Role.TOKENS, Role.SEQUENCE):
-            named = self._named(symbol, self.names_of(symbol)) is role
             in_sequence_place = role is Role.SEQUENCE and symbol.axis in (1, 2, -2, -3)
             return named or leads_a_shape or in_sequence_place or self._uses.get(symbol) is Role.TOKENS
         return True

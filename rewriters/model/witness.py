@@ -10,6 +10,7 @@ from rewriters.model.sizes import Sizes
 from rewriters.model.tensors import Tensor
 
 _INNER_SIZE_FOR_MEMORY = 64
+_EVERYDAY_LENGTH = 2048
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,15 @@ class Search:
             expanded = [with_estimates(argument, self._sizes) for argument in arguments]
             self._results[key] = self._find(with_estimates(value, self._sizes), limit, expanded)
         return self._results[key]
+
+    def fails_at_everyday_sizes(self, value: Poly, limit: int) -> bool:
+        """Released kernels do not, so the bound is then more likely wrong than the kernel."""
+
+        def everyday(symbol: Symbol) -> int:
+            typical = self._sizes.typical(symbol)
+            return min(typical, _EVERYDAY_LENGTH) if self._sizes.role(symbol).range.grows else typical
+
+        return with_estimates(value, self._sizes).evaluate(everyday) >= limit
 
     def _find(self, value: Poly, limit: int, arguments: Sequence[Poly]) -> Witness | NoWitness:
         sizes = self._sizes

@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass, field
 
 from rewriters.model.graph import Guard
-from rewriters.model.polynomial import Poly, Symbol, apply
+from rewriters.model.polynomial import Kind, Poly, Symbol, apply
 from rewriters.model.tensors import MAX_RANK, Element, Layout, Tensor
 from rewriters.triton.modules import Function, Module
 from rewriters.triton.project import External, Package
@@ -187,6 +187,8 @@ def merged(first: Value, second: Value) -> Value:
         both = {key: merged(first[key], second[key]) for key in first if key in second}
         return {**first, **second, **both}
     if isinstance(first, Poly) and isinstance(second, Poly):
+        if any(symbol.kind is Kind.STRIDE for symbol in first.symbols | second.symbols):
+            return Thing()  # each arm has a layout of its own, and the largest of each stride fits neither
         return _merged_sizes(first, second)
     if isinstance(first, Thing) and isinstance(second, Thing):
         best = max(first, second, key=_how_well_known)
@@ -212,6 +214,8 @@ def _merged_sizes(first: Poly, second: Poly) -> Poly:
         choice = Symbol("size")
         choice.choices = (first.constant, second.constant)
         return Poly.of(choice)
+    if first.symbol and second.symbol and first.symbol.layout and first.symbol.layout is second.symbol.layout:
+        return first  # two orders of one tensor's axes
     if first.constant in (0, 1) or second.constant in (0, 1):
         return first if first.symbols else second
     return as_size(apply("max", first, second))

@@ -54,4 +54,5 @@ def test_a_split_and_rejoined_index_is_the_index_again():
 
 def test_common_factors_are_written_outside():
     assert written((a * b - 1) * c) == "(a * b - 1) * c"
+    assert written(((a - 1) * b + 1) * c - 1) == "(a * b + 1 - b) * c - 1"
     assert written((a + b - 1) // b) == "cdiv(a, b)"
