@@ -48,6 +48,8 @@ class Symbol:
         self.layout = layout
         self.axis = axis
         self.role = role  # set where structure alone decides it
+        self.formula: Poly | None = None  # what the source asserts it to equal
+        self.ceiling: int | None = None  # the length of the slice that it was cut to
         self.choices: tuple[int, ...] = ()  # the values that an autotuner tries
         self.key: tuple[Any, ...] = (next(_serials), "", ())
         self.symbols = frozenset([self])

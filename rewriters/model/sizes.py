@@ -58,7 +58,7 @@ class Sizes:
             return max(symbol.choices)
         if symbol in self._block_of:
             value = max(value // max(self._block_of[symbol].evaluate(self.large), 1), 1)
-        return max(min(value, self._ceilings.get(symbol, value)), 1)
+        return max(min(value, self._ceilings.get(symbol, value), symbol.ceiling or value), 1)
 
     def reach(self, poly: Poly) -> int:
         """With every size at its most: good for comparing bounds, and no witness."""
@@ -85,6 +85,8 @@ class Sizes:
             if atom.function not in ("min", "max"):
                 return None
             return (min if atom.function == "min" else max)(atom.arguments, key=self.reach)
+        if atom.formula and not self._given_by_name(atom):
+            return self.settle(atom.formula)
         if atom.layout and atom.kind is not Kind.SIZE and not self._given_by_name(atom):
             parts = atom.layout.all_sizes() if atom.axis is None else atom.layout.sizes_inside(atom.axis)
             if parts is not None:

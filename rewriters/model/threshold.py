@@ -81,7 +81,9 @@ def _threshold(overflow: Overflow, witness: Witness, sizes: Sizes, *, use_given:
     for symbol in grown:
         others *= values[symbol] if symbol is not driver else 1
     if chosen[driver].origin is Origin.TABLE:
-        chosen[driver] = Size(driver.name, next_power_of_two(-(-failing // others)), Origin.TABLE)
+        least = -(-failing // others)
+        round_size = max(min(next_power_of_two(least), sizes.most(driver)), least)
+        chosen[driver] = Size(driver.name, round_size, Origin.TABLE)
     example_size = chosen[driver].value * others
     example_index, example_stride = at(grown_index, example_size), at(grown_stride, example_size)
     true_value = example_index * example_stride

@@ -39,6 +39,7 @@ def truth(value: Value) -> bool | None:
 class Builder:
     def __init__(self) -> None:
         self.trace = Trace()
+        self._limits: set[Node] = set()
         self.facts: tuple[Fact, ...] = ()  # of the branches and loops that enclose the current statement
 
     def add(
@@ -93,9 +94,18 @@ class Builder:
             trace.vectors.add(node)
         return node
 
-    def cast(self, operand: Node, width: Width, site: Site | None = None) -> Node:
-        node = self.add(Op.CAST, operand, site=site)
-        self.trace.declared[node] = width
+    def unknown(self, *inputs: Node) -> Node:
+        """Of a type that cannot be told: never reported as 32-bit, and never relied on to be 64-bit."""
+        node = self.open(*inputs, width=Width.INT64)
+        self.trace.dispatches.add(node)
+        return node
+
+    def cast(self, operand: Node, width: Width | None) -> Node:
+        """A type that is chosen elsewhere, None here, is how kernels switch to 64 bits on purpose."""
+        node = self.add(Op.CAST, operand)
+        self.trace.declared[node] = width or Width.INT64
+        if width is None:
+            self.trace.dispatches.add(node)
         self.trace.static.discard(node)
         self.trace.tensors.add(node)
         return node
@@ -103,7 +113,7 @@ class Builder:
     def node(self, value: Value | None) -> Node:
         if isinstance(value, Node):
             return value
-        node = self.open(width=Width.OTHER)
+        node = self.open(width=Width.OTHER) if isinstance(value, Static) else self.unknown()
         if not isinstance(value, Handle | list):
             self.trace.static.add(node)
         return node
@@ -133,5 +143,8 @@ class Builder:
     def access(self, address: Node, mask: Value | None = None, use: Use = Use.ADDRESS) -> None:
         masked = tuple(facts_of(mask)) if isinstance(mask, Node) else ()
         sinks = self.trace.graph.sinks
-        sinks.append(Sink(use, address, self.facts + masked))
-        sinks += [Sink(Use.BOUND, fact.limit) for fact in masked if fact.limit.uniform]
+        facts = self.facts + masked
+        sinks.append(Sink(use, address, facts))
+        limits = [fact.limit for fact in facts if fact.limit.uniform and fact.limit not in self._limits]
+        self._limits.update(limits)
+        sinks += [Sink(Use.BOUND, limit) for limit in limits]

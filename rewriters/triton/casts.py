@@ -27,23 +27,8 @@ def _may_be_triton(*spellings: str | None) -> bool:
     return any(s and (s in ("tl", "gl", "language") or s.startswith("triton")) for s in spellings)
 
 
-def type_argument(node: ast.AST) -> ast.expr | None:
-    """The type in `x.to(type)`, `tl.cast(x, type)`, `tl.zeros(shape, type)` or `tl.full(shape, x, type)`."""
-    if isinstance(node, ast.Call):
-        candidates = [
-            *node.args[-1:],
-            *(keyword.value for keyword in node.keywords if keyword.arg == "dtype"),
-        ]
-        return next((c for c in reversed(candidates) if "int" in _last_name(c)), None)
-    return None
-
-
 def _last_name(node: ast.AST) -> str:
     return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
-
-
-def retyping(module: Module, dtype: ast.expr, language: str) -> Edit:
-    return Edit(module.path, module.span(dtype), replacement=f"{language}.int64")
 
 
 def wrapping(module: Module, node: ast.expr, language: str, *, has_methods: bool) -> Edit:
@@ -63,17 +48,12 @@ def wrapping(module: Module, node: ast.expr, language: str, *, has_methods: bool
 class _WithoutCasts(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        dtype = type_argument(node)
-        if dtype is None or _last_name(dtype) not in ("int32", "uint32", "int64"):
+        arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+        if not arguments or _last_name(arguments[-1]) != "int64" or not isinstance(node.func, ast.Attribute):
             return node
-        operands = [argument for argument in node.args if argument is not dtype]
-        if _last_name(node.func) == "cast" and operands:
-            return operands[0]
-        if isinstance(node.func, ast.Attribute) and node.func.attr in ("to", "cast"):
-            return node.func.value
-        node.args = operands
-        node.keywords = [keyword for keyword in node.keywords if keyword.value is not dtype]
-        return node
+        if node.func.attr == "cast" and len(arguments) == 2:
+            return arguments[0]
+        return node.func.value if node.func.attr in ("to", "cast") and len(arguments) == 1 else node
 
 
 def without_casts(node: ast.AST, *, in_place: bool = False) -> ast.AST:

@@ -21,8 +21,11 @@ def harms(trace: Trace) -> Iterator[Harm]:
     for demand in trace.demands:
         if demand.node in widened:
             yield Harm(f"a 64-bit value would reach {demand.reason}")
+    indices = _index_arithmetic(trace)
     for node in trace.graph.nodes:
-        if node in trace.joins:
+        if node.op is Op.MULTIPLY and node in widened and node not in indices:
+            yield Harm("a product that may wrap on purpose would become 64-bit")
+        elif node in trace.joins:
             arms = [*node.operands, *filter(None, [node.next])]
             narrow = tuple(arm for arm in arms if arm not in wide)
             if narrow and widened.intersection(arms):
@@ -32,6 +35,21 @@ def harms(trace: Trace) -> Iterator[Harm]:
                 )
         elif node.op in _DIVISIONS and node in widened and node in trace.vectors and node.site is not None:
             yield Harm("a division of every element would become 64-bit, which can double the kernel's time")
+
+
+def _index_arithmetic(trace: Trace) -> set[Node]:
+    """What goes into addresses, comparisons and loop limits, where wrapping is never wanted."""
+    pending = [sink.node for sink in trace.graph.sinks]
+    pending += [node for node in trace.graph.nodes if node.op in (Op.LESS, Op.AT_MOST, Op.RANGE)]
+    found: set[Node] = set()
+    while pending:
+        node = pending.pop()
+        if node not in found and node.op not in (Op.OPEN, Op.BIT_AND):
+            found.add(node)
+            # A hash is a product that wraps and is then reduced.
+            pending += node.operands[1:] if node.op is Op.REMAINDER else node.operands
+            pending += filter(None, [node.next])
+    return found
 
 
 def surely_wide(trace: Trace, *, with_trial_casts: bool = True) -> set[Node]:

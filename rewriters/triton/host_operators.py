@@ -18,6 +18,7 @@ from rewriters.triton.host_values import (
     as_int,
     as_items,
     as_size,
+    limited,
     truth,
 )
 from rewriters.triton.project import External
@@ -28,7 +29,7 @@ _POWERS_OF_TWO = ("next_power_of_2", "next_power_of_two", "next_pow2")
 
 def binary(operator: ast.operator, left: Value, right: Value) -> Value:
     if isinstance(operator, ast.Add) and (as_items(left) is not None or as_items(right) is not None):
-        return [*(as_items(left) or [Run()]), *(as_items(right) or [Run()])]
+        return limited([*(as_items(left) or [Run()]), *(as_items(right) or [Run()])])
     for operand in (left, right):
         if isinstance(operand, Thing) and (operand.known_layout or operand.element):
             scaled = isinstance(left, Poly) or isinstance(right, Poly)
@@ -131,6 +132,10 @@ def _equal(left: Value, right: Value) -> Value:
         if a.constant is not None and b.constant is not None:
             return Literal(a == b)
         return Test(_at_most(a, b) + _at_most(b, a))
+    lefts, rights = as_items(left) or [], as_items(right) or []
+    if len(lefts) == len(rights) and not any(isinstance(item, Run | list) for item in lefts + rights):
+        tests = [_equal(a, b) for a, b in zip(lefts, rights, strict=True)]
+        return Test(tuple(guard for test in tests if isinstance(test, Test) for guard in test.if_true))
     return Test()
 
 
@@ -141,6 +146,9 @@ def learn_equal(left: Value, right: Value) -> None:
             one.owner.element = one.owner.element or as_element(other)
         elif isinstance(one, Property) and (rank := as_int(other)) is not None:
             one.owner.layout.learn_rank(rank)
+        elif isinstance(one, Poly) and one.symbol and isinstance(other, Poly) and len(other.terms) > 1:
+            if one.symbol not in other.symbols:
+                one.symbol.formula = other
         elif isinstance(one, Axes) and not one.strides and (items := as_items(other)):
             complete = not any(isinstance(item, Run) for item in items)
             if complete:
@@ -168,6 +176,11 @@ def builtin(name: str, arguments: Sequence[Value]) -> Value | None:
             return apply("cdiv", *division.arguments) if rounds and isinstance(division, Call) else first
         case "tuple" | "list" | "Size", list() | Axes():
             return first
+        case "zip" | "enumerate", _ if any(isinstance(a, Thing) and a.item for a in arguments):
+            together = Thing()
+            parts = [a.item if isinstance(a, Thing) and a.item else Thing() for a in arguments]
+            together.item = parts if name == "zip" else [Thing(), parts[0]]
+            return together
         case "len", Thing():
             return first.layout.size(0)
         case "len", Axes():

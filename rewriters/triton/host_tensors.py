@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from rewriters.model.polynomial import Poly, Symbol, product
+from rewriters.model.polynomial import Call, Poly, Symbol, product
 from rewriters.model.tensors import MAX_RANK, Element, Layout
 from rewriters.triton.host_values import (
     ELEMENTS,
@@ -76,6 +76,11 @@ def method(tensor: Thing, name: str, arguments: Sequence[Value], keywords: Mappi
             return _reshaped(tensor, arguments)
         case "flatten" | "ravel" if not arguments and not keywords:
             return _reshaped(tensor, [Poly.of(-1)])
+        case "split" if arguments and isinstance(arguments[0], Poly | Thing):
+            pieces = Thing()
+            if as_int(arguments[1] if len(arguments) > 1 else keywords.get("dim", Poly.of(0))) == 0:
+                pieces.item = sliced(tensor, [slice(None, as_size(arguments[0]))])
+            return pieces
         case "t" | "transpose" | "permute":
             return _permuted(tensor, name, arguments)
         case "unsqueeze" if axis is not None and (sizes := tensor.layout.all_sizes()) is not None:
@@ -104,17 +109,42 @@ def sliced(tensor: Thing, indices: Sequence[Value | slice]) -> Thing:
         at = cuts.index(Literal(...))
         cuts[at : at + 1] = [slice(None)] * (len(sizes) - len(cuts) + 1)
     if sizes is None or len(cuts) > len(sizes) or not all(isinstance(cut, slice) for cut in cuts):
-        return Thing("", None, tensor.element)
+        piece = Thing("", None, tensor.element)
+        if cuts and (length := _length(cuts[0])) is not None:
+            _cut(piece.layout, 0, length)
+        return piece
     layout = Layout("")
     for axis, size in enumerate(sizes):
         cut = cuts[axis] if axis < len(cuts) else slice(None)
         if cut == slice(None):
             layout.sizes[axis] = size
-        elif isinstance(cut, slice) and cut.start is None and isinstance(cut.stop, Poly) and cut.stop.symbols:
-            layout.sizes[axis] = cut.stop
+        elif (length := _length(cut)) is not None:
+            _cut(layout, axis, length)
         layout.strides[axis] = tensor.layout.stride(axis)
     layout.learn_rank(len(sizes))
     return Thing("", layout, tensor.element)
+
+
+def _cut(layout: Layout, axis: int, length: Poly) -> None:
+    """A fixed number of rows is only a limit, since the last piece is shorter."""
+    if axis == 0 and length.constant and (rows := layout.size(axis).symbol):
+        rows.ceiling = length.constant
+    else:
+        layout.sizes[axis] = length
+
+
+def _length(cut: Value | slice) -> Poly | None:
+    """The most that `[start:stop]` holds."""
+    if not isinstance(cut, slice) or not isinstance(cut.stop, Poly | Thing):
+        return None
+    stop, start = as_size(cut.stop), Poly.of(0) if cut.start is None else as_size(cut.start)
+    lone = next(iter(stop.terms), ())
+    lesser = len(lone) == 1 and isinstance(lone[0], Call) and lone[0].function == "min" and lone[0].arguments
+    for end in lesser or [stop]:
+        length = end - start
+        if not length.symbols & start.symbols and min(length.terms.values(), default=0) > 0:
+            return length
+    return None
 
 
 def _spread(arguments: Sequence[Value]) -> list[Value]:

@@ -32,6 +32,7 @@ class Thing:
         self.name = name
         self.known_layout = layout
         self.element = element
+        self.item: Value | None = None  # what a loop over it gives
         self.members: dict[str, Value] = {}
         self._size: Poly | None = None
         self._names = [name] if name.isidentifier() else []
@@ -139,6 +140,10 @@ Value = (
 )  # fmt: skip
 
 
+def limited(items: list[Value]) -> list[Value]:
+    return items if len(items) < 500 else [Run()]
+
+
 def as_size(value: Value | None) -> Poly:
     if isinstance(value, Poly):
         return Thing().size if value.unwieldy else value
@@ -186,9 +191,9 @@ def merged(first: Value, second: Value) -> Value:
     if isinstance(first, dict) and isinstance(second, dict):
         both = {key: merged(first[key], second[key]) for key in first if key in second}
         return {**first, **second, **both}
+    if any(s.kind is Kind.STRIDE for side in (first, second) if isinstance(side, Poly) for s in side.symbols):
+        return Thing()  # each arm has a layout of its own, and the largest of each stride fits neither
     if isinstance(first, Poly) and isinstance(second, Poly):
-        if any(symbol.kind is Kind.STRIDE for symbol in first.symbols | second.symbols):
-            return Thing()  # each arm has a layout of its own, and the largest of each stride fits neither
         return _merged_sizes(first, second)
     if isinstance(first, Thing) and isinstance(second, Thing):
         best = max(first, second, key=_how_well_known)

@@ -8,6 +8,7 @@ from rewriters.model.graph import Guard, Node, Op, Sink, Source, Use, Width, fac
 from rewriters.model.plausible import Role
 from rewriters.model.polynomial import Kind, Poly, Symbol
 from rewriters.triton.builder import Builder, constant, truth
+from rewriters.triton.modules import Function
 from rewriters.triton.project import External
 from rewriters.triton.trace import Handle, Site, Value, nodes_in
 
@@ -37,12 +38,11 @@ _SAME_VALUES = {
         "expand_dims",
         "broadcast_to",
         "flip",
-        "gather",
         "item",
     ),
 }
 _HARMLESS = {"assume", "device_assert", "device_print", "static_print", "debug_barrier", "print", "len"}
-_CARRYING = {"sum", "cumsum", "sort", "join", "interleave", "cat", "clamp"}
+_CARRYING = {"sum", "cumsum", "sort"}
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Language:
                 sides = [build.node(side) for side in call.arguments[2:4]]
                 build.demand(list(call.arguments), "`swizzle2d`")
                 return [build.index(side, Source.PROGRAM) for side in sides]
-        if name in _CARRYING and isinstance(first, Node):
+        if name in _CARRYING and isinstance(first, Node) and call.get(3, "dtype") is None:
             return build.open(first, label=first.name)
         return self.unknown(call) if name not in _HARMLESS else build.node(None)
 
@@ -131,15 +131,16 @@ class Language:
         """Nothing is known of the callee, so it may well insist on 32 bits."""
         build = self._build
         inputs = call.inputs
+        build.trace.unfollowed.update(
+            v for v in (*call.arguments, *call.keywords.values()) if isinstance(v, Function)
+        )
         build.demand(list(inputs), f"`{call.name}`" if call.name.isidentifier() else "a call")
         for node in inputs:
             build.access(node, use=Use.ESCAPE)
         static = all(node in build.trace.static for node in inputs)
         if inputs and static:
             return build.literal(Poly.of(Symbol(call.name)))
-        result = build.open(*inputs, width=Width.INT64)
-        build.trace.dispatches.add(result)
-        return result
+        return build.unknown(*inputs)
 
     def _is_reduction(self, call: Call) -> bool:
         """`tl.max(x, 0)` reduces along an axis; Python's `max(x, 0)` compares."""
@@ -173,20 +174,13 @@ class Language:
     def _cast(self, operand: Node, call: Call) -> Node:
         build = self._build
         width = width_of_type(call.get(1, "dtype"))
-        bitcast = call.keywords.get("bitcast")
+        bitcast = call.get(3, "bitcast")
         if bitcast is not None and truth(bitcast) is not False:
             build.demand(operand, "a bitcast")
-            return build.open(operand, width=width or Width.OTHER)
-        if width is Width.POINTER:
-            return build.cast(operand, width)
+            return build.open(operand, width=width) if width else build.unknown(operand)
         if width is Width.INT64:
             build.trace.graph.sinks.append(Sink(Use.WIDENING, operand, build.facts))
-        if width is not None:
-            return build.cast(operand, width, call.site)
-        # A type that is chosen elsewhere is how kernels switch to 64 bits on purpose.
-        chosen = build.cast(operand, Width.INT64)
-        build.trace.dispatches.add(chosen)
-        return chosen
+        return build.cast(operand, width)
 
     def _filled(self, call: Call) -> Node:
         build = self._build
@@ -194,9 +188,7 @@ class Language:
         value = build.node(call.get(1, "value")) if full else build.literal(0)
         if call.name == "zeros_like":
             return build.add(Op.MINIMUM, build.node(call.get(0, "input")), value)
-        filled = build.cast(
-            value, width_of_type(call.get(2 if full else 1, "dtype")) or Width.OTHER, call.site
-        )
+        filled = build.cast(value, width_of_type(call.get(2 if full else 1, "dtype")))
         return filled if call.get(0, "shape") == [] else self._vector(filled)
 
     def _memory(self, call: Call) -> Value:
@@ -209,7 +201,7 @@ class Language:
             build.demand(
                 call.get(1, "offsets") if by_offsets else None, "the offsets of a block pointer or descriptor"
             )
-            return address if call.name == "advance" and address else self._vector(build.node(None))
+            return address if call.name == "advance" and address else self._vector(build.unknown())
         pointer = build.node(address)
         if call.name == "atomic_cas":
             build.demand(others, "`atomic_cas`")

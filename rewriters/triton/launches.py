@@ -12,7 +12,8 @@ from rewriters.model import names
 from rewriters.model.graph import Guard
 from rewriters.model.plausible import Role
 from rewriters.model.polynomial import Poly, Symbol
-from rewriters.triton.host import Frame, Host, KernelCall
+from rewriters.triton.host import Host
+from rewriters.triton.host_expressions import Evaluator, Frame, KernelCall
 from rewriters.triton.host_values import Closure, Run, Thing, Value, as_items, as_size
 from rewriters.triton.modules import Function, Module
 from rewriters.triton.project import External, Global, Project, may_launch
@@ -52,7 +53,7 @@ class Launches:
         hosts = [function for function in module.functions.values() if not self._project.is_jit(function)]
         for launcher in filter(may_launch, hosts):
             private = launcher.name.startswith("_") and not launcher.name.endswith("__")
-            callers = [f for f in hosts if private and f is not launcher and launcher.name in f.called_names]
+            callers = [f for f in hosts if private and f is not launcher and launcher.name in f.words]
             through_callers = [launch for caller in callers[:4] for launch in self._run(caller, launcher)]
             yield from through_callers or self._run(launcher, launcher)
         if any(_is_launch(statement) for statement in module.tree.body):
@@ -61,7 +62,7 @@ class Launches:
     def _run(self, entry: Function | Module, launcher: Function | None) -> list[Launch]:
         found: list[Launch] = []
 
-        def record(host: Host, call: KernelCall) -> None:
+        def record(host: Evaluator, call: KernelCall) -> None:
             if call.frame.function in (launcher, None):
                 found.extend(_bind(host, call, kernel) for kernel in call.kernels.functions)
 
@@ -85,7 +86,7 @@ def _is_launch(statement: ast.stmt) -> bool:
     return any(isinstance(n, ast.Call) and isinstance(n.func, ast.Subscript) for n in ast.walk(statement))
 
 
-def _bind(host: Host, call: KernelCall, kernel: Function) -> Launch:
+def _bind(host: Evaluator, call: KernelCall, kernel: Function) -> Launch:
     parameters = [parameter.arg for parameter in kernel.parameters]
     free = [name for name in parameters if name not in call.keywords]
     arguments = _positional(free, call.arguments)
@@ -145,7 +146,7 @@ def _strides_of_one_tensor(parameters: Sequence[str]) -> int:
     return [*same, False].index(False)
 
 
-def _heuristics(host: Host, kernel: Function, frame: Frame) -> dict[str, Value]:
+def _heuristics(host: Evaluator, kernel: Function, frame: Frame) -> dict[str, Value]:
     rules: dict[str, Value] = {}
     for decorator in (d for d in kernel.node.decorator_list if isinstance(d, ast.Call)):
         if host.project.resolve(kernel.module, decorator.func) == External("triton.heuristics"):

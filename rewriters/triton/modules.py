@@ -14,6 +14,7 @@ from functools import cached_property
 from rewriters.findings import Span
 from rewriters.sources import UnreadableSource
 
+_PROSE = re.compile(r'""".*?"""|#[^\n]*', re.S)
 LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -53,9 +54,9 @@ class Function:
         return "\n".join(self.module.lines[self.node.lineno - 1 : self.node.end_lineno])
 
     @cached_property
-    def called_names(self) -> frozenset[str]:
-        """Read from the text, so a name in a comment counts too: good for narrowing a search."""
-        return frozenset(re.findall(r"(\w+)\s*\(", self.text.partition("(")[2]))
+    def words(self) -> frozenset[str]:
+        """The names that it may use, outside comments and docstrings."""
+        return frozenset(re.findall(r"\w+", _PROSE.sub("", self.text).partition("(")[2]))
 
 
 def decode(source: bytes) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rewriters.findings import Edit
-from rewriters.model.graph import Node, Op, Source, Width
+from rewriters.model.graph import Node, Op, Source
 from rewriters.triton import casts
 from rewriters.triton.harms import Harm, harms, surely_wide
 from rewriters.triton.modules import Function
@@ -32,7 +32,11 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, project: Project, function: Function, kernels: Sequence[Function]) -> None:
+    def __init__(
+        self, project: Project, function: Function, kernels: Sequence[Function], callers: set[Function]
+    ) -> None:
+        """`kernels` reach `function` through `callers`, which include it."""
+        self._callers = callers
         self._project = project
         self._function = function
         self._kernels = kernels
@@ -47,6 +51,10 @@ class Planner:
             return Plan(objection="the file has no name for `triton.language`")
         if not all(self._values(product, frozenset()) for product in products):
             return Plan(objection="the kernel could not be followed to this product without its launch")
+        if any(trace.unfollowed & self._callers for trace in self._traced(frozenset())):
+            return Plan(objection="this helper is also used in a way that is not followed")
+        if any(value in trace.static for trace, value in self._values(products[0], frozenset())):
+            return Plan(objection="some caller needs this product at compile time")
         objection = "no cast makes the product 64-bit"
         for attempt in self._attempts(products):
             if attempt and self._widens(attempt, products):
@@ -81,7 +89,7 @@ class Planner:
 
     def _widens(self, attempt: Casts, products: Sequence[Product]) -> bool:
         values = [pair for product in products for pair in self._values(product, attempt)]
-        return all(value in self._wide(trace) or value.width is Width.LITERAL for trace, value in values)
+        return all(value in self._wide(trace) or value in trace.static for trace, value in values)
 
     def _wide(self, trace: Trace) -> set[Node]:
         if id(trace) not in self._wide_values:
@@ -112,11 +120,7 @@ class Planner:
         if node in known or depth > 80:
             return known.get(node)
         result: Casts | None = None
-        is_origin = (
-            node.op is Op.CAST
-            or node in trace.addresses
-            or (node.op, node.sources) == (Op.INDEX, Source.PROGRAM)
-        )
+        is_origin = node in trace.addresses or (node.op, node.sources) == (Op.INDEX, Source.PROGRAM)
         if is_origin:
             if node.site is not None and node.site.function is self._function:
                 result = frozenset([node.site.node])
@@ -160,9 +164,8 @@ class Planner:
                 return attempt
             trace, harm = found[0]
             sites = [trace.definitions.get(_first_value(arm)) for arm in harm.narrow_arms]
-            more = {
-                s.node for s in sites if s and s.function is self._function and isinstance(s.node, ast.expr)
-            }
+            own = [site.node for site in sites if site and site.function is self._function]
+            more = {self._index_in(node) for node in own}
             if not more - attempt:
                 return None
             attempt |= more
@@ -172,16 +175,9 @@ class Planner:
         assert self._language is not None
         values = self._values(node, frozenset())
         module = self._function.module
-        is_cast = all(_cast_at(value, node) for _, value in values)
-        if is_cast and (dtype := casts.type_argument(node)):
-            return casts.retyping(module, dtype, self._language)
         return casts.wrapping(
             module, node, self._language, has_methods=all(v in t.tensors for t, v in values)
         )
-
-
-def _cast_at(value: Node, node: ast.expr) -> bool:
-    return value.op is Op.CAST and value.site is not None and value.site.node is node
 
 
 def _first_value(node: Node) -> Node:

@@ -94,7 +94,7 @@ class _Casts(cst.CSTTransformer):
 
 
 def _edited(operand: cst.BaseExpression, edit: Edit) -> cst.BaseExpression:
-    cast = cst.parse_expression(edit.replacement or f"{edit.prefix}{_OPERAND}{edit.suffix}")
+    cast = cst.parse_expression(f"{edit.prefix}{_OPERAND}{edit.suffix}")
     filled = cast.visit(_Operand(operand))
     assert isinstance(filled, cst.BaseExpression)
     return filled

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from rewriters.findings import Confidence, Finding, LeftAlone, Location, Options, Report, Skipped
 from rewriters.fingerprints import fingerprint
-from rewriters.model.graph import TooComplex
+from rewriters.model.graph import TooComplex, ancestors
 from rewriters.model.judge import Judgement, Verdict, judge
 from rewriters.sources import SourceTree, UnreadableSource
 from rewriters.triton.casts import without_casts
@@ -65,18 +65,18 @@ class Scanner:
         for function in functions:
             if "*" not in function.text:
                 continue
-            kernels = self._kernels_reaching(function)
+            kernels, callers = self._kernels_reaching(function)
             judged = self._judge(function, kernels)
             if found := list(
-                self._findings(function, judged, Planner(self.project, function, kernels), seen)
+                self._findings(function, judged, Planner(self.project, function, kernels, callers), seen)
             ):
                 findings += found
                 left_alone += _left_alone(function, judged)
         findings.sort(key=lambda finding: finding.span)
         return Report(tuple(findings), tuple(left_alone), functions=len(functions))
 
-    def _kernels_reaching(self, function: Function) -> list[Function]:
-        """Among it and its callers: the launched ones, and those that nothing is seen to call."""
+    def _kernels_reaching(self, function: Function) -> tuple[list[Function], set[Function]]:
+        """The launched or uncalled functions among it and its callers; and all of those."""
         kernels, level, seen = [], [function], {function}
         for _ in range(_DEEPEST_CALLER):
             above = []
@@ -87,7 +87,7 @@ class Scanner:
                 above += [caller for caller in callers if caller not in seen]
                 seen.update(callers)
             level = list(dict.fromkeys(above))
-        return kernels or [function]
+        return kernels or [function], seen
 
     def _callers(self, callee: Function) -> list[Function]:
         callers = []
@@ -99,9 +99,7 @@ class Scanner:
                 continue
             spellings = aliases | {callee.name}
             jit = self.project.jit_functions(module)
-            callers += [
-                function for function in jit if function is not callee and spellings & function.called_names
-            ]
+            callers += [function for function in jit if function is not callee and spellings & function.words]
         return callers
 
     def _judge(self, function: Function, kernels: list[Function]) -> _Judged:
@@ -135,17 +133,16 @@ class Scanner:
         module = function.module
         groups = _outermost(list(judged.overflows))
         identities = _identities(function, seen) if groups else {}
-        for product in sorted(groups, key=lambda p: (judged.overflows[p][0].rank[0], p.lineno, p.col_offset)):
-            if any(_IGNORE.search(line) for line in module.lines[product.lineno - 1 : product.end_lineno]):
+        plans = _plans(groups, judged, planner)
+        for product, plan in plans.items():
+            places = [module.span(product), *(edit.span for edit in plan.edits)]
+            lines = [line for span in places for line in module.lines[span.line - 1 : span.end_line]]
+            if any(map(_IGNORE.search, lines)):
                 continue
             verdict, launch = judged.overflows[product]
-            if launch is None and _is_helper(function) and self._kernels_reaching(function) == [function]:
+            if launch is None and _is_helper(function) and not self._callers(function):
                 guess = "no caller of this helper was found"
                 verdict = replace(verdict, confidence=Confidence.LOW, guesses=(guess,))
-            if verdict.narrowed_by:
-                plan = Plan(objection="the result is cast to 32 bits again before it is used")
-            else:
-                plan = planner.plan([product, *groups[product]])
             yield Finding(
                 rule=RULE,
                 path=module.path,
@@ -161,6 +158,26 @@ class Scanner:
                 edits=plan.edits,
                 unfixable_reason=plan.objection,
             )
+
+
+def _plans(groups: dict[Product, list[Product]], judged: _Judged, planner: Planner) -> dict[Product, Plan]:
+    verdicts = {product: judged.overflows[product][0] for product in groups}
+    plans: dict[Product, Plan] = {}
+    for product in sorted(groups, key=lambda p: (verdicts[p].rank[0], p.lineno, p.col_offset)):
+        if verdicts[product].narrowed_by:
+            plans[product] = Plan(objection="the result is cast to 32 bits again before it is used")
+        else:
+            plans[product] = planner.plan([product, *groups[product]])
+    unfixed = {product: verdicts[product].rank[1] for product, plan in plans.items() if not plan.edits}
+    for product, verdict in verdicts.items() if unfixed else ():
+        inputs = [node.site.node for node in ancestors([verdict.node]) if node.site]
+        # A cast is pointless if the index has wrapped by about the same size anyway.
+        spoilt = [p for p in inputs if p is not product and p in unfixed and unfixed[p] < 2 * verdict.rank[1]]
+        if spoilt and plans[product].edits:
+            plans[product] = Plan(
+                objection=f"its index comes from line {spoilt[0].lineno}, which has no safe fix"
+            )
+    return plans
 
 
 def _is_helper(function: Function) -> bool:

@@ -59,7 +59,7 @@ class Trace:
     inserted: set[Node] = field(default_factory=set)  # casts that are being tried out
     definitions: dict[Node, Site] = field(default_factory=dict)  # the right-hand side of each assignment
     values: dict[ast.AST, list[Node]] = field(default_factory=dict)  # what each expression gave
-    functions: dict[Function, None] = field(default_factory=dict)
+    unfollowed: set[Function] = field(default_factory=set)  # used in a way that was not traced
 
 
 def nodes_in(value: Value | None) -> Iterator[Node]:

@@ -50,6 +50,8 @@ def trace_kernel(
             and (argument.chooses_width or argument.about_dtype)
         ):
             walker.width_flags[value.number] = argument.chooses_width
+        if isinstance(value, Node) and argument == host.Literal(False):
+            walker.width_flags[value.number] = False  # this launch never turns it on
     walker.run(kernel, scope)
     assign_widths(build.trace, tensors)
     return build.trace

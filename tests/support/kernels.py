@@ -54,3 +54,18 @@ def fixed(source, limit=None, **others):
     (change,) = patch.changes
     assert shown(tree.with_contents({PATH: change.after}), [PATH]) == []
     return change.after
+
+
+ROWS = """
+def launch(x):
+    n_rows, n_cols = x.shape
+    kernel[(n_rows,)](x, x.stride(0), n_cols, BLOCK=triton.next_power_of_2(n_cols))
+"""
+
+
+def row_kernel(*lines, signature="x, stride, n_cols, BLOCK: tl.constexpr", launch=ROWS):
+    body = "".join(f"    {line}\n" for line in ("cols = tl.arange(0, BLOCK)", *lines))
+    return f"@triton.jit\ndef kernel({signature}):\n{body}{launch}"
+
+
+STORE = "tl.store(x + start + cols, 0.0, mask=cols < n_cols)"

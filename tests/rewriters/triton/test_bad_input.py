@@ -63,6 +63,12 @@ def test_huge_constants_in_host_code_do_not_explode():
     assert analyse(tree_of(GOOD + host)).skipped == ()
 
 
+def test_doubling_tuples_do_not_explode():
+    doubling = "    t = (1, 2)\n" + "    t = t + t\n" * 60
+    assert only_finding(kernel(doubling + "    tl.store(x + row * stride, 0.0)\n")).fixable
+    assert analyse(tree_of(GOOD + "def launch(x):\n" + doubling + "    kernel[t](x, 2)\n")).skipped == ()
+
+
 def test_recursive_helpers_end():
     helpers = """
 @triton.jit

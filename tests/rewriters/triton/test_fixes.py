@@ -8,11 +8,11 @@ import pytest
 
 from rewriters import rewrite
 from tests.support.compiler import triton_ir
-from tests.support.kernels import HEADER, PATH, fixed, module, only_finding, shown, tree_of
+from tests.support.kernels import HEADER, PATH, findings_in, fixed, module, only_finding, shown, tree_of
 
 SIGNATURE = "\n@triton.jit\ndef kernel(x_ptr, index_ptr, stride, n, FLAG: tl.constexpr):\n"
 
-# «...» is text that the fix adds, and ‹...› text that it removes.
+# «...» is text that the fix adds.
 PAIRS = {
     "program id at its definition": """
         row = tl.program_id(0)«.to(tl.int64)»  # the row
@@ -26,9 +26,32 @@ PAIRS = {
         row = tl.load(index_ptr + tl.program_id(0))«.to(tl.int64)»
         tl.store(x_ptr + row * stride, 0.0)
         """,
-    "narrowing cast is retyped": """
-        row = tl.load(index_ptr + tl.program_id(0)).to(‹tl.int32›«tl.int64»)
-        tl.store(x_ptr + row * stride, 0.0)
+    "a cast to 32 bits may pick a key's low word, so it stays": """
+        row = tl.load(index_ptr + tl.program_id(0)).to(tl.int32)
+        tl.store(x_ptr + row«.to(tl.int64)» * stride, 0.0)
+        """,
+    "an unsigned cast may reject -1, so it stays": """
+        row = tl.load(index_ptr + tl.program_id(0)).to(tl.uint32)
+        if row < n:
+            tl.store(x_ptr + row«.to(tl.int64)» * stride, 0.0)
+        """,
+    "two products in one variable": """
+        row = tl.program_id(0)
+        offset = «tl.cast(»0«, tl.int64)»
+        if n > 2:
+            offset = row«.to(tl.int64)» * stride
+        if n > 3:
+            offset = row«.to(tl.int64)» * stride + 1
+        tl.store(x_ptr + offset, 0.0)
+        """,
+    "a loop's own variable is not carried into the next loop": """
+        row = tl.program_id(0)«.to(tl.int64)»
+        for step in range(n):
+            offset = row * stride
+            tl.store(x_ptr + offset, 0.0)
+        for step in range(n):
+            offset = step
+            tl.store(index_ptr + offset, 0)
         """,
     "both compile-time branches": """
         if FLAG:
@@ -115,12 +138,29 @@ PAIRS = {
         """,
 }
 
+# Uses of `pid` that rule out widening it where it is defined.
+FUSSY_USES = {
+    "both arms overwrite an earlier value": "a = 0\nif pid > n:\n    a = pid\nelse:\n    a = pid + 1",
+    "a small hash multiplier": "a = (pid * 1664525 + 1013904223) % 1021",
+    "a hash by an argument": "a = (pid * n) & 255",
+    "shifts that cut bits off": "a = (pid << 8) >> 8",
+    "carried, of a type from elsewhere": (
+        "a = tl.zeros([], index_ptr.dtype.element_ty)\nfor i in range(n):\n    a += pid"
+    ),
+    "join": "a = tl.sum(tl.join(tl.program_id(1), pid))",
+    "inverted": "a = 0\nfor i in range(n):\n    a = ~pid",
+    "positional bitcast": "a = tl.cast(pid, tl.float32, None, True)",
+}
+for name, use in FUSSY_USES.items():
+    store = "tl.store(x_ptr + pid«.to(tl.int64)» * stride, a)"
+    PAIRS[name] = f"pid = tl.program_id(0)\n{use}\n{store}\n"
+
 
 def sides(marked):
     source = HEADER + SIGNATURE + textwrap.indent(textwrap.dedent(marked).lstrip("\n"), "    ")
     source = source.replace("import torch\n", "")
     source = re.sub(r"\bn\b", "n_rows", source)
-    return re.sub("«.*?»|[‹›]", "", source), re.sub("‹.*?›|[«»]", "", source)
+    return re.sub("«.*?»", "", source), re.sub("[«»]", "", source)
 
 
 @pytest.mark.parametrize("name", PAIRS)
@@ -161,6 +201,42 @@ def test_a_cast_in_a_helper_must_suit_every_caller():
     assert b"tl.program_id(0).to(tl.int64) * stride" in fixed(helper)
     (finding,) = shown(tree_of(helper, fussy=fussy))
     assert (finding.fixable, finding.unfixable_reason) == (False, "a 64-bit value would reach `atomic_cas`")
+
+
+@pytest.mark.parametrize(
+    ("other_use", "reason"),
+    [
+        ("tl.arange(0, scaled(2, 16))", "at compile time"),
+        ("scaled(*(1, 2))", "not followed"),
+        ("tl.reduce(tl.arange(0, 4), 0, scaled)", "not followed"),
+    ],
+)
+def test_a_helper_with_another_kind_of_use_is_declined(other_use, reason):
+    finding = only_finding(f"""
+        @triton.jit
+        def scaled(index, stride):
+            return index * stride
+
+        @triton.jit
+        def kernel(x, stride):
+            tl.store(x + scaled(tl.program_id(0), stride), {other_use})
+        """)
+    assert (finding.fixable, reason in finding.unfixable_reason) == (False, True)
+
+
+def test_a_cast_that_comes_after_an_unfixed_overflow_is_not_offered():
+    findings = findings_in("""
+        @triton.jit
+        def kernel(x, n_cols, stride, BLOCK: tl.constexpr):
+            offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+            tl.store(x + offsets // n_cols * stride + offsets % n_cols, 0.0)
+
+        def launch(x):
+            n_rows, n_cols = x.shape
+            kernel[(triton.cdiv(x.numel(), 256),)](x, n_cols, x.stride(0), 256)
+        """)
+    assert [finding.fixable for finding in findings] == [False, False]
+    assert "comes from line 7" in findings[1].unfixable_reason
 
 
 def test_a_flat_index_that_is_divided_for_each_element_is_declined():
@@ -218,7 +294,8 @@ def test_a_line_that_the_cast_makes_too_long_is_wrapped():
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"suffix": ".to(tl.int32)"}, "still overflows"),
+        ({"span": "elsewhere"}, "still overflows"),
+        ({"suffix": ".to(tl.int32)"}, "more than casts"),
         ({"suffix": ".to(tl.int64).abs()"}, "more than casts"),
         ({"span": "moved"}, "has changed"),
     ],
@@ -228,7 +305,9 @@ def test_a_patch_that_fails_its_check_is_dropped_and_reported(change, reason):
     (finding,) = shown(tree)
     (edit,) = finding.edits
     if "span" in change:
-        change = {"span": replace(edit.span, column=edit.span.column - 1)}
+        moved = replace(edit.span, column=edit.span.column - 1)
+        inner = replace(edit.span, column=edit.span.end_column - 17, end_column=edit.span.end_column - 1)
+        change = {"span": moved if change["span"] == "moved" else inner}
     patch = rewrite(tree, [replace(finding, edits=(replace(edit, **change),))])
     assert (patch.changes, patch.fixed, patch.checks) == ((), (), ())
     assert reason in patch.declined[0].reason
