@@ -46,7 +46,9 @@ def scan_checkout(
     """Reports on `paths`: files or folders, relative to `root`. By default on all, with every core."""
     _require(Path(), str(root))
     settings = settings or load_settings(root)
-    options = Options(dict(assume or {}), settings.sizes, settings.gpu_memory_gib, jobs or _cores())
+    options = Options(
+        dict(assume or {}), settings.sizes, settings.gpu_memory_gib, jobs or _cores(), settings.cpp_cast
+    )
     tree, targets, skipped = _select(SourceTree(root, ()), paths or ["."], settings)
     if progress:
         progress(0, len(targets))

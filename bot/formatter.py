@@ -13,6 +13,7 @@ from rewriters.sources import SourceTree, UnreadableSource
 _DEFAULTS = {"ruff": 88, "black": 88, "yapf": 79}
 _HOOKS = {"ruff-format": "ruff", "black": "black", "black-jupyter": "black", "yapf": "yapf"}
 _YAPF_STYLES = {"google": 80, "chromium": 80, "facebook": 80, "yapf": 80}
+_CLANG_STYLES = {"microsoft": 120, "gnu": 79, "webkit": None}
 _LENGTH_ARGUMENT = re.compile(r"(?:--(?:max-)?line-length|(?<![\w-])-l|column_limit)[\s=:,'\"-]*(\d{2,4})\b")
 
 _Table = dict[str, Any]
@@ -24,6 +25,8 @@ def line_limit(tree: SourceTree, path: str) -> int | None:
     A formatter counts before a linter, which often leaves slack, and a linter before the editor's settings.
     """
     folders = list(PurePosixPath(path).parents)
+    if not path.endswith(".py"):
+        return _clang_format(tree, folders)
     hooks = _hooks(_text(tree, PurePosixPath(".pre-commit-config.yaml")))
     running = {_HOOKS[hook]: limit for hook, limit in reversed(hooks.items()) if hook in _HOOKS}
     configured: dict[str, int | None] = {}
@@ -42,6 +45,19 @@ def line_limit(tree: SourceTree, path: str) -> int | None:
         *(_editorconfig(tree, folder, path) for folder in folders),
     ]
     return next(filter(None, candidates), None)
+
+
+def _clang_format(tree: SourceTree, folders: list[PurePosixPath]) -> int | None:
+    for folder in folders:
+        style = _text(tree, folder / ".clang-format") or _text(tree, folder / "_clang-format")
+        if re.search(r"(?mi)^DisableFormat:\s*true", style):
+            return None
+        if stated := re.search(r"(?m)^ColumnLimit:[ \t'\"]*(\d{1,4})\b", style):
+            return int(stated[1]) or None
+        base = re.search(r"(?m)^BasedOnStyle:[ \t'\"]*(\w+)", style)
+        if style and (name := base[1].lower() if base else "") != "inheritparentconfig":
+            return _CLANG_STYLES.get(name, 80)
+    return None
 
 
 def _configured(tree: SourceTree, folder: PurePosixPath) -> Iterator[tuple[str, int | None]]:

@@ -12,6 +12,7 @@ from typing import Any
 from pathspec import GitIgnoreSpec
 
 from bot.errors import UserError
+from rewriters.cuda.casts import CAST_EXAMPLES, Cast
 from rewriters.findings import RULES, Options
 from rewriters.sources import SourceTree, UnreadableSource
 
@@ -35,6 +36,7 @@ class Settings:
     sizes: Mapping[str, int] = field(default_factory=dict)
     gpu_memory_gib: int = Options.gpu_memory_gib
     line_length: int | None = None
+    cpp_cast: str = ""
     review: bool = True
     pull_request: PullRequestSettings = PullRequestSettings()
 
@@ -113,6 +115,12 @@ def _one_line(key: str, value: object) -> str:
     return value
 
 
+def _cast(key: str, value: object) -> str:
+    if not isinstance(value, str) or Cast.read(value) is None:
+        raise _wrong(key, f"a cast to 64 bits, such as {CAST_EXAMPLES}", value)
+    return value
+
+
 def _patterns(key: str, value: object) -> tuple[str, ...]:
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise _wrong(key, 'a list of path patterns, such as ["src/ops"]', value)
@@ -150,6 +158,7 @@ _KEYS: Mapping[str, _Reader] = {
     "sizes": _sizes,
     "gpu_memory_gib": _positive,
     "line_length": _positive,
+    "cpp_cast": _cast,
     "review": _switch,
     "pull_request": lambda key, value: PullRequestSettings(**_table(key, value, _PULL_REQUEST_KEYS)),
 }

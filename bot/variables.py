@@ -48,7 +48,8 @@ class Variables:
                 "remaining": len(remaining),
                 "remaining_high": sum(finding.confidence is Confidence.HIGH for finding in remaining),
                 "remaining_files": len({finding.path for finding in remaining}),
-                "skipped": len(self.report.skipped),
+                "skipped": len({file.path for file in self.report.skipped}),
+                "sizes": sum(finding.rule == "cuda-size-overflow" for finding in self.patch.fixed),
             },
         }
 
@@ -107,6 +108,7 @@ class Variables:
             **self._place(finding),
             **asdict(threshold.example),
             "overflows": threshold.example.true_value != threshold.example.wrapped_value,
+            "rule": finding.rule,
             "condition": threshold.condition,
             "quantity": threshold.quantity,
             "unit": threshold.unit,

@@ -2,21 +2,26 @@
 
 import gc
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from rewriters.findings import Confidence, Declined, FileChange, Finding, Options, Patch, Report, Skipped
+from rewriters.findings import (
+    BadPatch,
+    Confidence,
+    Declined,
+    FileChange,
+    Finding,
+    Options,
+    Patch,
+    Report,
+    Skipped,
+)
+from rewriters.front_ends import FRONT_ENDS, FrontEnd, Scanner, front_end_for
 from rewriters.sources import SourceTree, UnreadableSource
-from rewriters.triton.scanner import Scanner
 
-SUFFIXES = (".py",)
+SUFFIXES = tuple(suffix for front_end in FRONT_ENDS for suffix in front_end.suffixes)
 
 _FEWEST_FILES_FOR_A_POOL = 8
-_CHECKS = (
-    "Each patched file parses.",
-    "Apart from casts, its syntax tree is unchanged.",
-    "Analysed again, the fixed products are 64-bit up to their use, and no new finding appears.",
-    "No widened value reaches a use that needs 32 bits, or a per-element division, in any compile-time branch.",
-)
 
 
 def analyse(
@@ -30,19 +35,22 @@ def analyse(
     `progress` is called with the number of files done and the number to do.
     """
     options = options or Options()
-    scanner = Scanner(tree, options)
-    wanted, skipped = [], []
+    wanted: dict[FrontEnd, list[str]] = {}
+    skipped = []
     for path in sorted(set(tree.paths if targets is None else targets)):
         try:
-            if path.endswith(SUFFIXES) and scanner.wants(tree.read(path)):
-                wanted.append(path)
+            if (front_end := front_end_for(path)) and front_end.wants(path, tree.read(path)):
+                wanted.setdefault(front_end, []).append(path)
         except UnreadableSource as error:
             skipped.append(Skipped(path, str(error)))
-    reports = []
-    for report in _scan_all(scanner, wanted, options.jobs):
-        reports.append(report)
-        if progress:
-            progress(len(reports), len(wanted))
+    by_path: dict[str, Report] = {}
+    for front_end, paths in wanted.items():
+        scanned = _scan_all(front_end.scanner(tree, options), paths, options.jobs)
+        for path, report in zip(paths, scanned, strict=True):
+            by_path[path] = report
+            if progress:
+                progress(len(by_path), sum(map(len, wanted.values())))
+    reports = [by_path[path] for path in sorted(by_path)]
     return Report(
         findings=tuple(finding for report in reports for finding in report.findings),
         left_alone=tuple(product for report in reports for product in report.left_alone),
@@ -75,9 +83,14 @@ def _scan_all(scanner: Scanner, paths: Sequence[str], jobs: int) -> Iterator[Rep
     scanner.prepare()
     # Forked, since a spawned worker would import from the current directory, which is the untrusted checkout.
     context = multiprocessing.get_context("fork")
+    others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(min(jobs, len(paths)), context, _adopt, (scanner,))
     try:
         yield from pool.map(_scan_in_worker, paths, chunksize=max(1, min(8, len(paths) // (4 * jobs))))
+    except KeyboardInterrupt:
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.terminate()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -92,8 +105,6 @@ def rewrite(
 
     `line_limit` gives the longest line that a path's formatter accepts, or None for no limit.
     """
-    from rewriters.triton.rewriting import BadPatch, rewritten
-
     declined: list[Declined] = []
     by_path: dict[str, list[Finding]] = {}
     for finding in findings:
@@ -103,12 +114,16 @@ def rewrite(
             declined.append(Declined(finding, finding.unfixable_reason))
 
     changes: dict[str, FileChange] = {}
+    checks: dict[str, tuple[str, ...]] = {}
     for path, wanted in sorted(by_path.items()):
+        front_end = front_end_for(path)
+        assert front_end is not None, "a front end made the finding"
+        checks[path] = front_end.checks
         try:
             before = tree.read(path)
             edits = sorted({edit for finding in wanted for edit in finding.edits})
             changes[path] = FileChange(
-                path, before, rewritten(path, before, edits, line_limit and line_limit(path))
+                path, before, front_end.rewritten(path, before, edits, line_limit and line_limit(path))
             )
         except (BadPatch, UnreadableSource) as error:
             declined += [Declined(finding, str(error)) for finding in wanted]
@@ -119,7 +134,8 @@ def rewrite(
         del changes[path]
         declined += [Declined(finding, reason) for finding in by_path[path]]
     fixed = tuple(finding for path in changes for finding in by_path[path])
-    return Patch(tuple(changes.values()), fixed, tuple(declined), _CHECKS if changes else ())
+    passed = tuple(dict.fromkeys(check for path in changes for check in checks[path]))
+    return Patch(tuple(changes.values()), fixed, tuple(declined), passed)
 
 
 def _failures(
@@ -128,11 +144,20 @@ def _failures(
     """The patched files that a second analysis objects to, with the reason."""
     patched = tree.with_contents({path: change.after for path, change in changes.items()})
     after = analyse(patched, changes, options)
-    failures = {file.path: f"the patched file cannot be analysed: {file.reason}" for file in after.skipped}
     meant = {finding.fingerprint for path in changes for finding in by_path[path]}
     shown = [finding for finding in after.findings if finding.confidence.at_least(Confidence.MEDIUM)]
     others = {finding.path for finding in shown if finding.fingerprint not in meant}
-    known = {finding.fingerprint for finding in analyse(tree, others, options).findings}
+    before = analyse(tree, others | {file.path for file in after.skipped}, options)
+    known = {finding.fingerprint for finding in before.findings}
+    # A function that could not be read before is no fault of the patch.
+    newly_skipped = Counter(file.path for file in after.skipped) - Counter(
+        file.path for file in before.skipped
+    )
+    failures = {
+        file.path: f"the patched file cannot be analysed: {file.reason}"
+        for file in after.skipped
+        if file.path in newly_skipped
+    }
     for finding in after.findings:
         if finding.fingerprint in meant:
             failures[finding.path] = f"`{finding.expression}` still overflows after the patch"

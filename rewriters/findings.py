@@ -8,6 +8,9 @@ GIB = 2**30
 
 RULES: Mapping[str, str] = {
     "triton-offset-overflow": "A Triton kernel computes an offset in 32 bits that can pass 2^31",
+    "cuda-offset-overflow": "CUDA or HIP code computes an offset in 32 bits that can pass 2^31",
+    "cuda-size-overflow": "Host code computes a size in 32 bits that can pass 2^31",
+    "cuda-narrow-size": "A 64-bit size is stored in a 32-bit field",
 }
 
 
@@ -164,6 +167,7 @@ class LeftAlone:
 class Skipped:
     path: str
     reason: str
+    line: int = 0  # of one function, where the rest of the file was analysed
 
 
 @dataclass(frozen=True)
@@ -179,6 +183,10 @@ class FileChange:
     path: str
     before: bytes
     after: bytes
+
+
+class BadPatch(Exception):
+    """The message says what is wrong with the rewritten file."""
 
 
 @dataclass(frozen=True)
@@ -203,3 +211,4 @@ class Options:
     sizes: Mapping[str, int] = field(default_factory=dict)  # from the repository's settings
     gpu_memory_gib: int = 192
     jobs: int = 1  # processes; the result does not depend on it
+    cpp_cast: str = ""  # such as `(size_t)`; by default, the cast that the repository uses most

@@ -41,9 +41,11 @@ class Language:
 
 
 def languages() -> tuple[Language, ...]:
-    from rewriters.triton.precedents import TRITON  # it is built from the types above
+    # They are built from the types above.
+    from rewriters.cuda.precedents import CUDA
+    from rewriters.triton.precedents import TRITON
 
-    return (TRITON,)
+    return TRITON, CUDA
 
 
 def language_of(path: str) -> Language | None:

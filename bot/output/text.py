@@ -51,7 +51,8 @@ class _Diagnostic:
     def lines(self) -> Iterator[str]:
         first = self.findings[0]
         surest = min(self.findings, key=lambda finding: finding.seriousness).confidence
-        title = f": {counted(len(self.findings), 'product')} can overflow 32 bits in {first.function}"
+        things = counted(len(self.findings), "size" if first.rule == "cuda-narrow-size" else "product")
+        title = f": {things} can overflow 32 bits in {first.function}"
         yield self.paint(f"{surest}[{first.rule}]", _STYLES[surest]) + self.paint(title, Style.BOLD)
 
         notes = {finding: self._notes(finding, surest) for finding in self.findings}
@@ -74,6 +75,7 @@ class _Diagnostic:
         notes = [
             ("when", threshold.condition),
             ("example", worked_example(threshold)),
+            ("edges", _edges(threshold)),
             ("sizes", _sizes(threshold)),
             ("launch", f"{self.result.display(launch.path)}:{launch.line}" if launch else ""),
             ("confidence", finding.confidence if finding.confidence != surest else ""),
@@ -129,6 +131,17 @@ class _Diagnostic:
         return f"{gutter} {painted}".rstrip()
 
 
+def _edges(threshold: Threshold) -> str:
+    """For a size of the user's own that is past both: there the offset may look right again."""
+    assumed = any(size.origin is Origin.ASSUMED for size in threshold.sizes)
+    if not assumed or len(threshold.edges) < 2 or threshold.example.true_value < 2**32:
+        return ""
+    flip, wrap = (
+        f"index {thousands(e.index)} ({thousands(e.size)} {threshold.unit})" for e in threshold.edges
+    )
+    return f"the sign flips at 2^31 from {flip}; it wraps at 2^32 from {wrap}"
+
+
 def _sizes(threshold: Threshold) -> str:
     groups = [
         f"{' '.join(named)} ({source})"
@@ -142,7 +155,9 @@ def _sizes(threshold: Threshold) -> str:
 def _summary(results: Sequence[Result], terminal: Terminal) -> Iterator[str]:
     findings = [finding for result in results for finding in result.findings]
     scans = [result.scan for result in results]
-    files = sum(len(set(scan.targets) - {file.path for file in scan.report.skipped}) for scan in scans)
+    files = sum(
+        len(set(scan.targets) - {f.path for f in scan.report.skipped if not f.line}) for scan in scans
+    )
     functions = sum(scan.report.functions for scan in scans)
     scanned = f"Scanned {counted(files, 'file')} with {counted(functions, 'GPU function')}"
     by_confidence = Counter(finding.confidence for finding in findings)

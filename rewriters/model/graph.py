@@ -82,6 +82,7 @@ class Node:
     tensor: Tensor | None = None  # for the root of a pointer
     next: Node | None = None
     trips: Node | None = None
+    implicit: bool = False  # of a cast: the language's doing, so no sign of what the author meant
 
     @property
     def uniform(self) -> bool:
@@ -107,7 +108,9 @@ class Use(Enum):
     ADDRESS = auto()
     ESCAPE = auto()  # an address handed to code that is not followed
     BOUND = auto()  # one side of a mask's comparison
+    SIZE = auto()  # an allocation, a copy or a check on the host
     WIDENING = auto()
+    NARROWING = auto()  # the node is a cast that cuts a 64-bit size down to a 32-bit field
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,7 @@ class Graph:
     nodes: list[Node] = field(default_factory=list)
     sinks: list[Sink] = field(default_factory=list)
     guards: list[Guard] = field(default_factory=list)
+    limits: list[Guard] = field(default_factory=list)  # what types and hardware allow, unlike checks
     grid: list[Poly] = field(default_factory=list)
     aliases: dict[Symbol, list[str]] = field(default_factory=dict)  # parameters that receive a size
     launched: bool = False
@@ -166,6 +170,9 @@ class Graph:
         node = Node(op, operands, serial, number, ancestry, Source(sources), poly, site=site, name=name)
         self.nodes.append(node)
         return node
+
+    def limit(self, value: Poly, most: int) -> None:
+        self.limits.append(Guard(value, most))
 
     def size(self, value: Poly | int, name: str = "") -> Node:
         return self.add(Op.SIZE, poly=Poly.of(value), name=name)

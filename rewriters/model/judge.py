@@ -1,16 +1,16 @@
 """Follows each sink back to its 32-bit products, and judges every one of them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rewriters.findings import Confidence, Options, Shape, Threshold
 from rewriters.model import names
 from rewriters.model.bounds import Bounds, View
-from rewriters.model.graph import Graph, Node, Op, Sink, Source, Use, Width, ancestors
-from rewriters.model.polynomial import ONE, Kind, Poly, product
+from rewriters.model.graph import Graph, Guard, Node, Op, Sink, Source, Use, Width, ancestors
+from rewriters.model.polynomial import ONE, Kind, Poly, common_factor, product
 from rewriters.model.sizes import Sizes
 from rewriters.model.strides import estimate_strides
-from rewriters.model.tensors import Tensor
+from rewriters.model.tensors import Element, Tensor
 from rewriters.model.threshold import Overflow, threshold
 from rewriters.model.witness import NoWitness, Search, Witness
 
@@ -30,6 +30,9 @@ class Verdict:
     threshold: Threshold
     guesses: tuple[str, ...]
     narrowed_by: Node | None  # a cast to 32 bits between the product and its use
+    use: Use = Use.ADDRESS
+    tensor: Tensor | None = None
+    stretched: bool = False
 
     @property
     def rank(self) -> tuple[int, int]:
@@ -57,6 +60,9 @@ class _Judge:
     def __init__(self, graph: Graph, options: Options) -> None:
         self.graph = graph
         self.sizes = Sizes(graph, options)
+        self.checks = self.sizes.guards
+        limits = (Guard(self.sizes.settle(limit.value), limit.most) for limit in dict.fromkeys(graph.limits))
+        self.sizes.guards = [*self.checks, *limits]
         estimate_strides(graph, self.sizes)
         self.bounds = Bounds(self.sizes)
         self.search = Search(self.sizes, [node.tensor for node in graph.nodes if node.tensor])
@@ -67,6 +73,10 @@ class _Judge:
         judged: set[tuple[Node, Poly, Poly, Tensor | None]] = set()
         for sink in sorted(self.graph.sinks, key=lambda sink: sink.use.value):
             view = self.bounds.under(sink.facts)
+            if sink.use is Use.NARROWING:
+                if verdict := self._narrowing(sink, view):
+                    result.overflows.setdefault(sink.node, verdict)
+                continue
             tensor = _tensor_of(sink.node)
             for found in _products(sink.node):
                 if sink.use is Use.ADDRESS:
@@ -102,6 +112,9 @@ class _Judge:
         witness = self.search.find(value, limit, [] if found.narrowed_by else arguments)
         if isinstance(witness, NoWitness):
             return witness
+        capped = view[node].poly  # a mask may be on the product's own sum, and on none of its factors
+        if capped != value and isinstance(masked := self.search.find(capped, limit), NoWitness):
+            return masked
         if objection := self._tensor_objection(tensor, limit):
             return NoWitness(objection)
 
@@ -127,10 +140,31 @@ class _Judge:
         return Verdict(
             node,
             Confidence.LOW if doubts else Confidence.MEDIUM if guesses else Confidence.HIGH,
-            _shape(found, [factor for factor, _ in factors]),
+            shape_of(node, found.carrier, [factor for factor, _ in factors]),
             arithmetic,
             doubts + guesses,
             found.narrowed_by,
+            sink.use,
+            tensor,
+            witness.stretched,
+        )
+
+    def _narrowing(self, sink: Sink, view: View) -> Verdict | None:
+        """A size that can outgrow its field. Whether the caller keeps it small is never certain."""
+        value, signed = view[sink.node].poly, sink.node.width is not Width.UINT32
+        checked = any(guard.most <= 2**32 and guard.value.symbols & value.symbols for guard in self.checks)
+        unlimited = Sizes(replace(self.graph, limits=[]), self.sizes.options)
+        witness = Search(unlimited, []).find(value, 2**31 if signed else 2**32)
+        if checked or isinstance(witness, NoWitness) or witness.stretched:
+            return None
+        unit = common_factor(value).terms.copy().popitem()[1]
+        count = value.divide_terms(Poly.of(unit))[0]
+        arithmetic = threshold(Overflow(count, Poly.of(unit), value, signed, Element(1)), witness, unlimited)
+        guess = "no check was found that keeps the size within 32 bits"
+        if arithmetic is None:
+            return None
+        return Verdict(
+            sink.node, Confidence.MEDIUM, Shape.ARGUMENTS, arithmetic, (guess,), sink.node, sink.use
         )
 
     def _tensor_objection(self, tensor: Tensor | None, limit: int) -> str:
@@ -159,7 +193,7 @@ class _Judge:
             ]
             name = next((f"`{n.name}`" for n in unknown if n.name), "a factor")
             yield f"{name} is taken to be 32-bit; its type is not visible"
-        if found.narrowed_by:
+        if found.narrowed_by and not found.narrowed_by.implicit:
             yield "the result is cast to 32 bits, which may be deliberate"
         if view[found.node].loose:
             yield "the index's bound is an overestimate"
@@ -171,7 +205,7 @@ class _Judge:
                     yield f"the range of `{symbol.name}` is a guess"
 
     def _doubts(self, sink: Sink) -> Iterator[str]:
-        for guard in self.sizes.guards:
+        for guard in self.checks:
             opaque = any(
                 s.kind in (Kind.COUNT, Kind.STRIDE) or self.sizes.roles[s].guessed
                 for s in guard.value.symbols
@@ -228,14 +262,14 @@ def _tensor_of(address: Node) -> Tensor | None:
     return node.tensor if node is not None and address.width is Width.POINTER else None
 
 
-def _shape(found: _Product, factors: list[Node]) -> Shape:
-    sources = found.node.sources
+def shape_of(node: Node, carrier: Node, factors: list[Node]) -> Shape:
+    sources = node.sources
     scales = [factor.unwrapped() for factor in factors if factor.uniform]
     if not sources:
         return Shape.ARGUMENTS
     if sources & Source.LOADED and not sources & Source.PROGRAM:
         return Shape.LOADED
-    if scales and all(names.is_tile(s.name) for s in scales) and found.carrier.sources & Source.LANE:
+    if scales and all(names.is_tile(s.name) for s in scales) and carrier.sources & Source.LANE:
         return Shape.FLAT_INDEX
     for source, shape in (
         (Source.LOADED, Shape.LOADED),

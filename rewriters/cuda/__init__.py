@@ -1,0 +1,1 @@
+"""The front end for CUDA, HIP and the C++ around them."""

@@ -1,0 +1,363 @@
+"""Follows calls into helpers, lambdas, macros and kernel launches."""
+
+import re
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from rewriters.cuda import library, macros, naming, types
+from rewriters.cuda.builder import MOST_BLOCKS, Builder
+from rewriters.cuda.expressions import Expressions
+from rewriters.cuda.resolver import Deferred, Resolver
+from rewriters.cuda.syntax import Part, Syntax, bare, child, declarator, items, last_name, path_of, text
+from rewriters.cuda.trace import Callee, Closure, Frame, Provenance, Value
+from rewriters.cuda.types import Sort, Type
+from rewriters.cuda.units import Function, Unit
+from rewriters.findings import Location
+from rewriters.model.graph import Fact, Guard, Op, Use, facts_of
+
+_CASTS = ("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast")
+_DEEPEST_CALL = 8
+_CALLS_OF_ONE_FUNCTION = 4
+_NODES_BEFORE_HELPERS_STOP = 5000
+_SHORT_HELPER_BYTES = 700
+_MOST_EXPANSIONS = 60
+
+
+class Calls(Expressions):
+    def __init__(self, resolver: Resolver, build: Builder, chain: Sequence[Function]) -> None:
+        """`chain` leads from the function where the walk starts to the one that is reported on."""
+        super().__init__(resolver, build)
+        self.chain = chain
+        self.stack: list[Function] = []
+        self._entered: Counter[Function] = Counter()
+        self._expanding: list[str] = []
+        self._expansions = 0
+        self._macro_constants: dict[tuple[Unit, str], Value] = {}
+        self.leads_on = {
+            spelling
+            for caller, callee in pairwise(chain)
+            for spelling in macros.spellings(caller.place.unit, callee.name)
+        }
+
+    @abstractmethod
+    def run(
+        self,
+        function: Function,
+        bindings: dict[str, Any],
+        arguments: Sequence[Value],
+        this: Value | None,
+        device: bool,
+    ) -> Value: ...
+
+    @abstractmethod
+    def run_closure(self, closure: Closure, arguments: Sequence[Value]) -> Value: ...
+
+    def may_lead_on(self, code: str) -> bool:
+        return any(name in code for name in self.leads_on)
+
+    def function_or_macro(self, path: list[Part], frame: Frame) -> Value | None:
+        name = path[-1].name
+        if on_chain := [function for function in self.chain[1:] if function.name == name]:
+            callee = self._callee([(function, {}) for function in on_chain], path[-1], frame)
+            return replace(self.build.unknown(types.OPAQUE), callee=callee)
+        key = frame.context.place.unit, name
+        if len(path) > 1 or key in self._macro_constants:
+            return self._macro_constants.get(key) if len(path) == 1 else None
+        defined = self.resolver.project.macro(*key)
+        plain = [macro for macro in defined if macro.parameters is None]
+        values = [self._expand(name, macros.expansion(macro), frame) for macro in plain[:3]]
+        value = self.build.named(self.build.merge(values, static=True), name) if values else None
+        if value and value.static:
+            self._macro_constants[key] = value
+        return value
+
+    def _expand(self, name: str, block: Syntax | None, frame: Frame, line: int | None = None) -> Value:
+        if block is None or name in self._expanding or len(self._expanding) > _DEEPEST_CALL:
+            return self.build.unknown()
+        self._expansions += 1
+        if self._expansions > _MOST_EXPANSIONS * (10 if line is None else 1) and self._expanding:
+            return self.build.unknown()
+        inner = replace(frame, observed=False, line=frame.line or line)
+        self._expanding.append(name)
+        statements = items(block)
+        if len(statements) == 1 and statements[0].type == "expression_statement":
+            value = self.evaluate(next(iter(items(statements[0])), None), inner)
+        else:
+            self.statement(block, inner)
+            value = self.build.unknown()
+        self._expanding.pop()
+        return value
+
+    def call(self, node: Syntax, frame: Frame) -> Value:
+        function, sources = bare(child(node, "function") or node.children[0]), items(child(node, "arguments"))
+        path, name = path_of(function), last_name(function)
+        written = (path or path_of(child(function, "field")) or [Part("")])[-1]
+        explicit = self.type_of(written.arguments[0], frame) if written.arguments else None
+        if name in _CASTS and explicit and len(sources) == 1:
+            return self.cast(self.evaluate(sources[0], frame), explicit, node, frame)
+        if name == "max" and len(path) > 1 and path[-2].name == "numeric_limits" and path[-2].arguments:
+            kind = self.type_of(path[-2].arguments[0], frame)
+            return (
+                self.build.size(kind.most, kind, static=True) if kind.is_integer else self.build.unknown(kind)
+            )
+        is_local = len(path) == 1 and frame.variable(name) is not None
+        if path and not is_local and (made := self.resolver.find_type(path, frame.context)):
+            return self.constructed(made, sources, frame)
+
+        owner = (
+            self.evaluate(child(function, "argument"), frame) if function.type == "field_expression" else None
+        )
+        callee = self.evaluate(function, frame).callee if is_local or not (path or owner) else None
+        arguments = [self.evaluate(source, frame) for source in sources]
+        if isinstance(callee, Closure):
+            return self.run_closure(callee, arguments)
+        if frame.observed or name in self.leads_on:
+            self._note_call(name, arguments, frame)
+        if callee is None and (known := self._known(node, name, owner, arguments, explicit, frame)):
+            return known
+        if callee is None and not is_local:
+            callee = self._find(path or [written], owner, frame)
+        result = self._enter(node, callee, arguments, frame) if callee else None
+        return result or self._unknown_call(node, name, owner, arguments, frame)
+
+    def _note_call(self, name: str, arguments: list[Value], frame: Frame) -> None:
+        if frame.function.on_host and library.is_allocation(name):
+            for argument in arguments:
+                if not argument.type.is_pointer:
+                    self.build.sink(Use.SIZE, argument)
+
+    def _known(
+        self,
+        node: Syntax,
+        name: str,
+        owner: Value | None,
+        arguments: list[Value],
+        explicit: Type | None,
+        frame: Frame,
+    ) -> Value | None:
+        """Library functions, checks and macros."""
+        build = self.build
+        if owner is not None:
+            if owner.thing is None or (owner.type.record and owner.type.name != "Tensor"):
+                return None
+            return library.method(build, owner, self.layout(owner.thing), name, arguments, explicit)
+        if library.CHECK.search(name) and arguments and name not in self.leads_on:
+            if name.endswith(("_LE", "_LT")) and len(arguments) > 1:
+                self.guard([Fact(arguments[0].node, arguments[1].node, strict=name.endswith("_LT"))])
+            self.guard(list(facts_of(arguments[0].node)))
+            for argument in arguments[:2] if re.search("_(EQ|NE|L[ET]|G[ET])$", name) else ():
+                build.sink(Use.SIZE, argument)
+            if name.isupper() or name == "assert":
+                return self._unknown_call(node, name, None, arguments, frame)
+        if known := library.function(build, name, arguments, explicit):
+            return known
+        defined = self.resolver.project.macro(frame.context.place.unit, name) if name[:1].isupper() else []
+        callees = [value.callee for value in arguments if value.callee]
+        if defined and defined[0].parameters is not None and not any(isinstance(c, Closure) for c in callees):
+            computes = len(defined[0].body) < 200 and not re.search("[;{]", defined[0].body)
+            if computes or ((name in self.leads_on or callees) and self._entered[self.trace.target] < 2):
+                block = macros.expansion(
+                    defined[0], [text(source) for source in items(child(node, "arguments"))]
+                )
+                return self._expand(name, block, frame, frame.function.place.unit.line(node.start_byte))
+        return None
+
+    def guard(self, facts: Sequence[Fact], least: int = 0) -> None:
+        """Constant limits on sizes, from `least` up, that hold wherever the walk goes on."""
+        for fact in facts:
+            value, limit = self.build.exact.get(fact.value), self.build.exact.get(fact.limit)
+            wraps_itself = fact.value in self.build.suspect and fact.value.width.narrow
+            if value and limit and value.symbols and (limit.constant or 0) > least and not wraps_itself:
+                self.build.graph.guards.append(Guard(value, (limit.constant or 0) - fact.strict))
+
+    def _find(self, path: list[Part], owner: Value | None, frame: Frame) -> Callee | None:
+        resolver, name, context = self.resolver, path[-1].name, frame.context
+        found: list[tuple[Function, Any]]
+        if owner is not None:
+            kind = owner.type.element if owner.type.is_pointer and owner.type.element else owner.type
+            found = resolver.members(kind, name, lambda members: members.functions)
+        else:
+            scope = resolver.find_type(path[:-1], context) if len(path) > 1 else None
+            found = resolver.lookup(path, scope, context, "function", lambda members: members.functions)
+        on_chain = [function for function in self.chain[1:] if function.name == name]
+        if on_chain and not any(function in on_chain for function, _ in found):
+            # A prototype, or an object of unknown type, may stand for it; another definition may not.
+            found = found if any(function.body for function, _ in found) else [(on_chain[0], {})]
+        if not found:
+            return None
+        own = owner is None and len(path) == 1 and found[0][0].place.record is not None
+        return replace(self._callee(found, path[-1], frame), this=frame.this if own else owner)
+
+    def _callee(self, found: Sequence[tuple[Function, Any]], written: Part, frame: Frame) -> Callee:
+        functions = []
+        for function, outer in found[:8]:
+            bindings = self.resolver.bound(function.place, written.arguments, frame.context)
+            for name, meaning in bindings.items():
+                if isinstance(meaning, Deferred) and meaning.argument is not None:
+                    value = self.evaluate(meaning.argument, replace(frame, observed=False))
+                    kind = self.resolver.type_of(meaning.type, frame.context)
+                    known = value.static and (value.node in self.build.exact or value.node.op is Op.MERGE)
+                    unbound = replace(meaning, argument=None)
+                    bindings[name] = (
+                        self.build.named(self.build.converted(value, kind), name) if known else unbound
+                    )
+            functions.append((function, {**outer, **bindings}))
+        return Callee(tuple(functions))
+
+    def _enter(self, node: Syntax, callee: Callee, arguments: list[Value], frame: Frame) -> Value | None:
+        fitting = [
+            (f, self._deduced(f, b, arguments)) for f, b in callee.functions if _takes(f, len(arguments))
+        ]
+        if not fitting:
+            return None
+        if frame.observed:
+            self.trace.callees[node] = [(f, self._parameter_types(f)) for f, _ in fitting]
+        defined = [pair for pair in fitting if pair[0].body is not None]
+        function, bindings = next((p for p in defined if p[0] in self.chain[1:]), (defined or fitting)[0])
+        configuration = next((part for part in node.children if part.type == "kernel_call_syntax"), None)
+        if configuration is not None:
+            shape = [self.evaluate(part, frame) for part in configuration.named_children]
+            return self._launch(node, function, bindings, shape[:2], arguments, frame)
+        if self._is_worth_entering(
+            function, arguments, ambiguous=len({f.syntax.start_byte for f, _ in defined}) > 1
+        ):
+            self._entered[function] += 1
+            return self.run(function, bindings, arguments, callee.this, frame.on_device)
+        for argument, kind in zip(arguments, self._parameter_types(function), strict=False):
+            if kind.is_wide and len(fitting) == 1:
+                self.build.converted(argument, kind)
+        results = [self.result_type(f, self.resolver.inside(f, b)) for f, b in fitting]
+        unknown = self._unknown_call(node, function.name, callee.this, arguments, frame)
+        return self.build.converted(unknown, types.agreed(results) or types.UNKNOWN)
+
+    def result_type(self, function: Function, context: Any) -> Type:
+        return types.pointer_to(
+            self.resolver.type_of(function.returns, context), function.declarator.pointers
+        )
+
+    def _parameter_types(self, function: Function) -> list[Type]:
+        context = self.resolver.inside(function)
+        return [
+            self.resolver.declared(
+                child(parameter, "type"), declarator(child(parameter, "declarator")), context
+            )
+            for parameter in function.parameters
+        ]
+
+    def _is_worth_entering(self, function: Function, arguments: list[Value], *, ambiguous: bool) -> bool:
+        if function.body is None or function in self.stack or len(self.stack) > _DEEPEST_CALL:
+            return False
+        if function in self.chain:
+            return self._entered[function] < _CALLS_OF_ONE_FUNCTION
+        if ambiguous or function.broken or len(self.build.graph.nodes) > _NODES_BEFORE_HELPERS_STOP:
+            return False
+        if any(value.node in self.build.suspect and not value.type.is_pointer for value in arguments):
+            return self._entered[function] < _CALLS_OF_ONE_FUNCTION * 4
+        kind = self.result_type(function, self.resolver.inside(function))
+        short = function.body.end_byte - function.body.start_byte < _SHORT_HELPER_BYTES
+        return (
+            short
+            and kind.sort in (Sort.INTEGER, Sort.UNKNOWN, Sort.POINTER)
+            and len(self.stack) < len(self.chain) + 2
+        )
+
+    def _deduced(
+        self, function: Function, explicit: dict[str, Any], arguments: list[Value]
+    ) -> dict[str, Any]:
+        bindings, generic = dict(explicit), self.resolver.context(function.place).bindings
+        for parameter, argument in zip(function.parameters, arguments, strict=False):
+            name, kind = text(child(parameter, "type")), argument.type
+            for _ in range(declarator(child(parameter, "declarator")).pointers):
+                kind = kind.element if kind.is_pointer and kind.element else types.UNKNOWN
+            if isinstance(generic.get(name), Type) and "variadic" not in parameter.type:
+                bindings.setdefault(name, kind)
+        return self.resolver.with_defaults(function.place, bindings)
+
+    def _launch(
+        self,
+        node: Syntax,
+        kernel: Function,
+        bindings: dict[str, Any],
+        shape: Sequence[Value],
+        arguments: Sequence[Value],
+        frame: Frame,
+    ) -> Value:
+        build = self.build
+        if kernel in self.chain and kernel not in self.stack and self._entered[kernel] < 2:
+            self._entered[kernel] += 1
+            self.hardware = {}
+            for variable, extents in zip(("gridDim", "blockDim"), shape, strict=False):
+                self._bind_extents(variable, extents)
+            unit = frame.function.place.unit
+            self.trace.launch = self.trace.launch or Location(
+                unit.path, frame.line or unit.line(node.start_byte)
+            )
+            build.graph.launched = bool(shape)
+            self.guard(build.facts)
+            facts, build.facts = build.facts, ()
+            self.run(kernel, bindings, [self._as_argument(value) for value in arguments], None, True)
+            build.facts = facts
+        return build.unknown(types.OPAQUE)
+
+    def _bind_extents(self, variable: str, extents: Value) -> None:
+        build = self.build
+        one = build.size(1)
+        known = extents.thing.fields if extents.thing else {"x": extents, "y": one, "z": one}
+        if extents.type.is_unknown and not known and extents.node.op is not Op.SIZE:
+            return
+        for axis, value in known.items():
+            if axis in MOST_BLOCKS and (poly := build.exact.get(value.node)) is not None:
+                name = "block_size" if variable == "blockDim" else ""
+                self.hardware[f"{variable}.{axis}"] = build.size(poly, types.UNSIGNED, name)
+                if poly.symbols:
+                    build.graph.limit(poly, MOST_BLOCKS[axis] if variable == "gridDim" else 1024)
+                if (variable, axis) == ("gridDim", "x"):
+                    build.graph.grid = [poly]
+
+    def _as_argument(self, value: Value) -> Value:
+        """To a kernel, what the host computed is one size."""
+        poly = self.build.exact.get(value.node)
+        if poly is None or value.thing or value.callee:
+            return value
+        self.build.limit(poly, value.type)
+        return self.build.size(poly, value.type)
+
+    def _unknown_call(
+        self, node: Syntax, name: str, owner: Value | None, arguments: list[Value], frame: Frame
+    ) -> Value:
+        build = self.build
+        for position, argument in enumerate(arguments):
+            if isinstance(argument.callee, Callee) and argument.callee.functions[0][0].is_kernel:
+                self._launch_by_call(node, name, argument.callee, arguments[position + 1 :], frame)
+            elif isinstance(argument.callee, Closure) and not argument.callee.calls:
+                if "INDEX_TYPES" in name:  # PyTorch's dispatch names its 32-bit and 64-bit arms' type so
+                    own = argument.callee.frame
+                    own.context = own.context.binding("index_t", types.INT)
+                self.run_closure(argument.callee, [])
+        if arguments or (owner is None and frame.on_device):
+            return build.unknown(label=name if naming.is_pointer(name) or naming.is_index(name) else "value")
+        # An accessor gives the same size each time.
+        thing = owner.thing if owner else None
+        label = f"{thing.label}.{name}()" if thing and thing.label not in ("", "this") else f"{name}()"
+        value = build.fresh(label, types.UNKNOWN, None if naming.is_index(name) else Provenance.SIZE)
+        return thing.fields.setdefault(f"{name}()", value) if thing else value
+
+    def _launch_by_call(
+        self, node: Syntax, name: str, callee: Callee, rest: list[Value], frame: Frame
+    ) -> None:
+        """`hipLaunchKernelGGL(kernel, grid, block, ..., arguments)` and `cudaLaunchKernelEx`."""
+        kernel, bindings = callee.functions[0]
+        spare = len(rest) - len(kernel.parameters)
+        if spare >= 0 and re.search("LaunchKernel(?:GGL|Ex)$", name):
+            arguments, shape = rest[spare:], rest[:2] if spare else []
+            self._launch(node, kernel, self._deduced(kernel, bindings, arguments), shape, arguments, frame)
+
+
+def _takes(function: Function, count: int) -> bool:
+    kinds = [parameter.type for parameter in function.parameters]
+    required = kinds.count("parameter_declaration")
+    return required <= count and (count <= len(kinds) or "variadic_parameter_declaration" in kinds)

@@ -1,0 +1,282 @@
+"""Gives each expression its type and its node. Calls and statements build on this."""
+
+import re
+from abc import abstractmethod
+from dataclasses import replace
+
+from rewriters.cuda import naming, types
+from rewriters.cuda.lookups import Lookups, is_constant
+from rewriters.cuda.syntax import Syntax, bare, child, items, last_name, operator, sides, text
+from rewriters.cuda.trace import Closure, Frame, Provenance, Value
+from rewriters.cuda.types import Sort, Type
+from rewriters.model.graph import Op, Use, facts_of
+from rewriters.model.polynomial import Poly
+
+_ARITHMETIC = {"+": Op.ADD, "-": Op.SUBTRACT, "*": Op.MULTIPLY, "/": Op.DIVIDE, "%": Op.REMAINDER}
+_BITWISE = {"&": Op.BIT_AND, "|": Op.BIT_OR, "^": Op.BIT_OR}
+_LOGICAL = {"&&": Op.BIT_AND, "and": Op.BIT_AND, "||": Op.BIT_OR, "or": Op.BIT_OR}
+_NAMES = ("identifier", "qualified_identifier", "template_function", "type_identifier", "type_descriptor")
+
+
+class Expressions(Lookups):
+    @abstractmethod
+    def call(self, node: Syntax, frame: Frame) -> Value: ...
+
+    @abstractmethod
+    def statement(self, node: Syntax, frame: Frame) -> bool: ...
+
+    def evaluate(self, node: Syntax | None, frame: Frame) -> Value:
+        return self.build.unknown() if node is None else self.noted(node, self._compute(node, frame), frame)
+
+    def noted(self, node: Syntax, value: Value, frame: Frame) -> Value:
+        if frame.observed:
+            self.trace.values.setdefault(node, value)
+        return value
+
+    def _compute(self, node: Syntax, frame: Frame) -> Value:
+        build, kind = self.build, node.type
+        if kind in _NAMES:
+            return self.name(node, frame)
+        match kind:
+            case "binary_expression":
+                return self._chain(node, frame)
+            case "number_literal":
+                number = types.literal(text(node))
+                return build.size(*number, static=True) if number else build.unknown(types.FLOAT)
+            case "true" | "false":
+                return build.size(int(kind == "true"), types.BOOL, static=True)
+            case "null":
+                return build.fresh("nullptr", types.pointer_to(types.UNKNOWN))
+            case "this":
+                return frame.this
+            case "field_expression":
+                return self.field(node, frame)
+            case "subscript_expression":
+                return self._subscript(node, frame)
+            case "call_expression":
+                return self.call(node, frame)
+            case "assignment_expression":
+                return self._assignment(node, frame)
+            case "update_expression":
+                target = child(node, "argument") or node.children[0]
+                before, one = self.evaluate(target, frame), build.size(1, static=True)
+                self.assign(target, self.binary(operator(node)[:1], before, one, None, frame), frame)
+                return before
+            case "unary_expression" | "pointer_expression":
+                return self._unary(node, frame)
+            case "conditional_expression":
+                return self._conditional(node, frame)
+            case "cast_expression":
+                value = self.evaluate(child(node, "value"), frame)
+                if frame.variable(text(child(node, "type"))):  # `(a) * b`, which the parser took for a cast
+                    return build.unknown()
+                return self.cast(value, self.type_of(child(node, "type"), frame), node, frame)
+            case "compound_literal_expression":
+                made = self.type_of(child(node, "type"), frame)
+                return self.constructed(made, items(child(node, "value")), frame)
+            case "initializer_list":
+                return self.constructed(types.OPAQUE, items(node), frame)
+            case "sizeof_expression":
+                return self._size_of(child(node, "type") or bare(node.named_children[-1]), frame)
+            case "lambda_expression":
+                closure = Closure(node, replace(frame, scopes=[dict(scope) for scope in frame.scopes]))
+                frame.closures.append(closure)
+                return replace(build.unknown(types.OPAQUE), callee=closure)
+            case "new_expression":
+                build.sink(Use.SIZE, self.evaluate(child(child(node, "declarator"), "length"), frame))
+                return build.fresh("pointer", types.pointer_to(self.type_of(child(node, "type"), frame)))
+            case "compound_statement":
+                self.statement(node, frame)
+                return build.unknown()
+            case "string_literal" | "concatenated_string" | "raw_string_literal":
+                return build.unknown(types.OPAQUE)
+        parts = [self.evaluate(part, frame) for part in node.named_children]
+        return (
+            parts[-1]
+            if parts and kind in ("parenthesized_expression", "comma_expression")
+            else build.unknown()
+        )
+
+    def type_of(self, node: Syntax | None, frame: Frame) -> Type:
+        inner = child(node, "type") if node and node.type == "type_descriptor" else node
+        if inner is not None and inner.type == "decltype" and items(inner)[:1] and "*" not in text(node):
+            return self.evaluate(inner.named_children[0], replace(frame, observed=False)).type
+        return self.resolver.type_of(node, frame.context)
+
+    def cast(self, value: Value, kind: Type, node: Syntax, frame: Frame) -> Value:
+        result = self.build.converted(value, kind, node if frame.observed else None, written=True)
+        return replace(result, type=kind) if kind.is_unknown and result.type.sort is Sort.FLOAT else result
+
+    def _size_of(self, operand: Syntax, frame: Frame) -> Value:
+        kind = self.type_of(operand, frame)
+        # An element of unknown size is taken to have 2 bytes, as everywhere in the model.
+        return self.build.size(max(kind.bits // 8, 0) or 2, types.SIZE, static=True)
+
+    def _subscript(self, node: Syntax, frame: Frame, *, address: bool = False) -> Value:
+        build, base = self.build, self.evaluate(child(node, "argument"), frame)
+        index = self.evaluate(next(iter(items(child(node, "indices"))), None), frame)
+        label = base.thing.label if base.thing else base.node.name
+        if base.thing and base.thing.layout and (axis := build.constant(index)) is not None:
+            return build.size(base.thing.layout.size(axis), base.type.element or types.UNKNOWN)
+        place = build.offset(base, index)
+        if "Accessor32" not in base.type.name:
+            build.sink(Use.ESCAPE if address else Use.ADDRESS, place)
+        kind = base.type.element or types.UNKNOWN
+        if address:
+            return replace(place, type=types.pointer_to(kind))
+        if base.thing and (naming.holds_extents(label) or not frame.on_device) and not kind.is_pointer:
+            spelt = f"{label}[{text(child(node, 'indices'))[1:-1].strip()}]"
+            if spelt not in base.thing.fields:
+                base.thing.fields[spelt] = build.fresh(spelt, kind, Provenance.SIZE)
+            return base.thing.fields[spelt]
+        loaded = build.fresh(label, kind, Provenance.RESULT if base.on_chip else Provenance.LOADED)
+        # A row of an array of arrays is where the array is; what a table of pointers holds is elsewhere.
+        rows = node.parent is not None and node.parent.type == "subscript_expression"
+        return replace(loaded, on_chip=base.on_chip and rows)
+
+    def _unary(self, node: Syntax, frame: Frame) -> Value:
+        build, sign, operand = self.build, operator(node), bare(child(node, "argument") or node.children[-1])
+        if sign == "&" and operand.type == "subscript_expression":
+            return self._subscript(operand, frame, address=True)
+        value = self.evaluate(operand, frame)
+        if sign == "&":
+            if (variable := frame.variable(text(operand))) and variable.type.is_integer:
+                self.variables[variable] = build.fresh(variable.name, variable.type, Provenance.RESULT)
+            pointer = build.fresh(last_name(operand), types.pointer_to(value.type))
+            return value if value.callee else replace(pointer, thing=value.thing, on_chip=value.on_chip)
+        if sign == "*":
+            if value is frame.this:
+                return value
+            build.sink(Use.ADDRESS, value)
+            label = value.thing.label if value.thing else "value"
+            return build.fresh(label, value.type.element or types.UNKNOWN, Provenance.LOADED)
+        if sign in ("!", "not"):
+            return build.test(Op.NOT, value)
+        if sign == "-":
+            return build.arithmetic(Op.SUBTRACT, build.size(0, static=True), value)
+        kind = types.promoted(value.type)
+        return (
+            build.converted(value, kind) if sign == "+" else replace(build.unknown(kind), static=value.static)
+        )
+
+    def _conditional(self, node: Syntax, frame: Frame) -> Value:
+        build, facts = self.build, self.build.facts
+        condition, arms = self.evaluate(child(node, "condition"), frame), []
+        for field, holds in (("consequence", True), ("alternative", False)):
+            build.facts = facts + tuple(facts_of(condition.node, holds))
+            arms.append(self.evaluate(child(node, field), frame))
+        build.facts = facts
+        merged = build.merge(arms, static=condition.static)
+        known = build.constant(condition) if condition.static else None
+        return merged if known is None else build.converted(arms[not known], merged.type)
+
+    def _chain(self, node: Syntax, frame: Frame) -> Value:
+        """Without recursion along the left, where a long sum is deep."""
+        spine = []
+        while node.type == "binary_expression":
+            spine.append(node)
+            node = sides(node)[0]
+        value = self.evaluate(node, frame)
+        for step in reversed(spine):
+            sign, facts = operator(step), self.build.facts
+            if _LOGICAL.get(sign) is Op.BIT_AND:
+                self.build.facts += tuple(facts_of(value.node))
+            right = self.evaluate(sides(step)[1], frame)
+            self.build.facts = facts
+            value = self.noted(step, self.binary(sign, value, right, step, frame), frame)
+        return value
+
+    def binary(self, sign: str, left: Value, right: Value, node: Syntax | None, frame: Frame) -> Value:
+        build = self.build
+        if sign in _ARITHMETIC:
+            if sign == "+" and left.type.is_unknown and left.thing and naming.is_pointer(left.thing.label):
+                left = build.fresh(left.thing.label, types.pointer_to(types.UNKNOWN))
+            return build.arithmetic(_ARITHMETIC[sign], left, right, node if frame.observed else None)
+        if sign in _BITWISE:
+            result = build.arithmetic(_BITWISE[sign], left, right)
+            return replace(build.unknown(result.type), static=result.static) if sign == "^" else result
+        if sign in _LOGICAL:
+            return build.test(_LOGICAL[sign], left, right)
+        if sign in ("<<", ">>"):
+            kind, amount = types.promoted(left.type), build.constant(right)
+            if amount is None or not 0 <= amount < 64:
+                return replace(build.unknown(kind), static=left.static and right.static)
+            power = build.size(1 << amount, kind, static=True)
+            return build.arithmetic(Op.MULTIPLY if sign == "<<" else Op.DIVIDE, left, power)
+        for side, other in ((left, right), (right, left)):
+            if frame.function.on_host or side.node.uniform:
+                build.sink(Use.BOUND if frame.on_device else Use.SIZE, side)
+            elif other.type.is_wide and side.type.is_integer and not side.type.is_wide:
+                build.sink(Use.WIDENING, side)
+        if sign not in ("<", "<=", ">", ">="):
+            return build.test(Op.TEST, left, right)
+        low, high = (left, right) if "<" in sign else (right, left)
+        return build.test(Op.AT_MOST if "=" in sign else Op.LESS, low, high)
+
+    def _assignment(self, node: Syntax, frame: Frame) -> Value:
+        target, source = sides(node)
+        value = self.evaluate(source, frame)
+        if (sign := operator(node)[:-1]) != "":
+            value = self.binary(sign, self.evaluate(target, frame), value, node, frame)
+        return self.assign(target, value, frame, source)
+
+    def assign(self, target: Syntax, value: Value, frame: Frame, source: Syntax | None = None) -> Value:
+        target, name = bare(target), last_name(bare(target))
+        variable = frame.variable(name) if target.type == "identifier" else None
+        if variable is not None:
+            self.variables[variable] = self.stored(value, variable.type, name, source, frame)
+            return self.noted(target, self.variables[variable], frame)
+        if target.type not in ("identifier", "field_expression"):
+            return self.build.converted(value, self.evaluate(target, frame).type)
+        owner = self.evaluate(child(target, "argument"), frame) if child(target, "argument") else frame.this
+        return self.noted(target, self.set_field(owner, name, value, source, frame), frame)
+
+    def set_field(self, owner: Value, name: str, value: Value, source: Syntax | None, frame: Frame) -> Value:
+        value = self.stored(value, self.field_type(owner, name), name, source, frame)
+        if owner.type.name != "dim3" and re.search(
+            "size|range|bytes|len|numel|count|num_|stride", name.lower()
+        ):
+            self.build.narrowing(value)
+        if owner.thing:
+            owner.thing.fields[name] = value
+        return value
+
+    def stored(self, value: Value, kind: Type, name: str, source: Syntax | None, frame: Frame) -> Value:
+        value = self.build.converted(value, kind, source if frame.observed else None)
+        if frame.observed and not value.type.is_pointer:
+            if frame.function.on_host and naming.is_count(name):
+                self.build.sink(Use.SIZE, value)
+            elif naming.is_offset(name):
+                self.build.sink(Use.ESCAPE, value)
+        return self.build.named(value, name)
+
+    def constructed(self, kind: Type, arguments: list[Syntax], frame: Frame) -> Value:
+        """`T(a, b)` and `T{a, b}`."""
+        build = self.build
+        sources = [child(a, "value") or a if a.type == "initializer_pair" else a for a in arguments]
+        values = [self.evaluate(source, frame) for source in sources]
+        if kind.constant is not None or kind.name == "constant":
+            return replace(build.fresh("constant", kind, Provenance.CONSTANT), static=True)
+        if kind.sort is not Sort.RECORD and len(values) == 1:
+            return self.cast(values[0], kind, sources[0], frame)
+        if len(values) == 1 and values[0].type == kind:
+            return values[0]
+        if kind.is_integer and not values:
+            return build.size(0, kind, static=True)
+        made = build.fresh("value", kind)
+        if kind.name == "dim3" and made.thing:
+            axes = [*values, *[build.size(Poly.of(1))] * 3]
+            made.thing.fields = {
+                axis: build.converted(v, types.UNSIGNED) for axis, v in zip("xyz", axes, strict=False)
+            }
+        elif re.search("vector|[bB]uffer", kind.name) and kind.name != "vector type" and values:
+            build.sink(Use.SIZE, values[0])
+        members = kind.record.members if kind.record else None
+        aggregate = members and kind.record and kind.name not in members.functions and not kind.record.bases
+        order = [n for n, found in members.values.items() if not is_constant(found[0])] if members else []
+        for position, (argument, source, value) in enumerate(zip(arguments, sources, values, strict=True)):
+            if argument.type == "initializer_pair":
+                self.set_field(made, text(child(argument, "designator")).lstrip("."), value, source, frame)
+            elif aggregate and position < len(order):
+                self.set_field(made, order[position], value, source, frame)
+        return made

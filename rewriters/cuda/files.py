@@ -1,0 +1,22 @@
+"""Which files hold GPU code, told without a parser."""
+
+import re
+
+DEVICE_SUFFIXES = (".cu", ".cuh", ".hip")
+HEADER_SUFFIXES = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl")
+SUFFIXES = (*DEVICE_SUFFIXES, *HEADER_SUFFIXES[1:], ".cc", ".cpp", ".cxx")
+
+_MARKS = (b"__global__", b"__device__", b"<<<", b"threadIdx", b"blockIdx", b"LaunchKernel")
+_MACRO_OR_CALL = (
+    re.compile(rb"_DEVICE\s+[a-zA-Z]"),
+    re.compile(rb"cuda(?:Malloc|Memcpy|Memset)"),
+    re.compile(rb"hip(?:Malloc|Memcpy|Memset)"),
+)
+
+
+def holds_gpu_code(source: bytes) -> bool:
+    return any(mark in source for mark in _MARKS) or any(sign.search(source) for sign in _MACRO_OR_CALL)
+
+
+def wants(path: str, source: bytes) -> bool:
+    return path.endswith(DEVICE_SUFFIXES) or holds_gpu_code(source)

@@ -1,0 +1,82 @@
+"""What the standard library, the CUDA runtime and PyTorch do, as far as sizes and offsets go."""
+
+import re
+from dataclasses import replace
+
+from rewriters.cuda import types
+from rewriters.cuda.builder import Builder
+from rewriters.cuda.trace import Provenance, Value
+from rewriters.cuda.types import Type
+from rewriters.model.graph import Op, Source, Use
+from rewriters.model.tensors import MAX_RANK, Layout
+
+CHECK = re.compile(r"(?i)assert|check|enforce|require|expects")
+DELIBERATE = re.compile(rb"(?i)32_?bit_?index|use_?(?:int)?32|is_?32_?bit|fits_?(?:in_?)?int(?:32)?\b")
+# Each takes its sizes as `size_t` or `int64_t`.
+TAKES_WIDE_SIZES = re.compile(
+    r"(?:cuda|hip)(?:Malloc|Memcpy|Memset|HostAlloc|HostMalloc)(?:Async|Managed|Host)?|malloc|calloc|memcpy|memset"
+)
+MAKES_TENSOR = re.compile(r"(?:new_)?(?:empty|zeros|ones|full)")
+
+_ALLOCATES = re.compile(r"(?i)alloc|memcpy|memset|resize|reserve|copy|fill")
+_CEIL_DIVIDE = re.compile(
+    r"(?i)ceil_?div|div_?(?:ceil|up|round_?up)|cdiv|(?:integer_)?divide_(?:ceil|round_up)"
+)
+_SAME_VALUE = re.compile(r"__shfl\w*|shfl_sync|\w*readfirstlane|move|forward|abs|__?ldg_value")
+_LOADS = re.compile(r"__ld(?:g|cg|ca|cs|cv)|\w*_LDG|atomic[A-Z]\w+")
+_POINTER_METHODS = ("data_ptr", "mutable_data_ptr", "const_data_ptr", "data")
+_SAME_TENSOR = ("contiguous", "value", "to", "cuda", "clone")
+
+
+def is_allocation(name: str) -> bool:
+    return bool(_ALLOCATES.search(name) or MAKES_TENSOR.fullmatch(name))
+
+
+def function(build: Builder, name: str, arguments: list[Value], explicit: Type | None) -> Value | None:
+    """`explicit` is the first template argument. None for a function that is not known here."""
+    numbers = all(value.type.is_integer or value.type.is_unknown for value in arguments)
+    if len(arguments) == 2 and numbers:
+        if name in ("min", "max", "MIN", "MAX"):
+            left, right = (build.converted(value, explicit) if explicit else value for value in arguments)
+            return build.arithmetic(Op.MINIMUM if name.lower() == "min" else Op.MAXIMUM, left, right)
+        if _CEIL_DIVIDE.fullmatch(name):
+            return build.arithmetic(Op.CEIL_DIVIDE, arguments[0], arguments[1])
+    if arguments and _SAME_VALUE.fullmatch(name):
+        return arguments[1 if name.startswith("__shfl") and "sync" in name and len(arguments) > 1 else 0]
+    if arguments and _LOADS.fullmatch(name) and (address := arguments[0]).type.element:
+        build.sink(Use.ADDRESS, address)
+        return build.fresh(
+            address.thing.label if address.thing else "value", address.type.element, Provenance.LOADED
+        )
+    if name in ("__lane_id", "get_lane_id", "laneId"):
+        return build.index(build.size(64), Source.LANE, types.INT)
+    return None
+
+
+def method(
+    build: Builder, owner: Value, layout: Layout, name: str, arguments: list[Value], explicit: Type | None
+) -> Value | None:
+    """The accessors of a tensor, with PyTorch's types."""
+    axis = build.constant(arguments[0]) if len(arguments) == 1 else None
+    if name in ("size", "stride") and axis is not None and abs(axis) < MAX_RANK:
+        kind = types.INT if "Accessor32" in owner.type.name else types.LONG
+        return build.size(layout.size(axis) if name == "size" else layout.stride(axis), kind)
+    if name in ("size", "stride") and arguments:
+        return build.fresh(f"{layout.name}.{name}", types.LONG, Provenance.SIZE)
+    if name == "numel":
+        return build.size(layout.count(), types.LONG)
+    if name == "nbytes":
+        return build.size(layout.count() * 2, types.SIZE)
+    if name in ("element_size", "itemsize"):
+        return build.size(2, types.LONG)
+    if name in ("sizes", "shape") and not arguments:
+        sizes = build.fresh(layout.name, Type(types.Sort.RECORD, element=types.LONG, name="array"))
+        if sizes.thing:
+            sizes.thing.layout = layout
+        return sizes
+    if name in _POINTER_METHODS and not arguments:
+        pointer = build.fresh(layout.name, types.pointer_to(explicit or owner.type.element or types.UNKNOWN))
+        return replace(pointer, on_chip=owner.on_chip)
+    if name == "size" and owner.type.element and owner.type.record is None:
+        return build.fresh(f"{layout.name}.size()", types.SIZE, Provenance.SIZE)
+    return owner if name in _SAME_TENSOR else None

@@ -1,0 +1,236 @@
+"""What C++ names suggest, where they differ from Python's. The shared model reads the rest."""
+
+import re
+
+from rewriters.cuda.trace import Provenance, Trace
+from rewriters.model import names
+from rewriters.model.graph import Graph, Node, Op, Source, Use, Width, ancestors
+from rewriters.model.plausible import Role
+from rewriters.model.polynomial import Kind, Poly, Symbol
+from rewriters.model.roles import Reading, Roles
+
+ROWS = Role.TOKENS
+
+_MOST_TILES = Role.TOKENS.range.most // Role.TILE.range.large
+_TILE_INDEX = r"^_bm_$|_[mn]_block_|_(block|tile)_m_|_(tile|chunk)_(idx|id|index)_"
+
+_Table = list[tuple[re.Pattern[str], Reading]]
+
+
+def _table(*rows: tuple[str, Role, bool]) -> _Table:
+    return [(re.compile(pattern), Reading(role, guessed)) for pattern, role, guessed in rows]
+
+
+# Each is matched against `names.words`, and the first match wins. The last column says that it is a guess.
+_STRIDES = _table(
+    (r"_(smem|shared|sram|lds|tile|warp|thread|lane)_", Role.TILE, True),
+    (r"_(batch|expert|sample)_|_stride_b_$", Role.ELEMENTS, True),
+    (r"_(row|token|tok|page|block|seq|entry)_|_stride_[mn]_$|^_ld[a-dm]?_$", Role.HIDDEN, False),
+    (r"_(head|h)_", Role.HEAD_SIZE, True),
+    (r"_(col|dim|d|dstate|width|elem|element)_stride_|_stride_(col|d|dim)_$", Role.FEW, True),
+    (r"", Role.HIDDEN, True),
+)
+_SIZES = _table(
+    (r"_(row|token)_(len|length|size|bytes|width|dim)_|_(per|in)_(row|token|col)_", Role.HIDDEN, False),
+    (r"_(inner|emb|model|out|output|in|input)_(dim|size)_|_actual_[nk]_", Role.HIDDEN, False),
+    (r"_actual_m_|_n_?(samples|queries|points)_|_num_(samples|queries|points)_", Role.TOKENS, False),
+    (r"_(n|num)_?threads_|_block_dim_|_threads_per_", Role.TILE, False),
+    (r"_lengths_\w", Role.TOKENS, True),
+    (r"^_d_rounded_$", Role.HEAD_SIZE, False),
+    (r"^_((max|in|out|input|output)_)?(len|length)_$", Role.HIDDEN, True),
+)
+_INDICES = _table(
+    (r"^_bidb_$|^_b_(idx|id)_$", Role.BATCH, False),
+    (r"^_bidh_$|^_h_(idx|id)_$", Role.HEADS, False),
+    (r"^_bn_$|_(col|cols|dim|channel|hidden|feature|vec)_|_tile_n_", Role.UNKNOWN, True),
+    (_TILE_INDEX, Role.TOKENS, True),
+)
+_SMALL_INDEX = re.compile(r"_(lane|warp|wave|wavefront|warpgroup|wg|thread|tid|tidx|stage|local)_")
+_SMALL_CONSTANT = re.compile(
+    r"_(tiles|packs|iters|stages|lanes|vecs?|rows|ilp|unroll)_|_per_|^_k?_?(vec|pack)_"
+)
+_INDEX = re.compile(
+    r"_(idx|index|id|ix|row|token|tok|pos|offset|start|page|slot|bid[bhx]?|b[mn]|[mn]_block|lane|tid|tidx)_$"
+)
+_ON_CHIP = re.compile(r"_(s?mem|shmem|shm|shared|sram|lds|frag|regs?)_|^_(s|sh|tile)_[a-z]")
+_POINTER = re.compile(r"_(ptr|pointer|data)_$|^_(p|ptr)_[a-z]")
+_COUNT = re.compile(r"_(size|sz|n?bytes|numel|total|count|elements|elems|nelem|nelems)_")
+_OFFSET = re.compile(r"_(offset|offs?)_")
+_EXTENTS = re.compile(r"_(lengths|strides|shape|sizes|dims|extents)_$")
+
+
+def is_index(name: str) -> bool:
+    return bool(_INDEX.search(words := names.words(name))) and not re.search(
+        "_(per|max|num|stride|in)_", words
+    )
+
+
+def is_on_chip(name: str) -> bool:
+    return bool(_ON_CHIP.search(names.words(name).replace("_mem_", "_")))
+
+
+def is_pointer(name: str) -> bool:
+    return bool(_POINTER.search(names.words(name)))
+
+
+def is_count(name: str) -> bool:
+    return bool(_COUNT.search(names.words(name)))
+
+
+def is_offset(name: str) -> bool:
+    return bool(_OFFSET.search(names.words(name)))
+
+
+def holds_extents(name: str) -> bool:
+    return bool(_EXTENTS.search(names.words(name)))
+
+
+def is_constant(name: str) -> bool:
+    return bool(re.fullmatch(r"[A-Z][A-Z0-9_]{2,}|k[A-Z]\w*", name))
+
+
+def is_thin(name: str) -> bool:
+    """In C++ kernels, a bias or a delta with strides of its own is as large as the activations."""
+    words = names.words(name)
+    full = re.search("_(bias|delta)_", words) and re.search("_(attn|stride)_", words)
+    return names.is_thin_tensor(name) and not full
+
+
+def counts_rows(name: str) -> bool:
+    return names.role_of_size(name) in (Role.TOKENS, Role.BATCH) or name in ("m", "M")
+
+
+def assign_roles(trace: Trace) -> None:
+    """Gives each symbol the role that its names and its use suggest, and notes which are guesses."""
+    graph = trace.graph
+    shared = Roles(graph.aliases, {})
+    scales, flat = _scales(graph), _flat_extents(graph)
+    readings: dict[Symbol, Reading | None] = {}
+    for symbol, provenance in trace.provenance.items():
+        if symbol.role is None:
+            known = shared.names_of(symbol)
+            indices = trace.indexed_as.get(symbol, [])
+            if provenance is Provenance.CONSTANT:
+                readings[symbol] = _of_constant(known, shared[symbol])
+            elif provenance is Provenance.SIZE:
+                readings[symbol] = _of_size(symbol, known, indices, shared[symbol], symbol in scales)
+            elif symbol in flat:
+                readings[symbol] = Reading(Role.ELEMENTS, guessed=True)
+            else:
+                readings[symbol] = _of_index(provenance, [*indices, *known])
+    roles = {symbol: (readings.get(symbol) or shared[symbol]).role for symbol in trace.provenance}
+    # Where nothing counts tokens or heads, a batch is the rows of a matrix.
+    plain_matrix = {Role.SEQUENCE, Role.ELEMENTS, Role.HEADS, Role.PAGES}.isdisjoint(roles.values())
+    for symbol, reading in readings.items():
+        if plain_matrix and roles[symbol] is Role.BATCH:
+            reading = Reading(Role.TOKENS, guessed=True)
+        first = [*trace.indexed_as.get(symbol, ()), symbol.name][0]
+        if symbol.kind is Kind.OPEN and re.search(_TILE_INDEX, names.words(first)):
+            graph.limit(Poly.of(symbol), _MOST_TILES)
+        if reading is not None:
+            symbol.role = reading.role
+            if reading.guessed:
+                trace.guessed.add(symbol.name)
+
+
+def _first(table: _Table, known: list[str]) -> Reading | None:
+    return next(
+        (found for name in known for pattern, found in table if pattern.search(names.words(name))), None
+    )
+
+
+def _of_constant(known: list[str], shared: Reading) -> Reading:
+    if any(_SMALL_CONSTANT.search(names.words(name)) for name in known):
+        return Reading(Role.FEW)
+    if not shared.guessed and (not shared.role.range.grows or shared.role is Role.EXPERTS):
+        return shared
+    return Reading(Role.FEW, guessed=True)
+
+
+def _of_size(
+    symbol: Symbol, known: list[str], indices: list[str], shared: Reading, scales_an_index: bool
+) -> Reading | None:
+    telling = next((name for name in known if names.is_stride(name) or names.role_of_size(name)), "")
+    if names.is_stride(telling):
+        strides = [name for name in known if names.is_stride(name)]
+        thin = any(map(is_thin, strides))
+        reading = Reading(Role.FEW, guessed=True) if thin else _first(_STRIDES, strides)
+        estimated = symbol.kind is Kind.STRIDE and reading and reading.role is not Role.ELEMENTS
+        return None if estimated else reading
+    if symbol.kind is not Kind.SIZE:
+        return None
+    if reading := _first(_SIZES, known):
+        return reading
+    by_index = next(filter(None, map(names.role_of_index, indices)), None)
+    if by_index is Role.TOKENS and shared.role is Role.BATCH:
+        return Reading(by_index)  # a matrix's rows are often called its batch
+    if not shared.guessed:
+        return None
+    if by_index:
+        return Reading(by_index)
+    return Reading(Role.HIDDEN, guessed=True) if scales_an_index and not indices else None
+
+
+def _of_index(provenance: Provenance, known: list[str]) -> Reading:
+    on_grid = provenance in (Provenance.GRID_X, Provenance.GRID_YZ)
+    for name in known:
+        if not on_grid and _SMALL_INDEX.search(names.words(name)):
+            return Reading(Role.TILE if "thread" in name or "tid" in name else Role.FEW)
+        if not on_grid and not is_index(name) and (size := _as_size(name)):
+            return Reading(size, guessed=True)
+        if reading := _first(_INDICES, [name]):
+            return reading
+        if role := names.role_of_index(name):
+            return Reading(role, guessed=provenance is Provenance.RESULT)
+    if provenance in (Provenance.GRID_X, Provenance.LOADED):
+        return Reading(Role.TOKENS, guessed=True)
+    return Reading(Role.TOKENS if on_grid else Role.UNKNOWN, guessed=True)
+
+
+def _as_size(name: str) -> Role | None:
+    """For a size that is loaded, or that a call returns."""
+    if reading := _first(_STRIDES if names.is_stride(name) else _SIZES, [name]):
+        return reading.role
+    role = None if names.role_of_index(name) else names.role_of_size(name)
+    return role or (Role.HIDDEN if re.search(r"^_d_|_(bytes|width|dim)_$", names.words(name)) else None)
+
+
+def _scales(graph: Graph) -> set[Symbol]:
+    """The sizes that alone scale a block's or a loaded index: such a size is taken for a row's length."""
+    products = [node for node in graph.nodes if node.op is Op.MULTIPLY and node.site is not None]
+    inner = {operand for node in products for operand in node.operands}
+    found = set()
+    for node in products:
+        for index, scale in (node.operands, node.operands[::-1]):
+            poly = scale.unwrapped().poly
+            if (
+                poly
+                and poly.symbol
+                and index.sources & (Source.PROGRAM | Source.LOADED)
+                and node not in inner
+            ):
+                found.add(poly.symbol)
+    return found
+
+
+def _flat_extents(graph: Graph) -> set[Symbol]:
+    """Grids whose flat thread index is widened, and that no loop strides over: they cover many elements."""
+    widened = [sink.node for sink in graph.sinks if sink.use is Use.WIDENING]
+    strided = {
+        operand.unwrapped()
+        for node in graph.nodes
+        if node.op is Op.MULTIPLY
+        for operand in node.operands
+        if operand.uniform
+    }
+    extents: set[Symbol] = set()
+    for node in ancestors(widened):
+        if node.op is Op.MULTIPLY and node.width is Width.UINT32 and _is_term_of(node, widened):
+            for index, block in (node.operands, node.operands[::-1]):
+                if index.op is Op.INDEX and block.name == "block_size" and index.operands[0] not in strided:
+                    extents |= index.operands[0].poly.symbols if index.operands[0].poly else set()
+    return extents
+
+
+def _is_term_of(term: Node, sums: list[Node]) -> bool:
+    return any(total is term or (total.op is Op.ADD and term in total.operands) for total in sums)

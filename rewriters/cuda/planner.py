@@ -1,0 +1,198 @@
+"""Plans the edits that make one product 64-bit, or says why none is safe."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from rewriters.cuda import types
+from rewriters.cuda.casts import Cast
+from rewriters.cuda.flow import Flow, Objection
+from rewriters.cuda.project import Project
+from rewriters.cuda.style import Styles
+from rewriters.cuda.syntax import (
+    Syntax,
+    bare,
+    child,
+    enclosing,
+    is_product,
+    matches,
+    operator,
+    products_in,
+    sides,
+    text,
+)
+from rewriters.cuda.trace import Trace
+from rewriters.cuda.units import Function
+from rewriters.findings import Edit
+
+_LONGEST_REPEATED = 70
+_MOST_REPETITIONS = 3
+_COMPILE_TIME_NUMBER = re.compile(r"\b(?:\w*[nN]umber|Int|\w*constant)\s*<|\b_\d+\s*\{")
+_CHANGED = """[(assignment_expression left: (identifier) @it) (update_expression argument: (identifier) @it)
+  (pointer_expression operator: "&" argument: (identifier) @it) (init_declarator declarator: (identifier) @it)
+  (argument_list (identifier) @it)
+  (assignment_expression left: (field_expression argument: (identifier) @it))]"""
+_IMPURE = """[(call_expression) (subscript_expression) (pointer_expression) (update_expression)
+  (assignment_expression)] @it"""
+
+
+@dataclass(frozen=True)
+class Plan:
+    edits: tuple[Edit, ...] = ()
+    objection: str = ""
+
+
+class Planner:
+    def __init__(self, project: Project, styles: Styles, trace_of: Callable[[Function], Trace]) -> None:
+        """`trace_of` walks a function with no caller, since an edit must hold for every instantiation."""
+        self._project, self._styles, self._trace_of = project, styles, trace_of
+
+    def plan(self, function: Function, products: list[Syntax], wide: frozenset[Syntax]) -> Plan:
+        """`products` are the parts of one expression that overflow; what is in `wide` counts as 64-bit."""
+        if function.broken:
+            return Plan(objection="a part of the function could not be parsed")
+        objections = []
+        for at_uses in (False, True):
+            for cast, signed in self._styles.choices(function):
+                flow = Flow(self._project, self._trace_of, cast.type, signed=signed)
+                flow.known_wide = wide
+                flow.fallback = partial(self._widen_at_uses, flow, cast) if at_uses else None
+                try:
+                    for product in _innermost(products):
+                        self._widen(product, function, cast, flow)
+                except Objection as objection:
+                    objections.append(str(objection))
+                else:
+                    if flow.edits:
+                        return Plan(tuple(sorted({*flow.edits, *self._styles.include(function, cast)})))
+        return Plan(objection=objections[0] if objections else "it is narrowed outside this function")
+
+    def _widen(self, product: Syntax, function: Function, cast: Cast, flow: Flow) -> None:
+        if flow.type_of(product, function).is_wide:
+            while product.parent and product.parent.type in ("binary_expression", "parenthesized_expression"):
+                product = product.parent
+            flow.follow(product, function)
+        elif product.type == "assignment_expression":
+            flow.follow(sides(product)[1], function)
+        else:
+            edit, widened = self._cast(product, function, cast, flow)
+            flow.edits.add(edit)
+            flow.follow(widened, function)
+
+    def _cast(self, product: Syntax, function: Function, cast: Cast, flow: Flow) -> tuple[Edit, Syntax]:
+        """The cast of the chain's first run-time factor, and that factor."""
+        unit, values = function.place.unit, self._trace_of(function).values
+        while is_product(left := sides(product)[0]) and not (left in values and values[left].static):
+            product = left
+        factors = [side for side in sides(product) if side in values and not values[side].static]
+        certain = [side for side in factors if values[side].type.is_integer]
+        if not factors:
+            raise Objection("its factors were not followed")
+        factor = (certain or factors)[0]
+        if not certain:
+            if _COMPILE_TIME_NUMBER.search(function.code.decode(errors="replace")):
+                return self._by_constant(product, function, cast), product
+            self._require_integer(product, function)
+        if values[factor].type == types.UNSIGNED and re.search(r"-(?!>)", text(factor)):
+            raise Objection(f"`{unit.written(factor)}` is unsigned, and may rely on wrapping at 32 bits")
+        if (narrow := _narrow_cast_type(factor)) is not None:
+            return Edit(unit.path, unit.span_of(narrow), replacement=cast.type), factor
+        compound = factor.type == "binary_expression"
+        before, after = cast.around(bracketed=factor.type == "parenthesized_expression")
+        if compound and not after:
+            before, after = f"{before}(", ")"
+        return Edit(unit.path, unit.span_of(factor), before, after), factor
+
+    def _by_constant(self, product: Syntax, function: Function, cast: Cast) -> Edit:
+        constant, unit = self._styles.wide_constant(function, cast), function.place.unit
+        if not constant or sides(product)[0].type == "binary_expression":
+            raise Objection(
+                "its factors may be compile-time values, which a cast would turn into run-time ones"
+            )
+        return Edit(unit.path, unit.span_of(product), prefix=f"{constant} * ")
+
+    def _require_integer(self, product: Syntax, function: Function) -> None:
+        """A cast would cut the fraction off a factor that turned out to be no integer."""
+        values = self._trace_of(function).values
+        for node in enclosing(product):
+            if node.type == "subscript_argument_list" or (node in values and values[node].type.is_pointer):
+                return
+            if node.type not in ("binary_expression", "parenthesized_expression"):
+                break
+        if not re.search(r"(?i)idx|index|_id\b|row|stride|size|num|count|len", text(product)):
+            raise Objection("the types of its factors are not visible")
+
+    def _widen_at_uses(
+        self, flow: Flow, cast: Cast, core: Syntax, uses: list[Syntax], function: Function
+    ) -> None:
+        """Leaves a variable as it is, and writes its value out in 64 bits wherever it is an offset."""
+        unit, value = function.place.unit, child(core.parent, "value")
+        offsets = [use for use in uses if self._is_offset(use, function)]
+        if value is None or not 0 < len(offsets) <= _MOST_REPETITIONS or matches(value, _IMPURE):
+            raise Objection("its value cannot be repeated")
+        names = {core.text, *(name.text for name in matches(value, "(identifier) @it"))}
+        changed = [
+            n for n in matches(function.syntax, _CHANGED) if n.text in names and n.start_byte > value.end_byte
+        ]
+        if any(n.text != core.text or n.parent is None or n.parent.type != "argument_list" for n in changed):
+            raise Objection("its value may change before it is used")
+        values = self._trace_of(function).values
+        narrow = [
+            p
+            for p in products_in(value)
+            if p in values and not values[p].static and not values[p].type.is_wide
+        ]
+        spelt = unit.source[value.start_byte : value.end_byte]
+        if (
+            not spelt.isascii()
+            or b"\n" in spelt
+            or len(spelt) > _LONGEST_REPEATED
+            or b"/" in spelt
+            or b"%" in spelt
+        ):
+            raise Objection("its value is too long to repeat")
+        written, column = spelt.decode(), unit.span_of(value).column
+        edits = {self._cast(product, function, cast, flow)[0] for product in _innermost(narrow)}
+        for span, insert in sorted((s for edit in edits for s in edit.splices()), reverse=True):
+            written = written[: span.column - column] + insert + written[span.end_column - column :]
+        flow.edits -= edits
+        for use in offsets:
+            alone = use.parent is not None and use.parent.type == "subscript_argument_list"
+            term = use.parent is not None and operator(use.parent) == "+" and is_product(value)
+            flow.edits.add(
+                Edit(unit.path, unit.span_of(use), replacement=written if alone or term else f"({written})")
+            )
+            flow.follow(use, function)
+
+    def _is_offset(self, use: Syntax, function: Function) -> bool:
+        values = self._trace_of(function).values
+        for node in enclosing(use):
+            if node.type == "subscript_argument_list":
+                return True
+            if node.type != "parenthesized_expression" and operator(node) not in ("+", "-", "*", "+="):
+                return False
+            if node in values and values[node].type.is_pointer:
+                return True
+        return False
+
+
+def _innermost(products: list[Syntax]) -> list[Syntax]:
+    """Those that no other's cast makes 64-bit: a product is as wide as any of its factors."""
+    return [p for p in products if not any(other != p and _feeds(other, p) for other in products)]
+
+
+def _feeds(inner: Syntax, outer: Syntax) -> bool:
+    for node in enclosing(inner):
+        if node == outer:
+            return True
+        if node.type not in ("binary_expression", "parenthesized_expression", "conditional_expression"):
+            break
+    return False
+
+
+def _narrow_cast_type(factor: Syntax) -> Syntax | None:
+    """The `int` of `(int)blockIdx.x`, which is better changed than wrapped."""
+    factor = bare(factor)
+    plain = re.fullmatch(r"blockIdx\.[xyz]", text(child(factor, "value")))
+    return child(factor, "type") if factor.type == "cast_expression" and plain else None

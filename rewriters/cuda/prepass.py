@@ -1,0 +1,262 @@
+"""Blanks what the grammar cannot read. Every byte keeps its offset, and every line its number."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+MAX_VARIANTS = 8
+
+Range = tuple[int, int]
+
+_SPACES = bytes(byte if byte in b"\r\n" else 32 for byte in range(256))
+_COMMENT_OR_LITERAL = re.compile(
+    rb"""//(?:\\\r?\n|[^\n])* | /\*.*?(?:\*/|\Z)
+    | "(?<=R")(\w{0,16})\(.*?(?:\)\1"|\Z) | "(?:\\.|[^"\\\n])*"?
+    | '(?<![0-9a-fA-F]')(?:\\.|[^'\\\n]){1,10}'""",
+    re.VERBOSE | re.DOTALL,
+)
+_DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(\w*)((?:\\\r?\n|[^\n])*)", re.MULTILINE)
+_DEFINITION = re.compile(rb"\s*(\w+)(?:\(([^()]*)\))?(.*)", re.DOTALL)
+_BRACKET = re.compile(rb"[()]")
+_QUALIFIER = re.compile(
+    rb"""\b(?:
+      (?P<call>__launch_bounds__|__attribute__|__align__|__declspec|alignas|_Pragma|__pragma|__cluster_dims__
+        |__maxnreg__|__builtin_align__|(?:__asm__|__asm|asm)(?:\s+(?:volatile|__volatile__))?)\s*\(
+    | __(?:host|device|global|forceinline|noinline|inline|restrict|grid_constant|managed|tile)__\b
+    | __(?:restrict|forceinline|inline)\b
+    | template(?<=::template)(?=\s+operator)
+    ) | \[\[[\w\s:,()"]*\]\] | \\(?=\r?\n)""",
+    re.VERBOSE,
+)
+_MACRO = re.compile(rb"\b_{0,2}[A-Z][A-Z0-9_]+\b")
+_QUALIFYING_NAME = re.compile(
+    rb"(?:^|_)(?:DEVICE|HOST|(?:FORCE|NO|D)?INLINE|GLOBAL|KERNEL|API|EXPORT|RESTRICT|UNROLL|CONSTEXPR|UNUSED"
+    rb"|BOUNDS(?:_\d)?|ALIGN(?:ED|AS)?|CONSTANT|NOEXCEPT|H?DI?|LDS_ADDR|EXTERN|FUNCTION|PREFIX|NODISCARD)_*$"
+)
+_KEYWORD = re.compile(
+    rb"\s*(?:void|static|inline|constexpr|int|float|bool|auto|unsigned|for|if|while|template|typename|struct"
+    rb"|class|explicit|using|namespace|return|friend|extern|typedef)\b"
+)
+_TWO_WORDS = re.compile(rb"\s+(?!const\b)[A-Za-z_][\w:]*(?:\s*<|[\s*&]+[A-Za-z_])")
+_WORD = re.compile(rb"\s+[A-Za-z_~]")
+_NEXT_STATEMENT = re.compile(rb"[ \t]*\r?\n\s*(?:[A-Za-z_}]|\Z)")
+# `dim3 grid(a, b);` and `vector<T> v(n * m);` would be read as declarations of functions.
+_CONSTRUCTION = re.compile(rb"(?:\bdim3(?:\s+const)?|(?:vector|[bB]uffer)<[\w\s:*<>,]{1,80}>)\s+\w+\s*\(")
+_PARAMETER = re.compile(rb"\w[\s&]+[A-Za-z_]|^\s*$")
+# Valid code that the grammar lacks, and what stands in its place.
+_FILLINGS = (
+    (re.compile(rb"typename(?=\s+\w+(?:<[^;(){}]{0,200}>)?::[\w:\s]{1,200}[({])"), b""),
+    (re.compile(rb"template(?<=[.>]template)(?= \w+\()"), b""),
+    (re.compile(rb"[A-Z][A-Z_]{0,40}(?:_ADDRESS_SPACE(?=\*)|INLINE(?= \{))"), b""),
+    (re.compile(rb"= ?\{ ?\}(?=\s*[,)])"), b"=0"),
+    (re.compile(rb"operator(?:\+\+|--)(?=\(\);)"), b"step"),
+    (re.compile(rb"__builtin_bit_cast\([\w: ]+,"), b"bit_cast("),
+)
+_LONGEST_DISPATCH = 20_000
+_PUNCTUATION = re.compile(rb"[(){},;<=]")
+_NESTED_DISPATCH = re.compile(rb"\s*[A-Z_]*(?:SWITCH|DISPATCH)\w*\([^\[{]{0,2000};\s*\)")
+_LOOP = re.compile(rb"\s*\{")
+
+
+@dataclass(frozen=True)
+class Macro:
+    parameters: tuple[str, ...] | None  # None for one that takes no arguments
+    body: str
+    offset: int
+
+
+@dataclass
+class _Arm:
+    start: int
+    end: int = 0
+    dead: bool = False
+    shown: bool = False
+    groups: list[list[_Arm]] = field(default_factory=list)
+
+    def pending(self) -> bool:
+        """Whether it, or an arm inside it, is in no variant yet."""
+        return not self.dead and (not self.shown or any(arm.pending() for g in self.groups for arm in g))
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The file with one arm of each `#if`."""
+
+    text: bytes
+    new: tuple[Range, ...]  # the arms that no earlier variant has
+
+
+@dataclass(frozen=True)
+class Prepared:
+    code: bytes  # without comments and the insides of literals, and otherwise as written
+    variants: tuple[Variant, ...]
+    macros: dict[str, list[Macro]]
+    includes: tuple[Range, ...]  # the `#include` lines that no condition but an include guard encloses
+    complete: bool  # false where some arm is in no variant
+
+
+def blanked(text: bytes) -> bytes:
+    return text.translate(_SPACES)
+
+
+def without_comments(source: bytes) -> bytes:
+    def blank(match: re.Match[bytes]) -> bytes:
+        text = match[0]
+        if text.startswith(b"/"):
+            return blanked(text).replace(b" \n", b"\\\n") if b"\\\n" in text else blanked(text)
+        if match[1] is not None:
+            return b'"(' + blanked(text[2:-2]) + b')"' if len(text) > 3 else text
+        return text if len(text) < 3 or text[0] == ord("'") else b'"' + _string_filling(text[1:-1]) + b'"'
+
+    return _COMMENT_OR_LITERAL.sub(blank, source.replace(b"\xef\xbb\xbf", b"   "))
+
+
+def _string_filling(inside: bytes) -> bytes:
+    return blanked(inside).replace(b" \r\n", b"\\\r\n").replace(b" \n", b"\\\n")
+
+
+def prepare(source: bytes) -> Prepared:
+    code = without_comments(source)
+    text = bytearray(code)
+    macros: dict[str, list[Macro]] = {}
+    includes = []
+    root = _Arm(0, len(code))
+    open_arms, guards = [root], 0
+    for match in _DIRECTIVE.finditer(code):
+        text[match.start() : match.end()] = blanked(match[0])
+        word, rest = match[1], match[2]
+        if word == b"define" and (definition := _DEFINITION.match(rest.replace(b"\\\r\n", b"\\\n"))):
+            name, listed, body = (part.decode("latin-1") for part in definition.groups(b""))
+            parameters = None if definition[2] is None else tuple(re.findall(r"[\w.]+", listed))
+            macro = Macro(parameters, body.replace("\\\n", " ").strip(), match.start())
+            macros.setdefault(name, []).append(macro)
+        elif word == b"include" and len(open_arms) == 1 + guards:
+            includes.append(match.span())
+        elif word in (b"if", b"ifdef", b"ifndef"):
+            guards += word == b"ifndef" and not root.groups and not code[: match.start()].strip()
+            arm = _Arm(match.end(), len(code), dead=rest.strip() == b"0")
+            open_arms[-1].groups.append([arm])
+            open_arms.append(arm)
+        elif word.startswith((b"el", b"endif")) and len(open_arms) > 1:
+            open_arms.pop().end = match.start()
+            if word != b"endif":
+                open_arms[-1].groups[-1].append(arm := _Arm(match.end(), len(code)))
+                open_arms.append(arm)
+    readable = plain(bytes(text))
+    variants: list[Variant] = []
+    while root.pending() and len(variants) < MAX_VARIANTS:
+        variants.append(_next_variant(readable, root))
+    return Prepared(code, tuple(variants), macros, tuple(includes), complete=not root.pending())
+
+
+def _next_variant(readable: bytes, root: _Arm) -> Variant:
+    text, new, pending = bytearray(readable), [], [root]
+    while pending:
+        arm = pending.pop()
+        if not arm.shown:
+            new.append((arm.start, arm.end))
+        arm.shown = True
+        for group in arm.groups:
+            live = [other for other in group if not other.dead]
+            chosen = next((other for other in live if other.pending()), live[0] if live else None)
+            for other in group:
+                if other is chosen:
+                    pending.append(other)
+                else:
+                    text[other.start : other.end] = blanked(readable[other.start : other.end])
+    return Variant(bytes(text), tuple(new))
+
+
+def plain(code: bytes) -> bytes:
+    """Without qualifiers, attributes and the macros that stand for them."""
+    text = bytearray(code)
+    closing = _closing_brackets(code)
+    for match in _QUALIFIER.finditer(code):
+        end = closing.get(match.end() - 1, match.end() - 1) + 1 if match["call"] else match.end()
+        text[match.start() : end] = blanked(code[match.start() : end])
+    for offset, replacement in list(_repairs(bytes(text), closing)):
+        text[offset : offset + len(replacement)] = replacement
+    return bytes(text)
+
+
+def _closing_brackets(code: bytes) -> dict[int, int]:
+    closing, opened = {}, []
+    for match in _BRACKET.finditer(code):
+        if match[0] == b"(":
+            opened.append(match.start())
+        elif opened:
+            closing[opened.pop()] = match.start()
+    return closing
+
+
+def _repairs(code: bytes, closing: dict[int, int]) -> Iterator[tuple[int, bytes]]:
+    for match in _MACRO.finditer(code):
+        yield from _macro_repair(code, match, closing)
+    for match in _CONSTRUCTION.finditer(code):
+        start = match.end() - 1
+        end = closing.get(start)
+        if end and code[end + 1 : end + 2] in (b";", b",") and not _PARAMETER.search(code[start + 1 : end]):
+            yield from ((start, b"{"), (end, b"}"))
+    for pattern, filling in _FILLINGS:
+        for match in pattern.finditer(code):
+            yield match.start(), filling + blanked(match[0][len(filling) :])
+
+
+def _macro_repair(
+    code: bytes, match: re.Match[bytes], closing: dict[int, int]
+) -> Iterator[tuple[int, bytes]]:
+    start, end = match.span()
+    called = end in closing
+    end = closing[end] + 1 if called else end
+    if called and re.search(b"SWITCH|DISPATCH", match[0]) and (block := list(_as_block(code, start, end))):
+        yield from block
+        return
+    if code[end : end + 1] not in (b" ", b"\t", b"\r", b"\n"):
+        return
+    qualifies = bool(_QUALIFYING_NAME.search(match[0]) and _WORD.match(code, end))
+    if qualifies and not called and len(match[0]) > 2:
+        yield start, blanked(match[0])
+        return
+    before = code[max(start - 400, 0) : start].rstrip()[-1:]
+    starts_statement = before in (b"", b";", b"{", b"}", b")")
+    if called and starts_statement and b"_LOOP" in match[0] and _LOOP.match(code, end):
+        yield start, b"while" + blanked(match[0][5:])
+    elif called and starts_statement and not qualifies and _NEXT_STATEMENT.match(code, end):
+        # The arguments may be code, so the macro stays, and gets the semicolon that it lacks.
+        if (space := code.find(b" ", end, _end_of_blanks(code, end))) >= 0:
+            yield space, b";"
+        else:
+            yield start, blanked(code[start:end]) if b"{" not in code[start:end] else b""
+    elif qualifies and called:
+        yield start, blanked(code[start:end])
+    elif len(match[0]) > 3 and (starts_statement or before in (b">", b":")):
+        alone = starts_statement and b"_" in match[0] and _NEXT_STATEMENT.match(code, end)
+        if _KEYWORD.match(code, end) or _TWO_WORDS.match(code, end) or alone:
+            yield start, blanked(code[start:end])
+
+
+def _as_block(code: bytes, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+    """`DISPATCH(type, T, first(); second();)` becomes a block of its statements."""
+    if end - start > _LONGEST_DISPATCH:
+        return
+    opening, depth, header = code.index(b"(", start), 0, True
+    first = opening
+    for mark in _PUNCTUATION.finditer(code, opening + 1, end - 1):
+        depth += (mark[0] in b"({") - (mark[0] in b")}")
+        header &= bool(depth) or mark[0] not in b"<=}"
+        if not depth and header and mark[0] == b",":
+            first = mark.start()
+        elif not depth and mark[0] == b";":
+            break
+    else:
+        if not _NESTED_DISPATCH.match(code, first + 1):
+            return
+    yield start, b"{" + blanked(code[start + 1 : first + 1])
+    yield end - 1, b";}" if code[end : end + 1] == b";" else b"}"
+
+
+def _end_of_blanks(code: bytes, start: int) -> int:
+    ahead = code[start : start + 200]
+    return start + len(ahead) - len(ahead.lstrip())

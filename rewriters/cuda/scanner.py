@@ -1,0 +1,244 @@
+"""Finds the overflowing products of one C++ file."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from rewriters.cuda import naming
+from rewriters.cuda.callers import Callers
+from rewriters.cuda.casts import without_casts
+from rewriters.cuda.planner import Plan, Planner
+from rewriters.cuda.project import Project
+from rewriters.cuda.resolver import Resolver
+from rewriters.cuda.style import Styles
+from rewriters.cuda.syntax import Syntax, enclosing, products_in
+from rewriters.cuda.trace import Trace
+from rewriters.cuda.units import Function, Unit
+from rewriters.cuda.walker import trace_chain
+from rewriters.findings import GIB, Confidence, Finding, LeftAlone, Location, Options, Report, Skipped
+from rewriters.fingerprints import fingerprint
+from rewriters.model.graph import Op, TooComplex, Use, Width
+from rewriters.model.judge import Verdict, judge
+from rewriters.sources import SourceTree
+
+OFFSET_RULE, SIZE_RULE, NARROWING_RULE = "cuda-offset-overflow", "cuda-size-overflow", "cuda-narrow-size"
+
+_IGNORE = re.compile(rb"(?://|/\*).*int64bot:\s*ignore\b")
+_MAY_MULTIPLY = re.compile(
+    rb"[\w)\]}]\s+\*=?\s+[\w(]|[\w)\]]\*=?[\w(]|[\w)\]]\s\*\w+\s*[-+\]]|\w\*\s\w+\s*[-+\]]"
+)
+_MAY_STORE_A_SIZE = re.compile(rb"(?i)(?:size|range|bytes|len|numel|count|num_|stride)\w*\s*(?:=[^=]|[({,}])")
+_ARITHMETIC = ("binary_expression", "parenthesized_expression", "conditional_expression")
+
+
+@dataclass
+class _Judged:
+    """What all the ways to a function together say of its products."""
+
+    overflows: dict[Syntax, tuple[Verdict, Location | None]] = field(default_factory=dict)
+    narrowings: dict[Syntax, Verdict] = field(default_factory=dict)
+    safe: dict[Syntax, str] = field(default_factory=dict)
+    wide: frozenset[Syntax] = frozenset()  # expressions that are 64-bit for every caller that was followed
+
+
+class Scanner:
+    def __init__(self, tree: SourceTree, options: Options) -> None:
+        self.project = Project(tree)
+        self._options = options
+        self._resolver = Resolver(self.project)
+        self._callers = Callers(self.project)
+        self._traces: dict[Function, Trace] = {}
+        self._planner = Planner(self.project, Styles(self._resolver, options.cpp_cast), self._alone)
+
+    def prepare(self) -> None:
+        """Reads what every file's scan needs, so that worker processes inherit it."""
+        for path in self.project.paths:
+            self.project.source(path)
+
+    def scan(self, path: str) -> Report:
+        try:
+            unit = self.project.unit(path)
+        except RecursionError:
+            return Report(skipped=(Skipped(path, "nested too deeply"),))
+        findings: dict[object, Finding] = {}
+        left_alone: dict[object, LeftAlone] = {}
+        unread = {unit.line(offset): "code" for offset in unit.unread}
+        identities = _Identities(unit)
+        for function in unit.functions:
+            line = unit.line(function.syntax.start_byte)
+            try:
+                judged = self._judge(function)
+                found = list(self._findings(function, judged, identities))
+            except (RecursionError, TooComplex):
+                unread[line] = f"`{function.name}`, which is too complex,"
+                continue
+            if function.broken:
+                unread[line] = f"`{function.name}`"
+            for finding in found:
+                findings.setdefault((finding.span, finding.rule), finding)
+            left_alone |= {item.span: item for item in _left_alone(function, judged)} if found else {}
+        self._traces.clear()
+        self._resolver.forget()
+        bodies = {unit.line(function.syntax.start_byte) for function in unit.functions}
+        return Report(
+            tuple(sorted(findings.values(), key=lambda finding: (finding.span, finding.rule))),
+            tuple(left_alone.values()),
+            tuple(_skipped(unit, unread)),
+            functions=len(bodies - unread.keys()),
+        )
+
+    def _alone(self, function: Function) -> Trace:
+        if function not in self._traces:
+            self._traces[function] = trace_chain(self._resolver, [function])
+        return self._traces[function]
+
+    def _judge(self, function: Function) -> _Judged:
+        judged, body = _Judged(), function.body.text or b"" if function.body else b""
+        if not _MAY_MULTIPLY.search(body) and not (function.on_host and _MAY_STORE_A_SIZE.search(body)):
+            return judged
+        alone = self._alone(function)
+        narrow = any(n.op is Op.MULTIPLY and n.site and n.width is not Width.INT64 for n in alone.graph.nodes)
+        returns = alone.returns is not None and (alone.returns.is_integer or alone.returns.is_unknown)
+        if not alone.graph.sinks and not (narrow and returns):
+            return judged
+        chains = self._callers.chains(function) if narrow else []
+        traces = [trace for chain in chains if (trace := trace_chain(self._resolver, chain)).reached]
+        wide = [frozenset(node for node, value in t.values.items() if value.type.is_wide) for t in traces]
+        judged.wide = frozenset.intersection(*wide) if wide else frozenset()
+        for trace in traces or [alone]:
+            judgement = judge(trace.graph, self._options)
+            for node, reason in judgement.safe.items():
+                judged.safe.setdefault(node.site, reason)
+            for node, verdict in judgement.overflows.items():
+                earlier = judged.overflows.get(node.site)
+                if verdict.use is Use.NARROWING:
+                    judged.narrowings.setdefault(node.site, verdict)
+                elif verdict.threshold.edges[0].tensor_bytes > self._options.gpu_memory_gib * GIB:
+                    judged.safe[node.site] = f"its tensor would not fit in {self._options.gpu_memory_gib} GiB"
+                elif (verdict := _weighed(verdict, trace)) and (
+                    earlier is None or verdict.rank < earlier[0].rank
+                ):
+                    judged.overflows[node.site] = verdict, trace.launch
+        return judged
+
+    def _findings(self, function: Function, judged: _Judged, identities: "_Identities") -> Iterator[Finding]:
+        for product, parts in _outermost(list(judged.overflows)).items():
+            surest = min(
+                (judged.overflows[part][0].rank[0], part != product, part.start_byte, part) for part in parts
+            )
+            verdict, launch = judged.overflows[surest[-1]]
+            if verdict.narrowed_by and not verdict.narrowed_by.implicit:
+                plan = Plan(objection="the result is cast to 32 bits again before it is used")
+            else:
+                # Not every caller is followed, so an unattended fix relies on none.
+                wide = frozenset() if verdict.confidence is Confidence.HIGH else judged.wide
+                plan = self._planner.plan(function, parts, wide)
+            is_size = verdict.use is Use.SIZE or (not function.on_device and verdict.tensor is None)
+            rule = SIZE_RULE if is_size else OFFSET_RULE
+            yield from _finding(rule, function, product, verdict, launch, plan, identities)
+        for site, verdict in judged.narrowings.items():
+            if not any(site.start_byte <= p.start_byte < site.end_byte for p in judged.overflows):
+                plan = Plan(objection="a cast cannot help: widen the field, or check or clamp the size")
+                yield from _finding(NARROWING_RULE, function, site, verdict, None, plan, identities)
+
+
+class _Identities:
+    """Each expression's text without layout or casts, and which of its function's equal ones it is."""
+
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
+
+    def of(self, function: Function, node: Syntax) -> tuple[str, int]:
+        spelt = without_casts(self._unit.written(node))
+        namesakes = [other for other in self._unit.functions if other.name == function.name]
+        earlier = {
+            product.start_byte
+            for other in namesakes
+            for product in products_in(other.syntax)
+            if product.start_byte < node.start_byte and without_casts(self._unit.written(product)) == spelt
+        }
+        return spelt, len(earlier)
+
+
+def _finding(
+    rule: str,
+    function: Function,
+    node: Syntax,
+    verdict: Verdict,
+    launch: Location | None,
+    plan: Plan,
+    identities: _Identities,
+) -> Iterator[Finding]:
+    unit = function.place.unit
+    span = unit.span_of(node)
+    if not any(map(_IGNORE.search, unit.source.splitlines()[span.line - 1 : span.end_line])):
+        yield Finding(
+            rule=rule,
+            path=unit.path,
+            span=span,
+            function=function.name,
+            expression=unit.written(node),
+            confidence=verdict.confidence,
+            fingerprint=fingerprint(rule, unit.path, function.name, *identities.of(function, node)),
+            shape=verdict.shape,
+            threshold=verdict.threshold,
+            launch=launch,
+            guesses=verdict.guesses,
+            edits=plan.edits,
+            unfixable_reason=plan.objection,
+        )
+
+
+def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
+    """With the guesses and doubts that only this front end knows of."""
+    sizes = [size for size in verdict.threshold.sizes if size.origin.value == "table"]
+    guesses = [f"the range of `{size.name}` is a guess" for size in sizes if size.name in trace.guessed]
+    if trace.target.broken:
+        guesses.append("a part of the function could not be parsed")
+    doubts = [f"`{trace.deliberate}` suggests that 32 bits are chosen on purpose"] if trace.deliberate else []
+    if verdict.stretched and (guesses or len(verdict.guesses) > 1):
+        doubts.append("it takes unusual sizes as well as guesses")
+    if verdict.tensor and naming.is_thin(verdict.tensor.name):
+        (doubts if guesses or verdict.guesses else guesses).append(
+            f"`{verdict.tensor.name}` is named like a small tensor"
+        )
+    confidence = Confidence.LOW if doubts else Confidence.MEDIUM if guesses else Confidence.HIGH
+    return replace(
+        verdict,
+        confidence=confidence if verdict.confidence.at_least(confidence) else verdict.confidence,
+        guesses=tuple(dict.fromkeys([*doubts, *verdict.guesses, *guesses])),
+    )
+
+
+def _outermost(products: list[Syntax]) -> dict[Syntax, list[Syntax]]:
+    """`a * b * c` is one product to a reader: each that is inside no other, with all its parts."""
+    groups: dict[Syntax, list[Syntax]] = {}
+    known = set(products)
+    for product in sorted(products, key=lambda node: (node.start_byte, node.end_byte)):
+        outer = product
+        for node in enclosing(product):
+            if node.type not in _ARITHMETIC:
+                break
+            outer = node if node in known else outer
+        groups.setdefault(outer, []).append(product)
+    return groups
+
+
+def _left_alone(function: Function, judged: _Judged) -> Iterator[LeftAlone]:
+    unit = function.place.unit
+    for product, parts in _outermost([*{*judged.safe, *judged.overflows}]).items():
+        if judged.overflows.keys().isdisjoint(parts):
+            yield LeftAlone(
+                unit.path, unit.span_of(product), function.name, unit.written(product), judged.safe[product]
+            )
+
+
+def _skipped(unit: Unit, unread: dict[int, str]) -> Iterator[Skipped]:
+    for macros in unit.prepared.macros.values():
+        for macro in macros:
+            if re.search(r"__(?:global|device)__", macro.body) and re.search(r"\{.*\w\s\*\s\w", macro.body):
+                unread[unit.line(macro.offset)] = "a function inside a macro"
+    for line, what in sorted(unread.items()):
+        yield Skipped(unit.path, f"{what} at line {line} could not be analysed", line)
+    if not unit.prepared.complete:
+        yield Skipped(unit.path, "it has more `#if` arms than are followed")

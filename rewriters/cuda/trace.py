@@ -1,0 +1,103 @@
+"""What one walk yields: the shared graph, and what the planner needs to know of each expression."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+from rewriters.cuda.resolver import Context
+from rewriters.cuda.syntax import Syntax
+from rewriters.cuda.types import Type
+from rewriters.cuda.units import Function
+from rewriters.findings import Location
+from rewriters.model.graph import Graph, Node
+from rewriters.model.polynomial import Symbol
+from rewriters.model.tensors import Layout
+
+
+class Provenance(Enum):
+    """Where a symbol comes from, which decides how its name is read."""
+
+    CONSTANT = auto()
+    SIZE = auto()
+    INDEX = auto()  # a parameter or a member that is named like an index
+    LOADED = auto()
+    RESULT = auto()  # of code that is not followed
+    GRID_X = auto()
+    GRID_YZ = auto()
+
+
+@dataclass(eq=False)
+class Thing:
+    """An object, with the members that have been read or written so far."""
+
+    label: str
+    loaded: bool = False
+    fields: dict[str, Value] = field(default_factory=dict)
+    layout: Layout | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Callee:
+    """The overloads of a name, with the template arguments that were written after it."""
+
+    functions: tuple[tuple[Function, dict[str, Any]], ...]
+    this: Value | None = None
+
+
+@dataclass(eq=False)
+class Closure:
+    syntax: Syntax
+    frame: Frame
+    calls: int = 0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Value:
+    type: Type
+    node: Node
+    static: bool = False  # known to the compiler
+    on_chip: bool = False  # a pointer into shared memory or registers
+    thing: Thing | None = None
+    callee: Callee | Closure | None = None
+
+
+@dataclass(eq=False)
+class Variable:
+    name: str
+    type: Type
+
+
+@dataclass
+class Frame:
+    function: Function
+    context: Context
+    scopes: list[dict[str, Variable]]
+    this: Value
+    on_device: bool
+    observed: bool  # its expressions are those of the function that is reported on
+    returned: list[Value] = field(default_factory=list)
+    closures: list[Closure] = field(default_factory=list)
+    line: int | None = None  # of the macro call, while its expansion is walked
+
+    def variable(self, name: str) -> Variable | None:
+        return next((scope[name] for scope in reversed(self.scopes) if name in scope), None)
+
+
+@dataclass
+class Trace:
+    target: Function
+    graph: Graph = field(default_factory=Graph)
+    reached: bool = False
+    launch: Location | None = None
+    values: dict[Syntax, Value] = field(default_factory=dict)  # of the target's expressions
+    declared: dict[Syntax, Type] = field(default_factory=dict)  # by the declarator's name
+    callees: dict[Syntax, list[tuple[Function, list[Type]]]] = field(default_factory=dict)  # by call
+    returns: Type | None = None
+    provenance: dict[Symbol, Provenance] = field(default_factory=dict)
+    indexed_as: dict[Symbol, list[str]] = field(
+        default_factory=dict
+    )  # a grid's extent, and its index's names
+    guessed: set[str] = field(default_factory=set)  # sizes whose role the front end guessed
+    deliberate: str = ""  # what shows that 32 bits were chosen on purpose

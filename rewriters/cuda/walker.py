@@ -1,0 +1,393 @@
+"""Walks a function, once through every branch and loop, into the shared data-flow graph."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from rewriters.cuda import library, naming, types
+from rewriters.cuda.builder import Builder
+from rewriters.cuda.calls import Calls
+from rewriters.cuda.resolver import Resolver
+from rewriters.cuda.syntax import (
+    Syntax,
+    bare,
+    child,
+    declarator,
+    has_word,
+    items,
+    matches,
+    operator,
+    sides,
+    text,
+)
+from rewriters.cuda.trace import Closure, Frame, Provenance, Trace, Value, Variable
+from rewriters.cuda.types import Sort, Type
+from rewriters.cuda.units import Function
+from rewriters.model.graph import Node, Op, Source, Use, facts_of
+
+_LOOPS = ("for_statement", "while_statement", "do_statement", "for_range_loop")
+_ASSIGNED = "[(assignment_expression left: (identifier) @it) (update_expression argument: (identifier) @it)]"
+_CALLS_OF_ONE_CLOSURE = 3
+_NEAR_THE_32_BIT_LIMIT = 2**30
+
+
+def trace_chain(resolver: Resolver, chain: Sequence[Function]) -> Trace:
+    """Walks the first function of `chain` and the calls that lead on to the last, which is reported on."""
+    trace = Trace(chain[-1])
+    Walker(resolver, Builder(trace), chain).run(chain[0], {}, [], None, chain[0].on_device)
+    # Host code needs no launch: its sizes have the names that its author gave them.
+    target = trace.target
+    trace.graph.launched |= not target.on_device or (target.on_host and naming.is_count(target.name))
+    for function in chain:
+        if sign := library.DELIBERATE.search(function.code):
+            trace.deliberate = sign[0].decode()
+    naming.assign_roles(trace)
+    return trace
+
+
+class Walker(Calls):
+    def run(
+        self,
+        function: Function,
+        bindings: dict[str, Any],
+        arguments: Sequence[Value],
+        this: Value | None,
+        device: bool,
+    ) -> Value:
+        build, context = self.build, self.resolver.inside(function, bindings)
+        own = Type(Sort.RECORD, record=context.place.record, bindings=context.bindings)
+        this = replace(this, type=own) if this and this.thing else build.fresh("this", own)
+        observed = function is self.trace.target
+        frame = Frame(function, context, [{}], this, device or not function.on_host, observed)
+        returns = self.result_type(function, context)
+        self.stack.append(function)
+        self._bind_parameters(function.parameters, arguments, frame)
+        if observed:
+            self.trace.reached, self.trace.returns = True, returns
+        for initialisers in (
+            part for part in items(function.syntax) if part.type == "field_initializer_list"
+        ):
+            for initialiser in items(initialisers):
+                name, *rest = items(initialiser)
+                given = [
+                    (source, self.evaluate(source, frame)) for source in items(rest[-1] if rest else None)
+                ]
+                if len(given) == 1:
+                    self.set_field(this, text(name), given[0][1], given[0][0], frame)
+        result = build.converted(self._body(function.body, frame), returns)
+        self.stack.pop()
+        if observed and function.on_host and naming.is_count(function.name):
+            build.sink(Use.SIZE, result)
+        elif observed and naming.is_offset(function.name):
+            build.sink(Use.ESCAPE, result)
+        return result
+
+    def run_closure(self, closure: Closure, arguments: Sequence[Value]) -> Value:
+        closure.calls += 1
+        if closure.calls > _CALLS_OF_ONE_CLOSURE:
+            return self.build.unknown()
+        frame = replace(closure.frame, scopes=[*closure.frame.scopes, {}], returned=[], closures=[])
+        self._bind_parameters(
+            items(child(child(closure.syntax, "declarator"), "parameters")), arguments, frame
+        )
+        return self._body(child(closure.syntax, "body"), frame)
+
+    def _body(self, body: Syntax | None, frame: Frame) -> Value:
+        facts = self.build.facts
+        if body is not None:
+            self.statement(body, frame)
+        for closure in frame.closures:
+            if not closure.calls:
+                self.run_closure(closure, [])
+        self.build.facts = facts
+        return self.build.merge(frame.returned) if frame.returned else self.build.unknown(types.OPAQUE)
+
+    def _bind_parameters(
+        self, parameters: Sequence[Syntax], arguments: Sequence[Value], frame: Frame
+    ) -> None:
+        for position, parameter in enumerate(parameters):
+            found = declarator(child(parameter, "declarator"))
+            kind = self.resolver.declared(child(parameter, "type"), found, frame.context)
+            given = (
+                arguments[position]
+                if position < len(arguments) and "variadic" not in parameter.type
+                else None
+            )
+            if kind.is_unknown and (given is None or (given.type.is_unknown and given.thing)):
+                kind = self._record_by_use(found.name, frame) or kind
+            if given is None or (given.type.is_unknown and kind.is_pointer):
+                value = replace(self.build.fresh(found.name, kind), on_chip=naming.is_on_chip(found.name))
+            else:
+                automatic = text(child(parameter, "type")) == "auto"
+                value = self._received(given if automatic else self.build.converted(given, kind), found.name)
+            self._define(found.name, value, frame, found.core)
+
+    def _received(self, value: Value, name: str) -> Value:
+        if (poly := self.build.exact.get(value.node)) is not None:
+            if value.node not in self.build.suspect:
+                self.build.limit(poly, value.type)
+            if poly.symbol and name not in (aliases := self.build.graph.aliases.setdefault(poly.symbol, [])):
+                aliases.append(name)
+            return value
+        if value.node.op is Op.OPEN and value.node.poly and value.node.poly.symbol:
+            provenance = self.trace.provenance.get(value.node.poly.symbol)
+            if (
+                provenance is Provenance.RESULT
+                and not value.callee
+                and not (value.thing and value.thing.fields)
+            ):
+                return self.build.fresh(name, value.type)  # its name here says more than the caller could
+        return self.build.named(value, name)
+
+    def _record_by_use(self, name: str, frame: Frame) -> Type | None:
+        used = re.findall(rb"\b%s\s*\.\s*(\w+)\b(?!\s*[(<])" % re.escape(name.encode()), frame.function.code)
+        members = {member.decode() for member in used}
+        return self.resolver.record_using(members, frame.context) if name and len(members) > 1 else None
+
+    def _define(self, name: str, value: Value, frame: Frame, core: Syntax | None = None) -> None:
+        if value.callee:
+            self.leads_on.add(name)
+        variable = frame.scopes[-1][name] = Variable(name, value.type)
+        self.variables[variable] = value
+        if frame.observed and core is not None:
+            self.trace.declared[core] = value.type
+
+    def statement(self, node: Syntax, frame: Frame) -> bool:
+        """Whether control can reach its end."""
+        match node.type:
+            case "compound_statement":
+                context, reaches = frame.context, True
+                frame.scopes.append({})
+                for part in node.named_children:
+                    reaches = self.statement(part, frame) and reaches
+                frame.scopes.pop()
+                frame.context = context
+                return reaches
+            case "expression_statement" if not frame.observed and self._is_beside_the_point(node):
+                pass
+            case "declaration":
+                self._declaration(node, frame)
+            case "alias_declaration":
+                frame.context = frame.context.binding(
+                    text(child(node, "name")), self.type_of(child(node, "type"), frame)
+                )
+            case "type_definition":
+                found = declarator(child(node, "declarator"))
+                kind = self.resolver.declared(child(node, "type"), found, frame.context)
+                frame.context = frame.context.binding(found.name, kind)
+            case "if_statement":
+                return self._branches(node, frame)
+            case kind if kind in _LOOPS:
+                self._loop(node, frame)
+            case "switch_statement":
+                self._switch(node, frame)
+            case "return_statement":
+                frame.returned += [self.evaluate(part, frame) for part in node.named_children]
+                return False
+            case "break_statement" | "continue_statement" | "throw_statement" | "goto_statement":
+                return False
+            case kind if kind.endswith(("_statement", "_clause")) or kind == "ERROR":
+                for part in node.named_children:
+                    self.statement(part, frame)
+            case kind if kind.endswith("_expression"):
+                self.evaluate(node, frame)
+        return True
+
+    def _is_beside_the_point(self, statement: Syntax) -> bool:
+        """A caller's call that neither checks a size nor leads towards the function that is reported on."""
+        if not any(part.type == "call_expression" for part in statement.named_children):
+            return False
+        spelt = text(statement)
+        return not (library.CHECK.search(spelt[:60]) or self.may_lead_on(spelt))
+
+    def _declaration(self, node: Syntax, frame: Frame) -> None:
+        build, specifier = self.build, child(node, "type")
+        automatic = specifier is not None and specifier.type == "placeholder_type_specifier"
+        base = self.type_of(specifier, frame)
+        for part in node.children_by_field_name("declarator"):
+            found = declarator(part)
+            kind, source = types.pointer_to(base, found.pointers), found.value or child(node, "value")
+            if found.core is not None and found.core.type == "structured_binding_declarator":
+                self.evaluate(source, frame)
+                for name in items(found.core):
+                    self._define(text(name), build.fresh(text(name), types.UNKNOWN), frame)
+                continue
+            if source is None or found.array:
+                self.evaluate(source, frame)
+                value = build.fresh(found.name, kind, Provenance.RESULT if kind.is_integer else None)
+                value = replace(value, on_chip=found.array or has_word(node, "__shared__"))
+                if kind.is_integer:
+                    value = build.size(0, kind)  # it is given its value later
+                elif kind.name == "dim3":
+                    value = self.constructed(kind, [], frame)
+            else:
+                listed = source.type in ("argument_list", "initializer_list")
+                value = (
+                    self.constructed(kind, items(source), frame) if listed else self.evaluate(source, frame)
+                )
+                if kind.name == "dim3" and value.type.is_integer:
+                    value = self.constructed(kind, [source], frame)
+                if automatic and (value.type.is_pointer or not found.pointers):
+                    kind = value.type
+                value = self._initialised(value, kind, found.name, node, source, frame)
+            self._define(found.name, value, frame, found.core)
+
+    def _initialised(
+        self, value: Value, kind: Type, name: str, node: Syntax, source: Syntax, frame: Frame
+    ) -> Value:
+        static = has_word(node, "constexpr") or (value.static and has_word(node, "const"))
+        if (
+            static
+            and kind.is_integer
+            and value.node not in self.build.exact
+            and value.node.op is not Op.MERGE
+        ):
+            return self.build.fresh(name, kind, Provenance.CONSTANT)
+        origin = value.node.poly.symbol if value.node.poly and value.node.op is Op.OPEN else None
+        if (
+            origin
+            and not frame.on_device
+            and self.trace.provenance.get(origin) is Provenance.RESULT
+            and kind.is_integer
+        ):
+            return self.build.fresh(name, kind)
+        if static and value.node.poly and value.node.poly.symbol:
+            self.trace.provenance[value.node.poly.symbol] = Provenance.CONSTANT
+        stored = self.stored(replace(value, static=static), kind, name, source, frame)
+        return replace(
+            stored, static=static, on_chip=stored.on_chip or (kind.is_pointer and naming.is_on_chip(name))
+        )
+
+    def _condition(self, clause: Syntax | None, frame: Frame) -> Value:
+        if clause is not None and clause.type == "condition_clause":
+            if initialiser := child(clause, "initializer"):
+                self.statement(initialiser, frame)
+            clause = child(clause, "value")
+            if clause is not None and clause.type == "declaration":
+                self.statement(clause, frame)
+                return self.build.unknown(types.BOOL)
+        return self.evaluate(clause, frame)
+
+    def _branches(self, node: Syntax, frame: Frame) -> bool:
+        """A whole chain of `else if`, without recursion."""
+        build, outside = self.build, self.build.facts
+        live = []
+        frame.scopes.append({})
+        rest: Syntax | None = node
+        while rest is not None and rest.type == "if_statement":
+            condition = self._condition(child(rest, "condition"), frame)
+            before, facts = self.variables, build.facts
+            self.variables, build.facts = dict(before), facts + tuple(facts_of(condition.node))
+            for holds in (True, False):
+                self.guard(list(facts_of(condition.node, holds)), _NEAR_THE_32_BIT_LIMIT)
+            if self.statement(child(rest, "consequence") or rest.children[0], frame):
+                live.append((self.variables, build.facts))
+            self.variables, build.facts = before, (facts + tuple(facts_of(condition.node, False)))[-40:]
+            rest = next(iter(items(child(rest, "alternative"))), None)
+        if rest is None or self.statement(rest, frame):
+            live.append((self.variables, build.facts))
+        frame.scopes.pop()
+        build.facts = live[0][1] if len(live) == 1 else outside
+        self._join([variables for variables, _ in live])
+        return bool(live)
+
+    def _switch(self, node: Syntax, frame: Frame) -> None:
+        self._condition(child(node, "condition"), frame)
+        before, facts, ends = self.variables, self.build.facts, []
+        for case in items(child(node, "body")):
+            self.variables, self.build.facts = dict(before), facts
+            self.statement(case, frame)
+            ends.append(self.variables)
+        self.variables, self.build.facts = before, facts
+        self._join([before, *ends])
+
+    def _join(self, arms: list[dict[Variable, Value]]) -> None:
+        # Later arms come first, so that a lambda still finds what was declared in the arm that made it.
+        self.variables = {
+            variable: value for arm in reversed(arms or [self.variables]) for variable, value in arm.items()
+        }
+        for arm in arms[1:]:
+            for variable, value in arm.items():
+                if self.variables[variable] is not value:
+                    self.variables[variable] = self.build.merge([self.variables[variable], value])
+
+    def _loop(self, node: Syntax, frame: Frame) -> None:
+        build, facts, body = self.build, self.build.facts, child(node, "body")
+        frame.scopes.append({})
+        if initialiser := child(node, "initializer"):
+            self.statement(initialiser, frame)
+        if node.type == "for_range_loop":
+            found = declarator(child(node, "declarator"))
+            self.evaluate(child(node, "right"), frame)
+            kind = self.resolver.declared(child(node, "type"), found, frame.context)
+            self._define(found.name, build.unknown(kind, found.name), frame)
+        counter, trips = self._counter(node, frame)
+        carried: dict[Variable, Node] = {}
+        for name in dict.fromkeys(map(text, matches(node, _ASSIGNED))):
+            variable = frame.variable(name)
+            first = self.variables.get(variable) if variable else None
+            if (
+                variable
+                and variable is not counter
+                and first
+                and (first.type.is_integer or first.type.is_unknown)
+            ):
+                head = carried[variable] = build.add(
+                    Op.CARRIED, first.type, first.node, source=Source.LOOP, name=name
+                )
+                head.trips = trips
+                self.variables[variable] = Value(first.type, head, thing=first.thing, on_chip=first.on_chip)
+        if condition := child(node, "condition"):
+            test = self._condition(condition, frame)
+            build.facts += () if node.type == "do_statement" else tuple(facts_of(test.node))
+        if body is not None:
+            self.statement(body, frame)
+        if update := child(node, "update"):
+            self.evaluate(update, frame)
+        for variable, head in carried.items():
+            head.next = self.variables[variable].node
+            self.variables[variable] = replace(
+                self.variables[variable], node=build.add(Op.MERGE, variable.type, head, head.next)
+            )
+        frame.scopes.pop()
+        build.facts = facts
+
+    def _counter(self, loop: Syntax, frame: Frame) -> tuple[Variable | None, Node | None]:
+        """Binds the `i` of `for (...; i < stop; i += step)`, and gives it with the number of rounds."""
+        build, condition, update = self.build, child(loop, "condition"), child(loop, "update")
+        while condition is not None and operator(condition := bare(condition)) == "&&":
+            condition = sides(condition)[0]
+        while update is not None and update.type == "comma_expression":
+            update = sides(update)[0]
+        if condition is None or update is None or operator(condition) not in ("<", "<=", "!="):
+            return None, None
+        name = text(child(update, "left") or child(update, "argument"))
+        variable = frame.variable(name)
+        counts_up = operator(update) in ("++", "+=") and text(sides(condition)[0]) == name
+        if not counts_up or variable not in self.variables or variable is None:
+            return None, None
+        start, kind = self.variables[variable], variable.type
+        if not (kind.is_integer or kind.is_unknown):
+            return None, None
+        one = build.size(1, static=True)
+        stop = self.evaluate(sides(condition)[1], frame)
+        stop = build.arithmetic(Op.ADD, stop, one) if operator(condition) == "<=" else stop
+        step = self.evaluate(child(update, "right"), frame) if child(update, "right") else one
+        trips = build.add(Op.CEIL_DIVIDE, kind, stop.node, step.node)
+        node = build.add(Op.RANGE, kind, start.node, stop.node, step.node, source=Source.LOOP, name=name)
+        self.variables[variable] = Value(kind, node)
+        stride = step.node.unwrapped()
+        if (
+            stop.type.is_wide
+            and kind.is_integer
+            and not kind.is_wide
+            and stride.op is Op.MULTIPLY
+            and stride.site
+        ):
+            # A 32-bit counter that strides up to a 64-bit end is the number of rounds times the stride.
+            rounds = build.add(Op.INDEX, kind, trips, source=Source.LOOP)
+            build.sink(
+                Use.BOUND, Value(kind, build.add(Op.MULTIPLY, kind, rounds, step.node, site=stride.site))
+            )
+        return variable, trips

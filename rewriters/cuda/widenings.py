@@ -1,0 +1,36 @@
+"""Finds the cast or the declaration with which somebody made a product 64-bit."""
+
+import re
+
+from rewriters.cuda.casts import WIDE_TYPE
+from rewriters.cuda.syntax import Syntax, bare, child, is_product, sides, text
+from rewriters.cuda.trace import Trace
+from rewriters.model.graph import Node
+from rewriters.model.judge import shape_of
+from rewriters.precedents import Cast
+
+_WIDE_CAST = re.compile(rf"(?:static_cast\s*<\s*|\(\s*)?{WIDE_TYPE}\s*[>)(]")
+
+
+def widening_of(product: Node, trace: Trace) -> Cast | None:
+    factor: Syntax = product.site
+    while is_product(left := sides(factor)[0]):
+        factor = left
+    for side in map(bare, sides(factor)):
+        written = side if side.type != "binary_expression" and _WIDE_CAST.match(text(side)) else None
+        if found := written or _wide_declaration(side, trace):
+            unit, total = trace.target.place.unit, trace.values.get(product.site.parent)
+            shape = shape_of(product, total.node if total else product, list(product.operands))
+            spelt = unit.written(found).rstrip(";")
+            return Cast(trace.target.name, unit.line(found.start_byte), spelt, shape, written is None)
+    return None
+
+
+def _wide_declaration(use: Syntax, trace: Trace) -> Syntax | None:
+    """`int64_t row = blockIdx.x`, where the value is 32-bit or a cast of one."""
+    for core, kind in trace.declared.items():
+        if core.text == use.text and kind.is_wide and core.parent and (value := child(core.parent, "value")):
+            known = trace.values.get(value)
+            if known and (not known.type.is_wide or _WIDE_CAST.match(text(value))):
+                return core.parent.parent
+    return None

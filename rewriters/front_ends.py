@@ -1,0 +1,93 @@
+"""What the engine needs of a language, and the two languages. Parsers are imported on first use."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from rewriters.cuda import files
+from rewriters.findings import BadPatch, Edit, Options, Report
+from rewriters.sources import SourceTree
+
+
+class Scanner(Protocol):
+    def prepare(self) -> None:
+        """Builds what every file's scan needs, so that worker processes inherit it."""
+
+    def scan(self, path: str) -> Report: ...
+
+
+@dataclass(frozen=True)
+class FrontEnd:
+    suffixes: tuple[str, ...]
+    wants: Callable[[str, bytes], bool]  # without parsing: false for a file with no GPU code
+    scanner: Callable[[SourceTree, Options], Scanner]
+    rewritten: Callable[[str, bytes, Sequence[Edit], int | None], bytes]  # raises BadPatch
+    checks: tuple[str, ...]  # what a patch has passed, a sentence each
+
+
+def _triton_wants(path: str, source: bytes) -> bool:
+    from rewriters.triton.scanner import Scanner
+
+    return Scanner.wants(source)
+
+
+def _triton_scanner(tree: SourceTree, options: Options) -> Scanner:
+    from rewriters.triton.scanner import Scanner
+
+    return Scanner(tree, options)
+
+
+def _triton_rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int | None) -> bytes:
+    from rewriters.triton import rewriting
+
+    try:
+        return rewriting.rewritten(path, source, edits, line_limit)
+    except rewriting.BadPatch as error:
+        raise BadPatch(str(error)) from error
+
+
+def _cuda_scanner(tree: SourceTree, options: Options) -> Scanner:
+    from rewriters.cuda.scanner import Scanner
+
+    return Scanner(tree, options)
+
+
+def _cuda_rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int | None) -> bytes:
+    from rewriters.cuda.rewriting import rewritten
+
+    return rewritten(path, source, edits, line_limit)
+
+
+_PARSES = "Each patched file parses."
+_ANALYSED_AGAIN = "Analysed again, the fixed products are 64-bit up to their use, and no new finding appears."
+
+TRITON = FrontEnd(
+    (".py",),
+    _triton_wants,
+    _triton_scanner,
+    _triton_rewritten,
+    (
+        _PARSES,
+        "Apart from casts, its syntax tree is unchanged.",
+        _ANALYSED_AGAIN,
+        "No widened value reaches a use that needs 32 bits, or a per-element division, "
+        "in any compile-time branch.",
+    ),
+)
+CUDA = FrontEnd(
+    files.SUFFIXES,
+    files.wants,
+    _cuda_scanner,
+    _cuda_rewritten,
+    (
+        _PARSES,
+        _ANALYSED_AGAIN,
+        "Every use of a widened value or variable takes 64 bits: none reaches `min`, `max`, braces, "
+        "a format string, a template's deduction or a per-element division.",
+    ),
+)
+FRONT_ENDS = (TRITON, CUDA)
+
+
+def front_end_for(path: str) -> FrontEnd | None:
+    return next((front_end for front_end in FRONT_ENDS if path.endswith(front_end.suffixes)), None)
