@@ -104,7 +104,7 @@ class View:
         own_soft, limit_soft = self._sizes.is_soft(own.poly), self._sizes.is_soft(limit.poly)
         if limit_soft and not own_soft:
             return own
-        if direct and own_soft and not limit_soft and _has_open(own.poly):
+        if direct and own_soft and not limit_soft and own.poly.is_open:
             return limit
         # A padded grid overshoots the limit by a little; a term of a sum stays a little below it.
         slack = 2 if direct else 0.5
@@ -165,15 +165,15 @@ class View:
         symbol = poly.symbol if poly else None
         if symbol and symbol.kind is Kind.STRIDE and symbol.layout and symbol.axis is not None:
             size = symbol.layout.sizes.get(symbol.layout.axis(symbol.axis))
-            if size and (index.loose or _has_open(index.poly)):
+            if size and (index.loose or index.poly.is_open):
                 size = self._sizes.settle(size)
                 if all(self._sizes.roles.names_of(s) for s in size.symbols) and not self._sizes.is_soft(size):
                     return Bound(size - 1)
         return index
 
     def _smaller(self, left: Bound, right: Bound) -> Bound:
-        if _has_open(left.poly) != _has_open(right.poly):
-            closed = right if _has_open(left.poly) else left
+        if left.poly.is_open != right.poly.is_open:
+            closed = right if left.poly.is_open else left
             if not self._sizes.is_soft(closed.poly):
                 return closed
         return right if self._sizes.reach(right.poly) <= self._sizes.reach(left.poly) else left
@@ -231,7 +231,7 @@ class View:
         step = one_round[node.next]
         if not node.next.ancestry >> node.number & 1 or not _accumulates(node):
             return self._largest([first, step])
-        if _has_open(step.poly):
+        if step.poly.is_open:
             # A running sum of loaded counts is itself a count of that kind.
             return self._largest([first, step])
         if self._sizes.reach(step.poly) <= 0:
@@ -240,10 +240,6 @@ class View:
             return self._shared.unknown(node, None)
         rounds = self[node.trips]
         return Bound(first.poly + (rounds.poly - 1) * step.poly, first.loose or rounds.loose or step.loose)
-
-
-def _has_open(poly: Poly) -> bool:
-    return any(symbol.kind is Kind.OPEN for symbol in poly.symbols)
 
 
 def _accumulates(carried: Node) -> bool:

@@ -126,6 +126,10 @@ class Poly:
         return self.weight > MAX_WEIGHT
 
     @property
+    def is_open(self) -> bool:
+        return any(symbol.kind is Kind.OPEN for symbol in self.symbols)
+
+    @property
     def ordered_symbols(self) -> list[Symbol]:
         return sorted(self.symbols, key=lambda symbol: symbol.key)
 

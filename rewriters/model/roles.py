@@ -146,9 +146,10 @@ class Roles:
         if axis == 0:
             if names.has_one_entry_a_sequence(symbol.layout.name):
                 return Role.BATCH
-            if names.is_weight(symbol.layout.name):
-                stacked = (rank or max(symbol.layout.sizes) + 1) >= 3
-                return Role.EXPERTS if stacked else Role.HIDDEN
+            if names.is_weight(symbol.layout.name) and (rank or max(symbol.layout.sizes) + 1) >= 3:
+                return Role.EXPERTS
+            if names.words(symbol.layout.name).endswith("_weight_"):
+                return Role.HIDDEN
             return Role.BATCH if rank and rank >= 4 else Role.TOKENS
         if _in_thin_tensor(symbol):
             return Role.FEW

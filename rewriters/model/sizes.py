@@ -1,10 +1,10 @@
 """The sizes of one launch: what each counts, how large it may get, and what the user said of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from rewriters.findings import Options, Origin
 from rewriters.model import names
-from rewriters.model.graph import Graph, Guard, Op, Source, ancestors
+from rewriters.model.graph import Graph, Guard, Node, Op, Source
 from rewriters.model.plausible import Role
 from rewriters.model.polynomial import Atom, Call, Kind, Poly, Symbol, product
 from rewriters.model.roles import Roles
@@ -15,6 +15,7 @@ class Sizes:
         self.options = options
         self.roles = Roles(graph.aliases, _roles_by_use(graph))
         self.estimates: dict[Symbol, Poly] = {}  # of strides, from how the kernel walks the tensor
+        self.rough_estimates: set[Symbol] = set()  # those that rest on a guess
         self._block_of: dict[Symbol, Poly] = {}
         self._ceilings: dict[Symbol, int] = {}
         self._by_name: dict[str, Symbol] = {}
@@ -115,10 +116,22 @@ class Sizes:
                     value = self.settle(size.poly)
                     if self.reach(value) > 4096 or any(s.kind is Kind.OPEN for s in value.symbols):
                         continue
-                    for leaf in ancestors([index]):
+                    for leaf in _terms(index):
                         symbol = leaf.poly.symbol if leaf.poly else None
                         if symbol and symbol.kind is Kind.OPEN:
                             self._block_of.setdefault(symbol, value)
+
+
+def _terms(index: Node) -> Iterator[Node]:
+    """The values that an index is a plain sum of."""
+    pending, seen = [index], set()
+    while pending:
+        node = pending.pop()
+        if node not in seen:
+            seen.add(node)
+            if node.op in (Op.ADD, Op.COPY, Op.CAST, Op.MERGE, Op.INDEX):
+                pending += node.operands
+            yield node
 
 
 def _is_axis(poly: Poly) -> bool:

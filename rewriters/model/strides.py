@@ -6,7 +6,7 @@ from rewriters.model import names
 from rewriters.model.bounds import Bounds
 from rewriters.model.graph import Graph, Use
 from rewriters.model.plausible import Role
-from rewriters.model.polynomial import ONE, Call, Kind, Poly, Symbol, product
+from rewriters.model.polynomial import ONE, Atom, Call, Kind, Poly, Symbol, product
 from rewriters.model.sizes import Sizes
 
 # Where nothing gives the order of axes. Tokens and heads come in either order, so each may enclose the other.
@@ -52,7 +52,12 @@ def _estimates(offset: Poly, sizes: Sizes) -> Iterator[tuple[Symbol, Poly]]:
         extents[stride] = _extent(index, sizes)
     for stride in strides:
         inner = [extents[other] for other in strides if _encloses(stride, other, extents, sizes)]
-        yield stride, product(inner) * _extent(offset, sizes)
+        estimate = product(inner) * _extent(offset, sizes)
+        outermost = len(inner) == len(strides) - 1
+        order_is_guessed = stride.layout is None and len(strides) > 2 and bool(inner) and not outermost
+        if order_is_guessed or estimate.is_open:
+            sizes.rough_estimates.add(stride)
+        yield stride, estimate
 
 
 def _extent(index: Poly, sizes: Sizes) -> Poly:
@@ -62,7 +67,11 @@ def _extent(index: Poly, sizes: Sizes) -> Poly:
         for monomial, factor in (index + 1).terms.items()
         if factor > 0 and not any(s.kind is Kind.STRIDE for atom in monomial for s in atom.symbols)
     ]
-    leading = max(terms, key=lambda term: (sizes.reach(term), term.key), default=ONE)
+    # A loaded start and a known length stand for the same axis, and the length is the better evidence.
+    leading = max(
+        terms, key=lambda term: (sizes.reach(term) * (1 if term.is_open else 4), term.key), default=ONE
+    )
+    leading = leading.substitute(_unpadded)
     for atom in next(iter(leading.terms)):
         if (
             isinstance(atom, Call)
@@ -73,6 +82,13 @@ def _extent(index: Poly, sizes: Sizes) -> Poly:
             if not indivisible.terms:
                 return rest * _extent(atom.arguments[0] - 1, sizes)
     return leading
+
+
+def _unpadded(atom: Atom) -> Poly | None:
+    padded = (
+        isinstance(atom, Call) and atom.function == "next_power_of_2" and len(atom.arguments[0].terms) == 1
+    )
+    return atom.arguments[0] if padded and isinstance(atom, Call) else None
 
 
 def _encloses(outer: Symbol, inner: Symbol, extents: dict[Symbol, Poly], sizes: Sizes) -> bool:

@@ -108,7 +108,7 @@ def _threshold(overflow: Overflow, witness: Witness, sizes: Sizes, *, use_given:
 def _choose(symbol: Symbol, witness: Witness, sizes: Sizes, *, use_given: bool) -> Size:
     if use_given and (given := sizes.given(symbol)):
         return Size(symbol.name, *given)
-    if symbol in sizes.estimates and symbol not in witness.values:
+    if symbol in sizes.estimates and not sizes.given(symbol):
         parts = {s: _choose(s, witness, sizes, use_given=use_given) for s in sizes.estimates[symbol].symbols}
         origins = {part.origin for part in parts.values()}
         value = sizes.estimates[symbol].evaluate(lambda part: parts[part].value)

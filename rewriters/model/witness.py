@@ -60,7 +60,16 @@ class Search:
         key = value, limit, tuple(arguments)
         if key not in self._results:
             expanded = [with_estimates(argument, self._sizes) for argument in arguments]
-            self._results[key] = self._find(with_estimates(value, self._sizes), limit, expanded)
+            result = self._find(with_estimates(value, self._sizes), limit, expanded)
+            if isinstance(result, Witness):
+                # A rough stride stays among the values, so that the finding names it as a guess.
+                rough = value.symbols & self._sizes.rough_estimates & self._sizes.estimates.keys()
+                strides = {
+                    s: with_estimates(Poly.of(s), self._sizes).evaluate(result.values.__getitem__)
+                    for s in rough
+                }
+                result = replace(result, values={**result.values, **strides})
+            self._results[key] = result
         return self._results[key]
 
     def fails_at_everyday_sizes(self, value: Poly, limit: int) -> bool:
