@@ -10,7 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -101,16 +101,19 @@ def _monomial(atoms: Iterable[Atom]) -> Monomial:
 class Poly:
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
+        self._symbols: frozenset[Symbol] | None = None
 
     @staticmethod
     def of(value: Poly | Atom | int) -> Poly:
         if isinstance(value, Poly):
             return value
-        return Poly({(): value}) if isinstance(value, int) else Poly({(value,): 1})
+        return _constant(value) if isinstance(value, int) else Poly({(value,): 1})
 
-    @cached_property
+    @property
     def symbols(self) -> frozenset[Symbol]:
-        return frozenset().union(*(atom.symbols for monomial in self.terms for atom in monomial))
+        if self._symbols is None:
+            self._symbols = frozenset().union(*[atom.symbols for monomial in self.terms for atom in monomial])
+        return self._symbols
 
     @cached_property
     def key(self) -> tuple[Any, ...]:
@@ -152,7 +155,7 @@ class Poly:
         return isinstance(other, Poly) and self.terms == other.terms
 
     def __hash__(self) -> int:
-        return hash(self.key)
+        return hash(frozenset(self.terms.items()))
 
     def __add__(self, other: Poly | int) -> Poly:
         terms = dict(self.terms)
@@ -212,6 +215,11 @@ class Poly:
         from rewriters.model.notation import written
 
         return written(self)
+
+
+@lru_cache(maxsize=1024)
+def _constant(value: int) -> Poly:
+    return Poly({(): int(value)})
 
 
 ZERO = Poly.of(0)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rewriters.model import names
 from rewriters.model.bounds import Bounds
-from rewriters.model.graph import Graph, Use
+from rewriters.model.graph import Graph, Op, Use
 from rewriters.model.plausible import Role
 from rewriters.model.polynomial import ONE, Atom, Call, Kind, Poly, Symbol, product
 from rewriters.model.sizes import Sizes
@@ -23,6 +23,9 @@ _DEPTH = {
 
 
 def estimate_strides(graph: Graph, sizes: Sizes) -> None:
+    given = (sizes.settle(node.poly) for node in graph.nodes if node.op is Op.SIZE and node.poly)
+    if not any(symbol.kind is Kind.STRIDE for poly in given for symbol in poly.symbols):
+        return
     bounds = Bounds(sizes)
     estimates: dict[Symbol, Poly] = {}
     for sink in graph.sinks:

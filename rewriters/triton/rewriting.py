@@ -7,17 +7,13 @@ from dataclasses import replace
 import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from rewriters.findings import Edit, Span
+from rewriters.findings import BadPatch, Edit, Span
 from rewriters.sources import UnreadableSource
 from rewriters.triton.casts import without_casts
 from rewriters.triton.modules import LINE_END, Module, parse
 from rewriters.triton.wrapping import wrap_changed_statements
 
 _OPERAND = "int64bot_operand"
-
-
-class BadPatch(Exception):
-    """The message says what is wrong with the rewritten file."""
 
 
 def rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int | None) -> bytes:
