@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rewriters.cuda import files
-from rewriters.findings import BadPatch, Edit, Options, Report
+from rewriters.findings import Edit, Options, Report
 from rewriters.sources import SourceTree
 
 
@@ -38,12 +38,9 @@ def _triton_scanner(tree: SourceTree, options: Options) -> Scanner:
 
 
 def _triton_rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int | None) -> bytes:
-    from rewriters.triton import rewriting
+    from rewriters.triton.rewriting import rewritten
 
-    try:
-        return rewriting.rewritten(path, source, edits, line_limit)
-    except rewriting.BadPatch as error:
-        raise BadPatch(str(error)) from error
+    return rewritten(path, source, edits, line_limit)
 
 
 def _cuda_scanner(tree: SourceTree, options: Options) -> Scanner:

@@ -85,7 +85,9 @@ class Builder:
                 node.tensor = Tensor(label, None, Element(size) if size else None)
             return Value(kind, node, on_chip=naming.is_on_chip(label), thing=thing)
         if kind.is_integer and kind.bits < 16:
-            return self.index(self.size(1 << kind.bits), Source.LOADED if loaded else Source.NONE, kind)
+            extent = self.size(2) if kind.bits == 1 else self.size(Poly.of(Symbol(label, role=Role.FEW)))
+            self.trace.guessed.update([label] * (kind.bits > 1))
+            return self.index(extent, Source.LOADED if loaded else Source.NONE, kind)
         provenance = provenance or (Provenance.INDEX if naming.is_index(label) else Provenance.SIZE)
         if provenance in (Provenance.SIZE, Provenance.CONSTANT):
             symbol = Symbol(label)
@@ -130,9 +132,9 @@ class Builder:
         if stored.type.bits == 32 and node.op is Op.CAST and node.implicit and node.width.narrow:
             self.graph.sinks.append(Sink(Use.NARROWING, node, self.facts))
 
-    def sink(self, use: Use, value: Value) -> None:
+    def sink(self, use: Use, value: Value, guess: str = "") -> None:
         if value.node in self.suspect and not value.on_chip:
-            self.graph.sinks.append(Sink(use, value.node, self.facts))
+            self.graph.sinks.append(Sink(use, value.node, self.facts, guess))
 
     def converted(
         self, value: Value, kind: Type, site: Syntax | None = None, *, written: bool = False
@@ -172,7 +174,8 @@ class Builder:
         static = left.static and right.static
         numbers = [self.constant(side) for side in (left, right)]
         hashes = any(n is not None and abs(n) > _HASH_MULTIPLIER and n % 1024 for n in numbers)
-        if op is Op.MULTIPLY and hashes and not static:
+        by_zero = op in (Op.DIVIDE, Op.CEIL_DIVIDE, Op.REMAINDER) and numbers[1] == 0
+        if by_zero or (op is Op.MULTIPLY and hashes and not static):
             return self.unknown(kind)
         node = self.add(
             op, kind, left.node, right.node, site=None if static or op is not Op.MULTIPLY else site

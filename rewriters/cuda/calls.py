@@ -17,7 +17,7 @@ from rewriters.cuda.trace import Callee, Closure, Frame, Provenance, Value
 from rewriters.cuda.types import Sort, Type
 from rewriters.cuda.units import Function, Unit
 from rewriters.findings import Location
-from rewriters.model.graph import Fact, Guard, Op, Use, facts_of
+from rewriters.model.graph import Fact, Guard, Op, Use, Width, facts_of
 
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast")
 _DEEPEST_CALL = 8
@@ -36,6 +36,7 @@ class Calls(Expressions):
         self._entered: Counter[Function] = Counter()
         self._expanding: list[str] = []
         self._expansions = 0
+        self._launches: set[tuple[Width, ...]] = set()
         self._macro_constants: dict[tuple[Unit, str], Value] = {}
         self.leads_on = {
             spelling
@@ -159,7 +160,7 @@ class Calls(Expressions):
         callees = [value.callee for value in arguments if value.callee]
         if defined and defined[0].parameters is not None and not any(isinstance(c, Closure) for c in callees):
             computes = len(defined[0].body) < 200 and not re.search("[;{]", defined[0].body)
-            if computes or ((name in self.leads_on or callees) and self._entered[self.trace.target] < 2):
+            if computes or ((name in self.leads_on or callees) and not self._launches):
                 block = macros.expansion(
                     defined[0], [text(source) for source in items(child(node, "arguments"))]
                 )
@@ -287,8 +288,11 @@ class Calls(Expressions):
         frame: Frame,
     ) -> Value:
         build = self.build
-        if kernel in self.chain and kernel not in self.stack and self._entered[kernel] < 2:
-            self._entered[kernel] += 1
+        # One launch stands for the others, unless they give the kernel other integer types.
+        widths = tuple(kind.width for kind in bindings.values() if isinstance(kind, Type) and kind.is_integer)
+        is_new = widths not in self._launches and len(self._launches) < 2
+        if kernel in self.chain and kernel not in self.stack and is_new:
+            self._launches.add(widths)
             self.hardware = {}
             for variable, extents in zip(("gridDim", "blockDim"), shape, strict=False):
                 self._bind_extents(variable, extents)

@@ -13,6 +13,7 @@ _FORMS = {
     "{type}({value})": re.compile(r"([A-Za-z_][\w:]{0,60})\(\)", re.ASCII),
 }
 _NARROW = re.compile(r"(?:std::)?(?:u?int(?:(?:8|16|32)_t)?|unsigned|short|char|bool|float|double)")
+_WIDE_CAST = re.compile(rf"(?:static_cast\s*<\s*|\(\s*)?{WIDE_TYPE}\s*[>)(]")
 _ANY_CAST = re.compile(
     rf"static_cast\s*<[\w:\s]+>|\b{WIDE_TYPE}(?=\s*[({{)])"
     rf"|integral_constant<[\w:\s]+, 1>\{{\}}\s*\*|[\s(){{}}]"
@@ -36,6 +37,11 @@ class Cast:
         form = self.form.replace("({value})", "{value}") if bracketed else self.form
         before, _, after = form.replace("{type}", self.type).partition("{value}")
         return before, after
+
+
+def is_wide_cast(expression: str) -> bool:
+    """Whether it begins with a cast to a type that is named like a 64-bit one."""
+    return bool(_WIDE_CAST.match(expression))
 
 
 def without_casts(expression: str) -> str:

@@ -105,7 +105,7 @@ class Expressions(Lookups):
 
     def cast(self, value: Value, kind: Type, node: Syntax, frame: Frame) -> Value:
         result = self.build.converted(value, kind, node if frame.observed else None, written=True)
-        return replace(result, type=kind) if kind.is_unknown and result.type.sort is Sort.FLOAT else result
+        return replace(result, type=kind) if kind.is_unknown else result
 
     def _size_of(self, operand: Syntax, frame: Frame) -> Value:
         kind = self.type_of(operand, frame)
@@ -245,9 +245,9 @@ class Expressions(Lookups):
         value = self.build.converted(value, kind, source if frame.observed else None)
         if frame.observed and not value.type.is_pointer:
             if frame.function.on_host and naming.is_count(name):
-                self.build.sink(Use.SIZE, value)
+                self.build.sink(Use.SIZE, value, f"only its name says that `{name}` is a size")
             elif naming.is_offset(name):
-                self.build.sink(Use.ESCAPE, value)
+                self.build.sink(Use.ESCAPE, value, f"only its name says that `{name}` is an offset")
         return self.build.named(value, name)
 
     def constructed(self, kind: Type, arguments: list[Syntax], frame: Frame) -> Value:

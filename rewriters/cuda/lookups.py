@@ -19,6 +19,7 @@ _LIMITS = {
     **dict.fromkeys(("INT_MAX", "INT32_MAX"), types.INT),
     **dict.fromkeys(("UINT_MAX", "UINT32_MAX"), types.UNSIGNED),
 }
+_COOPERATIVE = {"group_index": "blockIdx", "thread_index": "threadIdx", "group_dim": "blockDim"}
 _DEEPEST_CONSTANT = 8
 
 
@@ -115,6 +116,12 @@ class Lookups(ABC):
         owner, name = child(node, "argument"), last_name(child(node, "field"))
         if text(owner) in ("blockIdx", "threadIdx", "blockDim", "gridDim") and name in ("x", "y", "z"):
             return self.built_in(text(owner), name)
+        if (
+            (group := _COOPERATIVE.get(last_name(owner)))
+            and text(owner).endswith("()")
+            and name in tuple("xyz")
+        ):
+            return self.built_in(group, name)
         return self.member(self.evaluate(owner, frame), name, frame)
 
     def built_in(self, variable: str, axis: str) -> Value:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from rewriters.cuda.prepass import Macro, plain
+from rewriters.cuda.prepass import Macro, plain, restored
 from rewriters.cuda.syntax import Syntax, child, parse
 from rewriters.cuda.units import Unit
 
@@ -14,6 +14,7 @@ _TOKEN = re.compile(r"(?<!#)#(?!#)\s*\w+|\w+")
 
 def expansion(macro: Macro, arguments: Sequence[str] = ()) -> Syntax | None:
     """The expanded text as a block of statements."""
+    arguments = [restored(argument) for argument in arguments]
     fixed = [name for name in macro.parameters or () if "." not in name]
     given = dict(zip(fixed, arguments, strict=False)) | {"__VA_ARGS__": ", ".join(arguments[len(fixed) :])}
     if len(macro.body) * max(map(len, given.values())) > 100 * _LONGEST_EXPANSION:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from rewriters.cuda import types
-from rewriters.cuda.casts import Cast
+from rewriters.cuda.casts import Cast, is_wide_cast
 from rewriters.cuda.flow import Flow, Objection
 from rewriters.cuda.project import Project
 from rewriters.cuda.style import Styles
@@ -16,6 +16,7 @@ from rewriters.cuda.syntax import (
     child,
     enclosing,
     is_product,
+    last_name,
     matches,
     operator,
     products_in,
@@ -29,6 +30,8 @@ from rewriters.findings import Edit
 _LONGEST_REPEATED = 70
 _MOST_REPETITIONS = 3
 _COMPILE_TIME_NUMBER = re.compile(r"\b(?:\w*[nN]umber|Int|\w*constant)\s*<|\b_\d+\s*\{")
+_TAKE_ANY_EXPRESSION = ("init_declarator", "subscript_argument_list", "argument_list", "return_statement")
+_TAKE_VALUES = ("min", "max", "printf", "assert", "static_cast")
 _CHANGED = """[(assignment_expression left: (identifier) @it) (update_expression argument: (identifier) @it)
   (pointer_expression operator: "&" argument: (identifier) @it) (init_declarator declarator: (identifier) @it)
   (argument_list (identifier) @it)
@@ -75,10 +78,35 @@ class Planner:
             flow.follow(product, function)
         elif product.type == "assignment_expression":
             flow.follow(sides(product)[1], function)
+        elif moved := self._moved_cast(product, function, flow):
+            flow.edits |= moved
         else:
             edit, widened = self._cast(product, function, cast, flow)
             flow.edits.add(edit)
             flow.follow(widened, function)
+
+    def _moved_cast(self, product: Syntax, function: Function, flow: Flow) -> set[Edit]:
+        """`int64_t(a * b)` becomes `int64_t(a) * b`, where nothing around it binds tighter than `*`."""
+        unit, (first, second), listed = function.place.unit, sides(product), product.parent
+        call = listed.parent if listed and listed.type == "argument_list" else None
+        if listed is None or call is None or call.parent is None or first.type == "binary_expression":
+            return set()
+        if not is_wide_cast(text(call)) or not flow.type_of(call, function).is_wide:
+            return set()
+        loose = call.parent.type in _TAKE_ANY_EXPRESSION or operator(call.parent) in ("+", "-", "=", "+=")
+        plain = all(
+            flow.type_of(side, function).is_integer and "-" not in text(side) for side in (first, second)
+        )
+        if (
+            not loose
+            or not plain
+            or call.parent.type == "unary_expression"
+            or listed.end_byte != product.end_byte + 1
+        ):
+            return set()
+        last = unit.span(second.end_byte - 1, listed.end_byte)
+        kept = unit.source[second.end_byte - 1 : second.end_byte].decode(errors="replace")
+        return {Edit(unit.path, unit.span_of(first), suffix=")"), Edit(unit.path, last, replacement=kept)}
 
     def _cast(self, product: Syntax, function: Function, cast: Cast, flow: Flow) -> tuple[Edit, Syntax]:
         """The cast of the chain's first run-time factor, and that factor."""
@@ -135,7 +163,7 @@ class Planner:
         changed = [
             n for n in matches(function.syntax, _CHANGED) if n.text in names and n.start_byte > value.end_byte
         ]
-        if any(n.text != core.text or n.parent is None or n.parent.type != "argument_list" for n in changed):
+        if not all(_is_only_read(name) for name in changed):
             raise Objection("its value may change before it is used")
         values = self._trace_of(function).values
         narrow = [
@@ -175,6 +203,14 @@ class Planner:
             if node in values and values[node].type.is_pointer:
                 return True
         return False
+
+
+def _is_only_read(name: Syntax) -> bool:
+    """An argument may be taken by reference, unless the function is known not to."""
+    listed = name.parent
+    if listed is None or listed.type != "argument_list":
+        return False
+    return last_name(listed.parent) in _TAKE_VALUES
 
 
 def _innermost(products: list[Syntax]) -> list[Syntax]:

@@ -57,6 +57,13 @@ _FILLINGS = (
 _LONGEST_DISPATCH = 20_000
 _PUNCTUATION = re.compile(rb"[(){},;<=]")
 _NESTED_DISPATCH = re.compile(rb"\s*[A-Z_]*(?:SWITCH|DISPATCH)\w*\([^\[{]{0,2000};\s*\)")
+_LONGEST_CALL_WITH_TYPES = 200
+# The grammar takes no such keyword as an argument, so in a macro's arguments `float` becomes `$loat`.
+_KEYWORD_TYPES = ["float", "double", "int", "bool", "size_t"]
+_KEYWORD_TYPES += [f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+_TYPE_ARGUMENT = re.compile(
+    rb"(?:[A-Z0-9]\(|, ?)(%s)(?=\s*[,)])(?![\w\s,:]*>)" % "|".join(_KEYWORD_TYPES).encode()
+)
 _LOOP = re.compile(rb"\s*\{")
 
 
@@ -169,6 +176,11 @@ def _next_variant(readable: bytes, root: _Arm) -> Variant:
     return Variant(bytes(text), tuple(new))
 
 
+def restored(argument: str) -> str:
+    """A macro's argument as it was written."""
+    return next((kind for kind in _KEYWORD_TYPES if argument == f"${kind[1:]}"), argument)
+
+
 def plain(code: bytes) -> bytes:
     """Without qualifiers, attributes and the macros that stand for them."""
     text = bytearray(code)
@@ -213,6 +225,8 @@ def _macro_repair(
     if called and re.search(b"SWITCH|DISPATCH", match[0]) and (block := list(_as_block(code, start, end))):
         yield from block
         return
+    if called and end - start < _LONGEST_CALL_WITH_TYPES:
+        yield from ((found.start(1), b"$") for found in _TYPE_ARGUMENT.finditer(code, start, end))
     if code[end : end + 1] not in (b" ", b"\t", b"\r", b"\n"):
         return
     qualifies = bool(_QUALIFYING_NAME.search(match[0]) and _WORD.match(code, end))

@@ -11,22 +11,20 @@ from rewriters.cuda.planner import Plan, Planner
 from rewriters.cuda.project import Project
 from rewriters.cuda.resolver import Resolver
 from rewriters.cuda.style import Styles
-from rewriters.cuda.syntax import Syntax, enclosing, products_in
+from rewriters.cuda.syntax import Syntax, enclosing, products_in, sides
 from rewriters.cuda.trace import Trace
 from rewriters.cuda.units import Function, Unit
 from rewriters.cuda.walker import trace_chain
 from rewriters.findings import GIB, Confidence, Finding, LeftAlone, Location, Options, Report, Skipped
 from rewriters.fingerprints import fingerprint
-from rewriters.model.graph import Op, TooComplex, Use, Width
+from rewriters.model.graph import Node, Op, TooComplex, Use, Width, ancestors
 from rewriters.model.judge import Verdict, judge
+from rewriters.model.plausible import Role
 from rewriters.sources import SourceTree
 
 OFFSET_RULE, SIZE_RULE, NARROWING_RULE = "cuda-offset-overflow", "cuda-size-overflow", "cuda-narrow-size"
 
 _IGNORE = re.compile(rb"(?://|/\*).*int64bot:\s*ignore\b")
-_MAY_MULTIPLY = re.compile(
-    rb"[\w)\]}]\s+\*=?\s+[\w(]|[\w)\]]\*=?[\w(]|[\w)\]]\s\*\w+\s*[-+\]]|\w\*\s\w+\s*[-+\]]"
-)
 _MAY_STORE_A_SIZE = re.compile(rb"(?i)(?:size|range|bytes|len|numel|count|num_|stride)\w*\s*(?:=[^=]|[({,}])")
 _ARITHMETIC = ("binary_expression", "parenthesized_expression", "conditional_expression")
 
@@ -94,10 +92,16 @@ class Scanner:
 
     def _judge(self, function: Function) -> _Judged:
         judged, body = _Judged(), function.body.text or b"" if function.body else b""
-        if not _MAY_MULTIPLY.search(body) and not (function.on_host and _MAY_STORE_A_SIZE.search(body)):
+        if not products_in(function.syntax) and not (function.on_host and _MAY_STORE_A_SIZE.search(body)):
             return judged
         alone = self._alone(function)
-        narrow = any(n.op is Op.MULTIPLY and n.site and n.width is not Width.INT64 for n in alone.graph.nodes)
+        narrow = any(
+            node.op is Op.MULTIPLY
+            and node.site
+            and node.width is not Width.INT64
+            and not _stays_in_a_block(node)
+            for node in alone.graph.nodes
+        )
         returns = alone.returns is not None and (alone.returns.is_integer or alone.returns.is_unknown)
         if not alone.graph.sinks and not (narrow and returns):
             return judged
@@ -189,6 +193,15 @@ def _finding(
         )
 
 
+def _stays_in_a_block(product: Node) -> bool:
+    """Made of threads' indices and constants alone, so that no caller could make it large."""
+    leaves = (node for node in ancestors([product]) if node.op in (Op.SIZE, Op.OPEN))
+    return all(
+        node.poly is not None and all(symbol.role in (Role.TILE, Role.FEW) for symbol in node.poly.symbols)
+        for node in leaves
+    )
+
+
 def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
     """With the guesses and doubts that only this front end knows of."""
     sizes = [size for size in verdict.threshold.sizes if size.origin.value == "table"]
@@ -196,6 +209,10 @@ def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
     if trace.target.broken:
         guesses.append("a part of the function could not be parsed")
     doubts = [f"`{trace.deliberate}` suggests that 32 bits are chosen on purpose"] if trace.deliberate else []
+    for factor in sides(verdict.node.site):
+        kind = trace.values[factor].type if factor in trace.values else None
+        if kind and kind.is_unknown and re.search("(?i)long|64", kind.name):
+            doubts.append(f"`{kind.name}` is not visible, and is named like a 64-bit type")
     if verdict.stretched and (guesses or len(verdict.guesses) > 1):
         doubts.append("it takes unusual sizes as well as guesses")
     if verdict.tensor and naming.is_thin(verdict.tensor.name):

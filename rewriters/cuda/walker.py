@@ -78,9 +78,9 @@ class Walker(Calls):
         result = build.converted(self._body(function.body, frame), returns)
         self.stack.pop()
         if observed and function.on_host and naming.is_count(function.name):
-            build.sink(Use.SIZE, result)
+            build.sink(Use.SIZE, result, f"only its name says that `{function.name}` gives a size")
         elif observed and naming.is_offset(function.name):
-            build.sink(Use.ESCAPE, result)
+            build.sink(Use.ESCAPE, result, f"only its name says that `{function.name}` gives an offset")
         return result
 
     def run_closure(self, closure: Closure, arguments: Sequence[Value]) -> Value:
@@ -217,9 +217,7 @@ class Walker(Calls):
                 self.evaluate(source, frame)
                 value = build.fresh(found.name, kind, Provenance.RESULT if kind.is_integer else None)
                 value = replace(value, on_chip=found.array or has_word(node, "__shared__"))
-                if kind.is_integer:
-                    value = build.size(0, kind)  # it is given its value later
-                elif kind.name == "dim3":
+                if kind.name == "dim3":
                     value = self.constructed(kind, [], frame)
             else:
                 listed = source.type in ("argument_list", "initializer_list")

@@ -1,15 +1,11 @@
 """Finds the cast or the declaration with which somebody made a product 64-bit."""
 
-import re
-
-from rewriters.cuda.casts import WIDE_TYPE
+from rewriters.cuda.casts import is_wide_cast
 from rewriters.cuda.syntax import Syntax, bare, child, is_product, sides, text
 from rewriters.cuda.trace import Trace
 from rewriters.model.graph import Node
 from rewriters.model.judge import shape_of
 from rewriters.precedents import Cast
-
-_WIDE_CAST = re.compile(rf"(?:static_cast\s*<\s*|\(\s*)?{WIDE_TYPE}\s*[>)(]")
 
 
 def widening_of(product: Node, trace: Trace) -> Cast | None:
@@ -17,7 +13,7 @@ def widening_of(product: Node, trace: Trace) -> Cast | None:
     while is_product(left := sides(factor)[0]):
         factor = left
     for side in map(bare, sides(factor)):
-        written = side if side.type != "binary_expression" and _WIDE_CAST.match(text(side)) else None
+        written = side if side.type != "binary_expression" and is_wide_cast(text(side)) else None
         if found := written or _wide_declaration(side, trace):
             unit, total = trace.target.place.unit, trace.values.get(product.site.parent)
             shape = shape_of(product, total.node if total else product, list(product.operands))
@@ -31,6 +27,6 @@ def _wide_declaration(use: Syntax, trace: Trace) -> Syntax | None:
     for core, kind in trace.declared.items():
         if core.text == use.text and kind.is_wide and core.parent and (value := child(core.parent, "value")):
             known = trace.values.get(value)
-            if known and (not known.type.is_wide or _WIDE_CAST.match(text(value))):
+            if known and (not known.type.is_wide or is_wide_cast(text(value))):
                 return core.parent.parent
     return None

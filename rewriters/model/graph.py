@@ -67,6 +67,9 @@ class Source(IntFlag):
     LOOP = auto()
 
 
+_SOURCES = [Source(bits) for bits in range(2 ** len(Source))]  # making a flag is slow
+
+
 @dataclass(eq=False, slots=True)
 class Node:
     op: Op
@@ -118,6 +121,7 @@ class Sink:
     use: Use
     node: Node
     facts: tuple[Fact, ...] = ()
+    guess: str = ""  # why the value is taken for an offset or a size, where no use shows it
 
 
 @dataclass(frozen=True)
@@ -167,7 +171,7 @@ class Graph:
             for operand in operands:
                 ancestry |= operand.ancestry
                 sources |= int(operand.sources)
-        node = Node(op, operands, serial, number, ancestry, Source(sources), poly, site=site, name=name)
+        node = Node(op, operands, serial, number, ancestry, _SOURCES[sources], poly, site=site, name=name)
         self.nodes.append(node)
         return node
 

@@ -71,7 +71,7 @@ class _Judge:
         result = Judgement()
         addressed: set[Node] = set()
         judged: set[tuple[Node, Poly, Poly, Tensor | None]] = set()
-        for sink in sorted(self.graph.sinks, key=lambda sink: sink.use.value):
+        for sink in sorted(self.graph.sinks, key=lambda sink: (bool(sink.guess), sink.use.value)):
             view = self.bounds.under(sink.facts)
             if sink.use is Use.NARROWING:
                 if verdict := self._narrowing(sink, view):
@@ -136,6 +136,7 @@ class _Judge:
         if arithmetic is None:
             return NoWitness("a mask keeps it small")
         guesses = tuple(dict.fromkeys(self._guesses(found, view, value, witness)))
+        guesses += (sink.guess,) if sink.guess else ()
         doubts = tuple(self._doubts(sink))
         return Verdict(
             node,

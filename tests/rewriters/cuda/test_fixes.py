@@ -1,0 +1,160 @@
+import pytest
+
+from rewriters import analyse
+from tests.support.cpp import PATH, fixed, patch_of, source_of, tree_of
+
+
+def kernel(body, before=""):
+    return source_of(f"{before}\n__global__ void k(float* x, int hidden, int n, Other o) {{\n  {body}\n}}\n")
+
+
+WIDE = "static_cast<int64_t>(blockIdx.x) * hidden"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("x[blockIdx.x * hidden] = 0;", f"x[{WIDE}] = 0;"),
+        ("x += blockIdx.x * hidden * 2;", f"x += {WIDE} * 2;"),
+        ("x[2 * blockIdx.x * hidden] = 0;", "x[2 * static_cast<int64_t>(blockIdx.x) * hidden] = 0;"),
+        ("x[(blockIdx.x + 1) * hidden] = 0;", "x[static_cast<int64_t>(blockIdx.x + 1) * hidden] = 0;"),
+        ("x[(int)blockIdx.x * hidden] = 0;", "x[(int64_t)blockIdx.x * hidden] = 0;"),
+        ("auto a = blockIdx.x * hidden; x[a] = 0;", f"auto a = {WIDE}; x[a] = 0;"),
+        (
+            "const int a = blockIdx.x * hidden; int b; b = a + 1; if (b > n) x[b / 4] = 0;",
+            f"const int64_t a = {WIDE}; int64_t b; b = a + 1; if (b > n) x[b / 4] = 0;",
+        ),
+        (
+            "int a = blockIdx.x * size_t(hidden); x[a] = 0;",
+            "int64_t a = blockIdx.x * size_t(hidden); x[a] = 0;",
+        ),
+        (
+            'int a = blockIdx.x * hidden; x[a] = 0; printf("%d", a);',
+            f'int a = blockIdx.x * hidden; x[{WIDE}] = 0; printf("%d", a);',
+        ),
+        (
+            "x[int64_t(blockIdx.x * hidden) + 1] = 0;",
+            "x[int64_t(blockIdx.x) * hidden + 1] = 0;",
+        ),
+    ],
+)
+def test_the_smallest_edit_is_made(before, after):
+    assert fixed(kernel(before)) == kernel(after)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "n = std::min(a, n);",
+        'printf("%d", a);',
+        "Other p{a};",
+        "atomicAdd(&a, 1);",
+        "int& r = a;",
+        "deduce(a);",
+        "o.field = a;",
+        "x[a / n] = 1;",
+        "x[a ^ 1] = 1;",
+        "auto f = [&] { return a; };",
+        'asm("" : "+r"(a));',
+        "USE_A;",
+        "decltype(a) b = 0;",
+        "\n#ifdef A\n n = 0;\n#else\n deduce(a);\n#endif\n",
+        "x[a + (threadIdx.x - 1)] = 1;",
+    ],
+)
+def test_a_variable_keeps_its_type_if_one_use_needs_it(use):
+    source = kernel(
+        f"int a = blockIdx.x * hidden + threadIdx.x; a += 1; x[a] = 0; {use}", "#define USE_A f(a)"
+    )
+    patch = patch_of(source)
+    assert patch.changes == () and [bool(item.reason) for item in patch.declined] == [True]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "int a = blockIdx.x * hidden, b = 0; a++; x[a] = std::min(b, n);",
+        "x[(int)(blockIdx.x * int64_t(hidden))] = 0;",
+        "int a = blockIdx.x * hidden; hidden = 1; x[a] = 0; deduce(a);",
+        "x[(blockIdx.x - n) * hidden] = 0;",
+    ],
+)
+def test_an_edit_that_could_change_other_results_is_declined(body):
+    patch = patch_of(kernel(body))
+    assert patch.changes == () and len(patch.declined) == 1
+
+
+HELPERS = """
+__device__ int locate(int row, int hidden) { return row * hidden; }
+__device__ float fetch(float* x, int at) { return x[at]; }
+"""
+CALLS = "x[locate(blockIdx.x, hidden)] = fetch(x, blockIdx.x * hidden);"
+
+
+def test_a_private_helpers_parameter_and_return_type_are_widened():
+    after = fixed(kernel(CALLS, HELPERS))
+    assert "int64_t locate(int row, int hidden) { return static_cast<int64_t>(row) * hidden; }" in after
+    assert "fetch(float* x, int64_t at)" in after and f"fetch(x, {WIDE})" in after
+
+
+def test_a_signature_that_another_file_uses_is_kept():
+    patch = patch_of(
+        kernel(CALLS, HELPERS), {"src/other.h": "int locate(int, int); float fetch(float*, int);"}
+    )
+    assert patch.changes == () and all("signature" in item.reason for item in patch.declined)
+    assert len(patch.declined) == 2
+
+
+@pytest.mark.parametrize(
+    ("habit", "expected"),
+    [
+        ("(size_t)n", "(size_t)blockIdx.x"),
+        ("int64_t(n)", "int64_t(blockIdx.x)"),
+        ("static_cast<long_offset>(n)", "static_cast<long_offset>(blockIdx.x)"),
+        ("static_cast<long_foreign>(n)", "static_cast<int64_t>(blockIdx.x)"),
+    ],
+)
+def test_the_repositorys_own_cast_is_used(habit, expected):
+    before = f"using long_offset = long;\nlong f(int n) {{ return {habit} + {habit} + {habit}; }}"
+    assert f"x[{expected} * hidden]" in fixed(kernel("x[blockIdx.x * hidden] = 0;", before))
+
+
+def test_the_setting_overrides_the_habit():
+    source = kernel("x[blockIdx.x * hidden] = (size_t)n + (size_t)n + (size_t)n;")
+    assert "x[(long long)blockIdx.x * hidden]" in fixed(source, cpp_cast="(long long)")
+
+
+def test_an_unsigned_habit_gives_way_where_the_sign_matters():
+    source = kernel("int row = blockIdx.x; int a = row * hidden; if (a >= 0) x[a] = 0;")
+    assert "int64_t a = (int64_t)row * hidden" in fixed(source, cpp_cast="(size_t)")
+
+
+@pytest.mark.parametrize(
+    ("head", "expected"),
+    [
+        ("// Note\n\n", "// Note\n\n#include <cstdint>\n"),
+        ("#include <cassert>\n", "#include <cassert>\n#include <cstdint>\n"),
+        ("#include <vector>\n", "#include <cstdint>\n#include <vector>\n"),
+        ("#include <stdint.h>\n", "#include <stdint.h>\n"),
+    ],
+)
+def test_the_include_is_added_where_it_is_needed(head, expected):
+    body = "__global__ void k(float* x, int hidden) { x[%s] = 0; }\n"
+    assert fixed(head + body % "blockIdx.x * hidden") == expected + body % WIDE
+
+
+def test_every_other_byte_stays():
+    source = b"\xef\xbb\xbf#include <cstdint>\r\n__global__ void k(float* x, int hidden) {\r\n"
+    source += b"\t/* \xe9 \xc3\xa9 */ x[blockIdx.x  *hidden] = 0;\r\n}"
+    after = fixed(source).encode(errors="surrogateescape")
+    assert after == source.replace(b"blockIdx.x", b"static_cast<int64_t>(blockIdx.x)")
+
+
+def test_a_line_that_a_cast_makes_too_long_is_broken():
+    after = fixed(kernel("float* row = x + blockIdx.x * hidden + threadIdx.x;"), limit=70)
+    assert f"  float* row =\n      x + {WIDE} + threadIdx.x;\n" in after
+
+
+def test_a_fixed_file_has_nothing_left_to_fix():
+    after = fixed(kernel(CALLS, HELPERS))
+    assert analyse(tree_of(after), [PATH]).findings == ()
