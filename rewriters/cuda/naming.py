@@ -43,6 +43,7 @@ _INDICES = _table(
     (r"^_bidb_$|^_b_(idx|id)_$", Role.BATCH, False),
     (r"^_bidh_$|^_h_(idx|id)_$", Role.HEADS, False),
     (r"^_bn_$|_(col|cols|dim|channel|hidden|feature|vec)_|_tile_n_", Role.UNKNOWN, True),
+    (r"_(permuted|expanded|source)_(idx|index|row|token)_", Role.TOKENS, False),
     (_TILE_INDEX, Role.TOKENS, True),
 )
 _SMALL_INDEX = re.compile(r"_(lane|warp|wave|wavefront|warpgroup|wg|thread|tid|tidx|stage|local)_")
@@ -126,7 +127,10 @@ def assign_roles(trace: Trace) -> None:
             reading = Reading(Role.TOKENS, guessed=True)
         first = [*trace.indexed_as.get(symbol, ()), symbol.name][0]
         if symbol.kind is Kind.OPEN and re.search(_TILE_INDEX, names.words(first)):
-            graph.limit(Poly.of(symbol), _MOST_TILES)
+            if _counts_flat_chunks(symbol, trace):
+                reading = Reading(Role.ELEMENTS, guessed=True)
+            else:
+                graph.limit(Poly.of(symbol), _MOST_TILES)
         if reading is not None:
             symbol.role = reading.role
             if reading.guessed:
@@ -211,6 +215,19 @@ def _scales(graph: Graph) -> set[Symbol]:
             ):
                 found.add(poly.symbol)
     return found
+
+
+def _counts_flat_chunks(index: Symbol, trace: Trace) -> bool:
+    """Whether a loaded index times a run-time chunk size is all of an offset, and so counts elements."""
+    for sink in trace.graph.sinks:
+        offset = sink.node.operands[-1] if sink.node.width is Width.POINTER and sink.node.operands else None
+        if offset is not None and offset.op is Op.MULTIPLY:
+            symbols = [poly.symbol if (poly := side.unwrapped().poly) else None for side in offset.operands]
+            kinds = {trace.provenance.get(symbol) for symbol in symbols if symbol}
+            tiled = any(symbol and names.is_tile(symbol.name) for symbol in symbols)
+            if index in symbols and tiled and kinds == {Provenance.LOADED, Provenance.SIZE}:
+                return True
+    return False
 
 
 def _flat_extents(graph: Graph) -> set[Symbol]:

@@ -124,6 +124,9 @@ class Planner:
             self._require_integer(product, function)
         if values[factor].type == types.UNSIGNED and re.search(r"-(?!>)", text(factor)):
             raise Objection(f"`{unit.written(factor)}` is unsigned, and may rely on wrapping at 32 bits")
+        bodies = [macro.body for macro in self._project.macro(unit, last_name(factor))]
+        if any(not body.startswith("(") and re.search(r"[-+?<>|&^]", body) for body in bodies):
+            raise Objection(f"the macro `{last_name(factor)}` has no brackets, so a cast would regroup it")
         if (narrow := _narrow_cast_type(factor)) is not None:
             return Edit(unit.path, unit.span_of(narrow), replacement=cast.type), factor
         compound = factor.type == "binary_expression"
@@ -134,7 +137,9 @@ class Planner:
 
     def _by_constant(self, product: Syntax, function: Function, cast: Cast) -> Edit:
         constant, unit = self._styles.wide_constant(function, cast), function.place.unit
-        if not constant or sides(product)[0].type == "binary_expression":
+        # The comma in its template arguments would split a macro's argument.
+        in_macro = any(re.fullmatch("assert|[A-Z0-9_]+", last_name(node)) for node in enclosing(product))
+        if not constant or in_macro or sides(product)[0].type == "binary_expression":
             raise Objection(
                 "its factors may be compile-time values, which a cast would turn into run-time ones"
             )

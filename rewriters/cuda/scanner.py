@@ -127,10 +127,10 @@ class Scanner:
 
     def _findings(self, function: Function, judged: _Judged, identities: "_Identities") -> Iterator[Finding]:
         for product, parts in _outermost(list(judged.overflows)).items():
-            surest = min(
-                (judged.overflows[part][0].rank[0], part != product, part.start_byte, part) for part in parts
+            # Parts are in the order of their ends, so among equals the whole product speaks.
+            verdict, launch = min(
+                (judged.overflows[p] for p in reversed(parts)), key=lambda found: found[0].rank[0]
             )
-            verdict, launch = judged.overflows[surest[-1]]
             if verdict.narrowed_by and not verdict.narrowed_by.implicit:
                 plan = Plan(objection="the result is cast to 32 bits again before it is used")
             else:
@@ -231,7 +231,7 @@ def _outermost(products: list[Syntax]) -> dict[Syntax, list[Syntax]]:
     """`a * b * c` is one product to a reader: each that is inside no other, with all its parts."""
     groups: dict[Syntax, list[Syntax]] = {}
     known = set(products)
-    for product in sorted(products, key=lambda node: (node.start_byte, node.end_byte)):
+    for product in sorted(products, key=lambda node: (node.end_byte, -node.start_byte)):
         outer = product
         for node in enclosing(product):
             if node.type not in _ARITHMETIC:

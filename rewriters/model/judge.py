@@ -198,6 +198,8 @@ class _Judge:
             yield "the result is cast to 32 bits, which may be deliberate"
         if view[found.node].loose:
             yield "the index's bound is an overestimate"
+        if self.search.fails_at_everyday_sizes(value, 2**31):
+            yield "by this bound it would fail at everyday sizes, so the bound may be wrong"
         if witness.stretched:
             yield "it takes a model that is larger than is typical"
         if self.graph.launched:

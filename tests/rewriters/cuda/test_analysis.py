@@ -190,6 +190,20 @@ def test_a_flat_index_overflows_only_if_the_count_can_be_that_large():
     """)
 
 
+def test_a_loaded_chunk_of_a_flat_tensor_can_be_far():
+    check_marks("""
+        __device__ void step(float* x, const int* chunks, int chunk_size) {
+          int chunk_idx = chunks[blockIdx.x];
+          x += chunk_idx * chunk_size;  // medium
+        }
+    """)
+
+
+def test_a_chain_of_factors_is_one_finding():
+    source = "__global__ void k(float* x, int hidden) { x[blockIdx.x * hidden * 2 * 3 * 4] = 0; }"
+    assert [finding.expression for finding in shown(tree_of(source))] == ["blockIdx.x * hidden * 2 * 3 * 4"]
+
+
 def test_host_sizes_have_a_rule_of_their_own():
     text = """
         void run(void** p, size_t count, int tokens, int hidden, int top_k) {

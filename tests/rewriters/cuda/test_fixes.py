@@ -77,6 +77,7 @@ def test_a_variable_keeps_its_type_if_one_use_needs_it(use):
         "x[(int)(blockIdx.x * int64_t(hidden))] = 0;",
         "int a = blockIdx.x * hidden; hidden = 1; x[a] = 0; deduce(a);",
         "x[(blockIdx.x - n) * hidden] = 0;",
+        "\n#define ROW n + blockIdx.x\n x[ROW * hidden] = 0;",
     ],
 )
 def test_an_edit_that_could_change_other_results_is_declined(body):
