@@ -1,6 +1,5 @@
 """Addresses of a repository's pages on the web."""
 
-import re
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -8,27 +7,12 @@ GITHUB = "https://github.com"
 # GitHub forwards this host to the same page, and a link to it leaves no note in the target's timeline.
 GITHUB_WITHOUT_BACKLINKS = "https://redirect.github.com"
 
-_GITHUB_REMOTE = re.compile(
-    r"(?:(?:https?|ssh|git)://(?:[^/@]*@)?(?:www\.|ssh\.)?github\.com(?::\d+)?/|(?:[^/@:]+@)?github\.com:/?)"
-    r"(?P<owner>[\w-]+)/(?P<name>[\w.-]+?)(?:\.git)?/?",
-    re.ASCII | re.IGNORECASE,
-)
-
 
 @dataclass(frozen=True)
 class WebRepository:
     base_url: str  # "https://github.com", or the address of a server with the same page layout
     owner: str
     name: str
-
-    @classmethod
-    def from_remote(cls, url: str) -> "WebRepository | None":
-        """The repository that a git remote names, without any credentials in it.
-
-        None unless it is on github.com: the pages of an unknown host cannot be guessed.
-        """
-        match = _GITHUB_REMOTE.fullmatch(url.strip())
-        return cls(GITHUB, match["owner"], match["name"]) if match else None
 
     @property
     def full_name(self) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from bot.links import WebRepository
 from bot.precedents import Precedent
 from rewriters.findings import Confidence, Declined, FileChange, Finding, LeftAlone, Origin, Patch, Report
+from rewriters.front_ends import front_end_for
 
 Data = dict[str, Any]
 
@@ -37,6 +38,7 @@ class Variables:
             "kernels": [self._kernel(findings, limit) for findings in list(self._kernels.values())[:limit]],
             "precedents": [_precedent(precedent) for precedent in self.precedents[:limit]],
             "left_alone": [self._place(item) | {"reason": item.reason} for item in left_alone[:limit]],
+            "left_alone_by_reason": self._by_reason(left_alone[:limit]),
             "declined": [self._place(d.finding) | {"reason": d.reason} for d in declined[:limit]],
             "checks": list(self.patch.checks[:limit]),
             "count": {
@@ -81,6 +83,14 @@ class Variables:
     @cached_property
     def _rewritten(self) -> dict[str, dict[int, str]]:
         return {change.path: _rewritten_lines(change) for change in self.patch.changes}
+
+    def _by_reason(self, items: Sequence[LeftAlone]) -> list[Data]:
+        """An expression that a function repeats is listed once."""
+        groups: dict[str, dict[tuple[str, str, str], Data]] = {}
+        for item in items:
+            places = groups.setdefault(item.reason, {})
+            places.setdefault((item.path, item.function, item.expression), self._place(item))
+        return [{"reason": reason, "places": list(places.values())} for reason, places in groups.items()]
 
     def _kernel(self, findings: list[Finding], limit: int) -> Data:
         example = min(findings, key=_as_example)
@@ -151,11 +161,14 @@ def _precedent(precedent: Precedent) -> Data:
 def _rewritten_lines(change: FileChange) -> dict[int, str]:
     """What each changed line has become, by its number before the change."""
     before, after = change.before.splitlines(), change.after.splitlines()
+    front_end = front_end_for(change.path)
     rewritten: dict[int, str] = {}
     for tag, start, end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
         if tag != "replace":
             continue
         lines = after[new_start:new_end]
+        if front_end:
+            lines = [front_end.trailing_comment.sub(b"", line) for line in lines]
         if len(lines) == end - start:
             rewritten |= {number: _joined([line]) for number, line in enumerate(lines, start + 1)}
         else:

@@ -1,5 +1,6 @@
 """What the engine needs of a language, and the two languages. Parsers are imported on first use."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -22,6 +23,7 @@ class FrontEnd:
     wants: Callable[[str, bytes], bool]  # without parsing: false for a file with no GPU code
     scanner: Callable[[SourceTree, Options], Scanner]
     rewritten: Callable[[str, bytes, Sequence[Edit], int | None], bytes]  # raises BadPatch
+    trailing_comment: re.Pattern[bytes]
     checks: tuple[str, ...]  # what a patch has passed, a sentence each
 
 
@@ -63,6 +65,7 @@ TRITON = FrontEnd(
     _triton_wants,
     _triton_scanner,
     _triton_rewritten,
+    re.compile(rb"""\s#\s[^"']*$"""),
     (
         _PARSES,
         "Apart from casts, its syntax tree is unchanged.",
@@ -76,6 +79,7 @@ CUDA = FrontEnd(
     files.wants,
     _cuda_scanner,
     _cuda_rewritten,
+    re.compile(rb'\s//[^"]*$'),
     (
         _PARSES,
         _ANALYSED_AGAIN,

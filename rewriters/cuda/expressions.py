@@ -129,7 +129,8 @@ class Expressions(Lookups):
             if spelt not in base.thing.fields:
                 base.thing.fields[spelt] = build.fresh(spelt, kind, Provenance.SIZE)
             return base.thing.fields[spelt]
-        loaded = build.fresh(label, kind, Provenance.RESULT if base.on_chip else Provenance.LOADED)
+        scratch = base.on_chip and "." not in text(child(node, "argument"))  # an argument's array is input
+        loaded = build.fresh(label, kind, Provenance.RESULT if scratch else Provenance.LOADED)
         # A row of an array of arrays is where the array is; what a table of pointers holds is elsewhere.
         rows = node.parent is not None and node.parent.type == "subscript_expression"
         return replace(loaded, on_chip=base.on_chip and rows)

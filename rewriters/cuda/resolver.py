@@ -179,7 +179,7 @@ class Resolver:
                 node, context = meaning.argument, meaning.context
         value, own = types.literal(text(node)) or (None, types.INT)
         kind = kind or own
-        return replace(kind, name="constant", constant=value) if kind.is_integer else None
+        return replace(kind, name="constant", constant=value) if kind.is_integer or kind.is_unknown else None
 
     def _foreign_type(self, part: Part, context: Context) -> Type | None:
         if part.name in ("Tensor", "TensorView") and not part.arguments:

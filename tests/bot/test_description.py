@@ -107,13 +107,15 @@ def test_what_was_left_alone_is_explained_or_counted(tmp_path):
         ),
         left_alone=(
             LeftAlone(fixed.path, fixed.span, fixed.function, "a * b", "stays inside one tile"),
+            LeftAlone(fixed.path, fixed.span, fixed.function, "a * b", "stays inside one tile"),
+            LeftAlone(fixed.path, fixed.span, fixed.function, "g * h", "stays inside one tile"),
             LeftAlone("b.py", fixed.span, fixed.function, "elsewhere", "small"),
         ),
         skipped=(Skipped("f.py", "syntax error"),),
     )
     patch = patch_of(fixed, declined=(Declined(declined, "the check failed"),))
     text = text_of(tmp_path, patch, report=report, remaining=[finding("d.py")])
-    assert "a * b in scale_rows, scale.py:8: stays inside one tile" in text
+    assert "a * b (scale.py:8), g * h (scale.py:8): stays inside one tile" in text
     assert "c * d in scale_rows, b.py:8: the check failed" in text
     assert "e * f in other, scale.py:8: feeds a bitcast" in text
     assert "2 more findings in 2 files (1 at high confidence)" in text

@@ -9,7 +9,7 @@ from bot.settings import parse_settings
 from tests.support.cpp import PATH, source_of, tree_of
 
 KERNEL = """
-__global__ void NAME(float* x, int hidden) { int token = blockIdx.x; x[INDEX * hidden] = 0; }
+__global__ void NAME(float* x, int hidden) { int token = blockIdx.x; x[INDEX * hidden] = 0; }  // a remark
 void run_NAME(float* x, int num_tokens, int hidden) { NAME<<<num_tokens, 1>>>(x, hidden); }
 """
 ALLOCATION = "void make(void** p, int tokens, int hidden) { cudaMalloc(p, tokens * hidden * sizeof(float)); }"
@@ -36,7 +36,7 @@ def test_a_kernels_pull_request_cites_its_twin(tmp_path):
     printed = dry_run(tmp_path, {"forward.cu": source_of(faulty), "backward.cu": source_of(twin)})
     assert "Fix 32-bit offset overflow in norm_forward" in printed
     assert "`norm_backward`, a twin of `norm_forward`, already has `(int64_t)token`" in printed
-    assert "x[static_cast<int64_t>(token) * hidden]" in printed
+    assert "x[static_cast<int64_t>(token) * hidden] = 0; }`" in printed
 
 
 def test_a_host_sizes_pull_request_speaks_of_sizes_and_follows_the_setting(tmp_path):
