@@ -31,7 +31,8 @@ class _ShowVersion(argparse.Action):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    from bot.commands import fix, pr, scan  # in here, Ctrl-C during the imports is quiet too
+    # In here, Ctrl-C during the imports is quiet too.
+    from bot.commands import app, doctor, fix, pr, scan, serve
 
     parser = _Parser(
         prog="int64bot",
@@ -39,7 +40,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for command in (scan, fix, pr):
+    for command in (scan, fix, pr, app, serve, doctor):
         command.register(subparsers)
     return parser
 

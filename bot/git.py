@@ -149,11 +149,16 @@ def temporary_clone(
             run_git(Path.cwd(), "clone", *options, "--", remote.url, str(root), remote=remote)
         except GitError as error:
             raise GitError(f"cannot clone {remote.url}: {_why_no_clone(error)}", error.output) from None
-        (root / ".git/info").mkdir(exist_ok=True)
-        (root / ".git/info/attributes").write_text(_RAW_ATTRIBUTES)
         if head_commit(root):
-            run_git(root, "read-tree", "--reset", "-u", "HEAD", timeout=NETWORK_TIMEOUT)
+            check_out_head(root)
         yield root
+
+
+def check_out_head(root: Path) -> None:
+    """Makes the work tree hold the blobs of HEAD, byte for byte."""
+    (root / ".git/info").mkdir(exist_ok=True)
+    (root / ".git/info/attributes").write_text(_RAW_ATTRIBUTES)
+    run_git(root, "read-tree", "--reset", "-u", "HEAD", timeout=NETWORK_TIMEOUT)
 
 
 def head_commit(root: Path) -> str | None:

@@ -28,7 +28,11 @@ class Proposal:
 
 def propose(scan: Scan, published: Published, withheld: Collection[str] = ()) -> Proposal | None:
     """None if there is nothing to offer. Findings whose fingerprints are `withheld` are left out."""
-    findings = candidates(scan.report.findings, withheld)
+    return propose_from(scan, published, candidates(scan.report.findings, withheld))
+
+
+def propose_from(scan: Scan, published: Published, findings: Sequence[Finding]) -> Proposal | None:
+    """Offers as many of `findings` as fit, from the first on."""
     patch = choose_patch(findings, scan.settings.pull_request.max_files, scan.rewrite)
     if not patch.changes:
         return None

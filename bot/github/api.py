@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from bot.github.client import Client, GitHubError
+from bot.github.markers import is_withdrawn
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Repository:
     takes_pull_requests: bool = True
     collaborators_only: bool = False
     ancestors: tuple[str, ...] = ()  # what it was forked from, nearest first
+    is_fork: bool = False
 
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> "Repository":
@@ -37,6 +39,7 @@ class Repository:
             takes_pull_requests=data.get("has_pull_requests", True),
             collaborators_only=data.get("pull_request_creation_policy") == "collaborators_only",
             ancestors=tuple(data[key]["full_name"] for key in ("parent", "source") if data.get(key)),
+            is_fork=bool(data.get("fork")),
         )
 
     @property
@@ -52,6 +55,7 @@ class State(StrEnum):
     OPEN = "open"
     MERGED = "merged"
     REFUSED = "closed"
+    WITHDRAWN = "withdrawn"  # closed by the bot itself, which is nobody's refusal
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,9 @@ class PullRequest:
     head_repository: str | None  # None once the fork is deleted
     head_branch: str
     head_commit: str
+    base_commit: str = ""
+    closed_at: str = ""
+    draft: bool = False
 
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> "PullRequest":
@@ -73,17 +80,22 @@ class PullRequest:
         repository = (head.get("repo") or {}).get("full_name")
         # The label outlives a deleted fork on GitHub, and a deleted branch on Gitea.
         owner, _, branch = (head.get("label") or head["ref"]).rpartition(":")
+        state = State.MERGED if data.get("merged_at") else State(data["state"])
+        body = data.get("body") or ""
         return cls(
             number=data["number"],
             url=data["html_url"],
-            state=State.MERGED if data.get("merged_at") else State(data["state"]),
+            state=State.WITHDRAWN if state is State.REFUSED and is_withdrawn(body) else state,
             title=data["title"],
-            body=data.get("body") or "",
+            body=body,
             base=data["base"]["ref"],
             head_owner=repository.partition("/")[0] if repository else owner,
             head_repository=repository,
             head_branch=branch,
             head_commit=head["sha"],
+            base_commit=data["base"]["sha"],
+            closed_at=data.get("closed_at") or "",
+            draft=bool(data.get("draft")),
         )
 
 
@@ -99,6 +111,10 @@ def get_user(client: Client) -> User | None:
         if error.status == 403:
             return None
         raise
+    return parse_user(client, data)
+
+
+def parse_user(client: Client, data: Mapping[str, Any]) -> User:
     login = data["login"]
     return User(login, data.get("name") or login, f"{data['id']}+{login}@users.noreply.{client.host.name}")
 
@@ -111,6 +127,10 @@ def get_repository(client: Client, full_name: str) -> Repository | None:
         if error.status == 404:
             return None
         raise
+
+
+def get_pull_request(client: Client, base: Repository, number: int) -> PullRequest:
+    return PullRequest.parse(client.get(f"/repos/{base.full_name}/pulls/{number}"))
 
 
 def pull_requests_from(client: Client, base: Repository, owner: str, branch: str) -> list[PullRequest]:
@@ -144,8 +164,8 @@ def open_pull_request(
 def edit_pull_request(client: Client, base: Repository, number: int, fields: Mapping[str, str]) -> None:
     path = f"/repos/{base.full_name}/pulls/{number}"
 
-    def look() -> PullRequest | None:
-        pull = PullRequest.parse(client.get(path))
-        return pull if all(getattr(pull, key) == value for key, value in fields.items()) else None
+    def look() -> Any:
+        pull = client.get(path)
+        return pull if all(pull[key] == value for key, value in fields.items()) else None
 
     client.write("PATCH", path, fields, look)

@@ -42,6 +42,15 @@ class Commit:
     merged: bool = False  # it is itself on the default branch
 
 
+def numbered_branch(number: int) -> str:
+    """The App keeps several pull requests open, each from a branch of its own."""
+    return BRANCH if number == 1 else f"{BRANCH}-{number}"
+
+
+def is_our_branch(name: str) -> bool:
+    return re.fullmatch(rf"{BRANCH}(-[0-9]+)?", name) is not None
+
+
 def make_commit(
     root: Path, changes: Iterable[FileChange], message: str, author: Author, sign_off: bool
 ) -> str:
@@ -74,6 +83,7 @@ def read_commit(root: Path, commit: str) -> Commit:
     """Authors cannot tell the bot from the person whose token it uses. Any edit breaks the seal."""
     header, _, message = run_git(root, "cat-file", "commit", commit).partition(b"\n\n")
     tree, *parents = (name.decode() for name in re.findall(rb"^(?:tree|parent) (\w+)$", header, re.MULTILINE))
+    message = message.removesuffix(b"\n") + b"\n"  # a server that signs a commit may trim it
     unsealed = _SEAL.sub(b"", message)
     merged = is_ancestor(root, commit, "HEAD")
     if _SEAL.findall(message) != [_seal(tree, parents, unsealed).encode()]:

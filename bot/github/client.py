@@ -6,7 +6,7 @@ from itertools import count
 from time import monotonic, sleep, time
 from typing import Any, TypeVar
 
-from github import Auth, Github
+from github import Github
 from requests import RequestException, Timeout
 from requests.exceptions import SSLError
 
@@ -15,6 +15,7 @@ from bot.github.host import Host
 
 API_VERSION = "2022-11-28"
 ATTEMPTS = 4
+FIRST_PAUSE_SECONDS = 1.0
 TIMEOUT_SECONDS = 30
 SECONDS_BETWEEN_WRITES = 1.0
 LONGEST_WAIT_SECONDS = 300
@@ -41,14 +42,25 @@ class NoAnswer(UserError):
 
 
 class Client:
-    """For one job: it is not thread-safe. `notify` is told of every long wait."""
+    """For one job: it is not thread-safe. `notify` is told of every long wait.
 
-    def __init__(self, host: Host, token: str, notify: Callable[[str], None] = lambda message: None) -> None:
+    `renew` gives a token in place of one that has expired. A wait beyond `patience` raises RateLimited.
+    """
+
+    def __init__(
+        self,
+        host: Host,
+        token: str,
+        notify: Callable[[str], None] = lambda message: None,
+        *,
+        renew: Callable[[], str] | None = None,
+        patience: float = LONGEST_WAIT_SECONDS,
+    ) -> None:
         self.host, self.token, self.notify = host, token, notify
+        self._renew, self._patience = renew, patience
         # PyGithub's own retry repeats a POST without looking, and so posts it many times.
         self._requester = Github(
             base_url=host.api_url,
-            auth=Auth.Token(token),
             user_agent="int64bot",
             timeout=TIMEOUT_SECONDS,
             retry=None,
@@ -63,16 +75,24 @@ class Client:
     def get(self, path: str) -> Any:
         return self.persist(lambda: self._request("GET", path))[1]
 
-    def pages(self, path: str, **query: str) -> Iterator[Any]:
-        """Every item of a list. Pages are counted here, so no reply can say where the token goes next."""
+    def renew_token(self) -> None:
+        if self._renew:
+            self.token = self._renew()
+
+    def pages(self, path: str, within: str | None = None, **query: str) -> Iterator[Any]:
+        """Every item of a list, which some replies hold `within` a field.
+
+        Pages are counted here, so no reply can say where the token goes next.
+        """
         for page in count(1):
             parameters = {**query, "per_page": 100, "page": page}
-            headers, items = self.persist(lambda: self._request("GET", path, parameters))  # noqa: B023
+            headers, reply = self.persist(lambda: self._request("GET", path, parameters))  # noqa: B023
+            items = reply[within] if within else reply
             yield from items
             if not items or 'rel="next"' not in headers.get("link", ""):
                 return
 
-    def write(self, verb: str, path: str, body: Mapping[str, object], look: Callable[[], Any]) -> Any:
+    def write(self, verb: str, path: str, body: Mapping[str, object] | None, look: Callable[[], Any]) -> Any:
         """Where the answer is lost, `look` gives what the write made, or None if it must be repeated."""
         return self.persist(lambda: self._request(verb, path, body=body)[1], look)
 
@@ -81,7 +101,7 @@ class Client:
             try:
                 return attempt()
             except NoAnswer:
-                sleep(2 ** (number - 1))
+                sleep(FIRST_PAUSE_SECONDS * 2 ** (number - 1))
                 if (result := look()) is not None:
                     return result
                 if number == ATTEMPTS:
@@ -100,10 +120,13 @@ class Client:
     ) -> tuple[dict[str, Any], Any]:
         for number in count(1):
             status, headers, text = self._exchange(verb, path, parameters, body)
+            if status == 401 and self._renew:
+                self.renew_token()
+                status, headers, text = self._exchange(verb, path, parameters, body)
             seconds = _rate_limit_wait(status, headers, text, number)
             if seconds is None:
                 break
-            if seconds > LONGEST_WAIT_SECONDS or number == ATTEMPTS:
+            if seconds > self._patience or number == ATTEMPTS:
                 raise RateLimited(seconds)
             self.notify(f"waiting {seconds:.0f} s for GitHub's rate limit")
             sleep(seconds)
@@ -118,7 +141,7 @@ class Client:
         if not isinstance(reply, dict | list):
             raise GitHubError(f"{self.host.api_url} is not GitHub's API ({status}); check INT64BOT_API_URL")
         if status >= 300:
-            reason = _reason(reply).replace(self.token, "***")
+            reason = _reason(reply).replace(self.token, "***") if self.token else _reason(reply)
             raise GitHubError(f"{self.host.name} refused {verb} {path} ({status}): {reason}", status)
         return headers, reply
 
@@ -128,6 +151,8 @@ class Client:
         if verb != "GET" and (pause := self._next_write - monotonic()) > 0:
             sleep(pause)
         headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": API_VERSION}
+        if self.token:
+            headers["Authorization"] = f"Bearer {self.token}"
         try:
             return self._requester.requestJson(verb, path, parameters, headers, body)
         except SSLError:

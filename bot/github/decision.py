@@ -20,6 +20,8 @@ class Obstacle(Enum):
 class Action(Enum):
     OPEN = auto()
     UPDATE = auto()
+    REBASE = auto()
+    CLOSE = auto()
     UP_TO_DATE = auto()
     NOTHING_TO_OFFER = auto()
     ALREADY_ANSWERED = auto()
@@ -32,7 +34,7 @@ class Action(Enum):
 class Observed:
     branch: Commit | None = None
     pulls: tuple[PullRequest, ...] = ()  # from the branch, newest first
-    other_pulls: tuple[PullRequest, ...] = ()  # from the branch of that name in upstream or in the fork
+    other_pulls: tuple[PullRequest, ...] = ()  # from the bot's other branches, in upstream or in the fork
 
     @property
     def open_pull(self) -> PullRequest | None:
@@ -42,7 +44,7 @@ class Observed:
     def withheld(self) -> dict[str, PullRequest]:
         """Fingerprints not to offer, each with the pull request that was refused or already offers it."""
         answered = [pull for pull in self.pulls if pull.state is State.REFUSED]
-        answered += [pull for pull in self.other_pulls if pull.state is not State.MERGED]
+        answered += [pull for pull in self.other_pulls if pull.state in (State.OPEN, State.REFUSED)]
         return {fingerprint: pull for pull in answered for fingerprint in fingerprints_in(pull.body)}
 
 
@@ -53,6 +55,7 @@ class Wanted:
     base_branch: str
     fingerprints: frozenset[str]
     unread: frozenset[str] = frozenset()  # files that the scan skipped
+    partly_read: frozenset[str] = frozenset()  # files of which it skipped a function
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Decision:
 
     @property
     def writes(self) -> bool:
-        return self.action in (Action.OPEN, Action.UPDATE)
+        return self.action in (Action.OPEN, Action.UPDATE, Action.REBASE, Action.CLOSE)
 
 
 def obstacle(repository: Repository, fork: bool) -> Obstacle | None:
@@ -94,14 +97,17 @@ def decide(observed: Observed, wanted: Wanted | None) -> Decision:
     same = branch is not None and branch.on_default_branch and branch.content == wanted.commit.content
     if not pull:
         # The branch still tells of a refusal whose description was wiped.
-        if same and ended and not merged:
+        if same and ended and ended.state is State.REFUSED and not merged:
             return Decision(Action.ALREADY_ANSWERED, ended)
         return Decision(Action.OPEN, push=merged or not same)
     if pull.base != wanted.base_branch:
         return Decision(Action.RETARGETED, pull)
-    if branch and branch.paths & wanted.unread:
+    offered = fingerprints_in(pull.body)
+    hiding_places = wanted.unread | (wanted.partly_read if offered - wanted.fingerprints else set())
+    if branch and branch.paths & hiding_places:
         return Decision(Action.SCAN_INCOMPLETE, pull)
     edits = wanted.text.edits(pull.title, pull.body, new_change=not same)
     if same and not edits:
         return Decision(Action.UP_TO_DATE, pull)
-    return Decision(Action.UPDATE, pull, push=not same, edits=edits)
+    moved = not same and offered == wanted.fingerprints
+    return Decision(Action.REBASE if moved else Action.UPDATE, pull, push=not same, edits=edits)

@@ -1,17 +1,19 @@
 """Brings a repository's pull request to the wanted state: observe, decide, act."""
 
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
 from bot.errors import UserError
 from bot.git import Remote
 from bot.github import api
-from bot.github.api import Repository, User, same_name
+from bot.github.api import PullRequest, Repository, User, same_name
 from bot.github.branch import (
     BRANCH,
     Author,
     fetch_branch,
     make_commit,
+    numbered_branch,
     push_with_lease,
     read_commit,
     remote_tip,
@@ -29,42 +31,66 @@ class Outcome:
     url: str | None
 
 
-class Delivery:
-    """Only `send` writes. Its methods take `root`, a clone of upstream's default branch with history."""
+def our_pull_requests(client: Client, upstream: Repository) -> list[PullRequest]:
+    """From all the bot's branches in upstream, in any state. For each branch, the newest is first."""
+    pulls: list[PullRequest] = []
+    for number in count(1):
+        found = api.pull_requests_from(client, upstream, upstream.owner, numbered_branch(number))
+        if not found and number > 1:
+            break
+        pulls += found
+    return pulls
 
-    def __init__(self, client: Client, full_name: str, *, fork: bool, branch: str = BRANCH) -> None:
-        self.client, self.branch = client, branch
-        self.user: User | None = api.get_user(client)
+
+class Delivery:
+    """Only `send` and `act` write. `root` is a clone of upstream's default branch, with history."""
+
+    def __init__(
+        self,
+        client: Client,
+        upstream: Repository,
+        branch: str = BRANCH,
+        user: User | None = None,
+        head_owner: str | None = None,
+    ) -> None:
+        self.client, self.upstream, self.branch, self.user = client, upstream, branch, user
+        self.head_owner = head_owner or upstream.owner
+        self.forked = not same_name(self.head_owner, upstream.owner)
+        self.head: Repository | None = None if self.forked else upstream
+
+    @classmethod
+    def for_token(cls, client: Client, full_name: str, *, fork: bool) -> "Delivery":
+        """Finds out whose token it is, and refuses at once what that token could not finish."""
+        user = api.get_user(client)
         upstream = api.get_repository(client, full_name)
         if not upstream:
             raise UserError(
                 f"{full_name}: no such repository on {client.host.name}, or the token cannot see it"
             )
-        if fork and not self.user:
+        if fork and not user:
             raise UserError("--fork needs a user's token, not that of an App or a workflow")
         # `permissions` speaks of people. For an App it says nothing, and the push will tell.
-        self.upstream = upstream if self.user else replace(upstream, can_push=True)
-        self.head_owner = self.user.login if fork and self.user else upstream.owner
-        self.forked = not same_name(self.head_owner, upstream.owner)
-        if fork and not self.forked and upstream.ancestors:
+        upstream = upstream if user else replace(upstream, can_push=True)
+        delivery = cls(client, upstream, BRANCH, user, user.login if fork and user else None)
+        if fork and not delivery.forked and upstream.ancestors:
             raise UserError(
                 f"{upstream.full_name} is your own fork: name {upstream.ancestors[0]}, or leave out --fork"
             )
-        if found := obstacle(self.upstream, self.forked):
+        if found := obstacle(upstream, delivery.forked):
             raise UserError(found.value.format(repository=upstream.full_name))
-        self.head: Repository | None = None if self.forked else self.upstream
+        return delivery
 
     def remote(self, repository: Repository) -> Remote:
         return Remote.on(self.client.host, repository.clone_url, self.client.token)
 
     def observe(self, root: Path) -> Observed:
-        pulls = api.pull_requests_from(self.client, self.upstream, self.head_owner, self.branch)
-        others = [
-            pull
-            for owner in {self.upstream.owner, self.user.login if self.user else self.head_owner}
-            if not same_name(owner, self.head_owner)
-            for pull in api.pull_requests_from(self.client, self.upstream, owner, self.branch)
+        known = our_pull_requests(self.client, self.upstream)
+        if self.user and not same_name(self.user.login, self.upstream.owner):
+            known += api.pull_requests_from(self.client, self.upstream, self.user.login, self.branch)
+        pulls = [
+            p for p in known if p.head_branch == self.branch and same_name(p.head_owner, self.head_owner)
         ]
+        others = [pull for pull in known if pull not in pulls]
         hints = [pull.head_repository for pull in pulls if pull.head_repository]
         self.head = self.head or find_fork(self.client, self.upstream, self.head_owner, hints)
         branch = fetch_branch(root, self.remote(self.head), self.branch) if self.head else None
@@ -80,7 +106,8 @@ class Delivery:
             text=Text(description.title, description.body, base),
             base_branch=self.upstream.default_branch,
             fingerprints=frozenset(finding.fingerprint for finding in proposal.patch.fixed),
-            unread=frozenset(skipped.path for skipped in scan.report.skipped),
+            unread=frozenset(skipped.path for skipped in scan.report.skipped if not skipped.line),
+            partly_read=frozenset(skipped.path for skipped in scan.report.skipped if skipped.line),
         )
 
     def send(self, root: Path, wanted: Wanted) -> Outcome:
@@ -89,7 +116,10 @@ class Delivery:
         if head.archived:
             raise UserError(Obstacle.ARCHIVED.value.format(repository=head.full_name))
         observed = self.observe(root)
-        decision = decide(observed, wanted)
+        return self.act(root, observed, decide(observed, wanted), wanted)
+
+    def act(self, root: Path, observed: Observed, decision: Decision, wanted: Wanted) -> Outcome:
+        head = self.head or self.upstream
         url = decision.pull.url if decision.pull else None
         if decision.push:
             if self.forked:

@@ -2,12 +2,15 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bot.errors import UserError
 
 BODY_LIMIT = 65_536
 
+_WITHDRAWN = "<!-- int64bot:withdrawn v1 -->"
+_FINDINGS = re.compile(r"<!-- int64bot:review v1 fingerprints=([0-9a-f,]*) -->")
 _SECTION = re.compile(
     r"^<!-- int64bot:begin v1 title=(?P<title>\w+) text=(?P<text>\w+) -->.*^<!-- int64bot:end -->",
     re.DOTALL | re.MULTILINE,
@@ -42,6 +45,29 @@ class Text:
         if sent["title"] == _digest(title):  # else a person, or the repository's automation, chose it
             fields["title"] = self.title
         return {key: new for key, new in fields.items() if new != {"title": title, "body": body}[key]}
+
+
+def withdrawn(body: str, reason: str) -> str:
+    """The description with which the bot closes its own pull request."""
+    return f"{_WITHDRAWN}\n{reason.strip()}\n\n{body}"[:BODY_LIMIT]
+
+
+def is_withdrawn(body: str) -> bool:
+    return _WITHDRAWN in body
+
+
+def findings_marker(fingerprints: Iterable[str]) -> str:
+    """Says which findings a review, or one of its comments, speaks of."""
+    return f"<!-- int64bot:review v1 fingerprints={','.join(fingerprints)} -->"
+
+
+def findings_in(body: str) -> set[str]:
+    marker = _FINDINGS.match(body)
+    return set(filter(None, marker[1].split(","))) if marker else set()
+
+
+def reply_marker(comment: int) -> str:
+    return f"<!-- int64bot:reply v1 comment={comment} -->"
 
 
 def without_commit(text: str, commit: str) -> str:

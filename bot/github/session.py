@@ -46,7 +46,7 @@ def send(target: Target, assume: Mapping[str, int], *, fork: bool, ask: bool) ->
         raise UserError("there is no terminal to ask on; read the change with --dry-run, and send with --yes")
     lender = target.checkout if target.checkout and has_every_object(target.checkout) else None
     with closing(Client(target.host, token, _note)) as client:
-        delivery = Delivery(client, full_name, fork=fork)
+        delivery = Delivery.for_token(client, full_name, fork=fork)
         with temporary_clone(delivery.remote(delivery.upstream), history=True, borrow_from=lender) as root:
             return _deliver(target, delivery, root, assume, ask)
 
@@ -143,6 +143,7 @@ def _report(decision: Decision, delivery: Delivery, url: str | None = None) -> i
     line, status = {
         Action.OPEN: (f"Opened {url}", 0),
         Action.UPDATE: (f"Updated {url}", 0),
+        Action.REBASE: (f"Updated {url}", 0),
         Action.UP_TO_DATE: (f"Already up to date: {url}", 0),
         Action.NOTHING_TO_OFFER: (url and f"Still open, and left as it is: {url}", 0),
         Action.ALREADY_ANSWERED: (f"Not sent: this change was already offered in {url}", 0),

@@ -27,8 +27,10 @@ REFUSED, MERGED = replace(OPEN, state=State.REFUSED), replace(OPEN, state=State.
         (OLDER, None, Action.OPEN, True),
         (OURS, OPEN, Action.UP_TO_DATE, False),
         (OURS, replace(OPEN, title="Theirs", body="All rewritten"), Action.UP_TO_DATE, False),
-        (OLDER, OPEN, Action.UPDATE, True),
-        (replace(OURS, on_default_branch=False), OPEN, Action.UPDATE, True),
+        (OLDER, OPEN, Action.REBASE, True),
+        (OLDER, replace(OPEN, body=OPEN.body.replace("=f1", "=f0")), Action.UPDATE, True),
+        (OURS, replace(OPEN, state=State.WITHDRAWN), Action.OPEN, False),
+        (replace(OURS, on_default_branch=False), OPEN, Action.REBASE, True),
         (OLDER, replace(OPEN, base="release"), Action.RETARGETED, False),
         (THEIRS, None, Action.LEAVE_TO_PEOPLE, False),
         (THEIRS, OPEN, Action.LEAVE_TO_PEOPLE, False),
@@ -68,3 +70,10 @@ def test_a_rewritten_description_is_added_to_but_never_cut():
     assert NEW_TEXT.edits("Widen", "Mine", new_change=True) == {"body": f"Mine\n\n{NEW_TEXT.section}"}
     with pytest.raises(UserError, match="65,536"):
         NEW_TEXT.edits("Widen", "x" * BODY_LIMIT, new_change=True)
+
+
+def test_a_skipped_function_holds_an_update_back_only_if_a_finding_has_vanished():
+    wanted = replace(WANTED, partly_read=OURS.paths)
+    assert decide(Observed(OLDER, (OPEN,)), wanted).action is Action.REBASE
+    fewer = replace(wanted, fingerprints=frozenset({"f2"}))
+    assert decide(Observed(OLDER, (OPEN,)), fewer).action is Action.SCAN_INCOMPLETE

@@ -1,14 +1,14 @@
 """GitHub's OpenAPI description, as githubkit generates Python from it: one method an operation."""
 
+import datetime as dates
 import functools
 import importlib
 import re
 import typing
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 PACKAGE = "githubkit_schemas.v2022_11_28"
 
@@ -62,6 +62,8 @@ def completed(kind, value):
         useful = [a for a in arguments if a is not type(None) and typing.get_origin(a) is not typing.Literal]
         if value is ... and type(None) in arguments:
             return None
+        if isinstance(value, dict):  # the form that knows most of these fields
+            useful.sort(key=lambda form: -len(value.keys() & getattr(form, "model_fields", {}).keys()))
         return completed(useful[0], value) if useful and value is not None else value
     if origin is list:
         return [] if value is ... else [completed(arguments[0], item) for item in value]
@@ -76,12 +78,21 @@ def completed(kind, value):
     if value is not ...:
         return value
     return (
-        arguments[0] if origin is typing.Literal else "2020-01-01T00:00:00Z" if kind is datetime else kind()
+        arguments[0]
+        if origin is typing.Literal
+        else "2020-01-01T00:00:00Z"
+        if kind is dates.datetime
+        else kind()
     )
 
 
 def _check(kind, body):
-    _adapter(kind).validate_json(body, strict=True, extra="forbid")
+    try:
+        _adapter(kind).validate_json(body, strict=True, extra="forbid")
+    except ValidationError as error:
+        # An App's permissions are an open object, of which the description names only a few.
+        if any((e["type"], e["loc"][:-1]) != ("extra_forbidden", ("permissions",)) for e in error.errors()):
+            raise
 
 
 @functools.cache
@@ -100,6 +111,6 @@ def _model(name):
 
 
 def _type(annotation):
-    names = {"Union": typing.Union, "Literal": typing.Literal, "Missing": typing.Optional}
+    names = {"Union": typing.Union, "Literal": typing.Literal, "Missing": typing.Optional, "_dt": dates}
     models = set(re.findall(r"\b[A-Z]\w+", re.sub(r'".*?"', "", annotation))) - {*names, "None"}
     return eval(f"({annotation})", names | {name: _model(name) for name in models})

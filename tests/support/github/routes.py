@@ -2,10 +2,9 @@
 
 import zlib
 
-from tests.support.github.state import Pull
 from tests.support.repositories import git
 
-ROUTES = {}
+ROUTES, NEEDS = {}, {}
 
 
 class Refusal(Exception):
@@ -16,7 +15,9 @@ class Refusal(Exception):
             self.reply["errors"] = [{"resource": "PullRequest", "code": "custom", "message": detail}]
 
 
-def route(name):
+def route(name, needs="metadata:read"):
+    """`needs` is the permission that an installation's token must have, or "app" for a JWT, or "nothing"."""
+    NEEDS[name] = needs
     return lambda handler: ROUTES.setdefault(name, handler)
 
 
@@ -60,13 +61,15 @@ def pull_json(request, pull):
         "user": user_json(pull.author),
         "merged_at": "2020-01-01T00:00:00Z" if pull.merged else None,
         "head": side(pull.head, pull.head_branch, pull.commit),
-        "base": side(pull.base, pull.base_branch, ""),
+        "base": side(pull.base, pull.base_branch, pull.base_commit),
+        "closed_at": pull.closed_at if pull.state == "closed" else None,
+        "draft": pull.draft,
     }
 
 
-def find_pull(request):
+def find_pull(request, key="pull_number"):
     try:
-        return request.repository.pulls[int(request.arguments["pull_number"]) - 1]
+        return request.repository.pulls[int(request.arguments[key]) - 1]
     except IndexError:
         raise Refusal(404, "Not Found") from None
 
@@ -114,7 +117,7 @@ def sync_fork(request):
     return 200, {"message": "Successfully fetched and merged from upstream"}
 
 
-@route("GET /repos/{owner}/{repo}/pulls")
+@route("GET /repos/{owner}/{repo}/pulls", "pull_requests:read")
 def list_pulls(request):
     state, head = request.query.get("state", "open"), request.query.get("head")
     pulls = [
@@ -125,7 +128,7 @@ def list_pulls(request):
     return 200, [pull_json(request, pull) for pull in request.page_of(pulls)]
 
 
-@route("POST /repos/{owner}/{repo}/pulls")
+@route("POST /repos/{owner}/{repo}/pulls", "pull_requests:write")
 def create_pull(request):
     base, fields = request.repository, request.json
     require_short_body(request)
@@ -138,17 +141,18 @@ def create_pull(request):
         raise Refusal(422, "Validation Failed", "head or base is invalid")
     if any(p.state == "open" and (p.head, p.head_branch) == (head, branch) for p in base.pulls):
         raise Refusal(422, "Validation Failed", f"A pull request already exists for {head.owner}:{branch}.")
-    number, body = len(base.pulls) + 1, fields.get("body", "")
-    base.pulls.append(Pull(number, request.login, base, fields["base"], head, branch, fields["title"], body))
-    return 201, pull_json(request, base.pulls[-1])
+    pull = base.open_pull(
+        request.login, head, branch, fields["title"], fields.get("body", ""), fields["base"]
+    )
+    return 201, pull_json(request, pull)
 
 
-@route("GET /repos/{owner}/{repo}/pulls/{pull_number}")
+@route("GET /repos/{owner}/{repo}/pulls/{pull_number}", "pull_requests:read")
 def get_pull(request):
     return 200, pull_json(request, find_pull(request))
 
 
-@route("PATCH /repos/{owner}/{repo}/pulls/{pull_number}")
+@route("PATCH /repos/{owner}/{repo}/pulls/{pull_number}", "pull_requests:write")
 def edit_pull(request):
     pull = find_pull(request)
     require_short_body(request)

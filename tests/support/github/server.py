@@ -9,14 +9,16 @@ import traceback
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
+from tests.support.github import apps, reviews  # noqa: F401 (they add routes)
 from tests.support.github.openapi import completed, operation
-from tests.support.github.routes import ROUTES, Refusal
+from tests.support.github.routes import NEEDS, ROUTES, Refusal
 from tests.support.github.state import State
 from tests.support.repositories import ENVIRONMENT
 
 API = "/api/v3"
+PATIENCE_SECONDS = 180
 
 
 @dataclass
@@ -28,6 +30,8 @@ class Request:
     headers: object
     body: bytes
     login: str | None = None
+    token: str = ""
+    grant: object = None
     repository: object = None
     arguments: dict = field(default_factory=dict)
     reply_headers: dict = field(default_factory=dict)
@@ -57,6 +61,23 @@ class Fault:
     action: object = None
 
 
+class Gate:
+    """Keeps one request waiting for its answer, while all others are served."""
+
+    def __init__(self):
+        self.reached, self.opened = threading.Event(), threading.Event()
+
+    def __call__(self):
+        self.reached.set()
+        self.opened.wait()
+
+    def __enter__(self):
+        assert self.reached.wait(PATIENCE_SECONDS), "no request came to the gate"
+
+    def __exit__(self, *error):
+        self.opened.set()
+
+
 class StandIn(State):
     """A context manager. Leaving it fails if a request or a reply broke GitHub's OpenAPI description."""
 
@@ -76,9 +97,14 @@ class StandIn(State):
     def __exit__(self, error_type, error, trace):
         self._server.shutdown()
         self._server.server_close()
-        assert not self.violations, "\n".join(self.violations)
-        unused = [fault.pattern for fault in self._faults if fault.times == 1]
-        assert error or not unused, f"faults that no request met: {unused}"
+        self.verify(faults=not error)
+
+    def verify(self, faults=True):
+        """Also clears violations and faults, for a stand-in that several tests share."""
+        violations, unused = self.violations, [fault.pattern for fault in self._faults if fault.times == 1]
+        self.violations, self._faults = [], []
+        assert not violations, "\n".join(violations)
+        assert not (faults and unused), f"faults that no request met: {unused}"
 
     def fail(self, pattern, status, *, message="Failed", headers=None, times=1, after_effect=False):
         """Answers requests whose "VERB /path" matches with an error. Status None drops the connection."""
@@ -89,30 +115,38 @@ class StandIn(State):
         """Calls `action` once, just before a matching request is served."""
         self._faults.append(Fault(pattern, 1, action=action))
 
+    def hold(self, pattern, *, after_effect=False):
+        """A context manager: it is entered when a matching request has come, which waits until it is left."""
+        gate = Gate()
+        self._faults.append(Fault(pattern, 1, after_effect=after_effect, action=gate))
+        return gate
+
     def take_writes(self):
         """The writes that were attempted since the last call, pushes included."""
         requests, self.requests = self.requests, []
         return [str(r) for r in requests if r.verb != "GET" and not r.path.endswith("git-upload-pack")]
 
     def answer(self, request):
+        label = f"{request} fetch" if b"command=fetch" in request.body else str(request)
         with self._lock:
             self.requests.append(request)
-            fault = next((f for f in self._faults if f.times and re.search(f.pattern, str(request))), None)
+            fault = next((f for f in self._faults if f.times and re.search(f.pattern, label)), None)
             if not fault:
                 return self._serve(request)
             fault.times -= 1
-            if fault.action:
-                fault.action()
-                return self._serve(request)
-            if fault.after_effect:
-                self._serve(request)
-            return fault.reply
+            served = self._serve(request) if fault.after_effect else None
+        if fault.action:
+            fault.action()
+        with self._lock:
+            return fault.reply or served or self._serve(request)
 
     def _serve(self, request):
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
         token = base64.b64decode(secret).decode().partition(":")[2] if scheme == "Basic" else secret
-        request.login = self.tokens.get(token)
+        request.token, request.login, request.grant = token, self.tokens.get(token), self.grants.get(token)
         try:
+            if request.path.endswith("/settings/apps/new"):
+                return apps.register(request)
             return (
                 self._serve_api(request) if request.path.startswith(API) else self._serve_git(request, token)
             )
@@ -128,14 +162,13 @@ class StandIn(State):
         assert match, "the stand-in has no such route"
         described = operation(name)
         described.check_request(request.query, request.body)
-        request.arguments = match.groupdict()
+        request.arguments = {key: unquote(value) for key, value in match.groupdict().items()}
         try:
-            if not request.login:
-                raise Refusal(401, "Bad credentials")
+            apps.authorise(request, NEEDS[name])
             if "repo" in request.arguments:
                 named = "{owner}/{repo}".format(**request.arguments)
                 repository = request.repository = self.find(named)
-                if not repository or (repository.private and not repository.may_push(request.login)):
+                if not repository or not self.sees(request, repository):
                     raise Refusal(404, "Not Found")
                 if repository.full_name.lower() != named.lower():
                     location = self.url + request.path.replace(named, repository.full_name)
@@ -154,13 +187,18 @@ class StandIn(State):
         pushing = "git-receive-pack" in (match and match[2], request.query.get("service"))
         if not request.login and (token or pushing or not repository or repository.private):
             return 401, {"WWW-Authenticate": 'Basic realm="GitHub"'}, b""
-        if not repository or (repository.private and not repository.may_push(request.login)):
+        if not repository or not self.sees(request, repository):
             return 404, {}, b""
         if repository.unready_for:
             repository.unready_for -= 1
             return 404, {}, b""
-        if pushing and (not repository.may_push(request.login) or repository.fields.get("archived")):
+        may_push = (
+            request.grant.allows("contents:write") if request.grant else repository.may_push(request.login)
+        )
+        if pushing and (not may_push or repository.fields.get("archived")):
             return 403, {}, b""
+        if b"ref-prefix refs/pull/" in request.body:
+            repository.publish_pull_heads()
         variables = {
             "GIT_PROJECT_ROOT": str(repository.folder),
             "GIT_HTTP_EXPORT_ALL": "1",

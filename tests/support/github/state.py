@@ -1,11 +1,15 @@
 """What the stand-in knows, and what people do to it."""
 
+import itertools
 import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from tests.support.repositories import commit_files, git, git_bytes
+
+SERIAL = itertools.count(1)  # ids, and the seconds of a clock that never shows one time twice
 
 # As GitHub treats a token without the `workflow` scope.
 WORKFLOW_HOOK = """#!/bin/sh
@@ -30,6 +34,7 @@ class Repository:
     fields: dict = field(default_factory=dict)  # more of the API's reply, such as `archived`
     unready_for: int = 0  # git requests that fail while a new fork is being copied
     pulls: list = field(default_factory=list)
+    check_runs: list = field(default_factory=list)
 
     @property
     def owner(self):
@@ -71,6 +76,20 @@ class Repository:
         with self.editing(branch) as work:
             return commit_files(work, files, message)
 
+    def open_pull(self, author, head, branch, title="Add a kernel", body="", base_branch=None):
+        base_branch = base_branch or self.default_branch
+        pull = Pull(len(self.pulls) + 1, author, self, base_branch, head, branch, title, body)
+        pull.base_commit = self.branches()[base_branch]
+        self.pulls.append(pull)
+        return pull
+
+    def publish_pull_heads(self):
+        """As GitHub keeps refs/pull/N/head, for pull requests from forks too."""
+        for pull in self.pulls:
+            if pull.state == "open" and pull.head_branch in pull.head.branches():
+                refspec = f"+refs/heads/{pull.head_branch}:refs/pull/{pull.number}/head"
+                git(self.folder, "fetch", "--quiet", pull.head.folder, refspec)
+
 
 @dataclass(eq=False)
 class Pull:
@@ -85,6 +104,12 @@ class Pull:
     state: str = "open"
     merged: bool = False
     last_commit: str = ""
+    base_commit: str = ""
+    closed_at: str | None = None
+    draft: bool = False
+    reviews: list = field(default_factory=list)
+    line_comments: list = field(default_factory=list)
+    comments: list = field(default_factory=list)
 
     @property
     def commit(self):
@@ -94,6 +119,7 @@ class Pull:
 
     def close(self):
         self.last_commit, self.state = self.commit, "closed"
+        self.closed_at = f"{datetime(2020, 1, 1) + timedelta(seconds=next(SERIAL)):%Y-%m-%dT%H:%M:%SZ}"
 
     def merge(self):
         """Squashes, and keeps the branch."""
@@ -109,6 +135,8 @@ class State:
         self.folder = Path(folder)
         self.repositories = {}  # by lower-case name; a renamed one is also under its old name
         self.tokens = {}  # to the login; that of an App ends in [bot]
+        self.grants = {}  # an installation's tokens, to what they reach
+        self.app = None
         self.new_forks_unready_for = 0
         self.largest_page = 100
 
@@ -116,6 +144,11 @@ class State:
         token = f"secret-{len(self.tokens)}-token"
         self.tokens[token] = login
         return token
+
+    def sees(self, request, repository):
+        if request.grant:
+            return request.grant.reaches(repository)
+        return not repository.private or repository.may_push(request.login)
 
     def find(self, full_name):
         return self.repositories.get(full_name.lower())

@@ -1,0 +1,35 @@
+"""`int64bot serve`: its options. The work is in bot.service, which is slow to import."""
+
+import argparse
+
+from bot.commands import Subparsers
+
+
+def register(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser(
+        "serve",
+        help="run the GitHub App's webhook service",
+        description="Run the GitHub App's webhook service, with a worker in the same process.",
+        epilog="It needs the credentials that `int64bot app create` stores, or INT64BOT_APP_ID, "
+        "INT64BOT_PRIVATE_KEY_FILE and INT64BOT_WEBHOOK_SECRET.",
+    )
+    parser.add_argument("--host", default="127.0.0.1", metavar="H", help="(default: %(default)s)")
+    parser.add_argument("--port", type=port, default=8000, metavar="N", help="(default: %(default)s)")
+    parser.set_defaults(run=run)
+
+
+def port(text: str) -> int:
+    if not 0 <= int(text) <= 65_535:
+        raise ValueError(text)
+    return int(text)
+
+
+def run(args: argparse.Namespace) -> int:
+    from bot.service.config import load_config
+
+    config = load_config()  # before the slow imports, so that a mistake is told at once
+
+    from bot.service.server import serve
+
+    serve(config, args.host, args.port)
+    return 0

@@ -1,0 +1,99 @@
+"""Speaks as the App itself: who it is, where it is installed, and tokens for one repository."""
+
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+import jwt
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from bot.errors import UserError
+from bot.github.client import Client, GitHubError
+from bot.github.host import Host
+
+# GitHub sends comments on pull requests only to an App that may read issues.
+PERMISSIONS: Mapping[str, str] = {
+    "checks": "write",
+    "contents": "write",
+    "issues": "read",
+    "metadata": "read",
+    "pull_requests": "write",
+}
+EVENTS = ("check_run", "issue_comment", "pull_request", "pull_request_review_comment", "push", "repository")
+# A longer rate limit puts the job back in the queue, so that it holds no worker.
+PATIENCE_SECONDS = 10
+
+
+class Absence(Enum):
+    REMOVED = auto()
+    SUSPENDED = auto()
+
+
+@dataclass(frozen=True)
+class Access:
+    token: str = field(repr=False)
+    full_name: str  # as the repository is called now
+
+
+class App:
+    """Safe to share between threads: every call has a client of its own."""
+
+    def __init__(self, host: Host, app_id: str, private_key: str) -> None:
+        self.host, self.id = host, app_id
+        try:
+            key = load_pem_private_key(private_key.encode(), password=None)
+        except (ValueError, TypeError, UnsupportedAlgorithm):
+            key = None
+        if not isinstance(key, RSAPrivateKey):
+            raise UserError("the App's private key is not an unencrypted RSA key in PEM form")
+        self._key = key
+
+    def describe(self) -> Any:
+        with self._client() as client:
+            return client.get("/app")
+
+    def installations(self) -> list[Any]:
+        with self._client() as client:
+            return list(client.pages("/app/installations"))
+
+    def repositories(self, installation: int) -> dict[int, str]:
+        """Names by id. None at all, where the App is uninstalled or suspended."""
+        grant = self._mint(installation, {"permissions": {"metadata": "read"}})
+        return {} if isinstance(grant, Absence) else self._names(grant["token"])
+
+    def access(self, installation: int, repository: int) -> Access | Absence:
+        """A fresh token for this repository alone."""
+        grant = self._mint(installation, {"repository_ids": [repository]})
+        if isinstance(grant, Absence):
+            return grant
+        names = {item["id"]: item["full_name"] for item in grant.get("repositories") or ()}
+        name = (names or self._names(grant["token"])).get(repository)
+        return Access(grant["token"], name) if name else Absence.REMOVED
+
+    def _names(self, token: str) -> dict[int, str]:
+        with self._client(token) as client:
+            listed = client.pages("/installation/repositories", within="repositories")
+            return {item["id"]: item["full_name"] for item in listed}
+
+    def _mint(self, installation: int, scope: Mapping[str, object]) -> Any:
+        path = f"/app/installations/{installation}/access_tokens"
+        with self._client() as client:
+            try:
+                return client.write("POST", path, scope, look=lambda: None)  # a spare token does no harm
+            except GitHubError as error:
+                if error.status in (404, 422):
+                    return Absence.REMOVED
+                if error.status == 403 and "suspended" in str(error):
+                    return Absence.SUSPENDED
+                raise
+
+    def _client(self, token: str | None = None) -> "closing[Client]":
+        # GitHub takes 10 minutes at most, and its clock may be behind ours.
+        issued = int(time.time()) - 60
+        token = token or jwt.encode({"iat": issued, "exp": issued + 600, "iss": self.id}, self._key, "RS256")
+        return closing(Client(self.host, token, patience=PATIENCE_SECONDS))

@@ -1,0 +1,91 @@
+"""What a pull request changes, from our own clone: GitHub's list is cut short, and may lack diffs."""
+
+import os
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.git import run_git
+from rewriters import SUFFIXES
+from rewriters.findings import Confidence, Finding, Report
+
+_HUNK = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+_REGULAR = ("100644", "100755")
+
+
+@dataclass(frozen=True)
+class Diff:
+    """Source files only. Lines are those of the new side."""
+
+    origins: Mapping[str, str]  # for a changed file that was there before, what it was called
+    old_paths: frozenset[str]  # changed, renamed or deleted
+    hunks: Mapping[str, Sequence[range]]  # as GitHub shows them, with three lines around each change
+    added: Mapping[str, Sequence[range]]
+
+    def shows(self, path: str, first: int, last: int) -> bool:
+        """Whether a review comment can be anchored there."""
+        return any(first in hunk and last in hunk for hunk in self.hunks.get(path, ()))
+
+    def adds(self, finding: Finding) -> bool:
+        span = finding.span
+        return any(a.start <= span.end_line and span.line < a.stop for a in self.added.get(finding.path, ()))
+
+    def bears_on(self, finding: Finding) -> bool:
+        places = [finding.path, *(edit.path for edit in finding.edits)]
+        return any(path in self.hunks for path in [*places, finding.launch and finding.launch.path])
+
+
+def read_diff(root: Path, old: str, new: str) -> Diff:
+    listing = os.fsdecode(run_git(root, "diff", "--raw", "--no-abbrev", "--find-renames", "-z", old, new))
+    fields = iter(listing.split("\0")[:-1])
+    origins, old_paths, hunks, added = {}, set(), {}, {}
+    for record in fields:
+        old_mode, new_mode, old_blob, new_blob, status = record[1:].split()
+        old_path = next(fields)
+        path = next(fields) if status[0] in "RC" else old_path
+        if existed := old_mode in _REGULAR and old_path.endswith(SUFFIXES):
+            old_paths.add(old_path)
+        if new_mode not in _REGULAR or not path.endswith(SUFFIXES):
+            continue
+        if existed:
+            origins[path] = old_path
+            hunks[path], added[path] = (_hunks(root, old_blob, new_blob, context) for context in (3, 0))
+        else:
+            lines = run_git(root, "cat-file", "blob", new_blob).removesuffix(b"\n").count(b"\n") + 1
+            hunks[path] = added[path] = [range(1, lines + 1)]
+    return Diff(origins, frozenset(old_paths), hunks, added)
+
+
+def _hunks(root: Path, old_blob: str, new_blob: str, context: int) -> list[range]:
+    options = ("--text", f"--unified={context}", "--inter-hunk-context=0", "--diff-algorithm=myers")
+    found = _HUNK.findall(run_git(root, "diff", *options, old_blob, new_blob))
+    return [range(int(start), int(start) + int(count or 1)) for start, count in found if count != b"0"]
+
+
+def introduced(before: Report, after: Sequence[Finding], diff: Diff) -> list[Finding]:
+    """The high-confidence findings of `after` that were not there before, under any name or in any file."""
+
+    def origin(finding: Finding) -> str:
+        return diff.origins.get(finding.path, finding.path)
+
+    # From the surest likeness to the loosest: as it was, reformatted, moved, renamed, with other variables.
+    likenesses: Sequence[Callable[[Finding, str], Hashable]] = (
+        lambda finding, path: (finding.rule, path, finding.function, finding.expression),
+        lambda finding, path: finding.fingerprint,
+        lambda finding, path: (finding.rule, finding.function, finding.expression),
+        lambda finding, path: (finding.rule, path, finding.expression),
+        lambda finding, path: (finding.rule, path, finding.function, finding.threshold.condition),
+    )
+    old = [finding for finding in before.findings if finding.confidence.at_least(Confidence.MEDIUM)]
+    # Of two equal products, the one on an untouched line is the old one.
+    new = sorted((f for f in after if f.confidence.at_least(Confidence.MEDIUM)), key=diff.adds)
+    for likeness in likenesses:
+        unmatched: dict[Hashable, list[Finding]] = {}
+        for finding in old:
+            unmatched.setdefault(likeness(finding, finding.path), []).append(finding)
+        new = [f for f in new if not ((twins := unmatched.get(likeness(f, origin(f)))) and twins.pop())]
+        old = [finding for twins in unmatched.values() for finding in twins]
+    unknown = {skipped.path for skipped in before.skipped}
+    sure = (f for f in new if f.confidence is Confidence.HIGH and (origin(f) not in unknown or diff.adds(f)))
+    return sorted(sure, key=lambda finding: finding.seriousness)

@@ -1,0 +1,156 @@
+"""The operator's settings: the environment, over the credentials that `app create` stored."""
+
+import json
+import os
+import re
+import secrets
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bot.errors import UserError
+from bot.github.host import Host
+
+MIB = 2**20
+CREDENTIALS_FILE = "app.json"
+SECRET_VARIABLES = ("INT64BOT_WEBHOOK_SECRET", "INT64BOT_OPERATOR_TOKEN", "INT64BOT_DATABASE_URL")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """For one job."""
+
+    seconds: int = 900
+    memory_bytes: int = 4096 * MIB
+    clone_bytes: int = 4096 * MIB
+
+
+@dataclass(frozen=True)
+class Config:
+    host: Host
+    app_id: str
+    private_key: str = field(repr=False)
+    webhook_secret: str = field(repr=False)
+    database_url: str = field(repr=False)
+    data_dir: Path
+    limits: Limits
+    cache_bytes: int
+    concurrency: int
+    settle_seconds: int
+    shutdown_seconds: int
+    forks: frozenset[str]  # lower-case names of the forks to serve
+
+    @property
+    def clones(self) -> Path:
+        return self.data_dir / "clones"
+
+
+def load_config() -> Config:
+    folder = data_dir()
+    stored = _stored_credentials(folder / CREDENTIALS_FILE)
+    key_file = _variable("PRIVATE_KEY_FILE")
+    given = {
+        "APP_ID": _variable("APP_ID") or stored.get("app_id", ""),
+        "PRIVATE_KEY_FILE": _read_key(key_file) if key_file else stored.get("private_key", ""),
+        "WEBHOOK_SECRET": _variable("WEBHOOK_SECRET") or stored.get("webhook_secret", ""),
+    }
+    if missing := [f"INT64BOT_{name}" for name, value in given.items() if not value.strip()]:
+        raise UserError(f"set {', '.join(missing)}, or run `int64bot app create`")
+    if not re.fullmatch(r"[0-9]{1,18}", given["APP_ID"]):
+        raise UserError("INT64BOT_APP_ID must be the App's number, not its name or client id")
+    return Config(
+        host=Host(stored["api_url"]) if stored and not _variable("API_URL") else Host.from_environment(),
+        app_id=given["APP_ID"],
+        private_key=given["PRIVATE_KEY_FILE"],
+        webhook_secret=given["WEBHOOK_SECRET"],
+        database_url=database_url(),
+        data_dir=folder,
+        limits=Limits(
+            seconds=_number("JOB_SECONDS", Limits.seconds),
+            memory_bytes=_number("JOB_MEMORY_MIB", Limits.memory_bytes // MIB) * MIB,
+            clone_bytes=_number("CLONE_MIB", Limits.clone_bytes // MIB) * MIB,
+        ),
+        cache_bytes=_number("CACHE_MIB", 20_480, least=0) * MIB,
+        concurrency=_number("CONCURRENCY", 2),
+        settle_seconds=_number("SETTLE_SECONDS", 1, least=0),
+        shutdown_seconds=_number("SHUTDOWN_SECONDS", 20, least=0),
+        forks=frozenset(_variable("FORKS").lower().replace(",", " ").split()),
+    )
+
+
+def data_dir() -> Path:
+    default = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share", "int64bot")
+    return Path(os.path.abspath(os.path.expanduser(_variable("DATA_DIR") or default)))
+
+
+def database_url() -> str:
+    return _variable("DATABASE_URL") or f"sqlite:///{data_dir() / 'int64bot.sqlite'}"
+
+
+def make_data_dir(folder: Path) -> None:
+    """It holds credentials and private code, so it is its owner's alone."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(f"cannot write in {folder}: {error.strerror}; set INT64BOT_DATA_DIR") from None
+
+
+def operator_token(folder: Path) -> str:
+    """Unless one is set, it is made at the first start and kept in the data directory."""
+    if token := _variable("OPERATOR_TOKEN"):
+        return token
+    file = folder / "operator-token"
+    if not (file.exists() and file.read_text().strip()):
+        _write_private(file, secrets.token_urlsafe(32) + "\n")
+    return file.read_text().strip()
+
+
+def store_credentials(file: Path, host: Host, app_id: str, private_key: str, webhook_secret: str) -> None:
+    fields = {"api_url": host.api_url, "app_id": app_id, "private_key": private_key}
+    _write_private(
+        file, json.dumps({"version": 1, **fields, "webhook_secret": webhook_secret}, indent=2) + "\n"
+    )
+
+
+def _write_private(file: Path, text: str) -> None:
+    """Whole or not at all, and at no moment readable by others."""
+    descriptor, draft = tempfile.mkstemp(dir=file.parent)  # mode 600
+    with open(descriptor, "w") as stream:
+        stream.write(text)
+        stream.flush()
+        os.fsync(descriptor)
+    os.replace(draft, file)
+
+
+def _stored_credentials(file: Path) -> dict[str, str]:
+    if not file.exists():
+        return {}
+    try:
+        data = json.loads(file.read_bytes())
+        if data["version"] != 1:
+            raise UserError(f"{file} was written by a newer int64bot")
+        return {key: str(data[key] or "") for key in ("api_url", "app_id", "private_key", "webhook_secret")}
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{file} is damaged: restore it, or remove it and set the variables") from None
+
+
+def _read_key(name: str) -> str:
+    try:
+        return Path(name).read_text(errors="replace")
+    except OSError as error:
+        # The value is not repeated: people put the key itself there.
+        raise UserError(
+            f"cannot read the file that INT64BOT_PRIVATE_KEY_FILE names: {error.strerror}"
+        ) from None
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(f"INT64BOT_{name}", "").strip()
+
+
+def _number(name: str, default: int, least: int = 1) -> int:
+    text = _variable(name) or str(default)
+    if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) < least:
+        raise UserError(f"INT64BOT_{name} must be a whole number from {least} on, not {text!r}")
+    return int(text)

@@ -1,0 +1,164 @@
+"""Brings a repository to the wanted state: scan the default branch, then observe, decide and act."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from urllib.parse import quote
+
+from bot.checkout import Scan
+from bot.errors import UserError
+from bot.git import git_text
+from bot.github import api
+from bot.github.api import PullRequest, State
+from bot.github.branch import BRANCH, Author, numbered_branch, remote_tip
+from bot.github.decision import Action, Decision, Observed, Wanted
+from bot.github.delivery import Delivery, our_pull_requests
+from bot.github.ignores import ignored
+from bot.github.markers import withdrawn
+from bot.github.signing import signed
+from bot.proposal import Proposal, Published, propose_from
+from bot.service.jobs import Outdated
+from bot.service.lifecycle import Situation, next_step, share, standing_refusal
+from bot.service.snapshot import scan_snapshot, snapshot
+from bot.service.visit import Visit
+from bot.service.wording import blames_settings, say, settings_check
+from bot.settings import load_settings
+
+
+def reconcile(visit: Visit, *, asked: bool = False) -> None:
+    """`asked`: a maintainer called for it, which lets the backlog go on after a refusal."""
+    repository, root = visit.repository, visit.clone.root
+    # Read before the fetch, so that whatever shows as merged is in what we scan.
+    pulls = our_pull_requests(visit.client, repository) if repository.takes_pull_requests else []
+    if not remote_tip(root, visit.remote, repository.default_branch):
+        visit.journal.snapshot = snapshot("empty")
+        return
+    commit = visit.fetch_branch(repository.default_branch)
+    visit.clone.check_out(commit)
+    try:
+        scan = visit.scan(load_settings(root))
+        if not repository.takes_pull_requests:
+            visit.journal.snapshot = scan_snapshot(
+                "pull requests off", scan.report, visit.web, commit, (), {}
+            )
+            return
+        _Round(visit, scan, commit, pulls, asked).run()
+    except UserError as error:
+        if not blames_settings(error):
+            raise
+        visit.journal.snapshot = snapshot("broken settings", str(error))
+        visit.publish(settings_check(commit, error))
+        visit.journal.did("report_settings")
+
+
+class _Round:
+    """One pass over the bot's branches, for one scan."""
+
+    def __init__(self, visit: Visit, scan: Scan, commit: str, pulls: list[PullRequest], asked: bool) -> None:
+        self.visit, self.scan, self.commit, self.pulls = visit, scan, commit, pulls
+        self.root = visit.clone.root
+        visit.client.renew_token()  # the scan may have been long
+        refusal = None if asked else standing_refusal(pulls)
+        self.situation = Situation(
+            scan.report,
+            visit.repository.default_branch,
+            scan.settings.pull_request.max_open,
+            frozenset(ignored(self.root, visit.remote)),
+            self._changed(refusal.base_commit, commit) if refusal else None,
+        )
+        self.actions: dict[int, str] = {}  # by pull request
+
+    def run(self) -> None:
+        try:
+            # Open pull requests come first, since closing one makes room.
+            taken = sorted(pull.head_branch for pull in self.pulls if pull.state is State.OPEN)
+            kept = [branch for branch in taken if self._settle(branch) is not Action.CLOSE]
+            for branch in map(numbered_branch, range(1, self.situation.max_open + 1)):
+                if branch not in kept:
+                    self._settle(branch)
+                # Pull requests are looked for up to the first numbered branch that never had one.
+                if branch != BRANCH and all(pull.head_branch != branch for pull in self.pulls):
+                    break
+        finally:  # findings are worth showing even if a write was refused
+            self.visit.journal.snapshot = scan_snapshot(
+                "scanned", self.scan.report, self.visit.web, self.commit, self.pulls, self.actions
+            )
+
+    def _settle(self, branch: str) -> Action:
+        visit = self.visit
+        delivery = Delivery(visit.client, visit.repository, branch)
+        observed = self._observe(delivery)
+        findings = share(self.situation, observed, self._files_of(observed.other_pulls))
+        proposal = propose_from(self.scan, Published(visit.web, self.commit), findings)
+        wanted = delivery.prepare(self.root, self.commit, proposal, self._author) if proposal else None
+        decision = next_step(self.situation, observed, wanted)
+        if decision.writes:
+            observed = self._observe(delivery)  # people may have acted while the patch was checked
+            decision = next_step(self.situation, observed, wanted)
+        if decision.writes:
+            self._write(delivery, observed, decision, wanted, proposal)
+            self._update(our_pull_requests(visit.client, visit.repository))
+        action = decision.action.name.lower()
+        if decision.pull:
+            self.actions[decision.pull.number] = action
+        visit.journal.did(action, branch=branch)
+        return decision.action
+
+    def _write(
+        self,
+        delivery: Delivery,
+        observed: Observed,
+        decision: Decision,
+        wanted: Wanted | None,
+        proposal: Proposal | None,
+    ) -> None:
+        client, repository = self.visit.client, self.visit.repository
+        if decision.action is Action.CLOSE:
+            assert decision.pull
+            body = withdrawn(decision.pull.body, say("withdrawn.md", commit=self.commit))
+            api.edit_pull_request(client, repository, decision.pull.number, {"state": "closed", "body": body})
+            return
+        assert wanted and proposal
+        if decision.push:
+            commit = signed(
+                client, repository, self.visit.remote, self.root, wanted.commit, proposal.patch.changes
+            )
+            wanted = replace(wanted, commit=commit)
+        delivery.act(self.root, observed, decision, wanted)
+
+    def _observe(self, delivery: Delivery) -> Observed:
+        observed = delivery.observe(self.root)
+        self._update([*observed.pulls, *observed.other_pulls])
+        return observed
+
+    def _update(self, pulls: list[PullRequest]) -> None:
+        if _answered(pulls) != _answered(self.pulls):
+            raise Outdated("a pull request was merged, closed or reopened during the scan")
+        self.pulls = pulls
+
+    def _files_of(self, pulls: Iterable[PullRequest]) -> set[str]:
+        """What the open ones change, with what people have committed to them."""
+        files: set[str] = set()
+        for pull in pulls:
+            if pull.state is State.OPEN:
+                tip = self.visit.clone.fetch(self.visit.remote, f"refs/heads/{pull.head_branch}", "other")
+                fork_point = git_text(self.root, "merge-base", self.commit, tip)
+                files |= self._changed(fork_point or f"{tip}^", tip)
+        return files
+
+    def _changed(self, old: str, new: str) -> frozenset[str]:
+        """Nothing, where history was rewritten and `old` is gone."""
+        names = git_text(
+            self.root, "diff", "--name-only", "--no-renames", "-z", "--end-of-options", old, new, "--"
+        )
+        return frozenset(filter(None, (names or "").split("\0")))
+
+    @cached_property
+    def _author(self) -> Author:
+        client = self.visit.client
+        user = api.parse_user(client, client.get(f"/users/{quote(self.visit.login)}"))
+        return Author(user.login, user.private_email)
+
+
+def _answered(pulls: Iterable[PullRequest]) -> set[int]:
+    return {pull.number for pull in pulls if pull.state in (State.MERGED, State.REFUSED)}

@@ -1,0 +1,173 @@
+"""Reviews somebody's pull request: a check run each time, and a review for what has not been said."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from bot.checkout import Scan
+from bot.errors import UserError
+from bot.git import git_text
+from bot.github.api import PullRequest, State
+from bot.github.checks import Annotation, Check
+from bot.github.client import GitHubError
+from bot.github.conversation import LineComment
+from bot.github.ignores import ignored
+from bot.github.markers import findings_marker
+from bot.patches import unified_diff
+from bot.precedents import find_precedents
+from bot.service.changes import Diff, introduced, read_diff
+from bot.service.jobs import Outdated
+from bot.service.suggestions import group_by_fix, suggestion_for
+from bot.service.visit import Visit
+from bot.service.wording import fenced, finding_data, say, settings_check
+from bot.settings import SETTINGS_PATH, Settings, load_settings
+from rewriters.findings import Finding, Report
+
+MOST_COMMENTS = 10
+MOST_ANNOTATIONS = 200
+_MOST_REMEMBERED = 1000  # fingerprints in one review
+_LONGEST_PATCH = 2500  # characters, so that every remark fits into the review's own text if it must
+
+
+@dataclass(frozen=True)
+class _Remark:
+    data: dict[str, Any]
+    comment: LineComment | None  # None where the diff shows no line to put it on
+
+
+def review(visit: Visit, pull: PullRequest) -> int | None:
+    """The number of findings that the pull request introduces, or None if it was not reviewed."""
+    if pull.state is not State.OPEN:
+        return None
+    base = visit.fetch_branch(pull.base)
+    visit.clone.check_out(base)
+    try:
+        settings = load_settings(visit.clone.root)
+    except UserError as error:
+        visit.publish(settings_check(pull.head_commit, error, pull.number, inherited=True))
+        return None
+    if not settings.review:
+        return None
+    # GitHub keeps the head here even when it comes from a fork, which our token could not read.
+    head = visit.clone.fetch(visit.remote, f"refs/pull/{pull.number}/head", "pull")
+    if head != pull.head_commit:
+        raise Outdated("the pull request's head has just moved")
+    fork_point = git_text(visit.clone.root, "merge-base", base, head)
+    return _Review(visit, pull, settings, fork_point).run() if fork_point else None
+
+
+class _Review:
+    def __init__(self, visit: Visit, pull: PullRequest, settings: Settings, fork_point: str) -> None:
+        self.visit, self.pull, self.settings, self.fork_point = visit, pull, settings, fork_point
+        self.head, self.root = pull.head_commit, visit.clone.root
+        self.diff: Diff = read_diff(self.root, fork_point, self.head)
+
+    def run(self) -> int:
+        visit = self.visit
+        visit.clone.check_out(self.head)
+        scan = visit.scan(self.settings) if self.diff.hunks else None
+        findings = self._introduced(scan) if scan else []
+        visit.publish(self._broken_settings() or self._check(findings, scan))
+        visit.journal.did("check", findings=len(findings))
+        if scan and findings and not self.pull.draft:
+            said = visit.conversation(self.pull.number).reported()
+            if fresh := [finding for finding in findings if finding.fingerprint not in said]:
+                self._send_review(scan, fresh)
+        return len(findings)
+
+    def _introduced(self, scan: Scan) -> list[Finding]:
+        # A changed launch can make a kernel in an untouched file overflow.
+        untouched = {f.path for f in scan.report.findings if self.diff.bears_on(f)} - self.diff.hunks.keys()
+        suspects = [f for f in scan.report.findings if f.path in untouched or f.path in self.diff.hunks]
+        before = Report()
+        if suspects and (paths := sorted(self.diff.old_paths | untouched)):
+            self.visit.clone.check_out(self.fork_point)
+            before = self.visit.scan(self.settings, paths).report
+            self.visit.clone.check_out(self.head)
+        findings = introduced(before, suspects, self.diff)
+        if not findings:
+            return []
+        self.visit.client.renew_token()
+        unwanted = ignored(self.root, self.visit.remote)
+        return [finding for finding in findings if finding.fingerprint not in unwanted]
+
+    def _broken_settings(self) -> Check | None:
+        """The pull request's own settings are never obeyed, but it is told before it breaks them."""
+        if not git_text(self.root, "diff", "--name-only", self.fork_point, self.head, "--", SETTINGS_PATH):
+            return None
+        try:
+            load_settings(self.root)
+        except UserError as error:
+            return settings_check(self.head, error, self.pull.number)
+        return None
+
+    def _check(self, findings: Sequence[Finding], scan: Scan | None) -> Check:
+        listed = [finding_data(finding, self.visit.web, self.head) for finding in findings[:MOST_ANNOTATIONS]]
+        unread = (
+            [asdict(item) for item in scan.report.skipped if item.path in self.diff.hunks] if scan else []
+        )
+        annotations = tuple(
+            Annotation(
+                finding.path,
+                finding.span.line,
+                finding.span.end_line,
+                say("annotation-title.txt", finding=data)[:255],
+                say("annotation.txt", finding=data),
+            )
+            for finding, data in zip(findings, listed, strict=False)
+        )
+        variables = {"count": len(findings), "findings": listed[:20], "unread": unread[:20]}
+        title, summary = say("check-title.txt", **variables), say("check.md", **variables)
+        conclusion: Any = "neutral" if findings or unread else "success"
+        return Check(self.head, conclusion, title, summary[:65_000], annotations, self.pull.number)
+
+    def _send_review(self, scan: Scan, findings: Sequence[Finding]) -> None:
+        groups = group_by_fix(findings)
+        remarks = [self._remark(scan, group) for group in groups[:MOST_COMMENTS]]
+        precedents = find_precedents(scan.tree, findings, self.visit.web, self.head)[:1]
+        marker = findings_marker(finding.fingerprint for finding in findings[:_MOST_REMEMBERED])
+
+        def send(in_body: Sequence[_Remark], comments: Sequence[LineComment]) -> None:
+            text = say(
+                "review.md",
+                count=len(findings),
+                remarks=[remark.data for remark in in_body],
+                more=sum(map(len, groups[MOST_COMMENTS:])),
+                precedents=[asdict(precedent) for precedent in precedents],
+            )
+            self.visit.conversation(self.pull.number).review(self.head, f"{marker}\n{text}", comments)
+
+        comments = [remark.comment for remark in remarks if remark.comment]
+        try:
+            send([remark for remark in remarks if not remark.comment], comments)
+        except GitHubError as error:
+            if error.status != 422 or not comments:
+                raise
+            send(remarks, [])  # GitHub's diff is not ours, or it shows none for so large a file
+        self.visit.journal.did("review", findings=len(findings))
+
+    def _remark(self, scan: Scan, group: Sequence[Finding]) -> _Remark:
+        patch = scan.rewrite(group)
+        whole = b"" if patch.declined else unified_diff(patch.changes)
+        text = whole.decode(errors="replace").replace("\r", "").rstrip("\n")
+        data = {
+            "finding": finding_data(group[0], self.visit.web, self.head),
+            "others": [finding_data(finding, self.visit.web, self.head) for finding in group[1:5]],
+            "declined": patch.declined[0].reason if patch.declined else None,
+            "patch": fenced("diff", text) if 0 < len(text) <= _LONGEST_PATCH else None,
+            "suggestion": None,
+        }
+        suggestion = suggestion_for(patch, self.diff)
+        place = (suggestion.path, suggestion.first, suggestion.last) if suggestion else self._anchor(group)
+        if not place:
+            return _Remark(data, None)
+        block = fenced("suggestion", suggestion.text) if suggestion else None
+        marker = findings_marker(finding.fingerprint for finding in group[:_MOST_REMEMBERED])
+        body = say("comment.md", remark=data | {"suggestion": block})
+        return _Remark(data, LineComment(*place, f"{marker}\n{body}"))
+
+    def _anchor(self, group: Sequence[Finding]) -> tuple[str, int, int] | None:
+        places = [(finding.path, finding.span.line) for finding in group]
+        places += [(edit.path, edit.span.line) for finding in group for edit in finding.edits]
+        places += [(finding.launch.path, finding.launch.line) for finding in group if finding.launch]
+        return next(((path, line, line) for path, line in places if self.diff.shows(path, line, line)), None)

@@ -1,0 +1,76 @@
+"""The child's side of a job. It has a token for one repository, and neither the key nor the database."""
+
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from pkgutil import walk_packages
+from typing import Any
+
+import rewriters
+from bot.errors import UserError
+from bot.github import api
+from bot.github.app import PATIENCE_SECONDS, Access
+from bot.github.client import Client
+from bot.github.host import Host
+from bot.service.clones import cached_clone
+from bot.service.config import Limits
+from bot.service.failures import Failure
+from bot.service.instructions import obey
+from bot.service.isolation import Ask, out_of_memory
+from bot.service.jobs import Job, Kind
+from bot.service.logs import hidden, log_context, start_logging
+from bot.service.reconcile import reconcile
+from bot.service.review import review
+from bot.service.snapshot import snapshot
+from bot.service.visit import Journal, Visit
+
+# With what the pipeline imports only when it needs to, which would cost every job a second.
+PRELOAD = [__name__, "git", *(module.name for module in walk_packages(rewriters.__path__, "rewriters."))]
+
+
+@dataclass(frozen=True)
+class Task:
+    job: Job
+    access: Access
+    host: Host
+    app_id: str
+    login: str
+    clones: Path
+    limits: Limits
+    forks: frozenset[str]
+
+
+def run_task(task: Task, ask: Ask) -> dict[str, Any]:
+    journal = Journal(lambda message, fields: ask({"message": message, "fields": fields}))
+    failure = None
+    start_logging()  # for a library's warning
+    try:
+        client = Client(
+            task.host, task.access.token, journal.note, renew=lambda: ask("token"), patience=PATIENCE_SECONDS
+        )
+        with closing(client), log_context(delivery=task.job.delivery), hidden(task.access.token):
+            _visit(task, client, journal)
+    except Exception as error:
+        failure = asdict(Failure.of(out_of_memory(task.limits) if isinstance(error, MemoryError) else error))
+    return {"actions": journal.actions, "snapshot": journal.snapshot, "failure": failure}
+
+
+def _visit(task: Task, client: Client, journal: Journal) -> None:
+    job, repository = task.job, api.get_repository(client, task.access.full_name)
+    if not repository:
+        raise UserError(f"{task.access.full_name} is not to be found")
+    # No reply has a say in where git goes.
+    repository = replace(repository, clone_url=task.host.clone_url(repository.full_name), can_push=True)
+    if repository.archived or (repository.is_fork and repository.full_name.lower() not in task.forks):
+        journal.snapshot = snapshot("archived" if repository.archived else "fork")
+        return
+    with cached_clone(task.clones, job.repository, task.limits.clone_bytes) as clone:
+        visit = Visit(
+            client, repository, clone, task.app_id, task.login, journal, job.delivery if job.rerun else ""
+        )
+        if job.kind is Kind.SCAN:
+            reconcile(visit)
+        elif job.kind is Kind.REVIEW:
+            review(visit, api.get_pull_request(client, repository, job.number))
+        else:
+            obey(visit, job)

@@ -1,0 +1,58 @@
+"""The routes."""
+
+import base64
+import hmac
+from http import HTTPStatus
+
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from bot.service.config import Config
+from bot.service.metrics import Metrics
+from bot.service.pages import HEADERS, page
+from bot.service.queue import Queue
+from bot.service.store import Store
+from bot.service.webhook import Webhook
+
+
+def build_web(config: Config, operator_token: str, store: Store, queue: Queue, metrics: Metrics) -> FastAPI:
+    web = FastAPI(openapi_url=None)
+    web.add_route(
+        "/webhook", Webhook(config.webhook_secret, queue, metrics, config.settle_seconds).receive, ["POST"]
+    )
+
+    def require_operator(request: Request) -> None:
+        if not hmac.compare_digest(_offered_token(request), operator_token.encode()):
+            challenge = {"WWW-Authenticate": 'Basic realm="int64bot", charset="UTF-8"'}
+            raise HTTPException(
+                HTTPStatus.UNAUTHORIZED, "give the operator's token as the password", challenge
+            )
+
+    @web.get("/healthz")
+    def health() -> Response:
+        if store.is_reachable():
+            return JSONResponse({"status": "ok"})
+        return JSONResponse({"status": "no database"}, HTTPStatus.SERVICE_UNAVAILABLE)
+
+    @web.get("/metrics", dependencies=[Depends(require_operator)])
+    def exposition() -> Response:
+        return Response(metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
+
+    @web.get("/", dependencies=[Depends(require_operator)])
+    def status() -> Response:
+        known = {"repositories": store.repositories(), "failures": store.failures(), "queue": queue.depth()}
+        return HTMLResponse(page("status", host=config.host, **known), headers=HEADERS)
+
+    return web
+
+
+def _offered_token(request: Request) -> bytes:
+    """A browser sends it as a password, with any user name. Prometheus sends it as a bearer token."""
+    scheme, _, value = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "basic":
+        return value.encode() if scheme.lower() == "bearer" else b""
+    try:
+        return base64.b64decode(value).partition(b":")[2]
+    except ValueError:
+        return b""

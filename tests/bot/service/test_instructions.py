@@ -1,0 +1,47 @@
+"""Commands in comments, end to end through the server process."""
+
+from tests.support.github.kernels import faulty
+from tests.support.repositories import git
+from tests.support.service.world import ONE_FILE_EACH, SETTINGS
+
+
+def test_only_people_with_write_access_are_obeyed(world):
+    files = {"a.py": faulty("a"), "b.py": faulty("b"), SETTINGS: ONE_FILE_EACH[SETTINGS] + "max_open = 1\n"}
+    repository = world.installed(files)
+    (pull,) = repository.pulls
+    world.take_writes()
+    world.comment(pull, "/int64bot ignore", author="stranger")
+    assert world.take_writes() == [] and world.actions(repository)[-1] == "deny_command"
+
+    event = world.comment(pull, "Not now.\r\n/int64bot ignore\r\n")
+    world.send("issue_comment", event)  # under another delivery id
+    assert [item.state for item in repository.pulls] == ["closed"] and len(world.answers(pull)) == 1
+
+    world.comment(pull, "/int64bot rescan")
+    assert repository.changed_by(repository.pulls[1].commit) == ["b.py"]
+    assert "2 high-confidence findings, and 1 open pull request" in world.answers(pull)[1]
+
+
+def test_an_ignored_finding_stays_ignored_after_the_merge_until_its_ref_is_deleted(world):
+    repository = world.quietly_installed({"README.md": ""})
+    pull = world.propose(repository, {"a.py": faulty("a"), "b.py": faulty("b")})
+    world.comment(pull, "/int64bot ignore", thread=pull.line_comments[0])
+    assert [item["path"] for item in repository.check_runs[-1]["output"]["annotations"]] == ["b.py"]
+
+    world.merge(pull)
+    assert repository.changed_by(repository.pulls[1].commit) == ["b.py"]
+
+    ref = git(repository.folder, "for-each-ref", "--format=%(refname)", "refs/int64bot")
+    assert ref in world.answers(pull)[0]
+    git(repository.folder, "update-ref", "-d", ref)
+    world.push(repository, {})
+    assert repository.changed_by(repository.pulls[1].commit) == ["a.py", "b.py"]
+
+
+def test_an_unknown_command_gets_help_and_the_bot_does_not_answer_itself(world):
+    pull = world.propose(world.quietly_installed({"README.md": ""}), {"README.md": "More\n"})
+    world.comment(pull, "/int64bot please")
+    (answer,) = world.answers(pull)
+    assert "`/int64bot rescan`" in answer
+    echo = world.comment(pull, "/int64bot rescan", author=world.app.login)
+    assert world.server.deliver("issue_comment", echo) == "ignored"

@@ -1,0 +1,54 @@
+from types import SimpleNamespace
+
+import pytest
+from markdown_it import MarkdownIt
+
+from bot.service.changes import Diff
+from bot.service.suggestions import Suggestion, group_by_fix, suggestion_for
+from bot.service.wording import fenced
+from rewriters.findings import Edit, FileChange, Patch, Span
+
+BEFORE = b"one\ntwo\nthree\nfour\nfive\n"
+WHOLE = [range(1, 6)]
+
+
+def suggest(after, hunks=WHOLE, before=BEFORE, more=()):
+    return suggestion_for(
+        Patch((FileChange("a", before, after), *more)), Diff({}, frozenset(), {"a": hunks}, {})
+    )
+
+
+def test_a_fix_in_two_places_is_one_block_or_none():
+    after = BEFORE.replace(b"two", b"2").replace(b"four", b"4")
+    assert suggest(after) == Suggestion("a", 2, 4, "2\nthree\n4")
+    assert suggest(after, [range(1, 3), range(4, 6)]) is None
+    assert suggest(after, [range(3, 6)]) is None
+    assert suggest(after, more=[FileChange("b", b"1", b"2")]) is None
+
+
+@pytest.mark.parametrize("line", range(6))
+def test_an_inserted_line_is_anchored_to_a_real_one(line):
+    lines = BEFORE.decode().splitlines()
+    wanted = [*lines[:line], "new", *lines[line:]]
+    found = suggest("\n".join([*wanted, ""]).encode())
+    lines[found.first - 1 : found.last] = found.text.split("\n")
+    assert lines == wanted and found.first <= found.last <= 5
+
+
+def test_only_text_that_markdown_carries_is_suggested():
+    assert suggest(b"1\r\ntwo\r\n", before=b"one\r\ntwo\r\n") == Suggestion("a", 1, 1, "1")
+    assert suggest(BEFORE.replace(b"two", b"caf\xe9")) is suggest(BEFORE.replace(b"two", b"a\rb")) is None
+
+
+def test_code_cannot_close_its_block():
+    code = "x = 1\n````\n@somebody\n```"
+    (token,) = MarkdownIt().parse(fenced("suggestion", code))
+    assert (token.info, token.content) == ("suggestion", code + "\n")
+
+
+def test_findings_whose_blocks_would_overlap_are_fixed_together():
+    def finding(name, *lines):
+        return SimpleNamespace(name=name, edits=[Edit("a", Span(n, 1, n, 2), "(", ")") for n in lines])
+
+    findings = [finding("a", 2), finding("b", 9), finding("c", 4), finding("d", 1, 5), finding("e")]
+    assert ["".join(f.name for f in group) for group in group_by_fix(findings)] == ["acd", "b", "e"]

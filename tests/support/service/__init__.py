@@ -1,0 +1,1 @@
+"""The real `int64bot serve` against the stand-in, and the events that GitHub would send it."""

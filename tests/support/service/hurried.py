@@ -1,0 +1,14 @@
+"""`int64bot` with shorter pauses, which would be most of the tests' time."""
+
+from bot.cli import main
+from bot.github import client
+from bot.service import isolation, task
+
+client.SECONDS_BETWEEN_WRITES = client.FIRST_PAUSE_SECONDS = 0
+task.PATIENCE_SECONDS = 1
+isolation.NICENESS = 0  # or other tests would starve the jobs
+task.PRELOAD.append(__name__)
+
+
+def run():
+    raise SystemExit(main())
