@@ -336,7 +336,9 @@ class Calls(Expressions):
         build = self.build
         for position, argument in enumerate(arguments):
             if isinstance(argument.callee, Callee) and argument.callee.functions[0][0].is_kernel:
-                self._launch_by_call(node, name, argument.callee, arguments[position + 1 :], frame)
+                self._launch_by_call(
+                    node, name, argument.callee, arguments[0], arguments[position + 1 :], frame
+                )
             elif isinstance(argument.callee, Closure) and not argument.callee.calls:
                 if "INDEX_TYPES" in name:  # PyTorch's dispatch names its 32-bit and 64-bit arms' type so
                     own = argument.callee.frame
@@ -351,13 +353,15 @@ class Calls(Expressions):
         return thing.fields.setdefault(f"{name}()", value) if thing else value
 
     def _launch_by_call(
-        self, node: Syntax, name: str, callee: Callee, rest: list[Value], frame: Frame
+        self, node: Syntax, name: str, callee: Callee, first: Value, rest: list[Value], frame: Frame
     ) -> None:
         """`hipLaunchKernelGGL(kernel, grid, block, ..., arguments)` and `cudaLaunchKernelEx`."""
         kernel, bindings = callee.functions[0]
         spare = len(rest) - len(kernel.parameters)
         if spare >= 0 and re.search("LaunchKernel(?:GGL|Ex)$", name):
-            arguments, shape = rest[spare:], rest[:2] if spare else []
+            configured = first.thing.fields if first.thing else {}
+            shape = [configured[field] for field in ("gridDim", "blockDim") if field in configured]
+            arguments, shape = rest[spare:], rest[:2] if spare else shape * ("gridDim" in configured)
             self._launch(node, kernel, self._deduced(kernel, bindings, arguments), shape, arguments, frame)
 
 

@@ -151,17 +151,18 @@ class _Identities:
 
     def __init__(self, unit: Unit) -> None:
         self._unit = unit
+        self._starts: dict[str, dict[str, set[int]]] = {}
 
     def of(self, function: Function, node: Syntax) -> tuple[str, int]:
         spelt = without_casts(self._unit.written(node))
-        namesakes = [other for other in self._unit.functions if other.name == function.name]
-        earlier = {
-            product.start_byte
-            for other in namesakes
-            for product in products_in(other.syntax)
-            if product.start_byte < node.start_byte and without_casts(self._unit.written(product)) == spelt
-        }
-        return spelt, len(earlier)
+        if function.name not in self._starts:
+            starts = self._starts[function.name] = {}
+            for namesake in (other for other in self._unit.functions if other.name == function.name):
+                for product in products_in(namesake.syntax):
+                    starts.setdefault(without_casts(self._unit.written(product)), set()).add(
+                        product.start_byte
+                    )
+        return spelt, sum(start < node.start_byte for start in self._starts[function.name].get(spelt, ()))
 
 
 def _finding(

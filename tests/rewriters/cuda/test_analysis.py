@@ -55,6 +55,8 @@ def test_tiles_shared_memory_registers_and_hashes_are_quiet():
         'AT_DISPATCH(t.type(), "s", [&] { scale<scalar_t><<<num_tokens, 256>>>(p, hidden_size); });',
         "TYPE_SWITCH(t.type(), T, scale<T><<<num_tokens, 256>>>(p, hidden_size););",
         "LAUNCH(float);",
+        "cudaLaunchConfig_t c = {}; c.gridDim = dim3(num_tokens); "
+        "cudaLaunchKernelEx(&c, scale<float>, p, hidden_size);",
     ],
 )
 def test_a_launch_in_any_form_gives_high_confidence(launch):

@@ -36,7 +36,8 @@ def test_a_kernels_pull_request_cites_its_twin(tmp_path):
     printed = dry_run(tmp_path, {"forward.cu": source_of(faulty), "backward.cu": source_of(twin)})
     assert "Fix 32-bit offset overflow in norm_forward" in printed
     assert "`norm_backward`, a twin of `norm_forward`, already has `(int64_t)token`" in printed
-    assert "x[static_cast<int64_t>(token) * hidden] = 0; }`" in printed
+    assert "x[static_cast<int64_t>(token) * hidden]" in printed
+    assert ["remark" in line for line in printed.splitlines() if "**Fix:**" in line] == [False]
 
 
 def test_a_host_sizes_pull_request_speaks_of_sizes_and_follows_the_setting(tmp_path):
