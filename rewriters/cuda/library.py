@@ -11,7 +11,7 @@ from rewriters.model.graph import Op, Source, Use
 from rewriters.model.tensors import MAX_RANK, Layout
 
 CHECK = re.compile(r"(?i)assert|check|enforce|require|expects")
-DELIBERATE = re.compile(rb"(?i)32_?bit_?index|use_?(?:int)?32|is_?32_?bit|fits_?(?:in_?)?int(?:32)?\b")
+DELIBERATE = re.compile(rb"(?i)(?:32|64)_?bit_?index|use_?(?:int)?32|is_?32_?bit|fits_?(?:in_?)?int(?:32)?\b")
 # Each takes its sizes as `size_t` or `int64_t`.
 TAKES_WIDE_SIZES = re.compile(
     r"(?:cuda|hip)(?:Malloc|Memcpy|Memset|HostAlloc|HostMalloc)(?:Async|Managed|Host)?|malloc|calloc|memcpy|memset"

@@ -48,6 +48,8 @@ _PARAMETER = re.compile(rb"\w[\s&]+[A-Za-z_]|^\s*$")
 # Valid code that the grammar lacks, and what stands in its place.
 _FILLINGS = (
     (re.compile(rb"typename(?=\s+\w+(?:<[^;(){}]{0,200}>)?::[\w:\s]{1,200}[({])"), b""),
+    (re.compile(rb"typename(?=\s+[\w:]{1,200}<[^;{}]{0,200}>::\w+\{\})"), b""),
+    (re.compile(rb"if [A-Z_]{0,40}(?:CONSTEXPR|LIKELY)\w*(?= *\()"), b"if"),
     (re.compile(rb"template(?<=[.>]template)(?= \w+\()"), b""),
     (re.compile(rb"[A-Z][A-Z_]{0,40}(?:_ADDRESS_SPACE(?=\*)|INLINE(?= \{))"), b""),
     (re.compile(rb"= ?\{ ?\}(?=\s*[,)])"), b"=0"),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from rewriters.cuda import naming
+from rewriters.cuda import library, naming
 from rewriters.cuda.callers import Callers
 from rewriters.cuda.casts import without_casts
 from rewriters.cuda.planner import Plan, Planner
@@ -210,6 +210,9 @@ def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
     if trace.target.broken:
         guesses.append("a part of the function could not be parsed")
     doubts = [f"`{trace.deliberate}` suggests that 32 bits are chosen on purpose"] if trace.deliberate else []
+    dispatch = library.DELIBERATE.search(trace.target.place.unit.code)
+    if dispatch and verdict.node.width is Width.UNKNOWN:
+        doubts.append(f"`{dispatch[0].decode()}` suggests that its type is chosen by size")
     for factor in sides(verdict.node.site):
         kind = trace.values[factor].type if factor in trace.values else None
         if kind and kind.is_unknown and re.search("(?i)long|64", kind.name):

@@ -206,6 +206,17 @@ def test_a_chain_of_factors_is_one_finding():
     assert [finding.expression for finding in shown(tree_of(source))] == ["blockIdx.x * hidden * 2 * 3 * 4"]
 
 
+@pytest.mark.parametrize(("flag", "mark"), [("needs_64bit_indexing", "none"), ("is_fused", "medium")])
+def test_an_index_type_that_the_file_chooses_by_size_is_quiet(flag, mark):
+    check_marks(f"""
+        bool {flag};
+        template <class index_t> __device__ void step(float* x, index_t hidden) {{
+          index_t row = blockIdx.x;
+          x[row * hidden] = 0;  // {mark}
+        }}
+    """)
+
+
 def test_host_sizes_have_a_rule_of_their_own():
     text = """
         void run(void** p, size_t count, int tokens, int hidden, int top_k) {
