@@ -106,61 +106,80 @@ def rewrite(
     `line_limit` gives the longest line that a path's formatter accepts, or None for no limit.
     """
     declined: list[Declined] = []
-    by_path: dict[str, list[Finding]] = {}
+    pending: dict[str, list[Finding]] = {}
     for finding in findings:
         if finding.fixable:
-            by_path.setdefault(finding.path, []).append(finding)
+            pending.setdefault(finding.path, []).append(finding)
         else:
             declined.append(Declined(finding, finding.unfixable_reason))
 
-    changes: dict[str, FileChange] = {}
-    checks: dict[str, tuple[str, ...]] = {}
-    for path, wanted in sorted(by_path.items()):
-        front_end = front_end_for(path)
-        assert front_end is not None, "a front end made the finding"
-        checks[path] = front_end.checks
-        try:
-            before = tree.read(path)
-            edits = sorted({edit for finding in wanted for edit in finding.edits})
-            changes[path] = FileChange(
-                path, before, front_end.rewritten(path, before, edits, line_limit and line_limit(path))
-            )
-        except (BadPatch, UnreadableSource) as error:
-            declined += [Declined(finding, str(error)) for finding in wanted]
-        except RecursionError:
-            declined += [Declined(finding, "the file is nested too deeply to check") for finding in wanted]
+    accepted: dict[str, tuple[FileChange, list[Finding]]] = {}
+    while pending:
+        changes = {}
+        for path, wanted in sorted(pending.items()):
+            try:
+                changes[path] = _change(tree, path, wanted, line_limit and line_limit(path))
+            except (BadPatch, UnreadableSource) as error:
+                declined += [Declined(finding, str(error)) for finding in wanted]
+        failures = _failures(tree, changes, pending, options or Options())
+        declined += [Declined(finding, reason) for finding, reason in failures.items()]
+        spoilt = {finding.path for finding in failures}
+        accepted |= {path: (change, pending[path]) for path, change in changes.items() if path not in spoilt}
+        # One fix that fails its check does not cost a file its others: they are tried again without it.
+        rest = {path: [finding for finding in pending[path] if finding not in failures] for path in spoilt}
+        pending = {path: wanted for path, wanted in rest.items() if wanted}
 
-    for path, reason in _failures(tree, changes, by_path, options or Options()).items():
-        del changes[path]
-        declined += [Declined(finding, reason) for finding in by_path[path]]
-    fixed = tuple(finding for path in changes for finding in by_path[path])
-    passed = tuple(dict.fromkeys(check for path in changes for check in checks[path]))
-    return Patch(tuple(changes.values()), fixed, tuple(declined), passed)
+    paths = sorted(accepted)
+    return Patch(
+        tuple(accepted[path][0] for path in paths),
+        tuple(finding for path in paths for finding in accepted[path][1]),
+        tuple(declined),
+        tuple(dict.fromkeys(check for path in paths for check in _front_end(path).checks)),
+    )
+
+
+def _front_end(path: str) -> FrontEnd:
+    front_end = front_end_for(path)
+    assert front_end is not None, "a front end made the finding"
+    return front_end
+
+
+def _change(tree: SourceTree, path: str, findings: list[Finding], line_limit: int | None) -> FileChange:
+    before, edits = tree.read(path), sorted({edit for finding in findings for edit in finding.edits})
+    try:
+        return FileChange(path, before, _front_end(path).rewritten(path, before, edits, line_limit))
+    except RecursionError as error:
+        raise BadPatch("the file is nested too deeply to check") from error
 
 
 def _failures(
     tree: SourceTree, changes: dict[str, FileChange], by_path: dict[str, list[Finding]], options: Options
-) -> dict[str, str]:
-    """The patched files that a second analysis objects to, with the reason."""
+) -> dict[Finding, str]:
+    """The fixes that a second analysis objects to, with the reason."""
     patched = tree.with_contents({path: change.after for path, change in changes.items()})
     after = analyse(patched, changes, options)
-    meant = {finding.fingerprint for path in changes for finding in by_path[path]}
-    shown = [finding for finding in after.findings if finding.confidence.at_least(Confidence.MEDIUM)]
-    others = {finding.path for finding in shown if finding.fingerprint not in meant}
-    before = analyse(tree, others | {file.path for file in after.skipped}, options)
+    meant = {finding.fingerprint: finding for path in changes for finding in by_path[path]}
+    others = [
+        f for f in after.findings if f.confidence.at_least(Confidence.MEDIUM) and f.fingerprint not in meant
+    ]
+    before = analyse(
+        tree, {finding.path for finding in others} | {file.path for file in after.skipped}, options
+    )
     known = {finding.fingerprint for finding in before.findings}
     # A function that could not be read before is no fault of the patch.
     newly_skipped = Counter(file.path for file in after.skipped) - Counter(
         file.path for file in before.skipped
     )
-    failures = {
+    whole_files = {
         file.path: f"the patched file cannot be analysed: {file.reason}"
         for file in after.skipped
         if file.path in newly_skipped
     }
+    for finding in others:
+        if finding.fingerprint not in known:
+            whole_files[finding.path] = f"the patch would make `{finding.expression}` overflow"
+    failures = {finding: reason for path, reason in whole_files.items() for finding in by_path[path]}
     for finding in after.findings:
         if finding.fingerprint in meant:
-            failures[finding.path] = f"`{finding.expression}` still overflows after the patch"
-        elif finding in shown and finding.fingerprint not in known:
-            failures[finding.path] = f"the patch would make `{finding.expression}` overflow"
+            failures[meant[finding.fingerprint]] = f"`{finding.expression}` still overflows after the patch"
     return failures

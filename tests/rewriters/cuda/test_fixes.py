@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
-from rewriters import analyse
+from rewriters import analyse, rewrite
+from rewriters.findings import Edit
 from tests.support.cpp import PATH, fixed, patch_of, source_of, tree_of
 
 
@@ -159,3 +162,12 @@ def test_a_line_that_a_cast_makes_too_long_is_broken():
 def test_a_fixed_file_has_nothing_left_to_fix():
     after = fixed(kernel(CALLS, HELPERS))
     assert analyse(tree_of(after), [PATH]).findings == ()
+
+
+def test_a_fix_that_fails_its_check_does_not_cost_the_file_its_others():
+    tree = tree_of(kernel("x[blockIdx.x * hidden] = 0; x[(blockIdx.x + 1) * hidden] = 1;"))
+    good, other = analyse(tree).findings
+    useless = replace(other, edits=(Edit(PATH, other.span, "(", ")"),))
+    patch = rewrite(tree, [good, useless])
+    assert patch.fixed == (good,) and [item.finding for item in patch.declined] == [useless]
+    assert b"x[(blockIdx.x + 1) * hidden]" in patch.changes[0].after
