@@ -211,7 +211,8 @@ def _identities(function: Function, seen: Counter[tuple[str, str]]) -> dict[ast.
     ]
     identities: dict[ast.AST, tuple[str, int]] = {}
     for product in sorted(products, key=lambda node: (node.lineno, node.col_offset)):
-        text = ast.unparse(without_casts(product))
+        text = ast.unparse(product)
+        text = ast.unparse(without_casts(product)) if "int64" in text else text
         identities[product] = text, seen[function.name, text]
         seen[function.name, text] += 1
     return identities
