@@ -136,6 +136,11 @@ class Builder:
         if value.node in self.suspect and not value.on_chip:
             self.graph.sinks.append(Sink(use, value.node, self.facts, guess))
 
+    def named_offset(self, value: Value) -> None:
+        """For a value that goes where it is not followed."""
+        if naming.is_offset(name := value.node.name) and not value.type.is_pointer:
+            self.sink(Use.ESCAPE, value, f"only its name says that `{name}` is an offset")
+
     def converted(
         self, value: Value, kind: Type, site: Syntax | None = None, *, written: bool = False
     ) -> Value:

@@ -126,6 +126,8 @@ class Calls(Expressions):
         return result or self._unknown_call(node, name, owner, arguments, frame)
 
     def _note_call(self, name: str, arguments: list[Value], frame: Frame) -> None:
+        for argument in arguments if name not in ("printf", "min", "max") else ():
+            self.build.named_offset(argument)
         if frame.function.on_host and library.is_allocation(name):
             for argument in arguments:
                 if not argument.type.is_pointer:

@@ -12,7 +12,10 @@ _FORMS = {
     "({type}){value}": re.compile(rf"\(({_TYPE})\)", re.ASCII),
     "{type}({value})": re.compile(r"([A-Za-z_][\w:]{0,60})\(\)", re.ASCII),
 }
-_NARROW = re.compile(r"(?:std::)?(?:u?int(?:(?:8|16|32)_t)?|unsigned|short|char|bool|float|double)")
+# `long` has 32 bits on Windows.
+_NARROW = re.compile(
+    r"(?:std::)?(?:u?int(?:(?:8|16|32)_t)?|unsigned(?: long)?|long|short|char|bool|float|double)"
+)
 _WIDE_CAST = re.compile(rf"(?:static_cast\s*<\s*|\(\s*)?{WIDE_TYPE}\s*[>)(]")
 _ANY_CAST = re.compile(
     rf"static_cast\s*<[\w:\s]+>|\b{WIDE_TYPE}(?=\s*[({{)])"

@@ -234,6 +234,7 @@ class Expressions(Lookups):
 
     def set_field(self, owner: Value, name: str, value: Value, source: Syntax | None, frame: Frame) -> Value:
         value = self.stored(value, self.field_type(owner, name), name, source, frame)
+        self.build.named_offset(value)
         if owner.type.name != "dim3" and re.search(
             "size|range|bytes|len|numel|count|num_|stride", name.lower()
         ):
@@ -244,11 +245,8 @@ class Expressions(Lookups):
 
     def stored(self, value: Value, kind: Type, name: str, source: Syntax | None, frame: Frame) -> Value:
         value = self.build.converted(value, kind, source if frame.observed else None)
-        if frame.observed and not value.type.is_pointer:
-            if frame.function.on_host and naming.is_count(name):
-                self.build.sink(Use.SIZE, value, f"only its name says that `{name}` is a size")
-            elif naming.is_offset(name):
-                self.build.sink(Use.ESCAPE, value, f"only its name says that `{name}` is an offset")
+        if frame.observed and not value.type.is_pointer and frame.function.on_host and naming.is_count(name):
+            self.build.sink(Use.SIZE, value, f"only its name says that `{name}` is a size")
         return self.build.named(value, name)
 
     def constructed(self, kind: Type, arguments: list[Syntax], frame: Frame) -> Value:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from rewriters.cuda import library, types
+from rewriters.cuda import library, types, wrapping
 from rewriters.cuda.project import Project
 from rewriters.cuda.syntax import (
     Syntax,
@@ -19,9 +19,10 @@ from rewriters.cuda.syntax import (
     sides,
     text,
 )
-from rewriters.cuda.trace import Trace
+from rewriters.cuda.trace import Trace, Value
 from rewriters.cuda.types import Sort, Type
 from rewriters.cuda.units import Function
+from rewriters.cuda.variables import declaration_of, statement_of, uses_of
 from rewriters.findings import Edit
 from rewriters.model.graph import Source
 
@@ -43,19 +44,20 @@ class Flow:
     ) -> None:
         self._project, self._trace_of, self._wide, self._signed = project, trace_of, wide, signed
         self.edits: set[Edit] = set()
+        self._wide_nodes: set[Syntax] = set()  # expressions that the edits so far make 64-bit
         self.known_wide: frozenset[Syntax] = frozenset()
         self.widened: set[Syntax] = set()
         self.fallback: Callable[[Syntax, list[Syntax], Function], None] | None = None
 
     def type_of(self, node: Syntax, function: Function) -> Type:
-        values = self._trace_of(function).values
-        value = values.get(node) or values.get(bare(node))
+        value = self.value_of(node, function)
         kind = value.type if value else types.UNKNOWN
         return types.LONG if kind.is_unknown and node in self.known_wide else kind
 
     def follow(self, node: Syntax, function: Function) -> None:
+        self._wide_nodes.add(node)
         while (parent := node.parent) is not None and self._passes_on(node, parent, function):
-            node = parent
+            self._wide_nodes.add(node := parent)
 
     def _passes_on(self, node: Syntax, parent: Syntax, function: Function) -> bool:
         """Whether `parent` becomes 64-bit as well."""
@@ -69,12 +71,14 @@ class Flow:
                     return False
                 for arm in (child(parent, "consequence"), child(parent, "alternative")):
                     if arm is not None and arm != node:
-                        self._beside(arm, function)
+                        self.require_unwrapped(arm, function)
                 return not self.type_of(parent, function).is_wide
             case "unary_expression" if operator(parent) in ("!", "-", "+"):
                 self._needs_sign(node, function, "it is negated")
                 return operator(parent) != "!"
             case "update_expression":
+                if operator(parent) == "--" and not self.type_of(node, function).signed:
+                    raise Objection(f"`{_short(parent)}` is unsigned, and may rely on wrapping at 32 bits")
                 return True
             case "subscript_argument_list":
                 base = self.type_of(child(parent.parent, "argument") or parent, function)
@@ -100,15 +104,32 @@ class Flow:
         if not self._signed and self.type_of(node, function).signed:
             raise Objection(f"{why}, and `{self._wide}` is unsigned")
 
-    def _beside(self, other: Syntax, function: Function) -> None:
-        """An unsigned difference that wraps below zero is undone by 32-bit arithmetic, and not by 64-bit."""
-        if self.type_of(other, function) == types.UNSIGNED and re.search(r"-(?!>)", text(other)):
-            raise Objection(f"`{_short(other)}` is unsigned, and may rely on wrapping at 32 bits")
+    def value_of(self, node: Syntax, function: Function) -> Value | None:
+        values = self._trace_of(function).values
+        return values.get(node) or values.get(bare(node))
+
+    def require_unwrapped(self, node: Syntax, function: Function) -> None:
+        """An unsigned value that wrapped below zero is put right by 32-bit arithmetic, and not by 64-bit."""
+        value = self.value_of(node, function)
+        if value and wrapping.may_have_wrapped(value, self._trace_of(function)):
+            raise Objection(f"`{_short(node)}` is unsigned, and may rely on wrapping at 32 bits")
+
+    def _stores(self, source: Syntax, kind: Type, function: Function) -> None:
+        """A value that a variable gets, now that the variable is 64-bit."""
+        value = self.value_of(source, function)
+        if value and not kind.signed and wrapping.may_be_negative(value, self._trace_of(function)):
+            raise Objection(f"`{_short(source)}` may be negative, and is stored as unsigned")
+        if source not in self._wide_nodes:
+            self.require_unwrapped(source, function)
 
     def _operand(self, node: Syntax, parent: Syntax, sign: str, function: Function) -> bool:
         left, right = sides(parent)
         other = right if node == left else left
         own, kind = self.type_of(node, function), self.type_of(other, function)
+        if kind.sort is Sort.FLOAT or (kind.is_wide and sign not in _COMPARISONS):
+            self.require_unwrapped(node, function)
+        if kind.sort is Sort.FLOAT:
+            self._needs_sign(node, function, "it becomes a floating-point number")
         if (
             kind.is_pointer
             or kind.sort is Sort.FLOAT
@@ -123,26 +144,42 @@ class Flow:
             return False
         if sign in ("/", "%", ">>"):
             self._needs_sign(node, function, "it is divided")
+            self.require_unwrapped(node, function)
             if not kind.is_wide and sign != ">>":
                 self._divided(parent, function)
         elif sign not in ("+", "-", "*", "<<"):
             raise Objection(f"its bits are mixed in `{_short(parent)}`")
-        self._beside(other, function)
-        if (
-            sign == "-"
-            and not own.signed
-            and own.is_integer
-            and any(operator(n) in _COMPARISONS for n in [*enclosing(parent)][:2])
-        ):
-            raise Objection(f"`{_short(parent)}` is unsigned, and may rely on wrapping at 32 bits")
+        self.require_unwrapped(other, function)
+        if sign in ("*", "<<") and self.widened:
+            self._require_offset(parent, function)
         if kind.is_wide and kind.signed and not self._signed:
             raise Objection(f"`{self._wide}` would make `{_short(parent)}` unsigned")
         return not kind.is_wide
 
+    def _require_offset(self, product: Syntax, function: Function) -> None:
+        trace = self._trace_of(function)
+        value = trace.values.get(product)
+        if value is None or not wrapping.ends_in_an_offset(value.node, trace):
+            raise Objection(f"`{_short(product)}` gives no offset, and may wrap on purpose")
+
     def _compared(self, node: Syntax, other: Syntax, own: Type, kind: Type, function: Function) -> None:
         self._needs_sign(node, function, "it is compared")
-        value = self._trace_of(function).values.get(other)
-        if value is not None and value.static:
+        self.require_unwrapped(node, function)
+        value, whole = self.value_of(other, function), self.value_of(node, function)
+        if whole and wrapping.may_hold_a_marker(whole):
+            raise Objection(f"`{_short(node)}` is unsigned, and its check may rely on wrapping at 32 bits")
+        if value and wrapping.is_near_a_limit(value):
+            raise Objection(f"it is compared with `{_short(other)}`, which may be a 32-bit marker")
+        if (
+            not own.signed
+            and value
+            and wrapping.may_be_negative(value, self._trace_of(function))
+            and value.static
+        ):
+            raise Objection(f"it is unsigned, and compared with `{_short(other)}`, which may be negative")
+        if value and whole and whole.node.uniform and not value.node.uniform and not kind.is_wide:
+            raise Objection(f"it bounds `{_short(other)}`, a 32-bit index that could not reach it")
+        if bare(other).type == "number_literal":
             return
         mixes = (kind.is_wide and not kind.signed) if self._signed else (kind.signed or kind.is_unknown)
         if mixes and own.is_integer and not own.signed:
@@ -169,7 +206,10 @@ class Flow:
         if assignment.parent is None or assignment.parent.type not in _ENDS:
             raise Objection(f"the value of `{_short(assignment)}` is used")
         if node == target:
-            self._beside(source, function)
+            own = self.type_of(target, function)
+            if sign == "-" and not own.signed:
+                raise Objection(f"`{_short(assignment)}` is unsigned, and may rely on wrapping at 32 bits")
+            self._stores(source, own, function)
             if sign:
                 self._operand(node, assignment, sign, function)
             return
@@ -178,18 +218,10 @@ class Flow:
             self._divided(assignment, function)
         if kind.is_wide or kind.is_pointer or kind.sort is Sort.FLOAT:
             return
-        core = self._declaration_of(target, function) if target.type == "identifier" else None
+        core = declaration_of(target, self._trace_of(function)) if target.type == "identifier" else None
         if core is None:
             raise Objection(f"it is stored in `{_short(target)}`, whose type other code relies on")
         self._variable(core, function)
-
-    def _declaration_of(self, use: Syntax, function: Function) -> Syntax | None:
-        earlier = [
-            core
-            for core in self._trace_of(function).declared
-            if core.text == use.text and core.start_byte < use.start_byte < _scope_of(core).end_byte
-        ]
-        return max(earlier, key=lambda core: core.start_byte, default=None)
 
     def _argument(self, node: Syntax, listed: Syntax, function: Function) -> None:
         call, trace = listed.parent, self._trace_of(function)
@@ -241,7 +273,7 @@ class Flow:
         self._variable(declarator(child(callee.parameters[position], "declarator")).core, callee)
         for other, caller in self._calls_of(callee, function, ""):
             for argument in items(child(other, "arguments"))[position : position + 1]:
-                self._beside(argument, caller)
+                self._stores(argument, kinds[0], caller)
         return None
 
     @staticmethod
@@ -294,7 +326,9 @@ class Flow:
         kind = self._trace_of(function).declared.get(core) if core else None
         if core is None or kind is None or kind.sort is Sort.RECORD:
             raise Objection("it initialises something whose type is not visible")
-        statement = _statement_of(core)
+        statement = statement_of(core)
+        if core.parent is not None and core.parent.type == "reference_declarator":
+            raise Objection(f"the reference `{text(core)}` is bound to it")
         specifier = child(statement, "type")
         if (
             kind.is_wide
@@ -323,8 +357,8 @@ class Flow:
                 raise Objection(
                     f"`{text(core)}` shares its declaration with another variable, or is a reference"
                 )
-            if first and first.value is not None and not self._holds_cast(first.value, function):
-                self._beside(first.value, function)
+            if first and first.value is not None:
+                self._stores(first.value, kind, function)
             for use in uses:
                 self.follow(use, function)
         except Objection:
@@ -333,13 +367,6 @@ class Flow:
             self.edits, self.widened = edits, widened
             self.fallback(core, uses, function)
 
-    def _holds_cast(self, value: Syntax, function: Function) -> bool:
-        span = function.place.unit.span_of(value)
-        start, end = (span.line, span.column), (span.end_line, span.end_column)
-        return any(start <= (edit.span.line, edit.span.column) < end for edit in self.edits) or any(
-            re.search(rf"\b{re.escape(text(core))}\b", text(value)) for core in self.widened
-        )
-
     def _retype(self, specifier: Syntax, function: Function) -> None:
         unit = function.place.unit
         if re.search(r"\b(const|volatile)\b", text(specifier)):
@@ -347,36 +374,12 @@ class Flow:
         self.edits.add(Edit(unit.path, unit.span_of(specifier), replacement=self._wide))
 
     def uses(self, core: Syntax, function: Function) -> list[Syntax]:
-        """Where a variable is named, having made sure that no macro, `asm` or `#if` arm hides a use."""
-        unit, scope, name = function.place.unit, _scope_of(core), text(core)
-        named = [
-            n
-            for n in matches(scope, "(identifier) @it")
-            if n.text == core.text and n.start_byte > core.start_byte
-        ]
-        code = unit.code[core.end_byte : scope.end_byte]
-        written = re.findall(rb"(?<![.\w])(?<!->)%s\b" % re.escape(name.encode()), code)
-        bodies = [
-            macro.body
-            for word in set(re.findall(rb"\b[A-Z][A-Z0-9_]{2,}\b", code))
-            for macro in self._project.macro(unit, word.decode())
-            if name not in (macro.parameters or ())
-        ]
-        if len(written) > len(named) or any(re.search(rf"\b{re.escape(name)}\b", body) for body in bodies):
-            raise Objection(f"`{name}` is also used in a macro, in `asm` or in another `#if` arm")
-        declared = self._trace_of(function).declared
-        return [use for use in named if use not in declared and self._declaration_of(use, function) == core]
-
-
-def _statement_of(core: Syntax) -> Syntax:
-    return next((node for node in enclosing(core) if not node.type.endswith("declarator")), core)
-
-
-def _scope_of(core: Syntax) -> Syntax:
-    kinds = ("compound_statement", "for_statement", "for_range_loop", "if_statement", "lambda_expression")
-    return next((node for node in enclosing(core) if node.type in (*kinds, "function_definition")), core)
+        found = uses_of(core, self._trace_of(function), self._project)
+        if found is None:
+            raise Objection(f"`{text(core)}` is also used in a macro, in `asm` or in another `#if` arm")
+        return found
 
 
 def _short(node: Syntax) -> str:
-    spelt = " ".join(text(node).split())
+    spelt = " ".join(text(node).split()).replace('" "', '"..."')
     return spelt if len(spelt) <= 60 else f"{spelt[:57]}..."

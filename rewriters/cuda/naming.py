@@ -113,6 +113,8 @@ def assign_roles(trace: Trace) -> None:
             indices = trace.indexed_as.get(symbol, [])
             if provenance is Provenance.CONSTANT:
                 readings[symbol] = _of_constant(known, shared[symbol])
+            elif symbol in trace.element_counts and shared[symbol].guessed:
+                readings[symbol] = Reading(Role.ELEMENTS, guessed=True)
             elif provenance is Provenance.SIZE:
                 readings[symbol] = _of_size(symbol, known, indices, shared[symbol], symbol in scales)
             elif symbol in flat:
@@ -133,7 +135,9 @@ def assign_roles(trace: Trace) -> None:
                 graph.limit(Poly.of(symbol), _MOST_TILES)
         if reading is not None:
             symbol.role = reading.role
-            if reading.guessed:
+            # A launch whose grid could not be followed may well tie it to the other sizes.
+            unbound = trace.provenance[symbol] in (Provenance.GRID_X, Provenance.GRID_YZ) and graph.launched
+            if reading.guessed or unbound:
                 trace.guessed.add(symbol.name)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from rewriters.cuda import types
 from rewriters.cuda.casts import Cast, is_wide_cast
 from rewriters.cuda.flow import Flow, Objection
 from rewriters.cuda.project import Project
@@ -25,17 +24,15 @@ from rewriters.cuda.syntax import (
 )
 from rewriters.cuda.trace import Trace
 from rewriters.cuda.units import Function
+from rewriters.cuda.variables import declaration_of
 from rewriters.findings import Edit
 
 _LONGEST_REPEATED = 70
 _MOST_REPETITIONS = 3
 _COMPILE_TIME_NUMBER = re.compile(r"\b(?:\w*[nN]umber|Int|\w*constant)\s*<|\b_\d+\s*\{")
 _TAKE_ANY_EXPRESSION = ("init_declarator", "subscript_argument_list", "argument_list", "return_statement")
+_HARDWARE = ("blockIdx", "threadIdx", "blockDim", "gridDim")
 _TAKE_VALUES = ("min", "max", "printf", "assert", "static_cast")
-_CHANGED = """[(assignment_expression left: (identifier) @it) (update_expression argument: (identifier) @it)
-  (pointer_expression operator: "&" argument: (identifier) @it) (init_declarator declarator: (identifier) @it)
-  (argument_list (identifier) @it)
-  (assignment_expression left: (field_expression argument: (identifier) @it))]"""
 _IMPURE = """[(call_expression) (subscript_expression) (pointer_expression) (update_expression)
   (assignment_expression)] @it"""
 
@@ -65,11 +62,13 @@ class Planner:
                     for product in _innermost(products):
                         self._widen(product, function, cast, flow)
                 except Objection as objection:
-                    objections.append(str(objection))
+                    objections.append((at_uses, not signed, str(objection)))
                 else:
                     if flow.edits:
                         return Plan(tuple(sorted({*flow.edits, *self._styles.include(function, cast)})))
-        return Plan(objection=objections[0] if objections else "it is narrowed outside this function")
+        # What stands against the plainest fix with a signed type is the real obstacle.
+        reasons = [reason for *_, reason in sorted(objections, key=lambda found: found[:2])]
+        return Plan(objection=reasons[0] if reasons else "it is narrowed outside this function")
 
     def _widen(self, product: Syntax, function: Function, cast: Cast, flow: Flow) -> None:
         if flow.type_of(product, function).is_wide:
@@ -94,6 +93,8 @@ class Planner:
         if not is_wide_cast(text(call)) or not flow.type_of(call, function).is_wide:
             return set()
         loose = call.parent.type in _TAKE_ANY_EXPRESSION or operator(call.parent) in ("+", "-", "=", "+=")
+        for side in (first, second):
+            flow.require_unwrapped(side, function)
         plain = all(
             flow.type_of(side, function).is_integer and "-" not in text(side) for side in (first, second)
         )
@@ -122,11 +123,10 @@ class Planner:
             if _COMPILE_TIME_NUMBER.search(function.code.decode(errors="replace")):
                 return self._by_constant(product, function, cast), product
             self._require_integer(product, function)
-        if values[factor].type == types.UNSIGNED and re.search(r"-(?!>)", text(factor)):
-            raise Objection(f"`{unit.written(factor)}` is unsigned, and may rely on wrapping at 32 bits")
-        bodies = [macro.body for macro in self._project.macro(unit, last_name(factor))]
-        if any(not body.startswith("(") and re.search(r"[-+?<>|&^]", body) for body in bodies):
+        flow.require_unwrapped(factor, function)
+        if any(not _is_one_operand(macro.body) for macro in self._project.macro(unit, last_name(factor))):
             raise Objection(f"the macro `{last_name(factor)}` has no brackets, so a cast would regroup it")
+        self._require_one_type(factor, function)
         if (narrow := _narrow_cast_type(factor)) is not None:
             return Edit(unit.path, unit.span_of(narrow), replacement=cast.type), factor
         compound = factor.type == "binary_expression"
@@ -164,12 +164,9 @@ class Planner:
         offsets = [use for use in uses if self._is_offset(use, function)]
         if value is None or not 0 < len(offsets) <= _MOST_REPETITIONS or matches(value, _IMPURE):
             raise Objection("its value cannot be repeated")
-        names = {core.text, *(name.text for name in matches(value, "(identifier) @it"))}
-        changed = [
-            n for n in matches(function.syntax, _CHANGED) if n.text in names and n.start_byte > value.end_byte
-        ]
-        if not all(_is_only_read(name) for name in changed):
-            raise Objection("its value may change before it is used")
+        if not all(use in offsets or _is_only_read(use) or _in_braces(use) for use in uses):
+            raise Objection("other arithmetic would still use its wrapped value")
+        self._require_same_meaning(value, offsets, function, flow)
         values = self._trace_of(function).values
         narrow = [
             p
@@ -198,6 +195,37 @@ class Planner:
             )
             flow.follow(use, function)
 
+    def _require_same_meaning(
+        self, value: Syntax, places: list[Syntax], function: Function, flow: Flow
+    ) -> None:
+        """Each name in it is the hardware's, or a local integer that nothing changes, hides or captures."""
+        trace, changed = self._trace_of(function), Objection("its value may change before it is used")
+        if any(node.type == "lambda_expression" for place in places for node in enclosing(place)):
+            raise changed
+        for name in matches(value, "(identifier) @it"):
+            if text(name) in _HARDWARE or (name in trace.values and trace.values[name].static):
+                continue
+            core = declaration_of(name, trace)
+            if core is None or not trace.declared[core].is_integer or text(core.parent).startswith("&"):
+                raise changed
+            if any(declaration_of(place, trace, name.text) != core for place in places):
+                raise changed
+            for use in flow.uses(core, function):
+                if not (_is_only_read(use) or (use.parent and use.parent.type == "binary_expression")):
+                    raise changed
+
+    def _require_one_type(self, factor: Syntax, function: Function) -> None:
+        """The function is parsed once for each `#if` arm, and a factor may be an integer in only one."""
+        kinds = {
+            value.type.is_integer or value.type.is_unknown
+            for other in function.place.unit.functions
+            if other.syntax.start_byte <= factor.start_byte < other.syntax.end_byte
+            for node, value in self._trace_of(other).values.items()
+            if node.byte_range == factor.byte_range
+        }
+        if False in kinds:
+            raise Objection(f"`{text(factor)}` is no integer in another `#if` arm")
+
     def _is_offset(self, use: Syntax, function: Function) -> bool:
         values = self._trace_of(function).values
         for node in enclosing(use):
@@ -216,6 +244,18 @@ def _is_only_read(name: Syntax) -> bool:
     if listed is None or listed.type != "argument_list":
         return False
     return last_name(listed.parent) in _TAKE_VALUES
+
+
+def _in_braces(name: Syntax) -> bool:
+    return name.parent is not None and name.parent.type == "initializer_list"
+
+
+def _is_one_operand(body: str) -> bool:
+    """A name, a call, or something in one pair of brackets."""
+    previous = None
+    while body != previous:
+        previous, body = body, re.sub(r"\([^()]*\)", "_", body)
+    return bool(re.fullmatch(r"[\w.:]+", body))
 
 
 def _innermost(products: list[Syntax]) -> list[Syntax]:

@@ -224,8 +224,12 @@ def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
             f"`{verdict.tensor.name}` is named like a small tensor"
         )
     confidence = Confidence.LOW if doubts else Confidence.MEDIUM if guesses else Confidence.HIGH
+    threshold = verdict.threshold
     return replace(
         verdict,
+        threshold=replace(threshold, unit="blocks")
+        if threshold.quantity.startswith("gridDim.")
+        else threshold,
         confidence=confidence if verdict.confidence.at_least(confidence) else verdict.confidence,
         guesses=tuple(dict.fromkeys([*doubts, *verdict.guesses, *guesses])),
     )

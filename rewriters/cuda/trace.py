@@ -99,5 +99,6 @@ class Trace:
     indexed_as: dict[Symbol, list[str]] = field(
         default_factory=dict
     )  # a grid's extent, and its index's names
+    element_counts: set[Symbol] = field(default_factory=set)  # 64-bit ends of grid-stride loops
     guessed: set[str] = field(default_factory=set)  # sizes whose role the front end guessed
     deliberate: str = ""  # what shows that 32 bits were chosen on purpose

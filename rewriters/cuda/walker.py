@@ -384,8 +384,8 @@ class Walker(Calls):
             and stride.site
         ):
             # A 32-bit counter that strides up to a 64-bit end is the number of rounds times the stride.
+            end = stop.node.unwrapped().poly
+            self.trace.element_counts |= end.symbols if end and end.symbol else set()
             rounds = build.add(Op.INDEX, kind, trips, source=Source.LOOP)
-            build.sink(
-                Use.BOUND, Value(kind, build.add(Op.MULTIPLY, kind, rounds, step.node, site=stride.site))
-            )
+            build.sink(Use.BOUND, Value(kind, build.add(Op.MULTIPLY, kind, rounds, step.node, site=update)))
         return variable, trips

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from rewriters import Options, analyse
-from tests.support.cpp import check_marks, shown, source_of, tree_of
+from tests.support.cpp import check_marks, fixed, shown, source_of, tree_of
 
 KERNEL = """
 template <typename T> __global__ void scale(T* x, int hidden) {
@@ -215,6 +215,23 @@ def test_an_index_type_that_the_file_chooses_by_size_is_quiet(flag, mark):
           x[row * hidden] = 0;  // {mark}
         }}
     """)
+
+
+def test_a_grid_stride_loop_blames_its_counter():
+    source = source_of("""
+        __global__ void k(float* x, int64_t n) {
+          for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += blockDim.x * gridDim.x) x[i] = 0;
+        }
+        void run(float* x, int64_t n) { k<<<1024, 256>>>(x, n); }
+    """)
+    assert [finding.expression for finding in shown(tree_of(source))] == ["i += blockDim.x * gridDim.x"]
+    assert fixed(source) == source.replace("int i", "int64_t i")
+
+
+def test_a_grid_that_is_not_followed_is_a_guess_and_counts_blocks():
+    launch = "void run(float* p, int hidden) { scale<<<plan(hidden, 1), 256>>>(p, hidden); }"
+    (finding,) = shown(tree_of(KERNEL + launch))
+    assert (finding.confidence, finding.threshold.unit) == ("medium", "blocks")
 
 
 def test_host_sizes_have_a_rule_of_their_own():
