@@ -1,13 +1,13 @@
 """Measures the real `int64bot serve`, with its default settings, against the stand-in on loopback.
 
-python -m benchmarks.service_load [deliveries] [latency] [memory]
+python -m benchmarks.service_load
 """
 
+import argparse
 import json
 import os
 import sqlite3
 import statistics
-import sys
 import tempfile
 import time
 import uuid
@@ -22,6 +22,7 @@ import psutil
 from tests.support.github import StandIn
 from tests.support.github.kernels import faulty, fixed
 from tests.support.releases import release
+from tests.support.repositories import git
 from tests.support.service.process import Server, until
 from tests.support.service.world import World
 
@@ -29,17 +30,21 @@ DELIVERIES, CONNECTIONS, REPOSITORIES, JOBS, PUSHES = 1000, 16, 20, 500, 3
 LARGE_RELEASE = "liger-kernel==0.8.1"
 
 
-def large_files():
-    root = release(LARGE_RELEASE)
-    return {str(file.relative_to(root)): file.read_bytes() for file in root.rglob("*.py")}
+def large_repository(world, clone):
+    if not clone:
+        root = release(LARGE_RELEASE)
+        return world.quietly_installed({str(f.relative_to(root)): f.read_bytes() for f in root.rglob("*.py")})
+    repository = world.quietly_installed({})
+    git(repository.folder, "fetch", "--quiet", "--no-tags", clone.resolve(), "HEAD:refs/heads/main")
+    return repository
 
 
-def deliveries(world):
+def deliveries(world, clone):
     """Pushes to 20 repositories, sent while both job slots scan a large one."""
     server = world.server
     small = [world.quietly_installed({"a.py": faulty("a")}) for _ in range(REPOSITORIES)]
     bodies = [json.dumps(world.push_event(repository)).encode() for repository in small]
-    large = [world.quietly_installed(large_files()) for _ in range(2)]
+    large = [large_repository(world, clone) for _ in range(2)]
     for repository in large:
         world.push(repository, {}, wait=False)
     until(lambda: len(server.logged("scanning")) == len(large))
@@ -72,22 +77,22 @@ def deliveries(world):
     print(f"  with exactly one pull request: {sum(len(r.pulls) == 1 for r in small)} of {len(small)}")
 
 
-def latency(world):
+def latency(world, clone):
     """From the push's delivery to the first pull request. No clone is cached."""
     world.installed({"a.py": faulty("a")})  # the stand-in builds its validators at first use
-    files = large_files()
     for _ in range(PUSHES):
-        repository = world.quietly_installed(files)
+        repository = large_repository(world, clone)
         start = time.perf_counter()
         world.push(repository, {}, wait=False)
         until(lambda: repository.pulls)  # noqa: B023
         first = time.perf_counter() - start
         world.server.settle()
         print(f"latency: {first:.1f} s to the first pull request, {time.perf_counter() - start:.1f} s in all")
-    print(f"  {len(files)} files, {sum(content.count(10) for content in files.values()):,} lines")
+    files = git(repository.folder, "ls-tree", "-r", "--name-only", "main").splitlines()
+    print(f"  {len(files)} files, {git(repository.folder, 'rev-list', '--count', 'main')} commits")
 
 
-def memory(world):
+def memory(world, clone):
     """Each job fetches and scans in a child process. Measured when none runs."""
     server = world.server
     repositories = [world.quietly_installed({"a.py": fixed("a")}) for _ in range(REPOSITORIES)]
@@ -110,9 +115,15 @@ def memory(world):
             )
 
 
-def main(names):
+def main():
     measures = {measure.__name__: measure for measure in (deliveries, latency, memory)}
-    for name in names or measures:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=measures, action="append")
+    parser.add_argument(
+        "--clone", type=Path, help=f"the large repository (default: the files of {LARGE_RELEASE})"
+    )
+    args = parser.parse_args()
+    for name in args.only or measures:
         print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}", flush=True)
         with (
             tempfile.TemporaryDirectory() as folder,
@@ -120,8 +131,8 @@ def main(names):
             Server(github, Path(folder), hurried=False) as server,
         ):
             server.settle()
-            measures[name](World(server))
+            measures[name](World(server), args.clone)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

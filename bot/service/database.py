@@ -43,6 +43,7 @@ def _configure_sqlite(connection: Any, record: object) -> None:
     # With DBOS's default, a rollback journal, the status page and the webhook would block each other.
     for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
+    connection.execute("PRAGMA cache_size=-256")  # KiB, for each connection; the system caches too
 
 
 def migrate(engine: sa.Engine, migrations: Sequence[Sequence[str]] = MIGRATIONS) -> int:
