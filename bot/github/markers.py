@@ -56,6 +56,11 @@ def is_withdrawn(body: str) -> bool:
     return _WITHDRAWN in body
 
 
+def reinstated(body: str) -> str:
+    """The description with which the next closing counts as a refusal."""
+    return body.replace(_WITHDRAWN, "")
+
+
 def findings_marker(fingerprints: Iterable[str]) -> str:
     """Says which findings a review, or one of its comments, speaks of."""
     return f"<!-- int64bot:review v1 fingerprints={','.join(fingerprints)} -->"

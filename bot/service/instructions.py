@@ -5,6 +5,7 @@ from bot.github.api import PullRequest, State
 from bot.github.branch import is_our_branch
 from bot.github.conversation import may_write
 from bot.github.ignores import PREFIX, ignore
+from bot.github.markers import is_withdrawn, reinstated
 from bot.service.jobs import Job
 from bot.service.reconcile import reconcile
 from bot.service.review import review
@@ -44,10 +45,11 @@ def _rescan(visit: Visit, pull: PullRequest, ours: bool) -> str:
 
 
 def _refuse(visit: Visit, pull: PullRequest) -> str:
-    if pull.state not in (State.OPEN, State.REFUSED):
+    if pull.state is State.MERGED:
         return say("reply.md", outcome="nothing to ignore")
-    if pull.state is State.OPEN:
-        api.edit_pull_request(visit.client, visit.repository, pull.number, {"state": "closed"})
+    if pull.state is not State.REFUSED:
+        body = {"body": reinstated(pull.body)} if is_withdrawn(pull.body) else {}
+        api.edit_pull_request(visit.client, visit.repository, pull.number, {"state": "closed", **body})
     reconcile(visit)  # the bot does not hear of its own closing
     return say("reply.md", outcome="refused")
 

@@ -29,6 +29,12 @@ def standing_refusal(pulls: Iterable[PullRequest]) -> PullRequest | None:
     return last if last and last.state is State.REFUSED else None
 
 
+def is_revived(pull: PullRequest, report: Report) -> bool:
+    """The bot closed it, a person reopened it, and the bot's reason no longer holds."""
+    present = {f.fingerprint for f in report.findings if f.confidence.at_least(Confidence.MEDIUM)}
+    return pull.state is State.OPEN and is_withdrawn(pull.body) and bool(present & fingerprints_in(pull.body))
+
+
 def share(situation: Situation, observed: Observed, busy: Collection[str]) -> list[Finding]:
     """What this branch may fix, in order. `busy` files belong to other open pull requests."""
     pull, changed = observed.open_pull, situation.changed_since_refusal

@@ -14,11 +14,11 @@ from bot.github.branch import BRANCH, Author, numbered_branch, remote_tip
 from bot.github.decision import Action, Decision, Observed, Wanted
 from bot.github.delivery import Delivery, our_pull_requests
 from bot.github.ignores import ignored
-from bot.github.markers import withdrawn
+from bot.github.markers import reinstated, withdrawn
 from bot.github.signing import signed
 from bot.proposal import Proposal, Published, propose_from
 from bot.service.jobs import Outdated
-from bot.service.lifecycle import Situation, next_step, share, standing_refusal
+from bot.service.lifecycle import Situation, is_revived, next_step, share, standing_refusal
 from bot.service.snapshot import scan_snapshot, snapshot
 from bot.service.visit import Visit
 from bot.service.wording import blames_settings, say, settings_check
@@ -88,6 +88,12 @@ class _Round:
         visit = self.visit
         delivery = Delivery(visit.client, visit.repository, branch)
         observed = self._observe(delivery)
+        if (pull := observed.open_pull) and is_revived(pull, self.scan.report):
+            api.edit_pull_request(
+                visit.client, visit.repository, pull.number, {"body": reinstated(pull.body)}
+            )
+            visit.journal.did("reinstate", branch=branch)
+            observed = self._observe(delivery)
         findings = share(self.situation, observed, self._files_of(observed.other_pulls))
         proposal = propose_from(self.scan, Published(visit.web, self.commit), findings)
         wanted = delivery.prepare(self.root, self.commit, proposal, self._author) if proposal else None

@@ -1,6 +1,8 @@
 """Commands in comments, end to end through the server process."""
 
-from tests.support.github.kernels import faulty
+import pytest
+
+from tests.support.github.kernels import faulty, fixed
 from tests.support.repositories import git
 from tests.support.service.world import ONE_FILE_EACH, SETTINGS
 
@@ -45,3 +47,18 @@ def test_an_unknown_command_gets_help_and_the_bot_does_not_answer_itself(world):
     assert "`/int64bot rescan`" in answer
     echo = world.comment(pull, "/int64bot rescan", author=world.app.login)
     assert world.server.deliver("issue_comment", echo) == "ignored"
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_what_the_bot_withdrew_can_be_reopened_and_refused(world, by_hand):
+    repository = world.installed({"a.py": faulty("a")})
+    (pull,) = repository.pulls
+    world.push(repository, {"a.py": fixed("a")})
+    pull.state = "open"
+    if by_hand:
+        world.push(repository, {"a.py": faulty("a")})
+        world.close(pull)
+    else:
+        repository.commit({"a.py": faulty("a")})
+        world.comment(pull, "/int64bot ignore")
+    assert [item.state for item in repository.pulls] == ["closed"]
