@@ -38,7 +38,10 @@ def is_revived(pull: PullRequest, report: Report) -> bool:
 def share(situation: Situation, observed: Observed, busy: Collection[str]) -> list[Finding]:
     """What this branch may fix, in order. `busy` files belong to other open pull requests."""
     pull, changed = observed.open_pull, situation.changed_since_refusal
-    offered = candidates(situation.report.findings, {*observed.withheld, *situation.ignored})
+    # A finding that outlives its merged fix was reverted, or taken out before the merge.
+    merged = (other for other in (*observed.pulls, *observed.other_pulls) if other.state is State.MERGED)
+    undone = {fingerprint for other in merged for fingerprint in fingerprints_in(other.body)}
+    offered = candidates(situation.report.findings, {*observed.withheld, *situation.ignored, *undone})
     offered = [finding for finding in offered if _files(finding).isdisjoint(busy)]
     # An open pull request keeps its files, so that it never turns into another under a reviewer's eyes.
     files = observed.branch.paths if pull and observed.branch else frozenset()

@@ -70,3 +70,10 @@ def test_the_last_answer_counts_whatever_its_number():
     gone = replace(OPEN, number=3, state=State.WITHDRAWN, closed_at="2020-04")
     assert standing_refusal([refused, merged, gone, OPEN]) is refused
     assert standing_refusal([refused, replace(merged, closed_at="2020-03")]) is None
+
+
+@pytest.mark.parametrize("branch", ["pulls", "other_pulls"])
+def test_a_fix_that_was_reverted_or_dropped_from_a_merge_is_not_offered_again(findings, branch):
+    body = f"<!-- int64bot:v1 fingerprints={findings[1].fingerprint} -->"
+    observed = Observed(**{branch: (replace(OPEN, state=State.MERGED, body=body),)})
+    assert share(Situation(Report(findings), "main", 2), observed, ()) == [findings[0], findings[2]]
