@@ -64,11 +64,16 @@ class App:
     def repositories(self, installation: int) -> dict[int, str]:
         """Names by id. None at all, where the App is uninstalled or suspended."""
         grant = self._mint(installation, {"permissions": {"metadata": "read"}})
+        if grant is Absence.REMOVED and any(item["id"] == installation for item in self.installations()):
+            raise UserError("GitHub refused a token for an installation that it still lists")
         return {} if isinstance(grant, Absence) else self._names(grant["token"])
 
     def access(self, installation: int, repository: int) -> Access | Absence:
         """A fresh token for this repository alone."""
         grant = self._mint(installation, {"repository_ids": [repository]})
+        # Data is deleted on this answer, and GitHub gives the same status for other reasons too.
+        if grant is Absence.REMOVED and repository in self.repositories(installation):
+            raise UserError("GitHub refused a token for a repository that it still lists")
         if isinstance(grant, Absence):
             return grant
         names = {item["id"]: item["full_name"] for item in grant.get("repositories") or ()}
