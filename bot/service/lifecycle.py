@@ -54,7 +54,10 @@ def share(situation: Situation, observed: Observed, busy: Collection[str]) -> li
     return own + [finding for finding in rest if changed is None or finding.path in changed]
 
 
-def next_step(situation: Situation, observed: Observed, wanted: Wanted | None) -> Decision:
+def next_step(
+    situation: Situation, observed: Observed, wanted: Wanted | None, changed: Collection[str] = ()
+) -> Decision:
+    """`changed` since the branch was made: the files into which its kernels may have moved."""
     pull, branch = observed.open_pull, observed.branch
     if not pull:
         return decide(observed, wanted)
@@ -65,7 +68,7 @@ def next_step(situation: Situation, observed: Observed, wanted: Wanted | None) -
         return Decision(Action.RETARGETED, pull)
     if wanted:
         return decide(observed, wanted)
-    if _any_skipped(branch.paths, situation.report):
+    if _any_skipped({*branch.paths, *changed}, situation.report):
         return Decision(Action.SCAN_INCOMPLETE, pull)
     # A launch in an unreadable file leaves a finding unsure, which is not the same as fixed.
     least = Confidence.LOW if situation.report.skipped else Confidence.MEDIUM

@@ -97,10 +97,10 @@ class _Round:
         findings = share(self.situation, observed, self._files_of(observed.other_pulls))
         proposal = propose_from(self.scan, Published(visit.web, self.commit), findings)
         wanted = delivery.prepare(self.root, self.commit, proposal, self._author) if proposal else None
-        decision = next_step(self.situation, observed, wanted)
+        decision = self._decide(observed, wanted)
         if decision.writes:
             observed = self._observe(delivery)  # people may have acted while the patch was checked
-            decision = next_step(self.situation, observed, wanted)
+            decision = self._decide(observed, wanted)
         if decision.writes:
             self._write(delivery, observed, decision, wanted, proposal)
             self._update(our_pull_requests(visit.client, visit.repository))
@@ -109,6 +109,11 @@ class _Round:
             self.actions[decision.pull.number] = action
         visit.journal.did(action, branch=branch)
         return decision.action
+
+    def _decide(self, observed: Observed, wanted: Wanted | None) -> Decision:
+        branch = observed.branch if observed.open_pull else None
+        changed = self._changed(f"{branch.id}^", self.commit) if branch else ()
+        return next_step(self.situation, observed, wanted, changed)
 
     def _write(
         self,

@@ -154,3 +154,10 @@ def test_where_the_server_will_not_sign_the_commit_goes_unsigned(world):
     repository = world.installed(kernels("a"))
     assert open_files(repository) == [["a.py"]]
     assert "gpgsig" not in git(repository.folder, "cat-file", "commit", BRANCH)
+
+
+def test_it_is_not_closed_when_its_kernel_moves_into_a_file_that_cannot_be_read(world):
+    repository = world.installed(kernels("a"))
+    world.push(repository, {"a.py": None, "ops/a.py": faulty("a") + "\ndef (:\n"})
+    assert [pull.state for pull in repository.pulls] == ["open"]
+    assert "scan_incomplete" in world.actions(repository)
