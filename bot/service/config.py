@@ -38,6 +38,7 @@ class Config:
     concurrency: int
     settle_seconds: int
     shutdown_seconds: int
+    sweep_seconds: int
     forks: frozenset[str]  # lower-case names of the forks to serve
 
     @property
@@ -74,6 +75,7 @@ def load_config() -> Config:
         concurrency=_number("CONCURRENCY", 2),
         settle_seconds=_number("SETTLE_SECONDS", 1, least=0),
         shutdown_seconds=_number("SHUTDOWN_SECONDS", 20, least=0),
+        sweep_seconds=_number("SWEEP_SECONDS", 3600),
         forks=frozenset(_variable("FORKS").lower().replace(",", " ").split()),
     )
 

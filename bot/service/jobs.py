@@ -30,6 +30,7 @@ class Job:
     delivery: str = ""
     failures: int = 0
     postponed: bool = False
+    routine: bool = False  # from a sweep: no event said that anything has changed
 
     @property
     def key(self) -> str:
@@ -43,7 +44,7 @@ class Job:
             int(self.rerun),
             int(self.postponed),
         )
-        return ":".join(map(str, parts))
+        return ":".join(map(str, parts)) + (":routine" if self.routine else "")
 
     @property
     def partition(self) -> str:

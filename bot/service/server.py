@@ -1,6 +1,7 @@
 """Starts the webhook and its worker in one process, and stops them in good order."""
 
 import fcntl
+import logging
 import os
 import signal
 import socket
@@ -59,10 +60,28 @@ def serve(config: Config, host: str, port: int) -> None:
 
         stack.callback(_drain, queue, worker, config.shutdown_seconds)
         queue.work(worker.perform, _WORKER_NAME, config.concurrency)
-        queue.add([Job(Kind.SWEEP, delivery="start")])  # GitHub does not resend what we missed
+        _sweep(queue, "start")
+        stopping = threading.Event()
+        stack.callback(stopping.set)
+        threading.Thread(
+            target=_keep_sweeping, args=(queue, config.sweep_seconds, stopping), daemon=True
+        ).start()
         listener.listen(2048)
         log("listening", host=host, port=listener.getsockname()[1], data_dir=str(config.data_dir))
         server.run([listener])
+
+
+def _sweep(queue: Queue, occasion: str) -> None:
+    """GitHub does not resend what we missed."""
+    queue.add([Job(Kind.SWEEP, delivery=occasion)])
+
+
+def _keep_sweeping(queue: Queue, seconds: int, stopping: threading.Event) -> None:
+    while not stopping.wait(seconds):
+        try:
+            _sweep(queue, "timer")
+        except Exception as error:  # the timer must outlive a database that is full or locked
+            log("sweep not queued", logging.ERROR, reason=str(error))
 
 
 def _drain(queue: Queue, worker: Worker, seconds: int) -> None:

@@ -65,6 +65,16 @@ class Store:
             snapshot=json.dumps(snapshot),
         )
 
+    def settled_commit(self, job: Job) -> str | None:
+        """The commit that was scanned last, unless a scan has failed and none succeeded since."""
+        rows = self._run(
+            """SELECT snapshot FROM repositories WHERE id = :id AND snapshot IS NOT NULL
+            AND NOT EXISTS (SELECT 1 FROM failures WHERE subject = :subject)""",
+            id=job.repository,
+            subject=_subject(job),
+        )
+        return json.loads(rows[0]["snapshot"])["commit"] if rows else None
+
     def record_success(self, job: Job) -> None:
         self._run("DELETE FROM failures WHERE subject = :subject", subject=_subject(job))
 
@@ -116,4 +126,4 @@ class Store:
 
 
 def _subject(job: Job) -> str:
-    return replace(job, rerun=False, postponed=False).key
+    return replace(job, rerun=False, postponed=False, routine=False).key

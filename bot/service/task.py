@@ -4,12 +4,15 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from pkgutil import walk_packages
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import rewriters
 from bot.errors import UserError
+from bot.git import Remote
 from bot.github import api
 from bot.github.app import PATIENCE_SECONDS, Access
+from bot.github.branch import remote_tip
 from bot.github.client import Client
 from bot.github.host import Host
 from bot.service.clones import cached_clone
@@ -38,6 +41,7 @@ class Task:
     clones: Path
     limits: Limits
     forks: frozenset[str]
+    settled_commit: str | None = None  # with the default branch here, there is nothing to do
 
 
 def run_task(task: Task, ask: Ask) -> dict[str, Any]:
@@ -64,6 +68,8 @@ def _visit(task: Task, client: Client, journal: Journal) -> None:
     if repository.archived or (repository.is_fork and repository.full_name.lower() not in task.forks):
         journal.snapshot = snapshot("archived" if repository.archived else "fork")
         return
+    if task.settled_commit and task.settled_commit == _tip(client, repository):
+        return
     with cached_clone(task.clones, job.repository, task.limits.clone_bytes) as clone:
         visit = Visit(
             client, repository, clone, task.app_id, task.login, journal, job.delivery if job.rerun else ""
@@ -74,3 +80,10 @@ def _visit(task: Task, client: Client, journal: Journal) -> None:
             review(visit, api.get_pull_request(client, repository, job.number))
         else:
             obey(visit, job)
+
+
+def _tip(client: Client, repository: api.Repository) -> str | None:
+    """Asked away from the cache, so that an idle repository's clone does not count as used."""
+    remote = Remote.on(client.host, repository.clone_url, client.token)
+    with TemporaryDirectory() as folder:
+        return remote_tip(Path(folder), remote, repository.default_branch)

@@ -64,7 +64,9 @@ class Worker:
 
     def _sweep(self, job: Job) -> None:
         installations = {item["id"] for item in self._app.installations()} | self._store.installations()
-        self._queue.add(Job(Kind.SYNC, installation, delivery=job.delivery) for installation in installations)
+        self._queue.add(
+            Job(Kind.SYNC, number, delivery=job.delivery, routine=True) for number in installations
+        )
 
     def _sync(self, job: Job) -> None:
         """Each repository that came or went gets a job, which asks GitHub again. So order does not matter."""
@@ -75,6 +77,11 @@ class Worker:
         for number in granted.keys() - known.keys():
             self._store.serve(job.installation, number, granted[number])
         self._queue.add(Job(Kind.SCAN, job.installation, number, delivery=job.delivery) for number in changed)
+        if job.routine:
+            self._queue.add(
+                Job(Kind.SCAN, job.installation, number, delivery=job.delivery, routine=True)
+                for number in sorted(granted.keys() - changed)
+            )
 
     def _leave(self, job: Job, absence: Absence) -> None:
         if absence is Absence.SUSPENDED:
@@ -101,8 +108,17 @@ class Worker:
         secrets.enter_context(hidden(access.token))
         self._store.serve(job.installation, job.repository, access.full_name)
         self._login = self._login or f"{self._app.describe()['slug']}[bot]"
+        settled = self._store.settled_commit(job) if job.routine else None
         task = Task(
-            job, access, config.host, config.app_id, self._login, config.clones, config.limits, config.forks
+            job,
+            access,
+            config.host,
+            config.app_id,
+            self._login,
+            config.clones,
+            config.limits,
+            config.forks,
+            settled,
         )
         with log_context(name=access.full_name):
             result = run_isolated(run_task, task, config.limits, answer, self.stop)

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.github.kernels import faulty, fixed
+from tests.support.service.process import until
 
 FAULTY, FIXED = {"a.py": faulty("a")}, {"a.py": fixed("a")}
 
@@ -14,3 +15,23 @@ def test_a_refused_token_is_not_taken_for_an_uninstall(world, status, times):
     world.push(repository, FAULTY)
     assert len(repository.pulls) == 1
     assert repository.full_name in world.server.get("/")
+
+
+def test_the_sweep_at_start_scans_only_where_a_push_was_missed(own_world):
+    world = own_world()
+    pushed, idle = world.installed(FIXED), world.installed(FIXED)
+    world.server.kill()
+    pushed.commit(FAULTY)
+    world.server.start()
+    world.server.settle()
+    assert len(pushed.pulls) == 1
+    assert len(world.server.logged("scanning", repository=idle.id)) == 1
+
+
+def test_the_sweep_on_a_timer_catches_a_missed_push(own_world):
+    world = own_world(sweep_seconds=2)
+    repository = world.installed(FIXED, wait=False)
+    until(lambda: world.server.logged("job ended", repository=repository.id))
+    repository.commit(FAULTY)
+    until(lambda: repository.pulls, "the pull request")
+    assert world.server.logged("scanning", repository=repository.id)[-1]["delivery"] == "timer"
