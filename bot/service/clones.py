@@ -3,7 +3,7 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,6 +78,13 @@ def cached_clone(cache: Path, repository: int, limit: int) -> Iterator[Clone]:
 def delete_clone(cache: Path, repository: int) -> None:
     with _locked(cache / str(repository), wait=True):
         shutil.rmtree(cache / str(repository))
+
+
+def delete_all_but(cache: Path, repositories: Iterable[int]) -> None:
+    kept = set(map(str, repositories))
+    for folder in cache.glob("*"):
+        if folder.name not in kept:
+            _delete_unless_in_use(folder)
 
 
 def evict(cache: Path, budget: int) -> int:

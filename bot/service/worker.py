@@ -63,6 +63,8 @@ class Worker:
         return "done"
 
     def _sweep(self, job: Job) -> None:
+        # With a lost database, nothing else would tell of the clone of a repository that has gone.
+        clones.delete_all_but(self._config.clones, (row["id"] for row in self._store.repositories()))
         installations = {item["id"] for item in self._app.installations()} | self._store.installations()
         self._queue.add(
             Job(Kind.SYNC, number, delivery=job.delivery, routine=True) for number in installations

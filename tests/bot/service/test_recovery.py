@@ -35,3 +35,16 @@ def test_the_sweep_on_a_timer_catches_a_missed_push(own_world):
     repository.commit(FAULTY)
     until(lambda: repository.pulls, "the pull request")
     assert world.server.logged("scanning", repository=repository.id)[-1]["delivery"] == "timer"
+
+
+def test_a_clone_is_deleted_after_an_uninstall_even_if_the_database_was_lost(own_world):
+    world = own_world()
+    clone = world.server.data / f"clones/{world.installed(FIXED).id}"
+    world.server.kill()
+    assert clone.exists()
+    for file in world.server.data.glob("int64bot.sqlite*"):
+        file.unlink()
+    world.app.installations.clear()
+    world.server.start()
+    world.server.settle()
+    assert not clone.exists()
