@@ -64,7 +64,7 @@ class _Round:
             visit.repository.default_branch,
             scan.settings.pull_request.max_open,
             frozenset(ignored(self.root, visit.remote)),
-            self._changed(refusal.base_commit, commit) if refusal else None,
+            self._changed(self._tip_at_closing(refusal), commit) if refusal else None,
         )
         self.actions: dict[int, str] = {}  # by pull request
 
@@ -156,6 +156,12 @@ class _Round:
                 fork_point = git_text(self.root, "merge-base", self.commit, tip)
                 files |= self._changed(fork_point or f"{tip}^", tip)
         return files
+
+    def _tip_at_closing(self, pull: PullRequest) -> str:
+        """By commit dates, since git keeps no record of when a commit was pushed."""
+        options = ("-1", "--first-parent", f"--before={pull.closed_at}", "--end-of-options")
+        tip = git_text(self.root, "rev-list", *options, f"{pull.base_commit}..{self.commit}", "--")
+        return tip or pull.base_commit
 
     def _changed(self, old: str, new: str) -> frozenset[str]:
         """Nothing, where history was rewritten and `old` is gone."""

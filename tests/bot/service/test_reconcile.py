@@ -1,7 +1,9 @@
 """The life of the bot's pull requests, end to end through the server process."""
 
 import shutil
+from datetime import UTC, datetime
 
+from bot.git import run_git
 from bot.github.branch import BRANCH
 from tests.support.github.kernels import faulty, fixed
 from tests.support.repositories import git
@@ -12,6 +14,11 @@ UNPARSABLE = "import triton\n\n@triton.jit\ndef scale_kernel(:\n"
 
 def kernels(*names):
     return {f"{name}.py": faulty(name) for name in names}
+
+
+def _committed_at(seconds):
+    person = {"NAME": "Maintainer", "EMAIL": "maintainer@example.com", "DATE": f"{seconds} +0000"}
+    return {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in person.items()}
 
 
 def open_files(repository):
@@ -161,3 +168,21 @@ def test_it_is_not_closed_when_its_kernel_moves_into_a_file_that_cannot_be_read(
     world.push(repository, {"a.py": None, "ops/a.py": faulty("a") + "\ndef (:\n"})
     assert [pull.state for pull in repository.pulls] == ["open"]
     assert "scan_incomplete" in world.actions(repository)
+
+
+def test_only_a_change_after_the_refusal_takes_a_file_out_of_the_backlog(world):
+    repository = world.installed(kernels("a", "b") | {SETTINGS: ONE_FILE_EACH[SETTINGS] + "max_open = 1\n"})
+    (pull,) = repository.pulls
+    earlier = repository.commit({"b.py": "# before\n" + faulty("b")})
+    seconds = int(git(repository.folder, "log", "-1", "--format=%ct", earlier))
+    pull.close()
+    pull.closed_at = f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
+    world.tell_pull(pull, "closed")
+    assert open_files(repository) == []
+
+    with repository.editing() as work:
+        (work / "b.py").write_text("# after\n" + faulty("b"))
+        git(work, "add", "b.py")
+        run_git(work, "commit", "--message", "Later", env=_committed_at(seconds + 60))
+    world.push(repository, {})
+    assert open_files(repository) == [["b.py"]]
