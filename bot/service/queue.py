@@ -14,8 +14,10 @@ from bot.service.jobs import Job
 # Stored with every job. DBOS runs only the jobs of its own version, which by default is a hash of the code.
 _APPLICATION, _VERSION, _QUEUE, _WORKFLOW = "int64bot", "v1", "jobs", "job"
 _POLL_SECONDS = 0.1
+_LIVE = {"running": "PENDING", "ready": "ENQUEUED", "delayed": "DELAYED"}
 
 _RECORD_DELIVERY = sa.text("INSERT INTO deliveries VALUES (:id, :now) ON CONFLICT DO NOTHING")
+_WAITING = sa.text("SELECT job_key FROM waiting")
 _START_WAITING = sa.text("INSERT INTO waiting VALUES (:key) ON CONFLICT DO NOTHING")
 _STOP_WAITING = sa.text("DELETE FROM waiting WHERE job_key = :key")
 
@@ -101,10 +103,22 @@ class Queue:
     def depth(self) -> dict[str, int]:
         jobs = self._client.list_workflows(queues_only=True, load_input=False, load_output=False)
         states = [str(job.status) for job in jobs]
-        names = {"running": "PENDING", "ready": "ENQUEUED", "delayed": "DELAYED"}
-        return {name: states.count(state) for name, state in names.items()}
+        return {name: states.count(state) for name, state in _LIVE.items()}
+
+    def release_orphans(self) -> None:
+        """A job that ended before it began leaves its key, and news would join it for ever."""
+        with self._engine.begin() as connection:
+            keys = set(connection.execute(_WAITING).scalars())
+        # Listed after the keys, so a race can cost a spare job but never lose one.
+        for workflow in self._client.list_workflows(status=[*_LIVE.values()], load_output=False):
+            if workflow.input:
+                keys.discard(Job.from_json(workflow.input["args"][0]).key)
+        with self._engine.begin() as connection:
+            for key in keys:
+                connection.execute(_STOP_WAITING, {"key": key})
 
     def prune(self) -> None:
+        self.release_orphans()
         while ended := self._client.list_workflows(
             status=["SUCCESS", "ERROR"], limit=500, load_input=False, load_output=False
         ):

@@ -73,6 +73,7 @@ def serve(config: Config, host: str, port: int) -> None:
 
 def _sweep(queue: Queue, occasion: str) -> None:
     """GitHub does not resend what we missed."""
+    queue.release_orphans()  # the sweep's own key may be one
     queue.add([Job(Kind.SWEEP, delivery=occasion)])
 
 

@@ -2,6 +2,9 @@
 
 import pytest
 
+from bot.service import database
+from bot.service.jobs import Job, Kind
+from bot.service.queue import Queue
 from tests.support.github.kernels import faulty, fixed
 from tests.support.service.process import until
 
@@ -48,3 +51,24 @@ def test_a_clone_is_deleted_after_an_uninstall_even_if_the_database_was_lost(own
     world.server.start()
     world.server.settle()
     assert not clone.exists()
+
+
+def test_a_key_without_a_job_is_released_and_one_with_a_job_is_kept(own_world):
+    world = own_world()
+    repository = world.installed(FIXED)
+    world.server.kill()
+    scan = Job(Kind.SCAN, world.app.installation_of(repository).id, repository.id)
+    later = Job(Kind.REVIEW, scan.installation, repository.id, number=7)
+    engine = database.connect(f"sqlite:///{world.server.data}/int64bot.sqlite")
+    Queue(engine).add([later], delay=3600)
+    with engine.begin() as connection:
+        for job in (scan, Job(Kind.SWEEP)):
+            connection.exec_driver_sql("INSERT INTO waiting VALUES (?)", (job.key,))
+
+    world.server.start()
+    until(lambda: world.server.logged("job ended", delivery="start", repository=repository.id), "the sweep")
+    world.push(repository, FAULTY, wait=False)
+    until(lambda: repository.pulls, "the pull request")
+    with engine.begin() as connection:
+        assert connection.exec_driver_sql("SELECT job_key FROM waiting").scalars().all() == [later.key]
+    engine.dispose()
