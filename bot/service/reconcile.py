@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from urllib.parse import quote
 
 from bot.checkout import Scan
@@ -73,9 +74,13 @@ class _Round:
             # Open pull requests come first, since closing one makes room.
             taken = sorted(pull.head_branch for pull in self.pulls if pull.state is State.OPEN)
             kept = [branch for branch in taken if self._settle(branch) is not Action.CLOSE]
-            for branch in map(numbered_branch, range(1, self.situation.max_open + 1)):
-                if branch not in kept:
-                    self._settle(branch)
+            slots = self.situation.max_open
+            for branch in map(numbered_branch, count(1)):
+                # A person's work on a branch with no open pull request stays, and takes no slot.
+                if branch in kept or self._settle(branch) is not Action.LEAVE_TO_PEOPLE:
+                    slots -= 1
+                if slots <= 0:
+                    break
                 # Pull requests are looked for up to the first numbered branch that never had one.
                 if branch != BRANCH and all(pull.head_branch != branch for pull in self.pulls):
                     break

@@ -186,3 +186,12 @@ def test_only_a_change_after_the_refusal_takes_a_file_out_of_the_backlog(world):
         run_git(work, "commit", "--message", "Later", env=_committed_at(seconds + 60))
     world.push(repository, {})
     assert open_files(repository) == [["b.py"]]
+
+
+def test_a_persons_commit_on_a_closed_pull_requests_branch_takes_no_slot(world):
+    repository = world.installed(kernels("a") | {SETTINGS: "[pull_request]\nmax_open = 1\n"})
+    theirs = repository.commit({"notes.txt": "Mine\n"}, BRANCH)
+    repository.pulls[0].close()
+    world.push(repository, kernels("c"))
+    assert open_files(repository) == [["c.py"]]
+    assert (repository.pulls[1].head_branch, repository.branches()[BRANCH]) == (f"{BRANCH}-2", theirs)
