@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.git import run_git
+from bot.git import git_text, run_git
 from rewriters import SUFFIXES
 from rewriters.findings import Confidence, Finding, Report
 
@@ -55,6 +55,21 @@ def read_diff(root: Path, old: str, new: str) -> Diff:
             lines = run_git(root, "cat-file", "blob", new_blob).removesuffix(b"\n").count(b"\n") + 1
             hunks[path] = added[path] = [range(1, lines + 1)]
     return Diff(origins, frozenset(old_paths), hunks, added)
+
+
+def renames(root: Path, old: str, new: str) -> list[tuple[str, dict[str, str]]]:
+    """Each commit after `old` that renames files, newest first, with the earlier name for each later one."""
+    options = ("--first-parent", "-m", "--find-renames", "--diff-filter=R", "--name-status", "--format=%H")
+    listing = git_text(root, "log", *options, "-z", "--end-of-options", f"{old}..{new}", "--")
+    fields = iter((listing or "").split("\0")[:-1])
+    found: list[tuple[str, dict[str, str]]] = []
+    for field in fields:
+        if field.lstrip().startswith("R"):
+            earlier, later = next(fields), next(fields)
+            found[-1][1][later] = earlier
+        else:
+            found.append((field.strip(), {}))
+    return found
 
 
 def _hunks(root: Path, old_blob: str, new_blob: str, context: int) -> list[range]:

@@ -7,6 +7,7 @@ from itertools import count
 from urllib.parse import quote
 
 from bot.checkout import Scan
+from bot.description import fingerprints_in
 from bot.errors import UserError
 from bot.git import git_text
 from bot.github import api
@@ -18,12 +19,14 @@ from bot.github.ignores import ignored
 from bot.github.markers import reinstated, withdrawn
 from bot.github.signing import signed
 from bot.proposal import Proposal, Published, propose_from
+from bot.service.changes import renames
 from bot.service.jobs import Outdated
 from bot.service.lifecycle import Situation, is_revived, next_step, share, standing_refusal
 from bot.service.snapshot import scan_snapshot, snapshot
 from bot.service.visit import Visit
 from bot.service.wording import blames_settings, say, settings_check
 from bot.settings import load_settings
+from rewriters import SUFFIXES
 
 
 def reconcile(visit: Visit, *, asked: bool = False) -> None:
@@ -58,13 +61,14 @@ class _Round:
     def __init__(self, visit: Visit, scan: Scan, commit: str, pulls: list[PullRequest], asked: bool) -> None:
         self.visit, self.scan, self.commit, self.pulls = visit, scan, commit, pulls
         self.root = visit.clone.root
+        refused = self._refused_under_earlier_names()
         visit.client.renew_token()  # the scan may have been long
         refusal = None if asked else standing_refusal(pulls)
         self.situation = Situation(
             scan.report,
             visit.repository.default_branch,
             scan.settings.pull_request.max_open,
-            frozenset(ignored(self.root, visit.remote)),
+            frozenset(ignored(self.root, visit.remote) | refused),
             self._changed(self._tip_at_closing(refusal), commit) if refusal else None,
         )
         self.actions: dict[int, str] = {}  # by pull request
@@ -145,7 +149,43 @@ class _Round:
     def _observe(self, delivery: Delivery) -> Observed:
         observed = delivery.observe(self.root)
         self._update([*observed.pulls, *observed.other_pulls])
+        if observed.open_pull and (branch := observed.branch):
+            paths = self._with_later_names(branch.paths, f"{branch.id}^")
+            return replace(observed, branch=replace(branch, paths=paths))
         return observed
+
+    def _with_later_names(self, paths: Iterable[str], since: str) -> frozenset[str]:
+        names = set(paths)
+        for _, earlier in reversed(renames(self.root, since, self.commit)):
+            names |= {later for later in earlier if earlier[later] in names}
+        return frozenset(names)
+
+    def _refused_under_earlier_names(self) -> set[str]:
+        """A fingerprint holds the file's name, so a renamed file is scanned as it was before."""
+        pulls = sorted((p for p in self.pulls if p.state is State.REFUSED), key=lambda pull: pull.number)
+        refused = {fingerprint for pull in pulls for fingerprint in fingerprints_in(pull.body)}
+        findings, found = self.scan.report.findings, set[str]()
+        if refused <= {finding.fingerprint for finding in findings}:
+            return found
+        names = {finding.path: finding.path for finding in findings if finding.fixable}
+        for commit, earlier in renames(self.root, pulls[0].base_commit, self.commit):
+            if not (
+                moved := {
+                    path: earlier[name]
+                    for path, name in names.items()
+                    if earlier.get(name, "").endswith(SUFFIXES)
+                }
+            ):
+                continue
+            names |= moved
+            self.visit.clone.check_out(f"{commit}^")
+            before = self.visit.scan(self.scan.settings, sorted(moved.values())).report.findings
+            self.visit.clone.check_out(self.commit)
+            known = {(f.path, f.function, f.expression) for f in before if f.fingerprint in refused}
+            found |= {
+                f.fingerprint for f in findings if (moved.get(f.path), f.function, f.expression) in known
+            }
+        return found
 
     def _update(self, pulls: list[PullRequest]) -> None:
         if _answered(pulls) != _answered(self.pulls):
@@ -158,8 +198,8 @@ class _Round:
         for pull in pulls:
             if pull.state is State.OPEN:
                 tip = self.visit.clone.fetch(self.visit.remote, f"refs/heads/{pull.head_branch}", "other")
-                fork_point = git_text(self.root, "merge-base", self.commit, tip)
-                files |= self._changed(fork_point or f"{tip}^", tip)
+                fork_point = git_text(self.root, "merge-base", self.commit, tip) or f"{tip}^"
+                files |= self._with_later_names(self._changed(fork_point, tip), fork_point)
         return files
 
     def _tip_at_closing(self, pull: PullRequest) -> str:

@@ -195,3 +195,15 @@ def test_a_persons_commit_on_a_closed_pull_requests_branch_takes_no_slot(world):
     world.push(repository, kernels("c"))
     assert open_files(repository) == [["c.py"]]
     assert (repository.pulls[1].head_branch, repository.branches()[BRANCH]) == (f"{BRANCH}-2", theirs)
+
+
+def test_an_open_pull_request_and_a_refusal_both_follow_a_renamed_file(world):
+    repository = world.installed(kernels("a"))
+    (pull,) = repository.pulls
+    world.push(repository, {"a.py": None, "ops/a.py": faulty("a")})
+    assert (repository.pulls, open_files(repository)) == ([pull], [["ops/a.py"]])
+
+    pull.close()
+    repository.commit({"ops/a.py": None, "src/a.py": faulty("a")})
+    world.push(repository, {"src/a.py": None, "lib/a.py": faulty("a"), **kernels("b")})
+    assert open_files(repository) == [["b.py"]]
