@@ -42,7 +42,7 @@ class Job:
             self.number,
             self.comment,
             int(self.rerun),
-            int(self.postponed),
+            1 + self.failures if self.postponed else 0,  # or news would inherit an old job's long wait
         )
         return ":".join(map(str, parts)) + (":routine" if self.routine else "")
 

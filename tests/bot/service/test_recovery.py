@@ -72,3 +72,16 @@ def test_a_key_without_a_job_is_released_and_one_with_a_job_is_kept(own_world):
     with engine.begin() as connection:
         assert connection.exec_driver_sql("SELECT job_key FROM waiting").scalars().all() == [later.key]
     engine.dispose()
+
+
+def test_a_new_push_does_not_wait_for_the_retry_of_an_old_one(own_world):
+    world = own_world()
+    repository = world.installed(FIXED)
+    old = Job(Kind.SCAN, world.app.installation_of(repository).id, repository.id, failures=6, postponed=True)
+    engine = database.connect(f"sqlite:///{world.server.data}/int64bot.sqlite")
+    Queue(engine).add([old], delay=7200)
+    engine.dispose()
+    world.github.fail(f"GET /repos/{repository.full_name}$", 403, headers={"Retry-After": "2"})
+    world.push(repository, FAULTY, wait=False)
+    until(lambda: repository.pulls, "the pull request")
+    assert world.server.logged("job ended", result="postponed")
