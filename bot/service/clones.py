@@ -25,6 +25,7 @@ class TooLarge(UserError):
 class Clone:
     root: Path
     limit: int
+    reused: bool = False  # it may hold what earlier jobs fetched
 
     def fetch(self, remote: Remote, ref: str, name: str) -> str:
         """The commit that `ref` leads to, with its history. It is kept under `name`, to shorten the next."""
@@ -59,11 +60,11 @@ def cached_clone(cache: Path, repository: int, limit: int) -> Iterator[Clone]:
         if not size_file.exists():
             shutil.rmtree(root, ignore_errors=True)
         size_file.unlink(missing_ok=True)
-        if not root.exists():
+        if not (reused := root.exists()):
             run_git(folder, "init", "--quiet", "--template=", root.name)
         sound = True
         try:
-            yield Clone(root, limit)
+            yield Clone(root, limit, reused)
             run_git(root, "-c", "gc.auto=2000", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
         except BaseException as error:
             sound = isinstance(error, Exception) and not isinstance(error, GitError | TooLarge | OSError)

@@ -15,7 +15,7 @@ from bot.github.app import PATIENCE_SECONDS, Access
 from bot.github.branch import remote_tip
 from bot.github.client import Client
 from bot.github.host import Host
-from bot.service.clones import cached_clone
+from bot.service.clones import TooLarge, cached_clone
 from bot.service.config import Limits
 from bot.service.failures import Failure
 from bot.service.instructions import obey
@@ -70,16 +70,25 @@ def _visit(task: Task, client: Client, journal: Journal) -> None:
         return
     if task.settled_commit and task.settled_commit == _tip(client, repository):
         return
-    with cached_clone(task.clones, job.repository, task.limits.clone_bytes) as clone:
-        visit = Visit(
-            client, repository, clone, task.app_id, task.login, journal, job.delivery if job.rerun else ""
-        )
-        if job.kind is Kind.SCAN:
-            reconcile(visit)
-        elif job.kind is Kind.REVIEW:
-            review(visit, api.get_pull_request(client, repository, job.number))
-        else:
-            obey(visit, job)
+    occasion = job.delivery if job.rerun else ""
+    for may_repeat in (True, False):
+        try:
+            with cached_clone(task.clones, job.repository, task.limits.clone_bytes) as clone:
+                _work(Visit(client, repository, clone, task.app_id, task.login, journal, occasion), job)
+            return
+        except TooLarge:
+            # The clone is deleted by now. Other people's pull requests may have been what filled it.
+            if not (may_repeat and clone.reused):
+                raise
+
+
+def _work(visit: Visit, job: Job) -> None:
+    if job.kind is Kind.SCAN:
+        reconcile(visit)
+    elif job.kind is Kind.REVIEW:
+        review(visit, api.get_pull_request(visit.client, visit.repository, job.number))
+    else:
+        obey(visit, job)
 
 
 def _tip(client: Client, repository: api.Repository) -> str | None:

@@ -1,5 +1,7 @@
 """Nothing is lost to a missed event, a passing refusal, or what an earlier job left behind."""
 
+from random import Random
+
 import pytest
 
 from bot.service import database
@@ -85,3 +87,12 @@ def test_a_new_push_does_not_wait_for_the_retry_of_an_old_one(own_world):
     world.push(repository, FAULTY, wait=False)
     until(lambda: repository.pulls, "the pull request")
     assert world.server.logged("job ended", result="postponed")
+
+
+def test_what_a_stranger_left_in_the_clone_does_not_fail_a_push(own_world):
+    world = own_world(clone_mib=2)
+    repository = world.installed(FIXED)
+    world.propose(repository, {"blob": Random(0).randbytes(850_000)})
+    world.push(repository, FAULTY | {"data": Random(1).randbytes(750_000)})
+    assert not world.server.logged("job failed")
+    assert "open" in world.actions(repository)
