@@ -8,6 +8,7 @@ from bot.service import database
 from bot.service.jobs import Job, Kind
 from bot.service.queue import Queue
 from tests.support.github.kernels import faulty, fixed
+from tests.support.service import payloads
 from tests.support.service.process import until
 
 FAULTY, FIXED = {"a.py": faulty("a")}, {"a.py": fixed("a")}
@@ -96,3 +97,9 @@ def test_what_a_stranger_left_in_the_clone_does_not_fail_a_push(own_world):
     world.push(repository, FAULTY | {"data": Random(1).randbytes(750_000)})
     assert not world.server.logged("job failed")
     assert "open" in world.actions(repository)
+
+
+def test_without_the_example_payloads_a_test_is_skipped_with_the_reason(monkeypatch):
+    monkeypatch.setattr(payloads, "examples", list)
+    with pytest.raises(pytest.skip.Exception, match="npm is not on PATH"):
+        payloads.payload("push")

@@ -9,6 +9,8 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from tests.support.releases import CACHE
 
 PACKAGE = "@octokit/webhooks-examples@7.6.1"
@@ -38,7 +40,9 @@ def examples():
 
 
 def payload(event, action=None, **fields):
-    """Octokit's example with `fields` laid over it, or without npm those fields alone."""
+    """Octokit's example with `fields` laid over it."""
+    if not examples():
+        pytest.skip("npm is not on PATH, so Octokit's payloads cannot be fetched")
     example = next((item for name, item in examples() if (name, item.get("action")) == (event, action)), {})
     return _overlaid(copy.deepcopy(example), {**fields, "action": action} if action else fields)
 
