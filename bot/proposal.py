@@ -7,7 +7,7 @@ from bot.checkout import Scan
 from bot.description import Description, describe
 from bot.links import WebRepository
 from bot.precedents import Kind, find_precedents
-from rewriters.findings import Confidence, Declined, Finding, Patch
+from rewriters.findings import Confidence, Declined, Family, Finding, Patch
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,13 @@ def propose_from(scan: Scan, published: Published, findings: Sequence[Finding]) 
     return Proposal(scan, patch, description)
 
 
-def candidates(findings: Sequence[Finding], withheld: Collection[str] = ()) -> list[Finding]:
+def candidates(
+    findings: Sequence[Finding], withheld: Collection[str] = (), family: Family = Family.OVERFLOW
+) -> list[Finding]:
     """What a pull request may fix, the most serious first."""
     # One cast can fix several products, so a new finding may ask for the very edit that was refused.
     refused = {edit for finding in findings if finding.fingerprint in withheld for edit in finding.edits}
-    sure = (finding for finding in findings if finding.confidence is Confidence.HIGH and finding.fixable)
+    sure = (f for f in findings if f.confidence is Confidence.HIGH and f.fixable and f.family is family)
     return sorted((f for f in sure if not refused.issuperset(f.edits)), key=lambda f: f.seriousness)
 
 

@@ -109,10 +109,10 @@ class Variables:
         }
 
     def _product(self, finding: Finding, limit: int) -> Data:
-        threshold = finding.threshold
+        threshold = finding.overflow
         sizes = {
             origin.value: [{"name": s.name, "value": s.value} for s in threshold.sizes if s.origin is origin]
-            for origin in Origin
+            for origin in (Origin.ASSUMED, Origin.SETTINGS, Origin.TABLE)
         }
         return {
             **self._place(finding),
@@ -147,7 +147,7 @@ class Variables:
 
 def _as_example(finding: Finding) -> tuple[object, ...]:
     """Sorts first the product that overflows at sizes a person chose, then the one that fails soonest."""
-    threshold = finding.threshold
+    threshold = finding.overflow
     guessed = sum(size.origin is Origin.TABLE for size in threshold.sizes)
     chosen = guessed < len(threshold.sizes)
     harmless = threshold.example.true_value == threshold.example.wrapped_value

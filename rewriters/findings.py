@@ -14,6 +14,13 @@ RULES: Mapping[str, str] = {
 }
 
 
+class Family(StrEnum):
+    """Fixes of different families never share a pull request."""
+
+    OVERFLOW = "overflow"  # fixed by casts, which change no result that was right
+    BLOCKS = "blocks"  # fixed by masks, padding and guards, which change what a kernel does
+
+
 class Confidence(StrEnum):
     HIGH = "high"
     MEDIUM = "medium"
@@ -41,6 +48,7 @@ class Origin(StrEnum):
     ASSUMED = "assumed"
     SETTINGS = "settings"
     TABLE = "table"
+    SOURCE = "source"  # written in the kernel, its launch or its autotune configs; only in a Misfit
 
 
 @dataclass(frozen=True, order=True)
@@ -102,6 +110,17 @@ class Threshold:
     element_bytes_known: bool  # false where the source names no dtype and the table's default is used
 
 
+@dataclass(frozen=True)
+class Misfit:
+    """The sizes at which a block of lanes does not fit its extent. In prose, `code` stands in backticks."""
+
+    condition: str  # "heads % BLOCK_H != 0"
+    case: str  # one that fails, in short: "heads = 12, BLOCK_H = 8"
+    consequence: str  # in that case: "the last block runs 4 past the end"
+    remedy: str  # "compare the absolute index"
+    sizes: tuple[Size, ...]
+
+
 @dataclass(frozen=True, order=True)
 class Edit:
     """Puts `prefix` and `suffix` around the text at `span`, or puts `replacement` in its place."""
@@ -125,7 +144,10 @@ class Edit:
 
 @dataclass(frozen=True)
 class Finding:
-    """One product that overflows. Its edits are safe alone, and with those of any other findings."""
+    """One product that overflows, or one block that does not fit.
+
+    Its edits are safe alone, and with those of any other findings.
+    """
 
     rule: str
     path: str
@@ -135,7 +157,7 @@ class Finding:
     confidence: Confidence
     fingerprint: str
     shape: Shape
-    threshold: Threshold
+    threshold: Threshold | Misfit  # both have `condition` and `sizes`
     launch: Location | None = None
     guesses: tuple[str, ...] = ()  # why the confidence is not high; `code` stands in backticks
     edits: tuple[Edit, ...] = ()
@@ -146,10 +168,22 @@ class Finding:
         return bool(self.edits)
 
     @property
+    def family(self) -> Family:
+        return Family.OVERFLOW if isinstance(self.threshold, Threshold) else Family.BLOCKS
+
+    @property
+    def overflow(self) -> Threshold:
+        """The threshold, for code that has chosen findings of Family.OVERFLOW."""
+        if not isinstance(self.threshold, Threshold):
+            raise TypeError(f"a finding of {self.rule} is no overflow")
+        return self.threshold
+
+    @property
     def seriousness(self) -> tuple[int, int, str, Span]:
         """Sorts the surest first, and among those the one that the smallest tensor triggers."""
         rank = list(Confidence).index(self.confidence)
-        return rank, self.threshold.edges[0].tensor_bytes, self.path, self.span
+        tensor_bytes = self.overflow.edges[0].tensor_bytes if self.family is Family.OVERFLOW else 0
+        return rank, tensor_bytes, self.path, self.span
 
 
 @dataclass(frozen=True)

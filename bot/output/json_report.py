@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.output.results import Result
-from rewriters.findings import Finding, Threshold
+from rewriters.findings import Finding, Misfit, Size, Threshold
 
 VERSION = 1
 
@@ -41,7 +41,15 @@ def _finding(result: Result, finding: Finding) -> dict[str, object]:
     }
 
 
-def _threshold(threshold: Threshold) -> dict[str, object]:
+def _threshold(threshold: Threshold | Misfit) -> dict[str, object]:
+    if isinstance(threshold, Misfit):
+        return {
+            "condition": threshold.condition,
+            "case": threshold.case,
+            "consequence": threshold.consequence,
+            "remedy": threshold.remedy,
+            "sizes": _sizes(threshold.sizes),
+        }
     example = threshold.example
     return {
         "condition": threshold.condition,
@@ -58,7 +66,11 @@ def _threshold(threshold: Threshold) -> dict[str, object]:
             "wrapped_value": example.wrapped_value,
             "tensor_bytes": example.tensor_bytes,
         },
-        "sizes": [{"name": s.name, "value": s.value, "origin": s.origin.value} for s in threshold.sizes],
+        "sizes": _sizes(threshold.sizes),
         "element_bytes": threshold.element_bytes,
         "element_bytes_known": threshold.element_bytes_known,
     }
+
+
+def _sizes(sizes: Sequence[Size]) -> list[dict[str, object]]:
+    return [{"name": size.name, "value": size.value, "origin": size.origin.value} for size in sizes]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bot.checkout import Scan
 from bot.numbers import gib, thousands
-from rewriters.findings import Confidence, Edit, Finding, Span, Threshold
+from rewriters.findings import Confidence, Edit, Finding, Misfit, Span, Threshold
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,22 @@ class Result:
         return Path(os.path.relpath(self.scan.tree.root / path)).as_posix()
 
 
-def first_failure(threshold: Threshold) -> str:
+def when_it_strikes(finding: Finding) -> str:
+    """For any rule, to follow "fails": "from 419,432 rows (4 GiB)", or "at heads = 12, BLOCK_H = 8"."""
+    threshold = finding.threshold
+    return f"{'at' if isinstance(threshold, Misfit) else 'from'} {first_failure(threshold)}"
+
+
+def first_failure(threshold: Threshold | Misfit) -> str:
+    if isinstance(threshold, Misfit):
+        return threshold.case
     edge = threshold.edges[0]
     return f"{thousands(edge.size)} {threshold.unit} ({gib(edge.tensor_bytes)})"
 
 
-def worked_example(threshold: Threshold) -> str:
+def worked_example(threshold: Threshold | Misfit) -> str:
+    if isinstance(threshold, Misfit):
+        return threshold.consequence
     example = threshold.example
     product = f"{thousands(example.index)} × {thousands(example.stride)} = {thousands(example.true_value)}"
     fits = example.wrapped_value == example.true_value

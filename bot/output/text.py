@@ -7,12 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 
 from bot.numbers import counted, thousands
 from bot.output.excerpts import changed_lines, excerpts, source_lines
-from bot.output.results import Result, first_failure, replacements, worked_example
+from bot.output.results import Result, replacements, when_it_strikes, worked_example
 from bot.output.terminal import Style, Terminal, columns, printable
-from rewriters.findings import Confidence, Finding, Origin, Threshold
+from rewriters.findings import Confidence, Finding, Misfit, Origin, Threshold
 
 _STYLES = {Confidence.HIGH: Style.ERROR, Confidence.MEDIUM: Style.WARNING, Confidence.LOW: Style.NOTE}
-_ORIGINS = {Origin.ASSUMED: "--assume", Origin.SETTINGS: "settings", Origin.TABLE: "plausible sizes"}
+_ORIGINS = {
+    Origin.ASSUMED: "--assume",
+    Origin.SETTINGS: "settings",
+    Origin.SOURCE: "the source",
+    Origin.TABLE: "plausible sizes",
+}
 
 _Note = tuple[str, str]
 
@@ -75,7 +80,7 @@ class _Diagnostic:
         notes = [
             ("when", threshold.condition),
             ("example", worked_example(threshold)),
-            ("edges", _edges(threshold)),
+            ("edges", _edges(threshold) if isinstance(threshold, Threshold) else ""),
             ("sizes", _sizes(threshold)),
             ("launch", f"{self.result.display(launch.path)}:{launch.line}" if launch else ""),
             ("confidence", finding.confidence if finding.confidence != surest else ""),
@@ -91,7 +96,7 @@ class _Diagnostic:
         previous, said = None, ""
         for finding in findings:
             style = _STYLES[finding.confidence]
-            label = f"fails from {first_failure(finding.threshold)}"
+            label = f"fails {when_it_strikes(finding)}"
             for excerpt in excerpts(self.lines_of(finding.path), finding.span):
                 if previous and excerpt.number > previous.number + 1:
                     yield self._gutter("", ":")
@@ -142,12 +147,14 @@ def _edges(threshold: Threshold) -> str:
     return f"the sign flips at 2^31 from {flip}; it wraps at 2^32 from {wrap}"
 
 
-def _sizes(threshold: Threshold) -> str:
+def _sizes(threshold: Threshold | Misfit) -> str:
     groups = [
         f"{' '.join(named)} ({source})"
         for origin, source in _ORIGINS.items()
         if (named := [f"{s.name}={thousands(s.value)}" for s in threshold.sizes if s.origin == origin])
     ]
+    if isinstance(threshold, Misfit):
+        return "; ".join(groups)
     guessed = "" if threshold.element_bytes_known else " (dtype not seen)"
     return "; ".join([*groups, f"{threshold.element_bytes}-byte elements{guessed}"])
 
