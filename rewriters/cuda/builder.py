@@ -8,7 +8,7 @@ from rewriters.cuda import naming, types
 from rewriters.cuda.syntax import Syntax
 from rewriters.cuda.trace import Provenance, Thing, Trace, Value
 from rewriters.cuda.types import Sort, Type
-from rewriters.model.graph import Fact, Node, Op, Sink, Source, Use, Width
+from rewriters.model.graph import Fact, Node, Op, Sink, Source, Sources, Use, Width
 from rewriters.model.plausible import Role
 from rewriters.model.polynomial import Kind, Poly, Symbol, apply
 from rewriters.model.tensors import Element, Tensor
@@ -40,7 +40,7 @@ class Builder:
         kind: Type,
         *operands: Node,
         site: Syntax | None = None,
-        source: Source = Source.NONE,
+        source: Sources = Source.NONE,
         name: str = "",
     ) -> Node:
         node = self.graph.add(op, *operands, site=site, source=source, name=name)
@@ -110,7 +110,7 @@ class Builder:
     def unknown(self, kind: Type = types.UNKNOWN, label: str = "value") -> Value:
         return self.fresh(label, kind, Provenance.RESULT)
 
-    def index(self, extent: Value, source: Source, kind: Type = types.UNSIGNED) -> Value:
+    def index(self, extent: Value, source: Sources, kind: Type = types.UNSIGNED) -> Value:
         return Value(kind, self.add(Op.INDEX, kind, extent.node, source=source))
 
     def grid_extent(self, axis: str) -> Value:

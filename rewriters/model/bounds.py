@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from rewriters.model.graph import Fact, Node, Op, Source, Width, ancestors
 from rewriters.model.plausible import Role
@@ -11,16 +11,16 @@ from rewriters.model.polynomial import ZERO, Kind, Poly, Symbol, apply
 from rewriters.model.sizes import Sizes
 
 _DEEPEST_RECURSION = 60
+_SAME_VALUE = frozenset([Op.COPY, Op.CAST])
+_TRUTH_VALUES = frozenset([Op.LESS, Op.AT_MOST, Op.NOT, Op.TEST])
 
 
-@dataclass(frozen=True)
-class Bound:
+class Bound(NamedTuple):
     poly: Poly
     loose: bool = False  # no run may reach it, since it treats related values as unrelated
 
 
-@dataclass(frozen=True)
-class _Cap:
+class _Cap(NamedTuple):
     fact: Fact
     direct: bool  # false for one term of the sum that the fact is about
 
@@ -74,24 +74,30 @@ class View:
                     pending += [(operand, False) for operand in inner.operands]
 
     def __getitem__(self, node: Node) -> Bound:
-        if self is not self._shared.plain and not node.ancestry & self._capped:
+        if (known := self._known.get(node)) is not None:
+            return known
+        if not node.ancestry & self._capped and self is not self._shared.plain:
             return self._shared.plain[node]
-        if node not in self._known:
-            if self._depth > _DEEPEST_RECURSION:
-                depth, self._depth = self._depth, 0
-                for earlier in ancestors([node])[:-1]:
-                    self[earlier]
-                self._depth = depth
-            self._depth += 1
-            bound = self._capped_bound(node, self._compute(node))
-            self._depth -= 1
-            self._known[node] = self._shared.unknown(node) if bound.poly.unwieldy else bound
-        return self._known[node]
+        if self._depth > _DEEPEST_RECURSION:
+            depth, self._depth = self._depth, 0
+            for earlier in ancestors([node])[:-1]:
+                self[earlier]
+            self._depth = depth
+        self._depth += 1
+        if node.op in _SAME_VALUE and node not in self._at_zero:
+            bound = self[node.operands[0]]
+        else:
+            bound = self._compute(node)
+            if node.number in self._caps:
+                bound = self._capped_bound(node, bound)
+            if bound.poly.unwieldy:
+                bound = self._shared.unknown(node)
+        self._depth -= 1
+        self._known[node] = bound
+        return bound
 
     def _capped_bound(self, node: Node, bound: Bound) -> Bound:
-        if node.op in (Op.COPY, Op.CAST):
-            return bound
-        for cap in self._caps.get(node.number, ()):
+        for cap in self._caps[node.number]:
             limit = self._shared.plain[cap.fact.limit]
             limit = Bound(limit.poly - int(cap.fact.strict), limit.loose)
             if self._extents and cap.direct and len(self._caps[node.number]) == 1:
@@ -111,7 +117,7 @@ class View:
         return limit if self._sizes.reach(limit.poly) <= slack * self._sizes.reach(own.poly) else own
 
     def _compute(self, node: Node) -> Bound:
-        if node in self._at_zero or node.op in (Op.LESS, Op.AT_MOST, Op.NOT, Op.TEST):
+        if node in self._at_zero or node.op in _TRUTH_VALUES:
             return Bound(ZERO if node in self._at_zero else Poly.of(1))
         if node.op in (Op.SIZE, Op.OPEN):
             if node.width is Width.POINTER:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from enum import Enum, IntFlag, auto
-from typing import Any
+from enum import auto
+from typing import Any, Final, NamedTuple
 
 from rewriters.model.polynomial import Poly, Symbol
+from rewriters.model.tags import Tag
 from rewriters.model.tensors import Tensor
 
 MAX_NODES = 60_000
@@ -17,7 +18,7 @@ class TooComplex(Exception):
     """The message says why, as it should stand under `skipped`."""
 
 
-class Width(Enum):
+class Width(Tag):
     LITERAL = auto()  # folded by the compiler, in unlimited precision
     INT32 = auto()
     UINT32 = auto()
@@ -28,10 +29,13 @@ class Width(Enum):
 
     @property
     def narrow(self) -> bool:
-        return self in (Width.INT32, Width.UINT32, Width.UNKNOWN)
+        return self in _NARROW
 
 
-class Op(Enum):
+_NARROW = frozenset([Width.INT32, Width.UINT32, Width.UNKNOWN])
+
+
+class Op(Tag):
     SIZE = auto()  # `poly` is its value
     INDEX = auto()  # runs from 0 to below its one operand
     OPEN = auto()  # loaded, or computed in a way that is not followed; `poly` names its largest value
@@ -57,17 +61,22 @@ class Op(Enum):
     TEST = auto()  # any other truth value
 
 
-class Source(IntFlag):
-    """What makes a value differ between programs, lanes or rounds."""
+_TRANSPARENT = frozenset([Op.COPY, Op.CAST])
+_COMMUTATIVE = frozenset([Op.ADD, Op.MULTIPLY])
+_UNIQUE = frozenset([Op.OPEN, Op.RANGE, Op.MERGE, Op.CARRIED, Op.TEST, Op.INDEX])
+_OPEN = Op.OPEN
 
-    NONE = 0
-    PROGRAM = auto()
-    LANE = auto()
-    LOADED = auto()
-    LOOP = auto()
+Sources = int  # a set of the bits below
 
 
-_SOURCES = [Source(bits) for bits in range(2 ** len(Source))]  # making a flag is slow
+class Source:
+    """What makes a value differ between programs, lanes or rounds. Plain bits, since `IntFlag` is slow."""
+
+    NONE: Final = 0
+    PROGRAM: Final = 1
+    LANE: Final = 2
+    LOADED: Final = 4
+    LOOP: Final = 8
 
 
 @dataclass(eq=False, slots=True)
@@ -77,11 +86,11 @@ class Node:
     serial: int
     number: int  # the same for nodes that are sure to be equal
     ancestry: int  # a bit for each `number` that the value depends on
-    sources: Source
+    sources: Sources
     poly: Poly | None = None
-    width: Width = Width.UNKNOWN
     site: Any = None  # the front end's handle on the source text; only nodes with one are reported
     name: str = ""
+    width: Width = Width.UNKNOWN
     tensor: Tensor | None = None  # for the root of a pointer
     next: Node | None = None
     trips: Node | None = None
@@ -93,13 +102,12 @@ class Node:
 
     def unwrapped(self) -> Node:
         node = self
-        while node.op in (Op.COPY, Op.CAST):
+        while node.op in _TRANSPARENT:
             node = node.operands[0]
         return node
 
 
-@dataclass(frozen=True)
-class Fact:
+class Fact(NamedTuple):
     """`value < limit`, or `value <= limit`."""
 
     value: Node
@@ -107,7 +115,7 @@ class Fact:
     strict: bool
 
 
-class Use(Enum):
+class Use(Tag):
     ADDRESS = auto()
     ESCAPE = auto()  # an address handed to code that is not followed
     BOUND = auto()  # one side of a mask's comparison
@@ -116,16 +124,14 @@ class Use(Enum):
     NARROWING = auto()  # the node is a cast that cuts a 64-bit size down to a 32-bit field
 
 
-@dataclass(frozen=True)
-class Sink:
+class Sink(NamedTuple):
     use: Use
     node: Node
     facts: tuple[Fact, ...] = ()
     guess: str = ""  # why the value is taken for an offset or a size, where no use shows it
 
 
-@dataclass(frozen=True)
-class Guard:
+class Guard(NamedTuple):
     """The kernel runs only where `value <= most`."""
 
     value: Poly
@@ -148,7 +154,7 @@ class Graph:
         op: Op,
         *operands: Node,
         poly: Poly | None = None,
-        source: Source = Source.NONE,
+        source: Sources = Source.NONE,
         site: Any = None,
         name: str = "",
         identity: Hashable = None,
@@ -157,21 +163,24 @@ class Graph:
         serial = len(self.nodes)
         if serial >= MAX_NODES:
             raise TooComplex("a kernel is too large once its helpers are inlined")
-        if op in (Op.COPY, Op.CAST):
-            number = operands[0].number
+        if op in _TRANSPARENT:
+            first = operands[0]
+            number, ancestry = first.number, first.ancestry
+            source |= first.sources
         else:
-            inputs = [operand.number for operand in operands]
-            if op in (Op.ADD, Op.MULTIPLY):
+            ancestry, inputs = 0, []
+            for operand in operands:
+                inputs.append(operand.number)
+                if op is not _OPEN:
+                    ancestry |= operand.ancestry
+                    source |= operand.sources
+            if op in _COMMUTATIVE:
                 inputs.sort()
-            if identity is None and op in (Op.OPEN, Op.RANGE, Op.MERGE, Op.CARRIED, Op.TEST, Op.INDEX):
+            if identity is None and op in _UNIQUE:
                 identity = serial
             number = self._numbers.setdefault((op, poly, identity, *inputs), len(self._numbers))
-        ancestry, sources = 1 << number, int(source)
-        if op is not Op.OPEN:
-            for operand in operands:
-                ancestry |= operand.ancestry
-                sources |= int(operand.sources)
-        node = Node(op, operands, serial, number, ancestry, _SOURCES[sources], poly, site=site, name=name)
+            ancestry |= 1 << number
+        node = Node(op, operands, serial, number, ancestry, source, poly, site, name)
         self.nodes.append(node)
         return node
 
@@ -207,6 +216,6 @@ def ancestors(roots: Iterable[Node]) -> list[Node]:
         node = pending.pop()
         if node not in found:
             found.add(node)
-            if node.op is not Op.OPEN:
+            if node.op is not _OPEN:
                 pending += node.operands
     return sorted(found, key=lambda node: node.serial)

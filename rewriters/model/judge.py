@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from rewriters.findings import Confidence, Options, Shape, Threshold
 from rewriters.model import names
@@ -16,6 +17,7 @@ from rewriters.model.witness import NoWitness, Search, Witness
 
 # A remainder or a mask wraps on purpose in hashes, and a comparison gives no offset.
 _NOT_FOLLOWED = (Op.OPEN, Op.REMAINDER, Op.BIT_AND, Op.LESS, Op.AT_MOST, Op.NOT, Op.TEST, Op.INDEX)
+_NO_RUN_TIME_INTEGER = (Width.LITERAL, Width.OTHER)
 _ADDITIVE = (Op.ADD, Op.COPY)
 _DELIBERATE_LIMIT = 2**30
 
@@ -45,15 +47,22 @@ class Judgement:
     safe: dict[Node, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class _Product:
+class _Product(NamedTuple):
     node: Node
     carrier: Node  # the largest 32-bit sum that it is a term of
     narrowed_by: Node | None
 
 
 def judge(graph: Graph, options: Options) -> Judgement:
-    return _Judge(graph, options).run()
+    narrows = any(node.op is Op.CAST and node.width.narrow for node in graph.nodes)
+    suspects = 0  # a bit for the number of each product that may be 32-bit
+    for node in graph.nodes:
+        if node.site is not None and node.op is Op.MULTIPLY and (narrows or node.width.narrow):
+            suspects |= 1 << node.number
+        elif node.next is not None:
+            suspects |= 1 << node.number  # its next value is not among its ancestors
+    sinks = [sink for sink in graph.sinks if sink.node.ancestry & suspects or sink.use is Use.NARROWING]
+    return _Judge(graph, options).run(sinks, suspects) if sinks else Judgement()
 
 
 class _Judge:
@@ -67,18 +76,18 @@ class _Judge:
         self.bounds = Bounds(self.sizes)
         self.search = Search(self.sizes, [node.tensor for node in graph.nodes if node.tensor])
 
-    def run(self) -> Judgement:
+    def run(self, sinks: list[Sink], suspects: int) -> Judgement:
         result = Judgement()
         addressed: set[Node] = set()
         judged: set[tuple[Node, Poly, Poly, Tensor | None]] = set()
-        for sink in sorted(self.graph.sinks, key=lambda sink: (bool(sink.guess), sink.use.value)):
+        for sink in sorted(sinks, key=lambda sink: (bool(sink.guess), sink.use.value)):
             view = self.bounds.under(sink.facts)
             if sink.use is Use.NARROWING:
                 if verdict := self._narrowing(sink, view):
                     result.overflows.setdefault(sink.node, verdict)
                 continue
             tensor = _tensor_of(sink.node)
-            for found in _products(sink.node):
+            for found in _products(sink.node, suspects):
                 if sink.use is Use.ADDRESS:
                     addressed.add(found.node)
                 elif found.node in addressed:
@@ -218,12 +227,14 @@ class _Judge:
                 return
 
 
-def _products(root: Node) -> Iterator[_Product]:
+def _products(root: Node, suspects: int) -> Iterator[_Product]:
     pending: list[tuple[Node, Node | None, Node | None]] = [(root, None, None)]
     seen = set()
     while pending:
         node, carrier, narrowed_by = pending.pop()
-        if node in seen or node.op in _NOT_FOLLOWED or node.width in (Width.LITERAL, Width.OTHER):
+        if not node.ancestry & suspects or node in seen:
+            continue
+        if node.op in _NOT_FOLLOWED or node.width in _NO_RUN_TIME_INTEGER:
             continue
         seen.add(node)
         if node.op is Op.MULTIPLY and node.site is not None:

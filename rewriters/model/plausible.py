@@ -1,7 +1,8 @@
 """The table of plausible sizes. docs/analysis.md prints it, and a test keeps the two the same."""
 
 from dataclasses import dataclass
-from enum import Enum
+
+from rewriters.model.tags import Tag
 
 DEFAULT_ELEMENT_BYTES = 2
 
@@ -15,7 +16,7 @@ class Range:
     grows: bool = False  # set by the workload, not by the model: a witness may take it up to `most`
 
 
-class Role(Enum):
+class Role(Tag):
     """What a size counts."""
 
     ELEMENTS = Range("elements", 2**24, 2**28, 2**35, grows=True)
@@ -34,9 +35,8 @@ class Role(Enum):
     FEW = Range("items", 4, 16, 64)
     UNKNOWN = Range("items", 16, 64, 1024)
 
-    @property
-    def range(self) -> Range:
-        return self.value
+    def __init__(self, plausible: Range) -> None:
+        self.range = plausible
 
 
 # Sizes that are never both large: the most that their product reaches.

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from enum import Enum, auto
-from functools import cached_property, lru_cache
+from enum import auto
+from functools import lru_cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
+
+from rewriters.model.tags import Tag
 
 if TYPE_CHECKING:
     from rewriters.model.plausible import Role
@@ -21,7 +23,7 @@ MAX_WEIGHT = 160
 _serials = itertools.count()
 
 
-class Kind(Enum):
+class Kind(Tag):
     SIZE = auto()
     STRIDE = auto()
     COUNT = auto()  # all the elements of a tensor
@@ -72,15 +74,15 @@ class Symbol:
 
 
 class Call:
-    """A function of polynomials that is no polynomial itself."""
+    """A function of one or two polynomials that is no polynomial itself."""
 
     def __init__(self, function: str, *arguments: Poly) -> None:
         self.function = function
         self.arguments = arguments
-        self.symbols: frozenset[Symbol] = frozenset().union(*(a.symbols for a in arguments))
-        self.weight: int = 1 + sum(a.weight for a in arguments)
-        first = min(symbol.key[0] for symbol in self.symbols)
-        self.key: tuple[Any, ...] = (first, function, tuple(a.key for a in arguments))
+        self.symbols: frozenset[Symbol] = arguments[0].symbols | arguments[-1].symbols
+        self.weight: int = 1 + sum([a.weight for a in arguments])
+        first = min(map(_KEY, self.symbols))[0]
+        self.key: tuple[Any, ...] = (first, function, tuple(map(_KEY, arguments)))
         self._hash = hash(self.key)
 
     def __hash__(self) -> int:
@@ -94,14 +96,30 @@ Atom = Symbol | Call
 Monomial = tuple[Atom, ...]
 
 
-def _monomial(atoms: Iterable[Atom]) -> Monomial:
-    return tuple(sorted(atoms, key=lambda atom: atom.key))
+_KEY = attrgetter("key")
+_NO_SYMBOLS: frozenset[Symbol] = frozenset()
 
 
 class Poly:
-    def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
+    """Immutable. The analysis makes millions, so what is derived from the terms is worked out once."""
+
+    __slots__ = ("_hash", "_key", "_symbols", "_weight", "constant", "symbol", "terms")
+
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        if 0 in terms.values():
+            terms = {monomial: factor for monomial, factor in terms.items() if factor}
+        self.terms = terms
+        self.constant: int | None = None if terms else 0
+        self.symbol: Symbol | None = None  # if the polynomial is nothing else
         self._symbols: frozenset[Symbol] | None = None
+        self._key: tuple[Any, ...] | None = None
+        self._hash = self._weight = 0
+        if len(terms) == 1:
+            ((monomial, factor),) = terms.items()
+            if not monomial:
+                self.constant = factor
+            elif factor == 1 and len(monomial) == 1 and type(atom := monomial[0]) is Symbol:
+                self.symbol, self._symbols = atom, atom.symbols
 
     @staticmethod
     def of(value: Poly | Atom | int) -> Poly:
@@ -112,65 +130,71 @@ class Poly:
     @property
     def symbols(self) -> frozenset[Symbol]:
         if self._symbols is None:
-            self._symbols = frozenset().union(*[atom.symbols for monomial in self.terms for atom in monomial])
+            self._symbols = _NO_SYMBOLS.union(*[atom.symbols for monomial in self.terms for atom in monomial])
         return self._symbols
 
-    @cached_property
+    @property
     def key(self) -> tuple[Any, ...]:
-        return tuple(sorted((tuple(a.key for a in m), factor) for m, factor in self.terms.items()))
+        if self._key is None:
+            self._key = tuple(sorted([(tuple(map(_KEY, m)), factor) for m, factor in self.terms.items()]))
+        return self._key
 
-    @cached_property
+    @property
     def weight(self) -> int:
-        return sum(1 + f.bit_length() // 16 + sum(a.weight for a in m) for m, f in self.terms.items())
+        if not self._weight:
+            weight = 0
+            for monomial, factor in self.terms.items():
+                weight += 1 + factor.bit_length() // 16
+                for atom in monomial:
+                    weight += atom.weight
+            self._weight = weight
+        return self._weight
 
     @property
     def unwieldy(self) -> bool:
         """Too large to be a size that anybody wrote. Callers give up here, so that nothing explodes."""
-        return self.weight > MAX_WEIGHT
+        return (self._weight or self.weight) > MAX_WEIGHT
 
     @property
     def is_open(self) -> bool:
-        return any(symbol.kind is Kind.OPEN for symbol in self.symbols)
+        return Kind.OPEN in [symbol.kind for symbol in self.symbols]
 
     @property
     def ordered_symbols(self) -> list[Symbol]:
-        return sorted(self.symbols, key=lambda symbol: symbol.key)
-
-    @property
-    def constant(self) -> int | None:
-        if not self.terms:
-            return 0
-        return self.terms.get(()) if len(self.terms) == 1 else None
-
-    @property
-    def symbol(self) -> Symbol | None:
-        """The symbol, if the polynomial is nothing else."""
-        if len(self.terms) == 1:
-            ((monomial, factor),) = self.terms.items()
-            if factor == 1 and len(monomial) == 1 and isinstance(monomial[0], Symbol):
-                return monomial[0]
-        return None
+        return sorted(self.symbols, key=_KEY)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Poly) and self.terms == other.terms
 
     def __hash__(self) -> int:
-        return hash(frozenset(self.terms.items()))
+        if not self._hash:
+            self._hash = hash(frozenset(self.terms.items()))
+        return self._hash
 
     def __add__(self, other: Poly | int) -> Poly:
-        terms = dict(self.terms)
-        for monomial, factor in Poly.of(other).terms.items():
-            terms[monomial] = terms.get(monomial, 0) + factor
-        return Poly(terms)
+        return self._plus(other, 1)
 
     def __sub__(self, other: Poly | int) -> Poly:
-        return self + Poly({m: -factor for m, factor in Poly.of(other).terms.items()})
+        return self._plus(other, -1)
+
+    def _plus(self, other: Poly | int, sign: int) -> Poly:
+        added = (_constant(other) if isinstance(other, int) else other).terms
+        if not added:
+            return self
+        terms = self.terms.copy()
+        for monomial, factor in added.items():
+            terms[monomial] = terms.get(monomial, 0) + sign * factor
+        return Poly(terms)
 
     def __mul__(self, other: Poly | int) -> Poly:
+        if isinstance(other, int):
+            other = _constant(other)
+        if self.constant == 1 or other.constant == 1:
+            return other if self.constant == 1 else self
         terms: dict[Monomial, int] = {}
-        for right, b in Poly.of(other).terms.items():
+        for right, b in other.terms.items():
             for left, a in self.terms.items():
-                monomial = _monomial(left + right) if left and right else left or right
+                monomial = tuple(sorted(left + right, key=_KEY)) if left and right else left or right
                 terms[monomial] = terms.get(monomial, 0) + a * b
         return Poly(terms)
 
@@ -184,29 +208,38 @@ class Poly:
                 if isinstance(atom, Symbol):
                     term *= value_of(atom)
                 else:
-                    term *= _FUNCTIONS[atom.function](*(a.evaluate(value_of) for a in atom.arguments))
+                    first, last = atom.arguments[0], atom.arguments[-1]
+                    function = _FUNCTIONS[atom.function]
+                    value = first.evaluate(value_of)
+                    term *= (
+                        function(value)
+                        if len(atom.arguments) == 1
+                        else function(value, last.evaluate(value_of))
+                    )
             total += term
         return total
 
     def substitute(self, replace: Callable[[Atom], Poly | None]) -> Poly:
         """Rebuilt from the inside out, with `replace`'s answer for each atom that it has one for."""
+        if self.symbol:
+            replacement = replace(self.symbol)
+            return self if replacement is None else replacement
         total = ZERO
         for monomial, factor in self.terms.items():
-            term = Poly.of(factor)
+            term = _constant(factor)
             for atom in monomial:
                 term *= _substitute_atom(atom, replace)
-            total += term
+            total = total + term if total.terms else term
         return total
 
     def divide_terms(self, divisor: Poly) -> tuple[Poly, Poly]:
         """The terms that a one-term `divisor` divides, divided; and the other terms."""
         ((atoms, scale),) = divisor.terms.items()
-        needed = Counter(atoms)
         quotient, rest = {}, {}
         for monomial, factor in self.terms.items():
-            present = Counter(monomial)
-            if factor % scale == 0 and needed <= present:
-                quotient[_monomial((present - needed).elements())] = factor // scale
+            shared, others = _split(monomial, atoms)
+            if factor % scale == 0 and len(shared) == len(atoms):
+                quotient[others] = factor // scale
             else:
                 rest[monomial] = factor
         return Poly(quotient), Poly(rest)
@@ -238,10 +271,23 @@ def common_factor(*polys: Poly) -> Poly:
     terms = [term for poly in polys for term in poly.terms.items()]
     if not terms:
         return ONE
-    shared = Counter(terms[0][0])
+    shared = terms[0][0]
     for monomial, _ in terms:
-        shared &= Counter(monomial)
-    return Poly({_monomial(shared.elements()): math.gcd(*(factor for _, factor in terms))})
+        shared = shared and _split(shared, monomial)[0]
+    return Poly({shared: math.gcd(*[factor for _, factor in terms])})
+
+
+def _split(monomial: Monomial, atoms: Monomial) -> tuple[Monomial, Monomial]:
+    """The part of the monomial that is among the atoms, and the other part."""
+    unused = list(atoms)
+    shared, others = [], []
+    for atom in monomial:
+        if atom in unused:
+            unused.remove(atom)
+            shared.append(atom)
+        else:
+            others.append(atom)
+    return tuple(shared), tuple(others)
 
 
 def next_power_of_two(value: int) -> int:

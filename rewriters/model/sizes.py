@@ -36,6 +36,8 @@ class Sizes:
 
     def given(self, symbol: Symbol) -> tuple[int, Origin] | None:
         """The user's value: for one of the size's names, else for everything of its role."""
+        if not self.options.assume and not self.options.sizes:
+            return None
         own = [*self.roles.names_of(symbol), symbol.name]
         if symbol.kind is not Kind.STRIDE and symbol not in self._block_of:
             own.append(self.role(symbol).name.lower())
@@ -66,7 +68,7 @@ class Sizes:
         return poly.evaluate(self._reach)
 
     def _reach(self, symbol: Symbol) -> int:
-        given = self.given(symbol) if self.options.assume or self.options.sizes else None
+        given = self.given(symbol)
         most = self.reach(self.estimates[symbol]) if symbol in self.estimates else self.most(symbol)
         return max(most, given[0]) if given else most
 

@@ -11,6 +11,7 @@ from rewriters.model.tensors import Tensor
 
 _INNER_SIZE_FOR_MEMORY = 64
 _EVERYDAY_LENGTH = 2048
+_ROLES = list(Role)
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,21 @@ class NoWitness:
 
 def first_reaching(limit: int, value_at: Callable[[int], int], most: int) -> int | None:
     """The smallest size up to `most` at which a value that never shrinks reaches `limit`."""
-    if value_at(most) < limit:
+    top = value_at(most)
+    if top < limit:
         return None
-    low, high = 0, 1
-    while value_at(high) < limit:
-        low, high = high, min(2 * high, most)
+    bottom = value_at(1)
+    if bottom >= limit:
+        return 1
+    # Nearly every bound is about linear, so start where the straight line crosses and step outwards.
+    low, high, step = 1, most, 1
+    probe = 1 - (bottom - limit) * (most - 1) // (top - bottom)
+    while low < probe < high or (probe == most and step == 1):
+        if value_at(probe) >= limit:
+            high, probe = probe, probe - step
+        else:
+            low, probe = probe, probe + step
+        step *= 4
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if value_at(middle) >= limit else (middle, high)
@@ -84,7 +95,7 @@ class Search:
     def _find(self, value: Poly, limit: int, arguments: Sequence[Poly]) -> Witness | NoWitness:
         sizes = self._sizes
         drivers = [s for s in value.ordered_symbols if sizes.role(s).range.grows or sizes.given(s)]
-        drivers.sort(key=lambda symbol: list(Role).index(sizes.role(symbol)))
+        drivers.sort(key=lambda symbol: _ROLES.index(sizes.role(symbol)))
         if not drivers:
             return NoWitness("none of its factors grows with the input")
         reason = f"it stays below 2^{limit.bit_length() - 1} at every plausible size"

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Hashable, Sequence
 
-from rewriters.model.graph import Fact, Node, Op, Sink, Source, Use, Width, facts_of
+from rewriters.model.graph import Fact, Node, Op, Sink, Source, Sources, Use, Width, facts_of
 from rewriters.model.polynomial import Kind, Poly, Symbol
 from rewriters.triton.trace import Demand, Handle, Site, Static, Trace, Value, nodes_in
 
@@ -43,10 +43,10 @@ class Builder:
         self.facts: tuple[Fact, ...] = ()  # of the branches and loops that enclose the current statement
 
     def add(
-        self, op: Op, *operands: Node, site: Site | None = None, source: Source = Source.NONE, name: str = ""
+        self, op: Op, *operands: Node, site: Site | None = None, source: Sources = Source.NONE, name: str = ""
     ) -> Node:
         trace = self.trace
-        static = not source and all(operand in trace.static for operand in operands)
+        static = not source and trace.static.issuperset(operands)
         if static and op in _FOLDS:
             left, right = map(constant, operands)
             if left is not None and right is not None and max(abs(left), abs(right)) < 2**64:
@@ -54,9 +54,9 @@ class Builder:
         node = trace.graph.add(op, *operands, site=site, source=source, name=name)
         if static:
             trace.static.add(node)
-        if (all if op is Op.MERGE else any)(operand in trace.tensors for operand in operands):
+        if trace.tensors.issuperset(operands) if op is Op.MERGE else not trace.tensors.isdisjoint(operands):
             trace.tensors.add(node)
-        if any(operand in trace.vectors for operand in operands):
+        if not trace.vectors.isdisjoint(operands):
             trace.vectors.add(node)
         return node
 
@@ -67,12 +67,12 @@ class Builder:
         return node
 
     def index(
-        self, extent: Node, source: Source, site: Site | None = None, identity: Hashable = None
+        self, extent: Node, source: Sources, site: Site | None = None, identity: Hashable = None
     ) -> Node:
         node = self.trace.graph.add(Op.INDEX, extent, source=source, site=site, identity=identity)
         self.trace.declared[node] = Width.INT32
         self.trace.tensors.add(node)
-        if source is Source.LANE:
+        if source == Source.LANE:
             self.trace.vectors.add(node)
         return node
 
@@ -81,7 +81,7 @@ class Builder:
     ) -> Node:
         """A value that is not followed. Without `width`, it is as wide as its inputs."""
         trace = self.trace
-        static = width is None and bool(inputs) and all(node in trace.static for node in inputs)
+        static = width is None and bool(inputs) and trace.static.issuperset(inputs)
         poly = Poly.of(Symbol(label or "index", Kind.OPEN))
         node = trace.graph.add(
             Op.OPEN, *inputs, poly=poly, source=Source.NONE if static else Source.LOADED, site=site
@@ -90,7 +90,7 @@ class Builder:
             trace.declared[node] = width
         if static:
             trace.static.add(node)
-        if any(operand in trace.vectors for operand in inputs):
+        if not trace.vectors.isdisjoint(inputs):
             trace.vectors.add(node)
         return node
 

@@ -169,5 +169,6 @@ class Host(Evaluator):
 
 def _tensor_type(parameter: ast.arg) -> str:
     """Only `IntTensor` is believed: `LongTensor` is commonly written for indices of either width."""
-    annotation = ast.unparse(parameter.annotation) if parameter.annotation else ""
+    hint = parameter.annotation
+    annotation = (hint.attr if isinstance(hint, ast.Attribute) else ast.unparse(hint)) if hint else ""
     return "IntTensor" if "IntTensor" in annotation else ""

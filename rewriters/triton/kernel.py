@@ -7,7 +7,7 @@ from rewriters.model.graph import Fact, Guard, Node, Op, Source, Width, facts_of
 from rewriters.model.polynomial import Kind
 from rewriters.triton.builder import constant, truth
 from rewriters.triton.kernel_expressions import Expressions, Frame
-from rewriters.triton.modules import Function, assigned_names
+from rewriters.triton.modules import Function, assigned_names, is_constexpr
 from rewriters.triton.trace import Site, Static, Value
 
 _LONGEST_UNROLLED_LOOP = 256
@@ -32,7 +32,7 @@ class Walker(Expressions):
                     for target in statement.targets:
                         self._assign(target, value, statement.value, frame)
                 case ast.AnnAssign(value=ast.expr() as source):
-                    static = "constexpr" in ast.unparse(statement.annotation)
+                    static = is_constexpr(statement.annotation)
                     self._assign(
                         statement.target, self._evaluate(source, frame), source, frame, static=static
                     )

@@ -72,10 +72,14 @@ class Expressions(ABC):
         return self.width_flags.get(tested.number, by_name)
 
     def _evaluate(self, node: ast.expr, frame: Frame) -> Value:
-        value = self._noted(node, self._compute(node, frame))
-        if node in self._casts and isinstance(value, Node):
-            value = self._build.cast(value, Width.INT64)
-            self._trace.inserted.add(value)
+        value = frame.scope.get(node.id) if type(node) is ast.Name else None
+        if value is None:
+            value = self._compute(node, frame)
+        if type(value) is Node:
+            self._trace.values.setdefault(node, []).append(value)
+            if node in self._casts:
+                value = self._build.cast(value, Width.INT64)
+                self._trace.inserted.add(value)
         return value
 
     def _noted(self, node: ast.AST, value: Value) -> Value:

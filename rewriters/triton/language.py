@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from rewriters.model.graph import Guard, Node, Op, Sink, Source, Use, Width, facts_of
 from rewriters.model.plausible import Role
@@ -45,8 +45,7 @@ _HARMLESS = {"assume", "device_assert", "device_print", "static_print", "debug_b
 _CARRYING = {"sum", "cumsum", "sort"}
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     name: str
     arguments: Sequence[Value]
     keywords: Mapping[str, Value]

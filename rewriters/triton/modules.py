@@ -15,6 +15,8 @@ from rewriters.findings import Span
 from rewriters.sources import UnreadableSource
 
 _PROSE = re.compile(r'""".*?"""|#[^\n]*', re.S)
+_SIMPLE = frozenset([ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return, ast.Assert])
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -92,10 +94,11 @@ class Module:
         self.imports: dict[str, Import] = {}
         self.star_imports: list[Import] = []
         self.globals: dict[str, ast.expr] = {}
-        for statement, at_top in _statements(self.tree):
-            self._bind(statement, at_top=at_top)
+        for statement, at_top in _statements(self.tree.body):
+            if at_top or type(statement) not in _SIMPLE:
+                self._bind(statement, at_top=at_top)
 
-    def _bind(self, statement: ast.stmt, *, at_top: bool) -> None:
+    def _bind(self, statement: ast.AST, *, at_top: bool) -> None:
         match statement:
             case ast.FunctionDef():
                 function = self.functions[statement] = Function(self, statement)
@@ -119,7 +122,7 @@ class Module:
 
     @cached_property
     def lines(self) -> list[str]:
-        return LINE_END.split(self.text)
+        return LINE_END.split(self.text) if "\r" in self.text else self.text.split("\n")
 
     def span(self, node: ast.expr | ast.stmt) -> Span:
         assert node.end_lineno is not None and node.end_col_offset is not None
@@ -137,24 +140,31 @@ class Module:
         return "\n".join(lines)
 
 
-def _statements(tree: ast.Module) -> Iterator[tuple[ast.stmt, bool]]:
-    """Every statement in source order, and whether it runs in the module's own scope."""
-    pending: list[tuple[ast.AST, bool]] = [(statement, True) for statement in reversed(tree.body)]
+def _statements(body: list[ast.stmt]) -> Iterator[tuple[ast.AST, bool]]:
+    """Every statement in source order, and whether it runs in the body's own scope."""
+    pending: list[tuple[ast.AST, bool]] = [(statement, True) for statement in reversed(body)]
     while pending:
-        node, at_top = pending.pop()
-        if isinstance(node, ast.stmt):
-            yield node, at_top
-        inside = at_top and not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-        for field in ("cases", "finalbody", "orelse", "handlers", "body"):
-            pending += [(child, inside) for child in reversed(getattr(node, field, ()))]
+        node, at_top = entry = pending.pop()
+        yield entry
+        if type(node) not in _SIMPLE:
+            inside = at_top and not isinstance(node, _SCOPES)
+            for field in ("cases", "finalbody", "orelse", "handlers", "body"):
+                if children := getattr(node, field, None):
+                    pending += [(child, inside) for child in reversed(children)]
 
 
 def assigned_names(body: list[ast.stmt]) -> list[str]:
     found: dict[str, None] = {}
-    for statement, _ in _statements(ast.Module(body, [])):
-        targets = getattr(statement, "targets", None) or [getattr(statement, "target", None)]
-        for target in filter(None, targets):
-            for node in ast.walk(target):
-                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                    found[node.id] = None
+    for statement, _ in _statements(body):
+        targets = list(getattr(statement, "targets", None) or [getattr(statement, "target", None)])
+        for target in targets:
+            if isinstance(target, ast.Name):
+                found[target.id] = None
+            elif isinstance(target, ast.Tuple | ast.List):
+                targets += [item.value if isinstance(item, ast.Starred) else item for item in target.elts]
     return list(found)
+
+
+def is_constexpr(annotation: ast.expr) -> bool:
+    spelling = annotation.attr if isinstance(annotation, ast.Attribute) else ast.unparse(annotation)
+    return "constexpr" in spelling

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from rewriters.sources import SourceTree, UnreadableSource
 from rewriters.triton.modules import Function, Import, Module
@@ -54,6 +54,7 @@ class Global:
 Definition = Function | External | Package | Global | None
 
 
+@lru_cache(maxsize=4096)
 def external(name: str) -> External:
     for long, short in _SAME_AS.items():
         if name == long or name.startswith(long + "."):

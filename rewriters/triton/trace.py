@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rewriters.model.graph import Graph, Node, Width
 from rewriters.triton.modules import Function
 from rewriters.triton.project import External, Package
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(NamedTuple):
     function: Function
     node: ast.expr | ast.AugAssign
 
@@ -34,8 +34,7 @@ class Handle:
 Value = Node | Static | Handle | Function | External | Package | list["Value"]
 
 
-@dataclass(frozen=True)
-class Demand:
+class Demand(NamedTuple):
     """A use of a value that does not tolerate its becoming 64-bit."""
 
     node: Node

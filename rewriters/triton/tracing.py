@@ -13,7 +13,7 @@ from rewriters.triton.builder import Builder
 from rewriters.triton.kernel import Walker
 from rewriters.triton.language import width_of_type
 from rewriters.triton.launches import Launch
-from rewriters.triton.modules import Function
+from rewriters.triton.modules import Function, is_constexpr
 from rewriters.triton.project import External, Project
 from rewriters.triton.trace import Static, Trace, Value
 from rewriters.triton.widths import assign_widths
@@ -61,7 +61,7 @@ def _declared_width(project: Project, kernel: Function, parameter: ast.arg) -> W
     annotation = parameter.annotation
     if annotation is None:
         return Width.INT32
-    if "constexpr" in ast.unparse(annotation):
+    if is_constexpr(annotation):
         return Width.LITERAL
     if isinstance(annotation, ast.Constant):
         spelling = str(annotation.value)

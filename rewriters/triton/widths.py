@@ -16,6 +16,7 @@ _PROMOTION = [
     Width.OTHER,
     Width.POINTER,
 ]
+_RANKS = {width: rank for rank, width in enumerate(_PROMOTION)}
 _TRUTH_VALUES = (Op.LESS, Op.AT_MOST, Op.NOT, Op.TEST)
 _POINTER_PATH = (Op.ADD, Op.SUBTRACT, Op.COPY, Op.MERGE, Op.CARRIED, Op.MAXIMUM)
 
@@ -69,7 +70,7 @@ def _find_pointers(trace: Trace, tensors: dict[Node, Tensor]) -> None:
 
 
 def _promoted(widths: Iterable[Width]) -> Width:
-    return max(widths, key=_PROMOTION.index, default=Width.OTHER)
+    return max(widths, key=_RANKS.__getitem__, default=Width.OTHER)
 
 
 def _width(node: Node, trace: Trace, roots: dict[Node, Tensor]) -> Width:
@@ -79,7 +80,12 @@ def _width(node: Node, trace: Trace, roots: dict[Node, Tensor]) -> Width:
         return _loaded_width(node, roots.get(trace.addresses[node]))
     if node.op in _TRUTH_VALUES:
         return Width.LITERAL if node in trace.static else Width.INT32
-    width = _merged_width(node, trace) if node.op is Op.MERGE else _promoted(n.width for n in node.operands)
+    if node.op is Op.MERGE:
+        width = _merged_width(node, trace)
+    elif len(node.operands) == 1:
+        width = node.operands[0].width
+    else:
+        width = _promoted([operand.width for operand in node.operands])
     if node.op is Op.OPEN and width is Width.POINTER:
         return Width.OTHER
     if width is Width.LITERAL and node not in trace.static:
