@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import count
 from urllib.parse import quote
 
+from bot.changes import renames
 from bot.checkout import Scan
 from bot.description import fingerprints_in
 from bot.errors import UserError
@@ -19,7 +20,6 @@ from bot.github.ignores import ignored
 from bot.github.markers import reinstated, withdrawn
 from bot.github.signing import signed
 from bot.proposal import Proposal, Published, propose_from
-from bot.service.changes import renames
 from bot.service.jobs import Outdated
 from bot.service.lifecycle import Situation, is_revived, next_step, share, standing_refusal
 from bot.service.snapshot import scan_snapshot, snapshot

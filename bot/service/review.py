@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from bot.changes import Diff, introduced, read_diff
 from bot.checkout import Scan
 from bot.errors import UserError
 from bot.git import git_text
@@ -15,7 +16,6 @@ from bot.github.ignores import ignored
 from bot.github.markers import findings_marker
 from bot.patches import unified_diff
 from bot.precedents import find_precedents
-from bot.service.changes import Diff, introduced, read_diff
 from bot.service.jobs import Outdated
 from bot.service.suggestions import group_by_fix, suggestion_for
 from bot.service.visit import Visit

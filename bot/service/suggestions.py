@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from bot.service.changes import Diff
+from bot.changes import Diff
 from rewriters.findings import Finding, Patch
 
 MOST_LINES = 40

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 from markdown_it import MarkdownIt
 
-from bot.service.changes import Diff
+from bot.changes import Diff
 from bot.service.suggestions import Suggestion, group_by_fix, suggestion_for
 from bot.service.wording import fenced
 from rewriters.findings import Edit, FileChange, Patch, Span

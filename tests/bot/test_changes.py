@@ -1,7 +1,7 @@
 import pytest
 
+from bot.changes import introduced, read_diff
 from bot.checkout import scan_checkout
-from bot.service.changes import introduced, read_diff
 from tests.support.github.kernels import faulty, fixed
 from tests.support.repositories import commit_files
 

@@ -1,4 +1,7 @@
-"""What a pull request changes, from our own clone: GitHub's list is cut short, and may lack diffs."""
+"""What a change does to the sources, and which findings it brings: for reviews and `scan --since`.
+
+The diff comes from our own clone, since GitHub's list of files is cut short and may lack patches.
+"""
 
 import os
 import re
@@ -78,9 +81,20 @@ def _hunks(root: Path, old_blob: str, new_blob: str, context: int) -> list[range
     return [range(int(start), int(start) + int(count or 1)) for start, count in found if count != b"0"]
 
 
-def introduced(before: Report, after: Sequence[Finding], diff: Diff) -> list[Finding]:
-    """The high-confidence findings of `after` that were not there before, under any name or in any file."""
+def introduced(
+    before: Report, after: Sequence[Finding], diff: Diff, least: Confidence = Confidence.HIGH
+) -> list[Finding]:
+    """The findings of `after`, from `least` up, that were not there before, under any name or in any file.
 
+    One that was too doubtful for `scan` to show, and no longer is, counts as new.
+    """
+    new = [f for f in _unmatched(before, after, diff, Confidence.MEDIUM) if f.confidence.at_least(least)]
+    if least is Confidence.LOW:
+        new += [f for f in _unmatched(before, after, diff, least) if f.confidence is least]
+    return sorted(new, key=lambda finding: finding.seriousness)
+
+
+def _unmatched(before: Report, after: Sequence[Finding], diff: Diff, least: Confidence) -> list[Finding]:
     def origin(finding: Finding) -> str:
         return diff.origins.get(finding.path, finding.path)
 
@@ -92,9 +106,9 @@ def introduced(before: Report, after: Sequence[Finding], diff: Diff) -> list[Fin
         lambda finding, path: (finding.rule, path, finding.expression),
         lambda finding, path: (finding.rule, path, finding.function, finding.threshold.condition),
     )
-    old = [finding for finding in before.findings if finding.confidence.at_least(Confidence.MEDIUM)]
+    old = [finding for finding in before.findings if finding.confidence.at_least(least)]
     # Of two equal products, the one on an untouched line is the old one.
-    new = sorted((f for f in after if f.confidence.at_least(Confidence.MEDIUM)), key=diff.adds)
+    new = sorted((f for f in after if f.confidence.at_least(least)), key=diff.adds)
     for likeness in likenesses:
         unmatched: dict[Hashable, list[Finding]] = {}
         for finding in old:
@@ -102,5 +116,4 @@ def introduced(before: Report, after: Sequence[Finding], diff: Diff) -> list[Fin
         new = [f for f in new if not ((twins := unmatched.get(likeness(f, origin(f)))) and twins.pop())]
         old = [finding for twins in unmatched.values() for finding in twins]
     unknown = {skipped.path for skipped in before.skipped}
-    sure = (f for f in new if f.confidence is Confidence.HIGH and (origin(f) not in unknown or diff.adds(f)))
-    return sorted(sure, key=lambda finding: finding.seriousness)
+    return [finding for finding in new if origin(finding) not in unknown or diff.adds(finding)]
