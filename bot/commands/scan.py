@@ -12,6 +12,8 @@ from pathlib import Path
 
 from bot.checkout import Scan, group_by_root, scan_checkout
 from bot.commands import Subparsers, add_assume_option, add_jobs_option
+from bot.errors import UserError
+from bot.numbers import counted
 from bot.output.json_report import json_report
 from bot.output.results import Result
 from bot.output.terminal import Style, Terminal, progress_line, tell
@@ -33,16 +35,25 @@ def register(subparsers: Subparsers) -> None:
     )
     parser.add_argument("--format", choices=("text", "json", "sarif"), default="text", help="(default: text)")
     parser.add_argument("--all", action="store_true", help="show findings of low confidence too")
+    parser.add_argument(
+        "--since",
+        metavar="REV",
+        help="show only what the work tree has introduced since it left REV, as in a pull request",
+    )
+    parser.add_argument("--tracked", action="store_true", help="with --since: leave untracked files out")
     add_assume_option(parser)
     add_jobs_option(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.tracked and args.since is None:
+        raise UserError("--tracked needs --since (see `int64bot scan --help`)")
     least = Confidence.LOW if args.all else Confidence.MEDIUM
     sources = list(dict.fromkeys(args.sources or ["."]))
     urls = [source for source in sources if _URL.match(source) and not os.path.lexists(source)]
-    results = [Result(scan, least) for scan in scan_paths([s for s in sources if s not in urls], args)]
+    checkouts = group_by_root(source for source in sources if source not in urls)
+    results = [Result(_shown(root, inside, least, args), least) for root, inside in checkouts.items()]
     with contextlib.ExitStack() as clones:
         for url in urls:
             from bot.git import Remote, temporary_clone
@@ -50,7 +61,8 @@ def run(args: argparse.Namespace) -> int:
             remote = Remote.named(url)  # its address holds no credentials
             if sys.stderr.isatty():
                 tell("cloning", remote.url, Style.NOTE)
-            scan = _scan(clones.enter_context(temporary_clone(remote)), (), args)
+            clone = clones.enter_context(temporary_clone(remote, history=args.since is not None))
+            scan = _shown(clone, (), least, args)
             label = "/".join(re.split(r"[/:]+", remote.url.rstrip("/").removesuffix(".git"))[-2:])
             results.append(Result(scan, least, label if len(sources) > 1 else ""))
         _print(results, args.format)
@@ -67,6 +79,27 @@ def scan_paths(paths: Sequence[str], args: argparse.Namespace) -> Iterator[Scan]
 def _scan(root: Path, paths: Sequence[str], args: argparse.Namespace) -> Scan:
     with progress_line() as progress:
         return scan_checkout(root, paths, assume=args.assume, progress=progress, jobs=args.jobs)
+
+
+def _shown(root: Path, paths: Sequence[str], least: Confidence, args: argparse.Namespace) -> Scan:
+    if args.since is None:
+        return _scan(root, paths, args)
+    from bot.since.base import base_commits
+    from bot.since.change import find_change
+    from bot.since.findings import narrowed
+
+    bases = base_commits(root, args.since)  # a wrong name is told before a long scan
+    scan = whole = _scan(root, paths, args)
+    for base in bases:
+        with progress_line("Comparing") as progress:
+            scan = narrowed(scan, find_change(scan.tree, base, tracked_only=args.tracked), least, progress)
+    if older := len(Result(whole, least).findings) - len(scan.report.findings):
+        tell(
+            "note",
+            f"--since leaves out {counted(older, 'finding')} that the change did not bring",
+            Style.NOTE,
+        )
+    return scan
 
 
 def _print(results: Sequence[Result], output_format: str) -> None:
