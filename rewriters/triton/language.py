@@ -10,7 +10,7 @@ from rewriters.model.polynomial import Kind, Poly, Symbol
 from rewriters.triton.builder import Builder, constant, truth
 from rewriters.triton.modules import Function
 from rewriters.triton.project import External
-from rewriters.triton.trace import Handle, Site, Value, nodes_in
+from rewriters.triton.trace import Access, Handle, Site, Value, nodes_in
 
 WIDTHS = {
     **dict.fromkeys(["int64", "uint64"], Width.INT64),
@@ -98,6 +98,7 @@ class Language:
                 start, end = build.node(call.get(0, "start")), build.node(call.get(1, "end"))
                 extent = end if constant(start) == 0 else build.add(Op.SUBTRACT, end, start)
                 lanes = build.index(extent, Source.LANE, identity="lanes")
+                build.trace.ranges.append((call.site, extent))
                 return lanes if extent is end else build.add(Op.ADD, start, lanes)
             case "min" | "max" | "argmin" | "argmax" if isinstance(first, Node):
                 reduced = build.add(Op.COPY, first)
@@ -204,9 +205,9 @@ class Language:
         pointer = build.node(address)
         if call.name == "atomic_cas":
             build.demand(others, "`atomic_cas`")
-        build.access(
-            pointer, call.get(1 if call.name == "load" else 2, "mask") if call.name != "atomic_cas" else None
-        )
+        mask = call.get(1 if call.name == "load" else 2, "mask") if call.name != "atomic_cas" else None
+        build.access(pointer, mask)
+        build.trace.accesses.append(Access(call.site, pointer, mask, build.facts))
         loaded = build.open(pointer, site=call.site)
         build.trace.addresses[loaded] = pointer
         build.trace.tensors.add(loaded)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rewriters.model.graph import Graph, Node, Width
+from rewriters.model.graph import Fact, Graph, Node, Width
 from rewriters.triton.modules import Function
 from rewriters.triton.project import External, Package
 
@@ -41,6 +41,15 @@ class Demand(NamedTuple):
     reason: str
 
 
+class Access(NamedTuple):
+    """A load, a store or an atomic, through a plain pointer."""
+
+    site: Site
+    address: Node
+    mask: Value | None
+    facts: tuple[Fact, ...]  # of the enclosing branches and loops
+
+
 @dataclass
 class Trace:
     graph: Graph = field(default_factory=Graph)
@@ -59,6 +68,8 @@ class Trace:
     definitions: dict[Node, Site] = field(default_factory=dict)  # the right-hand side of each assignment
     values: dict[ast.AST, list[Node]] = field(default_factory=dict)  # what each expression gave
     unfollowed: set[Function] = field(default_factory=set)  # used in a way that was not traced
+    accesses: list[Access] = field(default_factory=list)
+    ranges: list[tuple[Site, Node]] = field(default_factory=list)  # each `arange`, with its extent
 
 
 def nodes_in(value: Value | None) -> Iterator[Node]:
