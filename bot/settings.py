@@ -53,7 +53,7 @@ def load_settings(root: Path) -> Settings:
 
 def parse_settings(content: bytes) -> Settings:
     try:
-        return Settings(**_table("", tomllib.loads(content.decode("utf-8-sig")), _KEYS))
+        return Settings(**read_table("", tomllib.loads(content.decode("utf-8-sig")), KEYS))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UserError(f"{SETTINGS_PATH}: line {line} is not UTF-8, which TOML requires") from error
@@ -64,10 +64,10 @@ def parse_settings(content: bytes) -> Settings:
 
 
 # Takes a key's full name and its value. Returns the value to keep, or raises ValueError.
-_Reader = Callable[[str, object], object]
+Reader = Callable[[str, object], object]
 
 
-def _wrong(key: str, wanted: str, value: object) -> ValueError:
+def wrong(key: str, wanted: str, value: object) -> ValueError:
     found = str(value).lower() if isinstance(value, bool) else repr(value)
     return ValueError(f"`{key}` must be {wanted}, not {found if len(found) < 60 else found[:56] + ' ...'}")
 
@@ -82,14 +82,14 @@ def _unknown(table: str, key: str, known: Collection[str]) -> ValueError:
 
 
 def _home_of(key: str) -> str:
-    if key in _KEYS:
+    if key in KEYS:
         return "above the first [table]"
     return "under [pull_request]" if key in _PULL_REQUEST_KEYS else ""
 
 
-def _table(name: str, value: object, readers: Mapping[str, _Reader]) -> dict[str, Any]:
+def read_table(name: str, value: object, readers: Mapping[str, Reader]) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise _wrong(name, f"a table, [{name}]", value)
+        raise wrong(name, f"a table, [{name}]", value)
     prefix = f"{name}." if name else ""
     for key in value:
         if key not in readers:
@@ -99,31 +99,31 @@ def _table(name: str, value: object, readers: Mapping[str, _Reader]) -> dict[str
 
 def _switch(key: str, value: object) -> bool:
     if not isinstance(value, bool):
-        raise _wrong(key, "true or false", value)
+        raise wrong(key, "true or false", value)
     return value
 
 
 def _positive(key: str, value: object) -> int:
     if type(value) is not int or not 0 < value <= LARGEST_SIZE:
-        raise _wrong(key, "a whole number from 1 to 2^63 - 1", value)
+        raise wrong(key, "a whole number from 1 to 2^63 - 1", value)
     return value
 
 
-def _one_line(key: str, value: object) -> str:
+def one_line(key: str, value: object) -> str:
     if not isinstance(value, str) or re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", value):
-        raise _wrong(key, "one line of text", value)
+        raise wrong(key, "one line of text", value)
     return value
 
 
 def _cast(key: str, value: object) -> str:
     if not isinstance(value, str) or Cast.read(value) is None:
-        raise _wrong(key, f"a cast to 64 bits, such as {CAST_EXAMPLES}", value)
+        raise wrong(key, f"a cast to 64 bits, such as {CAST_EXAMPLES}", value)
     return value
 
 
 def _patterns(key: str, value: object) -> tuple[str, ...]:
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
-        raise _wrong(key, 'a list of path patterns, such as ["src/ops"]', value)
+        raise wrong(key, 'a list of path patterns, such as ["src/ops"]', value)
     patterns = tuple("/" + item[2:] if item.startswith("./") else item for item in value)
     for pattern in patterns:
         if "\\" in pattern:
@@ -141,24 +141,24 @@ def _sizes(key: str, value: object) -> dict[str, int]:
     for name in names:
         if _home_of(name):
             raise _unknown(f"{key}.", name, ())
-    return _table(key, value, dict.fromkeys(names, _positive))
+    return read_table(key, value, dict.fromkeys(names, _positive))
 
 
-_PULL_REQUEST_KEYS: Mapping[str, _Reader] = {
-    "title_prefix": _one_line,
+_PULL_REQUEST_KEYS: Mapping[str, Reader] = {
+    "title_prefix": one_line,
     "sign_off": _switch,
     "max_files": _positive,
     "max_open": _positive,
 }
 
-_KEYS: Mapping[str, _Reader] = {
+KEYS: Mapping[str, Reader] = {
     "include": _patterns,
     "exclude": _patterns,
-    "rules": lambda key, value: _table(key, value, dict.fromkeys(RULES, _switch)),
+    "rules": lambda key, value: read_table(key, value, dict.fromkeys(RULES, _switch)),
     "sizes": _sizes,
     "gpu_memory_gib": _positive,
     "line_length": _positive,
     "cpp_cast": _cast,
     "review": _switch,
-    "pull_request": lambda key, value: PullRequestSettings(**_table(key, value, _PULL_REQUEST_KEYS)),
+    "pull_request": lambda key, value: PullRequestSettings(**read_table(key, value, _PULL_REQUEST_KEYS)),
 }
