@@ -42,8 +42,12 @@ def scan_checkout(
     settings: Settings | None = None,
     progress: Callable[[int, int], None] | None = None,
     jobs: int | None = None,
+    cache: Path | None = None,
 ) -> Scan:
-    """Reports on `paths`: files or folders, relative to `root`. By default on all, with every core."""
+    """Reports on `paths`: files or folders, relative to `root`. By default on all, with every core.
+
+    `cache` is a folder for this checkout alone. It is passed over for single files, where it saves nothing.
+    """
     _require(Path(), str(root))
     settings = settings or load_settings(root)
     options = Options(
@@ -52,7 +56,8 @@ def scan_checkout(
     tree, targets, skipped = _select(SourceTree(root, ()), paths or ["."], settings)
     if progress:
         progress(0, len(targets))
-    report = analyse(tree, targets, options, progress)
+    only_files = bool(paths) and all(path.endswith(SUFFIXES) for path in paths)
+    report = analyse(tree, targets, options, progress, cache=None if only_files else cache)
     report = replace(
         report,
         findings=tuple(finding for finding in report.findings if settings.rules.get(finding.rule, True)),

@@ -1,10 +1,11 @@
 """Runs each language's front end over a source tree."""
 
-import gc
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
+from rewriters.cache import Cache
 from rewriters.findings import (
     BadPatch,
     Confidence,
@@ -16,12 +17,11 @@ from rewriters.findings import (
     Report,
     Skipped,
 )
-from rewriters.front_ends import FRONT_ENDS, FrontEnd, Scanner, front_end_for
+from rewriters.front_ends import FRONT_ENDS, FrontEnd, front_end_for
+from rewriters.pool import Task, scan_all
 from rewriters.sources import SourceTree, UnreadableSource
 
 SUFFIXES = tuple(suffix for front_end in FRONT_ENDS for suffix in front_end.suffixes)
-
-_FEWEST_FILES_FOR_A_POOL = 8
 
 
 def analyse(
@@ -29,70 +29,50 @@ def analyse(
     targets: Iterable[str] | None = None,
     options: Options | None = None,
     progress: Callable[[int, int], None] | None = None,
+    *,
+    cache: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Findings in `targets` (default: every file). Helpers and launches are read from the whole tree.
 
-    `progress` is called with the number of files done and the number to do.
+    `progress` is called with the number of files done and the number to do. `cache` is a folder for this
+    tree alone, in which results are kept for the next call.
     """
-    options = options or Options()
-    wanted: dict[FrontEnd, list[str]] = {}
-    skipped = []
-    for path in sorted(set(tree.paths if targets is None else targets)):
-        try:
-            if (front_end := front_end_for(path)) and front_end.wants(path, tree.read(path)):
-                wanted.setdefault(front_end, []).append(path)
-        except UnreadableSource as error:
-            skipped.append(Skipped(path, str(error)))
+    options, tree = options or Options(), tree.snapshot()
+    ordered = sorted(set(tree.paths if targets is None else targets))
     by_path: dict[str, Report] = {}
-    for front_end, paths in wanted.items():
-        scanned = _scan_all(front_end.scanner(tree, options), paths, options.jobs)
-        for path, report in zip(paths, scanned, strict=True):
-            by_path[path] = report
-            if progress:
-                progress(len(by_path), sum(map(len, wanted.values())))
+    tasks: dict[str, Task] = {}
+    caches: dict[FrontEnd, Cache] = {}
+    for front_end in FRONT_ENDS:
+        paths = [path for path in ordered if path.endswith(front_end.suffixes)]
+        if paths and cache is not None:
+            kept = caches[front_end] = Cache(Path(cache), front_end, tree, options)
+            by_path |= {path: report for path in paths if (report := kept.get(path))}
+        sizes = {}
+        for path in (path for path in paths if path not in by_path):
+            try:
+                if front_end.wants(path, source := tree.read(path)):
+                    sizes[path] = len(source)
+            except UnreadableSource as error:
+                by_path[path] = Report(skipped=(Skipped(path, str(error)),))
+        if sizes:
+            scanner = front_end.scanner(tree, options)
+            tasks |= {path: Task(scanner, size) for path, size in sizes.items()}
+
+    for done, (path, report, notes) in enumerate(scan_all(tasks, options.jobs), 1):
+        by_path[path] = report
+        if caches:
+            caches[_front_end(path)].put(path, report, notes)
+        if progress:
+            progress(done, len(tasks))
+    for kept in caches.values():
+        kept.save()
     reports = [by_path[path] for path in sorted(by_path)]
     return Report(
         findings=tuple(finding for report in reports for finding in report.findings),
         left_alone=tuple(product for report in reports for product in report.left_alone),
-        skipped=tuple(sorted([*skipped, *(file for report in reports for file in report.skipped)])),
+        skipped=tuple(sorted(file for report in reports for file in report.skipped)),
         functions=sum(report.functions for report in reports),
     )
-
-
-_worker_scanner: Scanner | None = None
-
-
-def _adopt(scanner: Scanner) -> None:
-    global _worker_scanner
-    _worker_scanner = scanner
-    gc.disable()  # syntax trees live to the end, so collecting only costs time
-
-
-def _scan_in_worker(path: str) -> Report:
-    assert _worker_scanner is not None
-    return _worker_scanner.scan(path)
-
-
-def _scan_all(scanner: Scanner, paths: Sequence[str], jobs: int) -> Iterator[Report]:
-    if jobs < 2 or len(paths) < _FEWEST_FILES_FOR_A_POOL or not hasattr(os, "fork"):
-        yield from map(scanner.scan, paths)
-        return
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
-
-    scanner.prepare()
-    # Forked, since a spawned worker would import from the current directory, which is the untrusted checkout.
-    context = multiprocessing.get_context("fork")
-    others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(min(jobs, len(paths)), context, _adopt, (scanner,))
-    try:
-        yield from pool.map(_scan_in_worker, paths, chunksize=max(1, min(8, len(paths) // (4 * jobs))))
-    except KeyboardInterrupt:
-        for worker in set(multiprocessing.active_children()) - others:
-            worker.terminate()
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def rewrite(
@@ -140,7 +120,7 @@ def rewrite(
 
 def _front_end(path: str) -> FrontEnd:
     front_end = front_end_for(path)
-    assert front_end is not None, "a front end made the finding"
+    assert front_end is not None, "a front end wanted the file"
     return front_end
 
 

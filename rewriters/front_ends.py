@@ -5,12 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from rewriters.cuda import files
+from rewriters.cuda import files as cuda_files
 from rewriters.findings import Edit, Options, Report
+from rewriters.inputs import Inputs
 from rewriters.sources import SourceTree
+from rewriters.triton import files as triton_files
 
 
 class Scanner(Protocol):
+    inputs: Inputs
+
     def prepare(self) -> None:
         """Builds what every file's scan needs, so that worker processes inherit it."""
 
@@ -19,18 +23,13 @@ class Scanner(Protocol):
 
 @dataclass(frozen=True)
 class FrontEnd:
+    name: str
     suffixes: tuple[str, ...]
     wants: Callable[[str, bytes], bool]  # without parsing: false for a file with no GPU code
     scanner: Callable[[SourceTree, Options], Scanner]
     rewritten: Callable[[str, bytes, Sequence[Edit], int | None], bytes]  # raises BadPatch
     trailing_comment: re.Pattern[bytes]
     checks: tuple[str, ...]  # what a patch has passed, a sentence each
-
-
-def _triton_wants(path: str, source: bytes) -> bool:
-    from rewriters.triton.scanner import Scanner
-
-    return Scanner.wants(source)
 
 
 def _triton_scanner(tree: SourceTree, options: Options) -> Scanner:
@@ -61,8 +60,9 @@ _PARSES = "Each patched file parses."
 _ANALYSED_AGAIN = "Analysed again, the fixed products are 64-bit up to their use, and no new finding appears."
 
 TRITON = FrontEnd(
+    "triton",
     (".py",),
-    _triton_wants,
+    triton_files.wants,
     _triton_scanner,
     _triton_rewritten,
     re.compile(rb"""\s#\s[^"']*$"""),
@@ -75,8 +75,9 @@ TRITON = FrontEnd(
     ),
 )
 CUDA = FrontEnd(
-    files.SUFFIXES,
-    files.wants,
+    "cuda",
+    cuda_files.SUFFIXES,
+    cuda_files.wants,
     _cuda_scanner,
     _cuda_rewritten,
     re.compile(rb'\s//[^"]*$'),

@@ -36,17 +36,21 @@ class SourceTree:
             raise UnreadableSource("links to a place outside the checkout")
         return real
 
+    def snapshot(self) -> "SourceTree":
+        """The same tree, in which each file stays as it was when first read."""
+        return _Snapshot(self.root, self.paths, self._overlay)
+
     def read(self, path: str) -> bytes:
         if path in self._overlay:
             return self._overlay[path]
         try:
-            real = self.locate(path)
-            status = real.stat()
+            real, status = self._find(path)
             if not stat.S_ISREG(status.st_mode):
                 raise UnreadableSource("not a regular file")
             if status.st_size > MAX_FILE_BYTES:
                 raise UnreadableSource(f"larger than {MAX_FILE_BYTES // 2**20} MiB")
-            content = real.read_bytes()
+            with open(real, "rb", buffering=0) as file:
+                content = file.readall()
         except OSError as error:
             raise UnreadableSource(f"cannot be read: {error.strerror}") from error
         if content.startswith((b"\xff\xfe", b"\xfe\xff")):
@@ -54,3 +58,27 @@ class SourceTree:
         if b"\0" in content:
             raise UnreadableSource("a binary file")
         return content
+
+    def _find(self, path: str) -> tuple[str, os.stat_result]:
+        real = self.locate(path)
+        return str(real), real.stat()
+
+
+class _Snapshot(SourceTree):
+    def __init__(self, root: Path, paths: Iterable[str], overlay: Mapping[str, bytes]) -> None:
+        super().__init__(root, paths, overlay)
+        self._folders: dict[str, str] = {}
+
+    def read(self, path: str) -> bytes:
+        if path not in self._overlay:
+            self._overlay[path] = super().read(path)
+        return self._overlay[path]
+
+    def _find(self, path: str) -> tuple[str, os.stat_result]:
+        """Following links costs more than reading, so it is done once a folder."""
+        folder, slash, name = path.rpartition("/")
+        if folder + slash not in self._folders:
+            self._folders[folder + slash] = str(self.locate(folder + slash))
+        real = f"{self._folders[folder + slash]}/{name}"
+        status = os.lstat(real)
+        return (real, status) if stat.S_ISREG(status.st_mode) else super()._find(path)

@@ -17,6 +17,7 @@ from rewriters.cuda.units import Function, Unit
 from rewriters.cuda.walker import trace_chain
 from rewriters.findings import GIB, Confidence, Finding, LeftAlone, Location, Options, Report, Skipped
 from rewriters.fingerprints import fingerprint
+from rewriters.inputs import Inputs
 from rewriters.model.graph import Node, Op, TooComplex, Use, Width, ancestors
 from rewriters.model.judge import Verdict, judge
 from rewriters.model.plausible import Role
@@ -42,6 +43,7 @@ class _Judged:
 class Scanner:
     def __init__(self, tree: SourceTree, options: Options) -> None:
         self.project = Project(tree)
+        self.inputs = Inputs()
         self._options = options
         self._resolver = Resolver(self.project)
         self._callers = Callers(self.project)
@@ -54,6 +56,7 @@ class Scanner:
             self.project.source(path)
 
     def scan(self, path: str) -> Report:
+        self.inputs.anything()
         try:
             unit = self.project.unit(path)
         except RecursionError:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from rewriters.findings import Location, Options
+from rewriters.inputs import Memo
 from rewriters.model import names
 from rewriters.model.graph import Guard
 from rewriters.model.plausible import Role
@@ -34,19 +35,14 @@ class Launches:
     def __init__(self, project: Project, options: Options) -> None:
         self._project = project
         self._options = options
-        self._by_module: dict[Module, list[Launch]] = {}
+        self._by_module: Memo[Module, list[Launch]] = Memo(project.inputs, lambda m: list(self._search(m)))
 
     def of(self, kernel: Function) -> list[Launch]:
         module = kernel.module
         wrappers = [name for name, value in module.globals.items() if _mentions(module, value, kernel.name)]
         modules = [module, *self._project.users(module, [kernel.name, *wrappers])]
-        found = [launch for m in modules for launch in self._in_module(m) if launch.kernel is kernel]
+        found = [launch for m in modules for launch in self._by_module[m] if launch.kernel is kernel]
         return found[:_MOST_LAUNCHES]
-
-    def _in_module(self, module: Module) -> list[Launch]:
-        if module not in self._by_module:
-            self._by_module[module] = list(self._search(module))
-        return self._by_module[module]
 
     def _search(self, module: Module) -> Iterator[Launch]:
         """A private launcher is entered through its callers, who know more. A public one has more callers."""

@@ -9,7 +9,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from rewriters.inputs import Inputs, Memo
 from rewriters.sources import SourceTree, UnreadableSource
+from rewriters.triton.files import may_define_kernels
 from rewriters.triton.modules import Function, Import, Module
 
 LANGUAGE = "triton.language"
@@ -27,6 +29,7 @@ _RE_EXPORTED = {"tl": LANGUAGE, "gl": LANGUAGE, "triton": "triton", "gluon": "tr
 _FROM_IMPORT = re.compile(
     rb"^[ \t]*(?:from[ \t]+[\w.]+[ \t]+)?import[ \t]+(?:\([^)]*\)|(?:.*\\\r?\n)*.*)", re.M
 )
+_JIT_CALL = re.compile(r"jit\s*\((?:[^()\n]*\)\s*\()?\s*(?:fn\s*=\s*)?\w+\s*[,)]")
 _LAUNCH = re.compile(r"\]\s*\(|\.run\(")
 
 
@@ -62,8 +65,8 @@ def external(name: str) -> External:
     return External(name)
 
 
-def may_define_kernels(source: bytes) -> bool:
-    return b"jit" in source and (b"triton" in source or b"gluon" in source or b"tl." in source)
+def _holds_word(source: bytes, word: bytes) -> bool:
+    return word in source and re.search(rb"%s\b(?<!\w%s)" % (word, word), source) is not None
 
 
 def may_launch(function: Function) -> bool:
@@ -74,10 +77,12 @@ class Project:
     def __init__(self, tree: SourceTree) -> None:
         self.tree = tree
         self._modules: dict[str, Module | UnreadableSource] = {}
-        self._jit: dict[Module, dict[Function, None]] = {}
-        self._resolved: dict[tuple[Module, str], Definition] = {}
+        self.inputs = Inputs()
+        self._jit = Memo(self.inputs, self._jit_functions)
+        self._resolved = Memo(self.inputs, self._lookup)
 
     def module(self, path: str) -> Module:
+        self.inputs.file(path)
         if path not in self._modules:
             try:
                 self._modules[path] = Module(path, self.tree.read(path))
@@ -108,6 +113,10 @@ class Project:
                 stem = stem.rpartition("/")[0]
         return {name: list(paths) for name, paths in found.items()}
 
+    def _packages_named(self, name: str) -> list[str]:
+        self.inputs.name(name)
+        return self._packages.get(name, [])
+
     @cached_property
     def _python_files(self) -> dict[str, None]:
         return dict.fromkeys(path for path in self.tree.paths if path.endswith(".py"))
@@ -135,26 +144,25 @@ class Project:
         paths = {path for name in wanted for path in self.importers.get(name, ())}
         for path in set(self.importers.get(stem, ())) - paths:
             source = self.tree.read(path)
-            if any(name.encode() in source for name in wanted):
+            if any(_holds_word(source, name.encode()) for name in wanted):
                 paths.add(path)
+        for name in wanted:
+            self.inputs.word(name)
         return self.readable(sorted(paths - {module.path}))
 
     def jit_functions(self, module: Module) -> dict[Function, None]:
         """In source order: those with the decorator, and those handed to `triton.jit(...)`."""
-        if module not in self._jit:
-            self._jit[module] = {}
-            found = {
-                f
-                for f in module.functions.values()
-                if any(self._is_jit(module, d) for d in f.node.decorator_list)
-            }
-            if re.search(r"jit\s*\((?:[^()\n]*\)\s*\()?\s*(?:fn\s*=\s*)?\w+\s*[,)]", module.text):
-                for call in ast.walk(module.tree):
-                    if isinstance(call, ast.Call) and self._is_jit(module, call.func):
-                        for argument in [*call.args, *(k.value for k in call.keywords if k.arg == "fn")][:1]:
-                            found.update(module.named.get(getattr(argument, "id", ""), ()))
-            self._jit[module] = {f: None for f in module.functions.values() if f in found}
         return self._jit[module]
+
+    def _jit_functions(self, module: Module) -> dict[Function, None]:
+        functions = module.functions.values()
+        found = {f for f in functions if any(self._is_jit(module, d) for d in f.node.decorator_list)}
+        if _JIT_CALL.search(module.text):
+            for call in ast.walk(module.tree):
+                if isinstance(call, ast.Call) and self._is_jit(module, call.func):
+                    for argument in [*call.args, *(k.value for k in call.keywords if k.arg == "fn")][:1]:
+                        found.update(module.named.get(getattr(argument, "id", ""), ()))
+        return {function: None for function in functions if function in found}
 
     def is_jit(self, function: Function) -> bool:
         return function in self.jit_functions(function.module)
@@ -176,13 +184,11 @@ class Project:
         return None
 
     def lookup(self, module: Module, name: str) -> Definition:
-        key = module, name
-        if key not in self._resolved:
-            self._resolved[key] = None  # ends a cycle of imports
-            self._resolved[key] = self._lookup(module, name)
-        return self._resolved[key]
+        return self._resolved[module, name]
 
-    def _lookup(self, module: Module, name: str) -> Definition:
+    def _lookup(self, key: tuple[Module, str]) -> Definition:
+        module, name = key
+        self._resolved.meanwhile(key, None)  # ends a cycle of imports
         if name in module.named:
             return module.named[name][-1]
         if name in module.imports:
@@ -202,11 +208,13 @@ class Project:
         if not isinstance(owner, Package):
             return None
         files = (f"{owner.path}.py", f"{owner.path}/__init__.py".lstrip("/"))
+        for path in files:
+            self.inputs.file(path)
         for module in self.readable(path for path in files if path in self._python_files):
             if found := self.lookup(module, name):
                 return found
         inner = f"{owner.path}/{name}".lstrip("/")
-        return Package(inner) if inner in self._packages.get(name, ()) else None
+        return Package(inner) if inner in self._packages_named(name) else None
 
     def _imported(self, module: Module, imported: Import) -> Definition:
         if not imported.level and imported.module.partition(".")[0] in _LIBRARIES:
@@ -223,7 +231,7 @@ class Project:
         # The tree's root may lie above the import root (`src/`) or inside the package.
         for skipped in range(len(parts)):
             tail = "/".join(parts[skipped:])
-            known = self._packages.get(parts[-1], [])
+            known = self._packages_named(parts[-1])
             fitting = [p for p in known if p == tail or (not skipped and p.endswith("/" + tail))]
             if fitting and (not skipped or parts[skipped - 1] == self.tree.root.name):
                 return Package(max(fitting, key=lambda path: len(os.path.commonpath([path, importer]))))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from rewriters.findings import Confidence, Finding, LeftAlone, Location, Options, Report, Skipped
 from rewriters.fingerprints import fingerprint
+from rewriters.inputs import Memo
 from rewriters.model.graph import TooComplex, ancestors
 from rewriters.model.judge import Judgement, Verdict, judge
 from rewriters.sources import SourceTree, UnreadableSource
@@ -15,7 +16,7 @@ from rewriters.triton.casts import without_casts
 from rewriters.triton.launches import Launch, Launches
 from rewriters.triton.modules import Function, Module
 from rewriters.triton.planner import Plan, Planner, Product
-from rewriters.triton.project import Project, may_define_kernels
+from rewriters.triton.project import Project
 from rewriters.triton.tracing import trace_kernel
 
 RULE = "triton-offset-overflow"
@@ -35,13 +36,10 @@ class _Judged:
 class Scanner:
     def __init__(self, tree: SourceTree, options: Options) -> None:
         self.project = Project(tree)
+        self.inputs = self.project.inputs
         self._options = options
         self._launches = Launches(self.project, options)
-        self._judgements: dict[Function, list[tuple[Judgement, Location | None]]] = {}
-
-    @staticmethod
-    def wants(source: bytes) -> bool:
-        return may_define_kernels(source) or b"import triton" in source
+        self._judgements = Memo(self.inputs, self._judged_launches)
 
     def prepare(self) -> None:
         """Builds what every file's scan needs, so that worker processes inherit it."""
@@ -105,7 +103,7 @@ class Scanner:
     def _judge(self, function: Function, kernels: list[Function]) -> _Judged:
         judged = _Judged()
         for kernel in kernels:
-            for judgement, location in self._judged_launches(kernel):
+            for judgement, location in self._judgements[kernel]:
                 for node, reason in judgement.safe.items():
                     if node.site.function is function:
                         judged.safe.setdefault(node.site.node, reason)
@@ -116,16 +114,14 @@ class Scanner:
         return judged
 
     def _judged_launches(self, kernel: Function) -> list[tuple[Judgement, Location | None]]:
-        if kernel not in self._judgements:
-            launches: list[Launch | None] = [*self._launches.of(kernel)]
-            self._judgements[kernel] = [
-                (
-                    judge(trace_kernel(self.project, kernel, launch, self._options).graph, self._options),
-                    launch.location if launch else None,
-                )
-                for launch in launches or [None]
-            ]
-        return self._judgements[kernel]
+        launches: list[Launch | None] = [*self._launches.of(kernel)]
+        return [
+            (
+                judge(trace_kernel(self.project, kernel, launch, self._options).graph, self._options),
+                launch.location if launch else None,
+            )
+            for launch in launches or [None]
+        ]
 
     def _findings(
         self, function: Function, judged: _Judged, planner: Planner, seen: Counter[tuple[str, str]]

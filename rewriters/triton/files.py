@@ -1,0 +1,9 @@
+"""Which files hold Triton code, told without a parser."""
+
+
+def may_define_kernels(source: bytes) -> bool:
+    return b"jit" in source and (b"triton" in source or b"gluon" in source or b"tl." in source)
+
+
+def wants(path: str, source: bytes) -> bool:
+    return may_define_kernels(source) or b"import triton" in source
