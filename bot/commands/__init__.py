@@ -33,6 +33,10 @@ def add_jobs_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_cache_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-cache", action="store_true", help="neither use nor keep earlier results")
+
+
 class _CollectSizes(argparse.Action):
     def __call__(
         self,

@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import replace
 
-from bot.commands import Subparsers, add_assume_option, add_jobs_option
+from bot.commands import Subparsers, add_assume_option, add_cache_option, add_jobs_option
 from bot.commands.scan import scan_paths
 from bot.numbers import counted
 from bot.output.results import Result
@@ -30,6 +30,7 @@ def register(subparsers: Subparsers) -> None:
     )
     add_assume_option(parser)
     add_jobs_option(parser)
+    add_cache_option(parser)
     parser.set_defaults(run=run)
 
 

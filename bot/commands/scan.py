@@ -10,8 +10,9 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from bot.cache import cache_for
 from bot.checkout import Scan, group_by_root, scan_checkout
-from bot.commands import Subparsers, add_assume_option, add_jobs_option
+from bot.commands import Subparsers, add_assume_option, add_cache_option, add_jobs_option
 from bot.errors import UserError
 from bot.numbers import counted
 from bot.output.json_report import json_report
@@ -43,6 +44,7 @@ def register(subparsers: Subparsers) -> None:
     parser.add_argument("--tracked", action="store_true", help="with --since: leave untracked files out")
     add_assume_option(parser)
     add_jobs_option(parser)
+    add_cache_option(parser)
     parser.set_defaults(run=run)
 
 
@@ -62,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
             if sys.stderr.isatty():
                 tell("cloning", remote.url, Style.NOTE)
             clone = clones.enter_context(temporary_clone(remote, history=args.since is not None))
-            scan = _shown(clone, (), least, args)
+            scan = _shown(clone, (), least, argparse.Namespace(**vars(args) | {"no_cache": True}))
             label = "/".join(re.split(r"[/:]+", remote.url.rstrip("/").removesuffix(".git"))[-2:])
             results.append(Result(scan, least, label if len(sources) > 1 else ""))
         _print(results, args.format)
@@ -77,8 +79,9 @@ def scan_paths(paths: Sequence[str], args: argparse.Namespace) -> Iterator[Scan]
 
 
 def _scan(root: Path, paths: Sequence[str], args: argparse.Namespace) -> Scan:
+    cache = None if args.no_cache else cache_for(root)
     with progress_line() as progress:
-        return scan_checkout(root, paths, assume=args.assume, progress=progress, jobs=args.jobs)
+        return scan_checkout(root, paths, assume=args.assume, progress=progress, jobs=args.jobs, cache=cache)
 
 
 def _shown(root: Path, paths: Sequence[str], least: Confidence, args: argparse.Namespace) -> Scan:

@@ -114,7 +114,10 @@ def test_a_cache_holds_data_and_never_code(tmp_path):
 
 def test_the_report_does_not_depend_on_the_number_of_processes(tmp_path):
     padding = "#" * 20_000 + "\n"
-    files = {f"ops/k{n}.py": padding + FAULTY for n in range(6)} | {"scale.cu": CUDA, "index.h": "using index_t = int;"}
+    files = {f"ops/k{n}.py": padding + FAULTY for n in range(6)} | {
+        "scale.cu": CUDA,
+        "index.h": "using index_t = int;",
+    }
     tree = tree_of(write_files(tmp_path, files))
     alone = analyse(tree)
     assert len(alone.findings) == 7

@@ -114,3 +114,15 @@ def test_the_manual_shows_real_output(tmp_path):
     done = int64bot(write_files(tmp_path, {"scale.py": FAULTY}), "scan", "scale.py", *SIZES)
     assert done.stdout in manual
     assert (done.returncode, done.stderr) == (1, "")
+
+
+def test_results_are_kept_outside_the_checkout_unless_refused(tmp_path, monkeypatch):
+    root = write_files(tmp_path / "project", {"scale.py": FAULTY})
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    fresh = scan_json(root, "--no-cache")
+    assert not (tmp_path / "cache").exists()
+    assert scan_json(root) == scan_json(root) == fresh
+    assert [file.name for file in (tmp_path / "cache").rglob("*.results")] == ["triton.results"]
+    assert [file.name for file in root.iterdir()] == ["scale.py"]
+    write_files(root, {"scale.py": FIXED})
+    assert paths(scan_json(root)) == []
