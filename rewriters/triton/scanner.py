@@ -38,7 +38,7 @@ class Scanner:
         self.project = Project(tree)
         self.inputs = self.project.inputs
         self._options = options
-        self._launches = Launches(self.project, options)
+        self.launches = Launches(self.project, options)
         self._judgements = Memo(self.inputs, self._judged_launches)
 
     def prepare(self) -> None:
@@ -63,7 +63,7 @@ class Scanner:
         for function in functions:
             if "*" not in function.text:
                 continue
-            kernels, callers = self._kernels_reaching(function)
+            kernels, callers = self.kernels_reaching(function)
             judged = self._judge(function, kernels)
             if found := list(
                 self._findings(function, judged, Planner(self.project, function, kernels, callers), seen)
@@ -73,14 +73,14 @@ class Scanner:
         findings.sort(key=lambda finding: finding.span)
         return Report(tuple(findings), tuple(left_alone), functions=len(functions))
 
-    def _kernels_reaching(self, function: Function) -> tuple[list[Function], set[Function]]:
+    def kernels_reaching(self, function: Function) -> tuple[list[Function], set[Function]]:
         """The launched or uncalled functions among it and its callers; and all of those."""
         kernels, level, seen = [], [function], {function}
         for _ in range(_DEEPEST_CALLER):
             above = []
             for callee in level:
                 callers = self._callers(callee)
-                if not callers or self._launches.of(callee):
+                if not callers or self.launches.of(callee):
                     kernels.append(callee)
                 above += [caller for caller in callers if caller not in seen]
                 seen.update(callers)
@@ -114,7 +114,7 @@ class Scanner:
         return judged
 
     def _judged_launches(self, kernel: Function) -> list[tuple[Judgement, Location | None]]:
-        launches: list[Launch | None] = [*self._launches.of(kernel)]
+        launches: list[Launch | None] = [*self.launches.of(kernel)]
         return [
             (
                 judge(trace_kernel(self.project, kernel, launch, self._options).graph, self._options),
