@@ -29,7 +29,7 @@ def add_assume_option(parser: argparse.ArgumentParser) -> None:
 
 def add_jobs_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-j", "--jobs", type=_positive, metavar="N", help="processes to use (default: one a core)"
+        "-j", "--jobs", type=positive, metavar="N", help="processes to use (default: one a core)"
     )
 
 
@@ -54,10 +54,10 @@ def _named_size(text: str) -> tuple[str, int]:
     name, _, value = (part.strip() for part in text.partition("="))
     if not name or not value:
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, such as seq_len=8192, not {text!r}")
-    return name, _positive(value)
+    return name, positive(value)
 
 
-def _positive(text: str) -> int:
+def positive(text: str) -> int:
     number = int(text.replace(",", "")) if _WHOLE_NUMBER.fullmatch(text) else 0
     if not 0 < number <= LARGEST_SIZE:
         raise argparse.ArgumentTypeError(f"expected a whole number from 1 to 2^63 - 1, not {text!r}")

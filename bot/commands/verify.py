@@ -1,0 +1,62 @@
+"""`int64bot verify`: compiles what `fix` would change, before and after."""
+
+import argparse
+import json
+import sys
+
+from bot.commands import Subparsers, add_assume_option, add_cache_option, add_jobs_option
+from bot.commands.scan import scan_paths
+from bot.commands.toolchain import RUNS_CODE, add_toolchain_options, toolchain_from
+from bot.output.results import Result
+from bot.output.terminal import Style, Terminal, progress_line, tell
+from rewriters import Confidence
+from rewriters.findings import Family
+
+
+def register(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser(
+        "verify",
+        help="compile each kernel before and after its fix (runs the project's code)",
+        description=f"Compile each kernel that `fix` would change, before and after. {RUNS_CODE}",
+        epilog="Exits with 1 if a finding is refuted or a fix is broken, and with 2 on an error.",
+    )
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="files or folders (default: .)")
+    parser.add_argument("--format", choices=("text", "json"), default="text", help="(default: text)")
+    parser.add_argument(
+        "--confidence",
+        choices=("high", "medium"),
+        default="medium",
+        help="the lowest confidence to verify (default: medium)",
+    )
+    add_assume_option(parser)
+    add_jobs_option(parser)
+    add_cache_option(parser)
+    add_toolchain_options(parser, compilers=True)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from bot.evidence.verify import verify
+    from bot.output.verification import json_verification, text_verification
+
+    tools = toolchain_from(args)
+    verified = []
+    for scan in scan_paths(args.paths or ["."], args):
+        result = Result(scan, Confidence(args.confidence))
+        for file in scan.report.skipped:
+            tell("skipped", f"{result.display(file.path)}: {file.reason}")
+        for family in Family:
+            patch = scan.rewrite(f for f in result.findings if f.fixable and f.family is family)
+            for declined in patch.declined:
+                place = f"{result.display(declined.finding.path)}:{declined.finding.span.line}"
+                tell("not fixed", f"{place}: {declined.reason}")
+            if patch.fixed:
+                tell("note", RUNS_CODE, Style.NOTE)
+                with progress_line("Compiling") as progress:
+                    verified += [(result, kernel) for kernel in verify(scan, patch, tools, progress)]
+    if args.format == "json":
+        print(json.dumps(json_verification(verified), indent=2))
+    else:
+        for line in text_verification(verified, Terminal(sys.stdout)):
+            print(line)
+    return int(any(kernel.verdict.status.rejects for _, kernel in verified))

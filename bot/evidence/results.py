@@ -1,0 +1,107 @@
+"""What the compiler said of a patch."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from rewriters.findings import Finding
+
+
+class Status(StrEnum):
+    """From the worst to the best."""
+
+    BROKEN = "broken"
+    REFUTED = "refuted"
+    CONFIRMED = "confirmed"
+    NOT_CHECKABLE = "not-checkable"
+
+    @property
+    def rejects(self) -> bool:
+        return self in (Status.BROKEN, Status.REFUTED)
+
+
+class Resources(NamedTuple):
+    registers: int
+    spill_bytes: int
+
+
+@dataclass(frozen=True)
+class Check:
+    """One compilation's word on one finding."""
+
+    finding: Finding
+    status: Status
+    reason: str = ""  # `code` stands in backticks
+    compiler: str = ""
+    compiled: bool = False  # to machine code, with the patch
+    before: Resources | None = None
+    after: Resources | None = None
+
+
+@dataclass(frozen=True)
+class KernelResult:
+    path: str
+    function: str
+    checks: tuple[Check, ...]  # one a finding; the first speaks for the kernel
+
+    @property
+    def verdict(self) -> Check:
+        return self.checks[0]
+
+    @property
+    def confirmed(self) -> int:
+        return sum(check.status is Status.CONFIRMED for check in self.checks)
+
+    @property
+    def compiled(self) -> bool:
+        return any(check.compiled for check in self.checks)
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    python: str  # the one that has Triton, and for reproductions PyTorch and pytest
+    architecture: int = 90
+    seconds: int = 120  # for one kernel, one file or one run
+    jobs: int = 1
+    compile_commands: Path | None = None
+    nvcc_flags: tuple[str, ...] = ()
+    build_root: Path | None = None  # the checkout that those two speak of, where that is not the scanned one
+
+
+@dataclass(frozen=True)
+class Widths:
+    """The bits of each product, by its number, in every place where the compiler met it."""
+
+    before: Mapping[int, Collection[int]] = field(default_factory=dict)
+    after: Mapping[int, Collection[int]] = field(default_factory=dict)
+
+    def judge(self, number: int, unseen: str) -> tuple[Status, str]:
+        before, after = self.before.get(number), self.after.get(number)
+        if not before or not after:
+            return Status.NOT_CHECKABLE, unseen
+        if not any(0 < bits <= 32 for bits in before):
+            if 0 in before:
+                return Status.NOT_CHECKABLE, "a factor's type is not known, and was taken for a float"
+            return Status.REFUTED, "the multiplication is 64-bit without the patch"
+        if any(0 < bits <= 32 for bits in after):
+            return Status.BROKEN, "the multiplication is still 32-bit"
+        return Status.CONFIRMED, ""
+
+
+def by_kernel(checks: Iterable[Check]) -> list[KernelResult]:
+    """Of several checks of one finding, one that breaks outweighs the rest; then one that confirms."""
+
+    def weight(check: Check) -> tuple[int, bool]:
+        order = [Status.BROKEN, Status.CONFIRMED, Status.REFUTED, Status.NOT_CHECKABLE]
+        return order.index(check.status), not check.compiled
+
+    best: dict[Finding, Check] = {}
+    for check in sorted(checks, key=weight):
+        best.setdefault(check.finding, check)
+    kernels: dict[tuple[str, str], list[Check]] = {}
+    for check in sorted(best.values(), key=lambda c: (list(Status).index(c.status), not c.compiled)):
+        kernels.setdefault((check.finding.path, check.finding.function), []).append(check)
+    results = [KernelResult(path, function, tuple(each)) for (path, function), each in kernels.items()]
+    return sorted(results, key=lambda result: (result.path, min(c.finding.span for c in result.checks)))

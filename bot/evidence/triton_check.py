@@ -1,0 +1,133 @@
+"""Has Triton compile each changed kernel, before and after the patch."""
+
+import json
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bot import sandbox
+from bot.checkout import Scan
+from bot.errors import UserError
+from bot.evidence.results import Check, Resources, Status, Toolchain, Widths
+from rewriters.evidence import triton_process
+from rewriters.evidence.compile_jobs import Job, compile_job
+from rewriters.evidence.subjects import Subject, Subjects, Unsupported
+from rewriters.findings import Family, Finding, Patch
+
+_KERNELS_A_PROCESS = 24
+_MOST_OTHER_CALLERS = 4
+# Loads the package by its path, so that the other Python needs no int64bot and sees none of our libraries.
+_START = """
+import importlib, importlib.util, sys
+spec = importlib.util.spec_from_file_location("int64bot_triton", sys.argv[1])
+sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+importlib.import_module("int64bot_triton.main").main(*sys.argv[2:])
+"""
+
+_Reply = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Task:
+    findings: Sequence[Finding]
+    job: Job
+
+
+def check_triton(scan: Scan, patch: Patch, findings: Sequence[Finding], tools: Toolchain) -> Iterator[Check]:
+    subjects = Subjects(scan.tree, scan.options)
+    groups: dict[Subject, list[Finding]] = {}
+    for finding in findings:
+        try:
+            for subject in _subjects_for(subjects, finding):
+                groups.setdefault(subject, []).append(finding)
+        except Unsupported as reason:
+            yield Check(finding, Status.NOT_CHECKABLE, str(reason))
+    tasks = []
+    for subject, group in groups.items():
+        try:
+            tasks.append(_Task(group, compile_job(subjects, subject, group)))
+        except Unsupported as reason:
+            yield from (Check(finding, Status.NOT_CHECKABLE, str(reason)) for finding in group)
+    size = max(1, min(_KERNELS_A_PROCESS, -(-len(tasks) // tools.jobs)))
+    batches = [tasks[start : start + size] for start in range(0, len(tasks), size)]
+    with ThreadPoolExecutor(tools.jobs) as pool:
+        # One job needs no thread, and Ctrl-C then reaches the process at once.
+        for checks in (pool.map if tools.jobs > 1 else map)(partial(_run, scan, patch, tools), batches):
+            yield from checks
+
+
+def _subjects_for(subjects: Subjects, finding: Finding) -> list[Subject]:
+    """A changed helper can break any kernel that calls it."""
+    own = subjects.of(finding)
+    others = {s.kernel: s for s in subjects.reaching(finding) if s.kernel is not own.kernel}
+    return [own, *list(others.values())[:_MOST_OTHER_CALLERS]]
+
+
+def _run(scan: Scan, patch: Patch, tools: Toolchain, tasks: Sequence[_Task]) -> list[Check]:
+    with tempfile.TemporaryDirectory(prefix="int64bot-verify-") as temporary:
+        folder = Path(temporary)
+        patched = {change.path: folder / f"{number}.py" for number, change in enumerate(patch.changes)}
+        for change in patch.changes:
+            patched[change.path].write_bytes(change.after)
+        request = {
+            "root": str(scan.tree.root),
+            "paths": [path for path in scan.tree.paths if path.endswith(".py")],
+            "patched": {path: str(file) for path, file in patched.items()},
+            "architecture": tools.architecture,
+            "seconds": tools.seconds,
+            "jobs": [task.job for task in tasks],
+        }
+        files = folder / "request.json", folder / "replies.jsonl"
+        files[0].write_text(json.dumps(request))
+        files[1].touch()
+        limits = sandbox.Limits(seconds=tools.seconds * (len(tasks) + 1))
+        outcome = sandbox.run([tools.python, "-c", _START, triton_process.__file__, *files], limits)
+        lines = files[1].read_text().split("\n")[:-1]
+    head, *replies = map(json.loads, lines or ["{}"])
+    if "version" not in head:
+        why = head.get("unusable") or outcome.stderr.strip().rpartition("\n")[2] or f"it {outcome.ending}"
+        raise UserError(
+            f"{tools.python} cannot run Triton 3.4 or later ({why}); install it, or name --python"
+        )
+    merged: list[_Reply] = [{} for _ in tasks]
+    for reply in replies:
+        merged[reply["job"]] |= reply
+    compiler = f"Triton {head['version']} for sm_{tools.architecture}"
+    checks: list[Check] = []
+    for number, (task, reply) in enumerate(zip(tasks, merged, strict=True)):
+        if "widths" not in reply and "failure" not in reply:
+            checks += _checks(task, {"failure": f"the compiler's process {outcome.ending}"}, compiler)
+            return checks + (_run(scan, patch, tools, tasks[number + 1 :]) if tasks[number + 1 :] else [])
+        checks += _checks(task, reply, compiler)
+    return checks
+
+
+def _checks(task: _Task, reply: _Reply, compiler: str) -> Iterator[Check]:
+    before, after = (Resources(*each) if each else None for each in reply.get("resources", (None, None)))
+    for number, finding in enumerate(task.findings):
+        status, reason = _judge(finding, number, reply, before, after)
+        yield Check(finding, status, reason, compiler, after is not None, before, after)
+
+
+def _judge(
+    finding: Finding, number: int, reply: _Reply, before: Resources | None, after: Resources | None
+) -> tuple[Status, str]:
+    if "failure" in reply:
+        by_patch = reply.get("crashed") and reply.get("side") == 1
+        return Status.BROKEN if by_patch else Status.NOT_CHECKABLE, reply["failure"]
+    if reply["broken"]:
+        return Status.BROKEN, reply["broken"]
+    if finding.rule == "triton-arange-size" and after:
+        if before:
+            return Status.NOT_CHECKABLE, "it compiles both ways, with the arguments that were tried"
+        return Status.CONFIRMED, ""
+    if before is None:
+        return Status.NOT_CHECKABLE, f"it does not compile without the patch: {reply['error']}"
+    if finding.family is Family.BLOCKS:
+        return Status.NOT_CHECKABLE, "it compiles; only a run can show a block's overrun"
+    widths = Widths(*({int(key): bits for key, bits in side.items()} for side in reply["widths"]))
+    return widths.judge(number, "it compiles, but no arguments that were tried reach the product")

@@ -1,0 +1,1 @@
+"""What `verify` and `repro` need to know of Triton and C++. Nothing here starts a process."""

@@ -1,0 +1,56 @@
+"""Describes, as plain data, what the process in `triton_process` is to compile."""
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+from rewriters.evidence.signatures import Argument, Signature, Sort
+from rewriters.evidence.subjects import Subject, Subjects, Unsupported
+from rewriters.evidence.triton_process.marks import definitions, products
+from rewriters.evidence.values import Values
+from rewriters.findings import Family, Finding
+from rewriters.model.polynomial import Poly
+from rewriters.triton.modules import Function
+
+_LARGEST_SIZE = 4096  # a block as wide as a vocabulary takes minutes to compile, and has the same types
+
+Job = dict[str, Any]
+
+
+def compile_job(subjects: Subjects, subject: Subject, findings: Sequence[Finding]) -> Job:
+    """For findings that one launch reaches. The replies number their products in this order."""
+    if any("gluon" in ast.unparse(decorator) for decorator in subject.kernel.node.decorator_list):
+        raise Unsupported("Gluon kernels are not compiled")
+    signature = Signature(subject)
+    misfits = [finding for finding in findings if finding.family is Family.BLOCKS]
+    chosen = {size.name: size.value for finding in misfits for size in finding.threshold.sizes}
+    values = Values(subject.trace.graph, subjects.options, chosen, _LARGEST_SIZE)
+    return {
+        "kernel": _place(subject.kernel),
+        "products": [
+            [*_place(function), products(function.node).index(subjects.node(finding))]
+            for finding in findings
+            if finding.family is Family.OVERFLOW and (function := subjects.function(finding))
+        ],
+        "constexprs": sorted(signature.constexprs),
+        "never_specialised": sorted(signature.never_specialised),
+        "variants": [
+            {name: _plain(argument, values) for name, argument in variant.items()}
+            for variant in signature.variants(plainest_first=False)
+        ],
+    }
+
+
+def _place(function: Function) -> list[Any]:
+    """Names a function in a way that a patch does not change."""
+    module = function.module
+    return [module.path, function.name, definitions(module.tree, function.name).index(function.node)]
+
+
+def _plain(argument: Argument, values: Values) -> list[Any]:
+    value = argument.value
+    if isinstance(value, Poly):
+        return [Sort.INTEGER, values.number(value)]
+    if isinstance(value, tuple):
+        return [Sort.TUPLE, [_plain(item, values) for item in value]]
+    return [argument.sort, _place(value) if isinstance(value, Function) else value]
