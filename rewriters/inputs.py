@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 _Key = TypeVar("_Key", bound=Hashable)
 _Value = TypeVar("_Value")
 
-_ANYTHING, _LISTING = "anything", "listing"
+_LISTING = "listing"
 
 
 class Inputs:
@@ -34,9 +34,6 @@ class Inputs:
     def listing(self) -> None:
         """Which files there are."""
         self.noted.add(_LISTING)
-
-    def anything(self) -> None:
-        self.noted.add(_ANYTHING)
 
     def take(self) -> frozenset[str]:
         """All that was noted since the last call."""
@@ -84,7 +81,7 @@ class Memo(Generic[_Key, _Value]):
 def spoilt(before: Mapping[str, bytes], now: Mapping[str, bytes], read: Callable[[str], bytes]) -> set[str]:
     """The notes whose answer may differ between two states of a language's files, given as digests."""
     changed = {path for path, _ in before.items() ^ now.items()}
-    notes = {f"file {path}" for path in changed} | ({_ANYTHING} if changed else set())
+    notes = {f"file {path}" for path in changed}
     for path in changed & now.keys():
         source = read(path)
         words = {*re.findall(r"\w+", source.decode(errors="replace")), *_ascii_words(source)}

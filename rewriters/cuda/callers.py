@@ -5,6 +5,7 @@ import re
 from rewriters.cuda.macros import spellings
 from rewriters.cuda.project import Project
 from rewriters.cuda.units import Function
+from rewriters.inputs import Memo
 
 _LONGEST_CHAIN = 5
 _MOST_CHAINS = 3
@@ -14,7 +15,7 @@ _MOST_FILES = 3
 class Callers:
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._callers: dict[Function, list[Function]] = {}
+        self._callers = Memo(project.inputs, self._of)
 
     def chains(self, function: Function) -> list[list[Function]]:
         """Each starts at the outermost caller that can tell something of the sizes or types."""
@@ -26,7 +27,7 @@ class Callers:
             wanted = first.on_device or (
                 bool(first.place.template) and (len(chain) == 1 or chain[1].on_device)
             )
-            callers = self._of(first) if wanted and len(chain) < _LONGEST_CHAIN else []
+            callers = self._callers[first] if wanted and len(chain) < _LONGEST_CHAIN else []
             longer = [[caller, *chain] for caller in callers if caller not in chain]
             pending += reversed(longer[:_MOST_CHAINS])
             if not longer and len(chain) > 1:
@@ -34,12 +35,8 @@ class Callers:
         return done
 
     def _of(self, callee: Function) -> list[Function]:
-        if callee not in self._callers:
-            self._callers[callee] = []
-            if callee.name.isidentifier():
-                home = callee.place.unit.path
-                self._callers[callee] = self._in(home, callee) or self._elsewhere(home, callee)
-        return self._callers[callee]
+        home = callee.place.unit.path
+        return self._in(home, callee) or self._elsewhere(home, callee) if callee.name.isidentifier() else []
 
     def _elsewhere(self, home: str, callee: Function) -> list[Function]:
         mentions = [path for path in self._project.mentioning(callee.name, home) if path != home]

@@ -12,6 +12,7 @@ from rewriters.cuda import library, macros, naming, types
 from rewriters.cuda.builder import MOST_BLOCKS, Builder
 from rewriters.cuda.expressions import Expressions
 from rewriters.cuda.resolver import Deferred, Resolver
+from rewriters.cuda.slicing import Slices
 from rewriters.cuda.syntax import Part, Syntax, bare, child, declarator, items, last_name, path_of, text
 from rewriters.cuda.trace import Callee, Closure, Frame, Provenance, Value
 from rewriters.cuda.types import Sort, Type
@@ -28,10 +29,12 @@ _MOST_EXPANSIONS = 60
 
 
 class Calls(Expressions):
-    def __init__(self, resolver: Resolver, build: Builder, chain: Sequence[Function]) -> None:
+    def __init__(
+        self, resolver: Resolver, build: Builder, chain: Sequence[Function], slices: Slices | None
+    ) -> None:
         """`chain` leads from the function where the walk starts to the one that is reported on."""
         super().__init__(resolver, build)
-        self.chain = chain
+        self.chain, self.slices = chain, slices
         self.stack: list[Function] = []
         self._entered: Counter[Function] = Counter()
         self._expanding: list[str] = []

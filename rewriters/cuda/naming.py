@@ -1,6 +1,7 @@
 """What C++ names suggest, where they differ from Python's. The shared model reads the rest."""
 
 import re
+from functools import lru_cache
 
 from rewriters.cuda.trace import Provenance, Trace
 from rewriters.model import names
@@ -60,24 +61,29 @@ _OFFSET = re.compile(r"_(offset|offs?)_")
 _EXTENTS = re.compile(r"_(lengths|strides|shape|sizes|dims|extents)_$")
 
 
+@lru_cache(maxsize=8192)
 def is_index(name: str) -> bool:
     return bool(_INDEX.search(words := names.words(name))) and not re.search(
         "_(per|max|num|stride|in)_", words
     )
 
 
+@lru_cache(maxsize=8192)
 def is_on_chip(name: str) -> bool:
     return bool(_ON_CHIP.search(names.words(name).replace("_mem_", "_")))
 
 
+@lru_cache(maxsize=8192)
 def is_pointer(name: str) -> bool:
     return bool(_POINTER.search(names.words(name)))
 
 
+@lru_cache(maxsize=8192)
 def is_count(name: str) -> bool:
     return bool(_COUNT.search(names.words(name)))
 
 
+@lru_cache(maxsize=8192)
 def is_offset(name: str) -> bool:
     return bool(_OFFSET.search(names.words(name)))
 
@@ -86,6 +92,7 @@ def holds_extents(name: str) -> bool:
     return bool(_EXTENTS.search(names.words(name)))
 
 
+@lru_cache(maxsize=8192)
 def is_constant(name: str) -> bool:
     return bool(re.fullmatch(r"[A-Z][A-Z0-9_]{2,}|k[A-Z]\w*", name))
 

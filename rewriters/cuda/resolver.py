@@ -12,7 +12,8 @@ from rewriters.cuda import types
 from rewriters.cuda.project import Project
 from rewriters.cuda.syntax import Declarator, Part, Syntax, child, declarator, items, path_of, text
 from rewriters.cuda.types import Sort, Type
-from rewriters.cuda.units import Declared, Function, Members, Place, Record
+from rewriters.cuda.units import Declared, Function, Members, Place, Record, Unit
+from rewriters.inputs import Memo
 
 _DEEPEST_ALIAS = 12
 _STEPS_FOR_A_TYPE = 300
@@ -23,7 +24,7 @@ _CONSTANTS = ("integral_constant", "constant", "Int", "C")
 Item = TypeVar("Item", bound=Declared | Record | Function)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Context:
     """What a name can mean at one place. A binding is a `Type`, a `Deferred` or the walker's value."""
 
@@ -34,7 +35,7 @@ class Context:
         return Context(self.place, {**self.bindings, name: meaning})
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Deferred:
     """A template parameter that is a value: its declared type, and its argument if that is known."""
 
@@ -60,18 +61,21 @@ class Resolver:
         self.project = project
         self._depth = self._steps = 0
         self._unbound: dict[Place, dict[str, Any]] = {}
+        self._in_namespaces = Memo(project.inputs, self._namespace_members)
+        self._bases: dict[object, tuple[list[Type], object]] = {}
         self._homes: dict[Function, Place] = {}
         self._instances: dict[object, tuple[Type, object]] = {}
 
     def forget(self) -> None:
         """Between files, so that what the limits on depth cut off does not depend on the files before."""
         self._instances.clear()
+        self._bases.clear()
 
     def context(self, place: Place, known: Mapping[str, Any] | None = None) -> Context:
         """Template parameters that `known` does not bind are unresolved, and hide their namesakes outside."""
         if place not in self._unbound:
             self._unbound[place] = self._parameters_around(place)
-        return Context(place, {**self._unbound[place], **(known or {})})
+        return Context(place, {**self._unbound[place], **known} if known else self._unbound[place])
 
     @staticmethod
     def _parameters_around(place: Place) -> dict[str, Any]:
@@ -234,10 +238,19 @@ class Resolver:
             if found := self.members(own, name, table):
                 return found
             record = record.place.record
+        qualifier = tuple([part.name for part in path[:-1]])
+        return self._in_namespaces[unit, context.place.namespace, qualifier, name, kind]
+
+    def _namespace_members(
+        self, key: tuple[Unit, tuple[str, ...], tuple[str, ...], str, str]
+    ) -> list[tuple[Any, Mapping[str, Any]]]:
+        unit, namespace, qualifier, name, kind = key
         for nearby in (False, True):
             units = self.project.declaring(unit, kind, name, nearby=nearby)
-            candidates = [item for other in units for item in table(other.members).get(name, ())]
-            if visible := _visible(candidates, [part.name for part in path[:-1]], context.place, nearby):
+            candidates = [
+                item for other in units for item in getattr(other.members, f"{kind}s").get(name, ())
+            ]
+            if visible := _visible(candidates, qualifier, namespace, nearby):
                 return [(item, {}) for item in visible]
         return []
 
@@ -255,8 +268,15 @@ class Resolver:
         for kind in order:
             yield kind
             if kind.record and kind.record.bases and len(order) < _DEEPEST_ALIAS:
-                context = self.context(kind.record.place, kind.bindings)
-                order += [self.type_of(base, context) for base in kind.record.bases]
+                order += self._bases_of(kind.record, kind.bindings)
+
+    def _bases_of(self, record: Record, bindings: Mapping[str, Any]) -> list[Type]:
+        key = record, id(bindings)
+        if key not in self._bases:
+            context = self.context(record.place, bindings)
+            self._bases[key] = [], bindings  # a base that names the record's own members ends here
+            self._bases[key] = [self.type_of(base, context) for base in record.bases], bindings
+        return self._bases[key][0]
 
     def record_using(self, members: set[str], context: Context) -> Type | None:
         """For a template parameter with no instantiation in sight: the record that has all these members."""
@@ -275,10 +295,12 @@ class Resolver:
         return types.agreed(kinds) or types.UNKNOWN
 
 
-def _visible(candidates: list[Item], qualifier: list[str], place: Place, strict: bool) -> list[Item]:
+def _visible(
+    candidates: list[Item], qualifier: Sequence[str], namespace: Sequence[str], strict: bool
+) -> list[Item]:
     """Those of the innermost enclosing namespace; else any that a `using namespace` could bring in."""
-    for depth in range(len(place.namespace), -1, -1):
-        wanted = (*place.namespace[:depth], *qualifier)
+    for depth in range(len(namespace), -1, -1):
+        wanted = (*namespace[:depth], *qualifier)
         if found := [item for item in candidates if item.place.namespace == wanted]:
             return found
     if strict:

@@ -10,6 +10,7 @@ from rewriters.cuda.casts import without_casts
 from rewriters.cuda.planner import Plan, Planner
 from rewriters.cuda.project import Project
 from rewriters.cuda.resolver import Resolver
+from rewriters.cuda.slicing import Slices
 from rewriters.cuda.style import Styles
 from rewriters.cuda.syntax import Syntax, enclosing, products_in, sides
 from rewriters.cuda.trace import Trace
@@ -17,8 +18,7 @@ from rewriters.cuda.units import Function, Unit
 from rewriters.cuda.walker import trace_chain
 from rewriters.findings import GIB, Confidence, Finding, LeftAlone, Location, Options, Report, Skipped
 from rewriters.fingerprints import fingerprint
-from rewriters.inputs import Inputs
-from rewriters.model.graph import Node, Op, TooComplex, Use, Width, ancestors
+from rewriters.model.graph import Node, Op, Source, TooComplex, Use, Width, ancestors
 from rewriters.model.judge import Verdict, judge
 from rewriters.model.plausible import Role
 from rewriters.sources import SourceTree
@@ -26,7 +26,6 @@ from rewriters.sources import SourceTree
 OFFSET_RULE, SIZE_RULE, NARROWING_RULE = "cuda-offset-overflow", "cuda-size-overflow", "cuda-narrow-size"
 
 _IGNORE = re.compile(rb"(?://|/\*).*int64bot:\s*ignore\b")
-_MAY_STORE_A_SIZE = re.compile(rb"(?i)(?:size|range|bytes|len|numel|count|num_|stride)\w*\s*(?:=[^=]|[({,}])")
 _ARITHMETIC = ("binary_expression", "parenthesized_expression", "conditional_expression")
 
 
@@ -43,10 +42,11 @@ class _Judged:
 class Scanner:
     def __init__(self, tree: SourceTree, options: Options) -> None:
         self.project = Project(tree)
-        self.inputs = Inputs()
+        self.inputs = self.project.inputs
         self._options = options
         self._resolver = Resolver(self.project)
         self._callers = Callers(self.project)
+        self._slices = Slices()
         self._traces: dict[Function, Trace] = {}
         self._planner = Planner(self.project, Styles(self._resolver, options.cpp_cast), self._alone)
 
@@ -54,9 +54,9 @@ class Scanner:
         """Reads what every file's scan needs, so that worker processes inherit it."""
         for path in self.project.paths:
             self.project.source(path)
+        self.inputs.take()
 
     def scan(self, path: str) -> Report:
-        self.inputs.anything()
         try:
             unit = self.project.unit(path)
         except RecursionError:
@@ -94,22 +94,27 @@ class Scanner:
         return self._traces[function]
 
     def _judge(self, function: Function) -> _Judged:
-        judged, body = _Judged(), function.body.text or b"" if function.body else b""
-        if not products_in(function.syntax) and not (function.on_host and _MAY_STORE_A_SIZE.search(body)):
+        judged = _Judged()
+        if self._slices.seeds(function) is None:
             return judged
-        alone = self._alone(function)
+        alone = trace_chain(self._resolver, [function], self._slices)
+        returns = alone.returns is not None and (alone.returns.is_integer or alone.returns.is_unknown)
+        if not alone.graph.sinks and not returns:
+            return judged
+        used = 0
+        for sink in alone.graph.sinks:
+            used |= sink.node.ancestry
         narrow = any(
             node.op is Op.MULTIPLY
             and node.site
             and node.width is not Width.INT64
+            and (returns or used >> node.number & 1 or node.sources & Source.LOOP)
             and not _stays_in_a_block(node)
             for node in alone.graph.nodes
         )
-        returns = alone.returns is not None and (alone.returns.is_integer or alone.returns.is_unknown)
-        if not alone.graph.sinks and not (narrow and returns):
-            return judged
         chains = self._callers.chains(function) if narrow else []
-        traces = [trace for chain in chains if (trace := trace_chain(self._resolver, chain)).reached]
+        walked = (trace_chain(self._resolver, chain, self._slices) for chain in chains)
+        traces = [trace for trace in walked if trace.reached]
         wide = [frozenset(node for node, value in t.values.items() if value.type.is_wide) for t in traces]
         judged.wide = frozenset.intersection(*wide) if wide else frozenset()
         for trace in traces or [alone]:

@@ -82,8 +82,8 @@ class Styles:
         )
 
     def _casts_in(self, path: str) -> Counter[Cast]:
+        source = self._project.source(path)
         if path not in self._counts:
-            source = self._project.source(path)
             spelt = (
                 form.format(name.decode()) for form, pattern in _WRITTEN for name in pattern.findall(source)
             )

@@ -106,6 +106,7 @@ def path_of(node: Syntax | None) -> list[Part]:
     return []
 
 
+@lru_cache(maxsize=16_384)
 def last_name(node: Syntax | None) -> str:
     """Of a name, a member or a call: `size` for `x.size(0)`."""
     while node is not None and node.type in ("field_expression", "call_expression"):
@@ -128,6 +129,7 @@ class Declarator:
         return last_name(self.core)
 
 
+@lru_cache(maxsize=16_384)
 def declarator(node: Syntax | None) -> Declarator:
     pointers, array, reference, function, value = 0, False, False, None, None
     while node is not None and node.type.endswith("declarator"):

@@ -53,8 +53,10 @@ class Closure:
     calls: int = 0
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Value:
+    """Never changed, though not frozen, which would slow every expression down."""
+
     type: Type
     node: Node
     static: bool = False  # known to the compiler
@@ -79,6 +81,7 @@ class Frame:
     observed: bool  # its expressions are those of the function that is reported on
     returned: list[Value] = field(default_factory=list)
     closures: list[Closure] = field(default_factory=list)
+    passed_over: frozenset[Syntax] = frozenset()
     line: int | None = None  # of the macro call, while its expansion is walked
 
     def variable(self, name: str) -> Variable | None:

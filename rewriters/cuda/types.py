@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from rewriters.model.graph import Width
@@ -33,34 +34,35 @@ class Type:
     bindings: Mapping[str, Any] = field(default_factory=dict, compare=False)  # a record's template arguments
     constant: int | None = None  # the value that a type such as `integral_constant<int, 1>` stands for
 
-    @property
+    @cached_property
     def is_integer(self) -> bool:
         return self.sort is Sort.INTEGER
 
-    @property
+    @cached_property
     def is_pointer(self) -> bool:
         return self.sort is Sort.POINTER
 
-    @property
+    @cached_property
     def is_unknown(self) -> bool:
         return self.sort is Sort.UNKNOWN
 
-    @property
+    @cached_property
     def is_wide(self) -> bool:
         return self.is_integer and self.bits >= 64
 
-    @property
+    @cached_property
     def width(self) -> Width:
         if self.is_integer:
             unsigned = self.bits == 32 and not self.signed
             return Width.INT64 if self.is_wide else Width.UINT32 if unsigned else Width.INT32
         return Width.POINTER if self.is_pointer else Width.UNKNOWN if self.is_unknown else Width.OTHER
 
-    @property
+    @cached_property
     def most(self) -> int:
         return (1 << (self.bits - self.signed)) - 1
 
 
+@cache
 def integer(bits: int, *, signed: bool = True) -> Type:
     return Type(Sort.INTEGER, bits, signed)
 
@@ -99,6 +101,7 @@ _VECTOR = re.compile(r"(u?)(char|short|int|long|longlong|float|double)([1-4])")
 _LITERAL = re.compile(r"([-+]?)(0x[0-9a-f]{1,32}|0b[01]{1,64}|0[0-7]{0,32}|[1-9][0-9]{0,32})([ulz]*)")
 
 
+@lru_cache(maxsize=8192)
 def built_in(spelling: str) -> Type | None:
     if spelling in _NAMED:
         return _NAMED[spelling]
@@ -114,6 +117,7 @@ def built_in(spelling: str) -> Type | None:
     return _NAMED["double"] if "double" in words else None
 
 
+@lru_cache(maxsize=1024)
 def literal(spelling: str) -> tuple[int, Type] | None:
     """An integer literal has the first type that its suffix allows and its value fits."""
     match = _LITERAL.fullmatch(spelling.lower().replace("'", ""))

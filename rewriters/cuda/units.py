@@ -72,6 +72,12 @@ class Function:
         listed = items(child(self.declarator.function, "parameters"))
         return [parameter for parameter in listed if text(parameter) != "void"]
 
+    @cached_property
+    def parameter_words(self) -> frozenset[bytes]:
+        """Its parameters' names, among other words."""
+        listed = child(self.declarator.function, "parameters")
+        return frozenset(re.findall(rb"\w+", listed.text or b"") if listed else ())
+
     @property
     def returns(self) -> Syntax | None:
         trailing = [part for part in items(self.declarator.function) if part.type == "trailing_return_type"]
@@ -122,6 +128,23 @@ class Unit:
     @cached_property
     def _line_starts(self) -> list[int]:
         return [0, *(match.end() for match in re.finditer(rb"\r\n?|\n", self.source))]
+
+    @cached_property
+    def _macro_words(self) -> dict[bytes, set[bytes]]:
+        return {
+            name.encode("latin-1"): {w for m in macros for w in re.findall(rb"\w+", m.body.encode("latin-1"))}
+            for name, macros in self.prepared.macros.items()
+        }
+
+    def with_macro_words(self, words: set[bytes]) -> set[bytes]:
+        """Adds the words that the file's own macros among them expand to."""
+        macros = self._macro_words
+        pending = list(macros.keys() & words) if macros else []
+        while pending:
+            new = macros[pending.pop()] - words
+            words |= new
+            pending += macros.keys() & new
+        return words
 
     def line(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset)

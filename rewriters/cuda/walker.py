@@ -8,7 +8,9 @@ from typing import Any
 from rewriters.cuda import library, naming, types
 from rewriters.cuda.builder import Builder
 from rewriters.cuda.calls import Calls
+from rewriters.cuda.outline import EXITS, LOOPS
 from rewriters.cuda.resolver import Resolver
+from rewriters.cuda.slicing import Slices
 from rewriters.cuda.syntax import (
     Syntax,
     bare,
@@ -26,16 +28,18 @@ from rewriters.cuda.types import Sort, Type
 from rewriters.cuda.units import Function
 from rewriters.model.graph import Node, Op, Source, Use, facts_of
 
-_LOOPS = ("for_statement", "while_statement", "do_statement", "for_range_loop")
 _ASSIGNED = "[(assignment_expression left: (identifier) @it) (update_expression argument: (identifier) @it)]"
 _CALLS_OF_ONE_CLOSURE = 3
 _NEAR_THE_32_BIT_LIMIT = 2**30
 
 
-def trace_chain(resolver: Resolver, chain: Sequence[Function]) -> Trace:
-    """Walks the first function of `chain` and the calls that lead on to the last, which is reported on."""
+def trace_chain(resolver: Resolver, chain: Sequence[Function], slices: Slices | None = None) -> Trace:
+    """Walks the first function of `chain` and the calls that lead on to the last, which is reported on.
+
+    Without `slices`, no statement is passed over.
+    """
     trace = Trace(chain[-1])
-    Walker(resolver, Builder(trace), chain).run(chain[0], {}, [], None, chain[0].on_device)
+    Walker(resolver, Builder(trace), chain, slices).run(chain[0], {}, [], None, chain[0].on_device)
     # Host code needs no launch: its sizes have the names that its author gave them.
     target = trace.target
     trace.graph.launched |= not target.on_device or (target.on_host and naming.is_count(target.name))
@@ -63,6 +67,7 @@ class Walker(Calls):
         returns = self.result_type(function, context)
         self.stack.append(function)
         self._bind_parameters(function.parameters, arguments, frame)
+        frame.passed_over = self._passed_over(frame)
         if observed:
             self.trace.reached, self.trace.returns = True, returns
         for initialisers in (
@@ -82,6 +87,17 @@ class Walker(Calls):
         elif observed and naming.is_offset(function.name):
             build.sink(Use.ESCAPE, result, f"only its name says that `{function.name}` gives an offset")
         return result
+
+    def _passed_over(self, frame: Frame) -> frozenset[Syntax]:
+        if self.slices is None:
+            return frozenset()
+        if frame.observed:
+            return self.slices.around_products(frame.function)
+        given = frame.scopes[0].items()
+        names = {name for name, variable in given if self.variables[variable].node in self.build.suspect}
+        if frame.function in self.chain:
+            return self.slices.around(frame.function, names | self.leads_on)
+        return self.slices.around(frame.function, names, for_result=True)
 
     def run_closure(self, closure: Closure, arguments: Sequence[Value]) -> Value:
         closure.calls += 1
@@ -155,6 +171,8 @@ class Walker(Calls):
 
     def statement(self, node: Syntax, frame: Frame) -> bool:
         """Whether control can reach its end."""
+        if node in frame.passed_over:
+            return node.type not in EXITS
         match node.type:
             case "compound_statement":
                 context, reaches = frame.context, True
@@ -178,14 +196,14 @@ class Walker(Calls):
                 frame.context = frame.context.binding(found.name, kind)
             case "if_statement":
                 return self._branches(node, frame)
-            case kind if kind in _LOOPS:
+            case kind if kind in LOOPS:
                 self._loop(node, frame)
             case "switch_statement":
                 self._switch(node, frame)
             case "return_statement":
                 frame.returned += [self.evaluate(part, frame) for part in node.named_children]
                 return False
-            case "break_statement" | "continue_statement" | "throw_statement" | "goto_statement":
+            case kind if kind in EXITS:
                 return False
             case kind if kind.endswith(("_statement", "_clause")) or kind == "ERROR":
                 for part in node.named_children:
@@ -273,7 +291,7 @@ class Walker(Calls):
         live = []
         frame.scopes.append({})
         rest: Syntax | None = node
-        while rest is not None and rest.type == "if_statement":
+        while rest is not None and rest.type == "if_statement" and rest not in frame.passed_over:
             condition = self._condition(child(rest, "condition"), frame)
             before, facts = self.variables, build.facts
             self.variables, build.facts = dict(before), facts + tuple(facts_of(condition.node))
