@@ -24,7 +24,6 @@ _CASTS = ("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast")
 _DEEPEST_CALL = 8
 _CALLS_OF_ONE_FUNCTION = 4
 _NODES_BEFORE_HELPERS_STOP = 5000
-_SHORT_HELPER_BYTES = 700
 _MOST_EXPANSIONS = 60
 
 
@@ -220,8 +219,8 @@ class Calls(Expressions):
         ]
         if not fitting:
             return None
-        if frame.observed:
-            self.trace.callees[node] = [(f, self._parameter_types(f)) for f, _ in fitting]
+        if frame.observed and self.slices is None:
+            self.trace.callees[node] = [(f, self.resolver.parameter_types(f)) for f, _ in fitting]
         defined = [pair for pair in fitting if pair[0].body is not None]
         function, bindings = next((p for p in defined if p[0] in self.chain[1:]), (defined or fitting)[0])
         configuration = next((part for part in node.children if part.type == "kernel_call_syntax"), None)
@@ -233,7 +232,7 @@ class Calls(Expressions):
         ):
             self._entered[function] += 1
             return self.run(function, bindings, arguments, callee.this, frame.on_device)
-        for argument, kind in zip(arguments, self._parameter_types(function), strict=False):
+        for argument, kind in zip(arguments, self.resolver.parameter_types(function), strict=False):
             if kind.is_wide and len(fitting) == 1:
                 self.build.converted(argument, kind)
         results = [self.result_type(f, self.resolver.inside(f, b)) for f, b in fitting]
@@ -245,15 +244,6 @@ class Calls(Expressions):
             self.resolver.type_of(function.returns, context), function.declarator.pointers
         )
 
-    def _parameter_types(self, function: Function) -> list[Type]:
-        context = self.resolver.inside(function)
-        return [
-            self.resolver.declared(
-                child(parameter, "type"), declarator(child(parameter, "declarator")), context
-            )
-            for parameter in function.parameters
-        ]
-
     def _is_worth_entering(self, function: Function, arguments: list[Value], *, ambiguous: bool) -> bool:
         if function.body is None or function in self.stack or len(self.stack) > _DEEPEST_CALL:
             return False
@@ -261,15 +251,13 @@ class Calls(Expressions):
             return self._entered[function] < _CALLS_OF_ONE_FUNCTION
         if ambiguous or function.broken or len(self.build.graph.nodes) > _NODES_BEFORE_HELPERS_STOP:
             return False
-        if any(value.node in self.build.suspect and not value.type.is_pointer for value in arguments):
+        bound = (a for a, p in zip(arguments, function.parameters, strict=False) if "variadic" not in p.type)
+        if any(value.node in self.build.suspect and not value.type.is_pointer for value in bound):
             return self._entered[function] < _CALLS_OF_ONE_FUNCTION * 4
+        if len(self.stack) >= len(self.chain) + 2 or not function.gives_a_scalar_quickly:
+            return False
         kind = self.result_type(function, self.resolver.inside(function))
-        short = function.body.end_byte - function.body.start_byte < _SHORT_HELPER_BYTES
-        return (
-            short
-            and kind.sort in (Sort.INTEGER, Sort.UNKNOWN, Sort.POINTER)
-            and len(self.stack) < len(self.chain) + 2
-        )
+        return kind.sort in (Sort.INTEGER, Sort.UNKNOWN, Sort.POINTER)
 
     def _deduced(
         self, function: Function, explicit: dict[str, Any], arguments: list[Value]
@@ -294,7 +282,8 @@ class Calls(Expressions):
     ) -> Value:
         build = self.build
         # One launch stands for the others, unless they give the kernel other integer types.
-        widths = tuple(kind.width for kind in bindings.values() if isinstance(kind, Type) and kind.is_integer)
+        kinds = map(self.resolver.bound_type, bindings.values())
+        widths = tuple(kind.width for kind in kinds if kind and kind.is_integer)
         is_new = widths not in self._launches and len(self._launches) < 2
         if kernel in self.chain and kernel not in self.stack and is_new:
             self._launches.add(widths)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from rewriters.cuda import naming, types
@@ -170,6 +171,7 @@ def _record_of(owner: Value) -> Type:
     return owner.type.element if owner.type.is_pointer and owner.type.element else owner.type
 
 
+@lru_cache(maxsize=16_384)
 def is_constant(declared: Declared) -> bool:
     """Whether it is a constant of the program, and no part of an object."""
     statement = declared.statement

@@ -1,5 +1,6 @@
 """Finds declarations in the repository's own headers. A file is parsed only once a name leads to it."""
 
+import os
 import posixpath
 import re
 from bisect import bisect_left
@@ -40,6 +41,7 @@ class Project:
         self._declarers: dict[str, tuple[dict[bytes, set[str]], set[str]]] = {
             k: ({}, set()) for k in _PATTERNS
         }
+        self._mentions: dict[str, list[str]] = {}
         self.inputs = inputs = Inputs()
         self._includes = Memo(inputs, self._included)
         self._closures = Memo(inputs, self._closure)
@@ -160,11 +162,14 @@ class Project:
 
     def mentioning(self, name: str, near: str) -> list[str]:
         """The files in which a word stands, the nearest first."""
-        word = name.encode()
-        whole = re.compile(rb"%s\b(?<!\w%s)" % ((re.escape(word),) * 2))
-        found = [
-            path for path in self.paths if word in (source := self._source(path)) and whole.search(source)
-        ]
+        if name not in self._mentions:
+            word = name.encode()
+            whole = re.compile(rb"%s\b(?<!\w%s)" % ((re.escape(word),) * 2))
+            sources = ((path, self._source(path)) for path in self.paths)
+            self._mentions[name] = [
+                path for path, source in sources if word in source and whole.search(source)
+            ]
+        found = self._mentions[name]
         self.inputs.word(name)
         for path in found:
             self.inputs.file(path)
@@ -172,4 +177,9 @@ class Project:
 
 
 def _by_nearness(paths: list[str], near: str) -> list[str]:
-    return sorted(paths, key=lambda path: (-len(posixpath.commonprefix([path, near])), path))
+    def differing(path: str) -> tuple[int, str]:
+        # The highest bit that differs tells how long the common prefix is, with no loop in Python.
+        return (int.from_bytes(os.fsencode(path)[:size].ljust(size, b"\0")) ^ own).bit_length() + 7 >> 3, path
+
+    size, own = len(os.fsencode(near)), int.from_bytes(os.fsencode(near))
+    return sorted(paths, key=differing)

@@ -26,7 +26,7 @@ Item = TypeVar("Item", bound=Declared | Record | Function)
 
 @dataclass(eq=False, slots=True)
 class Context:
-    """What a name can mean at one place. A binding is a `Type`, a `Deferred` or the walker's value."""
+    """What a name can mean at one place. A binding is a type, a `Deferred` or the walker's value."""
 
     place: Place
     bindings: Mapping[str, Any]
@@ -44,6 +44,15 @@ class Deferred:
     context: Context
 
 
+@dataclass(eq=False, slots=True)
+class LazyType:
+    """A template argument that is a type. Few of them are ever looked at."""
+
+    argument: Syntax
+    context: Context
+    resolved: Type | None = None
+
+
 @lru_cache(maxsize=4096)
 def parameter_name(parameter: Syntax) -> str:
     if is_type_parameter(parameter):
@@ -52,6 +61,7 @@ def parameter_name(parameter: Syntax) -> str:
     return declarator(child(parameter, "declarator")).name
 
 
+@lru_cache(maxsize=4096)
 def is_type_parameter(parameter: Syntax) -> bool:
     return "type_parameter" in parameter.type or parameter.type.startswith("template_template")
 
@@ -63,6 +73,7 @@ class Resolver:
         self._unbound: dict[Place, dict[str, Any]] = {}
         self._in_namespaces = Memo(project.inputs, self._namespace_members)
         self._bases: dict[object, tuple[list[Type], object]] = {}
+        self._signatures: dict[Function, list[Type]] = {}
         self._homes: dict[Function, Place] = {}
         self._instances: dict[object, tuple[Type, object]] = {}
 
@@ -70,6 +81,7 @@ class Resolver:
         """Between files, so that what the limits on depth cut off does not depend on the files before."""
         self._instances.clear()
         self._bases.clear()
+        self._signatures.clear()
 
     def context(self, place: Place, known: Mapping[str, Any] | None = None) -> Context:
         """Template parameters that `known` does not bind are unresolved, and hide their namesakes outside."""
@@ -104,7 +116,7 @@ class Resolver:
     def bound(self, place: Place, arguments: Sequence[Syntax], caller: Context) -> dict[str, Any]:
         """The template parameters of `place` that explicit arguments bind."""
         return {
-            parameter_name(parameter): self.type_of(argument, caller)
+            parameter_name(parameter): LazyType(argument, caller)
             if is_type_parameter(parameter)
             else Deferred(child(parameter, "type"), argument, caller)
             for parameter, argument in zip(place.template, arguments, strict=False)
@@ -115,9 +127,18 @@ class Resolver:
         for parameter in place.template:
             default = child(parameter, "default_type") or child(parameter, "default_value")
             if default is not None and parameter_name(parameter) not in bindings:
-                only = replace(place, template=(parameter,))
+                only = Place(place.unit, place.namespace, place.record, (parameter,))
                 bindings |= self.bound(only, [default], self.context(place, bindings))
         return bindings
+
+    def parameter_types(self, function: Function) -> list[Type]:
+        if function not in self._signatures:
+            context = self.inside(function)
+            self._signatures[function] = [
+                self.declared(child(parameter, "type"), declarator(child(parameter, "declarator")), context)
+                for parameter in function.parameters
+            ]
+        return self._signatures[function]
 
     def declared(self, specifier: Syntax | None, found: Declarator, context: Context) -> Type:
         return types.pointer_to(self.type_of(specifier, context), found.pointers)
@@ -144,8 +165,7 @@ class Resolver:
         """None where the name is not known to be a type."""
         *qualifier, last = path
         if not qualifier and last.name in context.bindings:
-            meaning = context.bindings[last.name]
-            return meaning if isinstance(meaning, Type) else None
+            return self.bound_type(context.bindings[last.name])
         owner = self.find_type(qualifier, context) if qualifier else None
         if owner is None and (known := types.built_in(last.name) or self._library_type(last, context)):
             return known
@@ -157,6 +177,12 @@ class Resolver:
                 return types.agreed([kind for kind in spelt if kind])
         kinds = [self._instance(item, bindings, last, context) for item, bindings in found[:4]]
         return types.agreed(kinds) or self._foreign_type(last, context)
+
+    def bound_type(self, meaning: object) -> Type | None:
+        if type(meaning) is LazyType:
+            meaning.resolved = meaning.resolved or self.type_of(meaning.argument, meaning.context)
+            return meaning.resolved
+        return meaning if type(meaning) is Type else None
 
     def _library_type(self, part: Part, context: Context) -> Type | None:
         if not part.arguments:

@@ -1,8 +1,8 @@
 """tree-sitter's syntax trees, and the readings of them that every other module needs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import tree_sitter
 import tree_sitter_cuda
@@ -75,8 +75,7 @@ def enclosing(node: Syntax) -> Iterator[Syntax]:
         yield node
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """One step of `a::b<c>::d`."""
 
     name: str
@@ -115,8 +114,7 @@ def last_name(node: Syntax | None) -> str:
     return path[-1].name if path else ""
 
 
-@dataclass(frozen=True)
-class Declarator:
+class Declarator(NamedTuple):
     core: Syntax | None  # the name, or a structured binding
     pointers: int = 0
     array: bool = False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import auto
 from typing import Any
 
 from rewriters.cuda.resolver import Context
@@ -13,10 +13,11 @@ from rewriters.cuda.units import Function
 from rewriters.findings import Location
 from rewriters.model.graph import Graph, Node
 from rewriters.model.polynomial import Symbol
+from rewriters.model.tags import Tag
 from rewriters.model.tensors import Layout
 
 
-class Provenance(Enum):
+class Provenance(Tag):
     """Where a symbol comes from, which decides how its name is read."""
 
     CONSTANT = auto()
@@ -85,7 +86,10 @@ class Frame:
     line: int | None = None  # of the macro call, while its expansion is walked
 
     def variable(self, name: str) -> Variable | None:
-        return next((scope[name] for scope in reversed(self.scopes) if name in scope), None)
+        for scope in reversed(self.scopes):
+            if name in scope:
+                return scope[name]
+        return None
 
 
 @dataclass

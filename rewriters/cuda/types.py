@@ -5,17 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
-from functools import cache, cached_property, lru_cache
+from enum import auto
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from rewriters.model.graph import Width
+from rewriters.model.tags import Tag
 
 if TYPE_CHECKING:
     from rewriters.cuda.units import Record
 
 
-class Sort(Enum):
+class Sort(Tag):
     INTEGER = auto()
     FLOAT = auto()
     POINTER = auto()
@@ -23,8 +24,10 @@ class Sort(Enum):
     UNKNOWN = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Type:
+    """Never changed, though not frozen, which would slow every expression down."""
+
     sort: Sort
     bits: int = 0
     signed: bool = True
@@ -34,30 +37,20 @@ class Type:
     bindings: Mapping[str, Any] = field(default_factory=dict, compare=False)  # a record's template arguments
     constant: int | None = None  # the value that a type such as `integral_constant<int, 1>` stands for
 
-    @cached_property
-    def is_integer(self) -> bool:
-        return self.sort is Sort.INTEGER
+    def __post_init__(self) -> None:
+        self.is_integer = self.sort is Sort.INTEGER
+        self.is_pointer = self.sort is Sort.POINTER
+        self.is_unknown = self.sort is Sort.UNKNOWN
+        self.is_wide = self.is_integer and self.bits >= 64
+        self.width = self._width()
 
-    @cached_property
-    def is_pointer(self) -> bool:
-        return self.sort is Sort.POINTER
-
-    @cached_property
-    def is_unknown(self) -> bool:
-        return self.sort is Sort.UNKNOWN
-
-    @cached_property
-    def is_wide(self) -> bool:
-        return self.is_integer and self.bits >= 64
-
-    @cached_property
-    def width(self) -> Width:
+    def _width(self) -> Width:
         if self.is_integer:
             unsigned = self.bits == 32 and not self.signed
             return Width.INT64 if self.is_wide else Width.UINT32 if unsigned else Width.INT32
         return Width.POINTER if self.is_pointer else Width.UNKNOWN if self.is_unknown else Width.OTHER
 
-    @cached_property
+    @property
     def most(self) -> int:
         return (1 << (self.bits - self.signed)) - 1
 

@@ -17,10 +17,12 @@ _CONTAINERS = ("translation_unit", "declaration_list", "field_declaration_list",
 _KERNEL = re.compile(rb"__global__|_GLOBAL\b|_KERNEL\s")
 _DEVICE = re.compile(rb"__device__|DEVICE|\b_?H?DI\b|DINLINE")
 _BUILT_IN = re.compile(rb"\b(?:threadIdx|blockIdx)\b")
+_SHORT_HELPER_BYTES = 700
+_RETURNS_AN_OBJECT = re.compile(rb"return\s+(?:\w+::)*(?:make|generate|transform)_(?!int|uint|unsigned)")
 _BODY_OR_BRACE = re.compile(rb"\)\s*(?:const\s*)?(?:noexcept\s*)?\{|[{}]")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Place:
     """Where something is declared."""
 
@@ -30,7 +32,7 @@ class Place:
     template: tuple[Syntax, ...] = ()  # its own template parameters
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Declared:
     """An alias, a variable, a field or an enumerator."""
 
@@ -78,7 +80,14 @@ class Function:
         listed = child(self.declarator.function, "parameters")
         return frozenset(re.findall(rb"\w+", listed.text or b"") if listed else ())
 
-    @property
+    @cached_property
+    def gives_a_scalar_quickly(self) -> bool:
+        """Whether it is a short helper, and no factory of tuples or other objects."""
+        body = (self.body.text if self.body else None) or b""
+        variadic = any("variadic" in parameter.type for parameter in self.parameters)
+        return len(body) < _SHORT_HELPER_BYTES and not variadic and not _RETURNS_AN_OBJECT.search(body)
+
+    @cached_property
     def returns(self) -> Syntax | None:
         trailing = [part for part in items(self.declarator.function) if part.type == "trailing_return_type"]
         return trailing[0].named_children[0] if trailing else child(self.syntax, "type")
