@@ -103,6 +103,10 @@ def _switch(key: str, value: object) -> bool:
     return value
 
 
+def _size(key: str, value: object) -> int:
+    return 0 if type(value) is int and value == 0 else _positive(key, value)
+
+
 def _positive(key: str, value: object) -> int:
     if type(value) is not int or not 0 < value <= LARGEST_SIZE:
         raise wrong(key, "a whole number from 1 to 2^63 - 1", value)
@@ -141,7 +145,7 @@ def _sizes(key: str, value: object) -> dict[str, int]:
     for name in names:
         if _home_of(name):
             raise _unknown(f"{key}.", name, ())
-    return read_table(key, value, dict.fromkeys(names, _positive))
+    return read_table(key, value, dict.fromkeys(names, _size))
 
 
 _PULL_REQUEST_KEYS: Mapping[str, Reader] = {

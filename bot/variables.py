@@ -10,7 +10,17 @@ from typing import Any
 
 from bot.links import WebRepository
 from bot.precedents import Precedent
-from rewriters.findings import Confidence, Declined, FileChange, Finding, LeftAlone, Origin, Patch, Report
+from rewriters.findings import (
+    Confidence,
+    Declined,
+    Family,
+    FileChange,
+    Finding,
+    LeftAlone,
+    Origin,
+    Patch,
+    Report,
+)
 from rewriters.front_ends import front_end_for
 
 Data = dict[str, Any]
@@ -24,6 +34,10 @@ class Variables:
     precedents: Sequence[Precedent]
     repository: WebRepository | None
     commit: str | None
+
+    @property
+    def family(self) -> Family:
+        return self.patch.fixed[0].family if self.patch.fixed else Family.OVERFLOW
 
     def with_lists_up_to(self, limit: int) -> Data:
         """The counts are always those of the whole patch."""
@@ -69,7 +83,8 @@ class Variables:
         applied = {edit for finding in self.patch.fixed for edit in finding.edits}
         changed = {change.path for change in self.patch.changes}
         told = {*self.patch.fixed, *(item.finding for item in self.patch.declined)}
-        shown = (f for f in self.report.findings if f.confidence.at_least(Confidence.MEDIUM))
+        alike = (finding for finding in self.report.findings if finding.family is self.family)
+        shown = (finding for finding in alike if finding.confidence.at_least(Confidence.MEDIUM))
         declined, remaining = list(self.patch.declined), []
         for finding in dict.fromkeys([*self.remaining, *shown]):
             if finding in told or (finding.fixable and applied.issuperset(finding.edits)):

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from rewriters.cache import Cache
@@ -10,6 +11,7 @@ from rewriters.findings import (
     BadPatch,
     Confidence,
     Declined,
+    Family,
     FileChange,
     Finding,
     Options,
@@ -17,7 +19,7 @@ from rewriters.findings import (
     Report,
     Skipped,
 )
-from rewriters.front_ends import FRONT_ENDS, FrontEnd, front_end_for
+from rewriters.front_ends import FRONT_ENDS, TRITON_BLOCKS, FrontEnd, front_end_for
 from rewriters.pool import Task, scan_all
 from rewriters.sources import SourceTree, UnreadableSource
 
@@ -85,6 +87,39 @@ def rewrite(
 
     `line_limit` gives the longest line that a path's formatter accepts, or None for no limit.
     """
+    wanted, options = list(findings), options or Options()
+    casts = _rewrite(tree, [f for f in wanted if f.family is Family.OVERFLOW], options, line_limit)
+    misfits = {f.fingerprint: f for f in wanted if f.family is Family.BLOCKS}
+    if not misfits:
+        return casts
+    # The casts have moved the text, so the other fixes are planned again on their result.
+    changes = {change.path: change for change in casts.changes}
+    tree = tree.with_contents({path: change.after for path, change in changes.items()})
+    again = analyse(tree, changes.keys() & {f.path for f in misfits.values()}, options).findings
+    current = misfits | {f.fingerprint: f for f in again if f.fingerprint in misfits}
+    lost = {key for key, f in misfits.items() if f.path in changes and current[key] is f}
+    masks = _rewrite(tree, [f for key, f in current.items() if key not in lost], options, line_limit)
+    for change in masks.changes:
+        changes[change.path] = replace(changes.get(change.path, change), after=change.after)
+    return Patch(
+        tuple(changes[path] for path in sorted(changes)),
+        (*casts.fixed, *(misfits[finding.fingerprint] for finding in masks.fixed)),
+        (
+            *casts.declined,
+            *(Declined(misfits[each.finding.fingerprint], each.reason) for each in masks.declined),
+            *(Declined(misfits[key], "it is not found again after the casts") for key in sorted(lost)),
+        ),
+        tuple(dict.fromkeys((*casts.checks, *masks.checks))),
+    )
+
+
+def _rewrite(
+    tree: SourceTree,
+    findings: list[Finding],
+    options: Options,
+    line_limit: Callable[[str], int | None] | None,
+) -> Patch:
+    """For findings of one family."""
     declined: list[Declined] = []
     pending: dict[str, list[Finding]] = {}
     for finding in findings:
@@ -101,7 +136,7 @@ def rewrite(
                 changes[path] = _change(tree, path, wanted, line_limit and line_limit(path))
             except (BadPatch, UnreadableSource) as error:
                 declined += [Declined(finding, str(error)) for finding in wanted]
-        failures = _failures(tree, changes, pending, options or Options())
+        failures = _failures(tree, changes, pending, options)
         declined += [Declined(finding, reason) for finding, reason in failures.items()]
         spoilt = {finding.path for finding in failures}
         accepted |= {path: (change, pending[path]) for path, change in changes.items() if path not in spoilt}
@@ -114,7 +149,7 @@ def rewrite(
         tuple(accepted[path][0] for path in paths),
         tuple(finding for path in paths for finding in accepted[path][1]),
         tuple(declined),
-        tuple(dict.fromkeys(check for path in paths for check in _front_end(path).checks)),
+        tuple(dict.fromkeys(check for path in paths for check in _rewriter(accepted[path][1][0]).checks)),
     )
 
 
@@ -124,10 +159,14 @@ def _front_end(path: str) -> FrontEnd:
     return front_end
 
 
+def _rewriter(finding: Finding) -> FrontEnd:
+    return TRITON_BLOCKS if finding.family is Family.BLOCKS else _front_end(finding.path)
+
+
 def _change(tree: SourceTree, path: str, findings: list[Finding], line_limit: int | None) -> FileChange:
     before, edits = tree.read(path), sorted({edit for finding in findings for edit in finding.edits})
     try:
-        return FileChange(path, before, _front_end(path).rewritten(path, before, edits, line_limit))
+        return FileChange(path, before, _rewriter(findings[0]).rewritten(path, before, edits, line_limit))
     except RecursionError as error:
         raise BadPatch("the file is nested too deeply to check") from error
 
@@ -157,9 +196,15 @@ def _failures(
     }
     for finding in others:
         if finding.fingerprint not in known:
-            whole_files[finding.path] = f"the patch would make `{finding.expression}` overflow"
+            whole_files[finding.path] = f"the patch would make `{finding.expression}` {_fault(finding)}"
     failures = {finding: reason for path, reason in whole_files.items() for finding in by_path[path]}
     for finding in after.findings:
         if finding.fingerprint in meant:
-            failures[meant[finding.fingerprint]] = f"`{finding.expression}` still overflows after the patch"
+            failures[meant[finding.fingerprint]] = (
+                f"`{finding.expression}` still {_fault(finding)}s after the patch"
+            )
     return failures
+
+
+def _fault(finding: Finding) -> str:
+    return "overflow" if finding.family is Family.OVERFLOW else "fail"

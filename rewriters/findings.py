@@ -11,6 +11,9 @@ RULES: Mapping[str, str] = {
     "cuda-offset-overflow": "CUDA or HIP code computes an offset in 32 bits that can pass 2^31",
     "cuda-size-overflow": "Host code computes a size in 32 bits that can pass 2^31",
     "cuda-narrow-size": "A 64-bit size is stored in a 32-bit field",
+    "triton-block-mask": "A mask compares the index within a block with the whole extent",
+    "triton-arange-size": "The extent of a `tl.arange` is zero or not a power of two",
+    "triton-block-too-large": "One block is as wide as a vocabulary",
 }
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from rewriters.cuda import files as cuda_files
@@ -40,6 +40,12 @@ def _triton_scanner(tree: SourceTree, options: Options) -> Scanner:
 
 def _triton_rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int | None) -> bytes:
     from rewriters.triton.rewriting import rewritten
+
+    return rewritten(path, source, edits, line_limit)
+
+
+def _blocks_rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int | None) -> bytes:
+    from rewriters.triton.blocks.rewriting import rewritten
 
     return rewritten(path, source, edits, line_limit)
 
@@ -86,6 +92,16 @@ CUDA = FrontEnd(
         _ANALYSED_AGAIN,
         "Every use of a widened value or variable takes 64 bits: none reaches `min`, `max`, braces, "
         "a format string, a template's deduction or a per-element division.",
+    ),
+)
+# The same files and scanner as TRITON, for the fixes that are no casts.
+TRITON_BLOCKS = replace(
+    TRITON,
+    rewritten=_blocks_rewritten,
+    checks=(
+        _PARSES,
+        "Its syntax tree is unchanged apart from masks, padded ranges and the values of masked lanes.",
+        "Analysed again, these findings are gone, and no new one appears.",
     ),
 )
 FRONT_ENDS = (TRITON, CUDA)

@@ -54,7 +54,7 @@ def _named_size(text: str) -> tuple[str, int]:
     name, _, value = (part.strip() for part in text.partition("="))
     if not name or not value:
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, such as seq_len=8192, not {text!r}")
-    return name, positive(value)
+    return name, 0 if value == "0" else positive(value)
 
 
 def positive(text: str) -> int:

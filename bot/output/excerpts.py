@@ -46,8 +46,8 @@ def excerpts(lines: Sequence[str], span: Span) -> Iterator[Excerpt]:
 
 def changed_lines(
     lines: Sequence[str], splices: Sequence[tuple[Span, str]]
-) -> Iterator[tuple[int, str, str]]:
-    """The number, the old text and the new text of each line that the replacements change."""
+) -> Iterator[tuple[int, str, list[str]]]:
+    """The number, the old text and the new lines of each line that the replacements change."""
     changed = dict(enumerate(lines, 1))
     first_change: dict[int, int] = {}
     for span, text in reversed([splice for splice in splices if splice[0].end_line <= len(lines)]):
@@ -58,9 +58,9 @@ def changed_lines(
             span.line: span.column - 1
         }
     for number, at in sorted(first_change.items()):
-        old, new = (
+        old, *new = (
             _shown(_end_of(line[:at]) + _start_of(line[at:], 2 * _CONTEXT))
-            for line in (lines[number - 1], changed[number])
+            for line in (lines[number - 1], *re.split(r"\r\n|\r|\n", changed[number]))
         )
         yield number, old, new
 

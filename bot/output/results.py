@@ -52,6 +52,10 @@ def worked_example(threshold: Threshold | Misfit) -> str:
     return f"{product}, {outcome} ({gib(example.tensor_bytes)})"
 
 
+def remedy(finding: Finding) -> str:
+    return finding.threshold.remedy if isinstance(finding.threshold, Misfit) else "multiply in 64 bits"
+
+
 def replacements(edits: Iterable[Edit]) -> dict[str, list[tuple[Span, str]]]:
     """By path, the edits as replacements that are in order and do not touch one another."""
     ordered = defaultdict(list)

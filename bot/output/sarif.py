@@ -6,13 +6,18 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
-from bot.output.results import Result, first_failure, replacements, worked_example
-from rewriters.findings import RULES, Confidence, Finding, Span
+from bot.output.results import Result, remedy, replacements, when_it_strikes, worked_example
+from rewriters.findings import RULES, Confidence, Family, Finding, Span
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
 _LEVELS = {Confidence.HIGH: "error", Confidence.MEDIUM: "warning", Confidence.LOW: "note"}
 _HELP = "Cast the first factor to 64 bits before the multiplication. `int64bot fix` does so where it is safe."
+_BLOCK_HELP = {
+    "triton-block-mask": "Add the block's start to the index in the mask. `int64bot fix` does so.",
+    "triton-arange-size": "Pad the range to a power of two, and mask the added lanes.",
+    "triton-block-too-large": "Loop over blocks of a fixed size.",
+}
 
 _Object = dict[str, object]
 
@@ -23,7 +28,7 @@ def sarif_log(results: Sequence[Result]) -> _Object:
             "id": rule,
             "shortDescription": {"text": summary},
             "fullDescription": {"text": f"{summary}."},
-            "help": {"text": _HELP},
+            "help": {"text": _BLOCK_HELP.get(rule, _HELP)},
         }
         for rule, summary in RULES.items()
     ]
@@ -71,14 +76,15 @@ def _result(result: Result, finding: Finding) -> _Object:
             }
             for path, splices in replacements(finding.edits).items()
         ]
-        entry["fixes"] = [{"description": {"text": "Multiply in 64 bits"}, "artifactChanges": changes}]
+        entry["fixes"] = [{"description": {"text": remedy(finding).capitalize()}, "artifactChanges": changes}]
     return entry
 
 
 def _explanation(finding: Finding) -> str:
     threshold = finding.threshold
+    fault = "overflows 32 bits" if finding.family is Family.OVERFLOW else "fails"
     sentences = [
-        f"`{finding.expression}` overflows 32 bits from {first_failure(threshold)}",
+        f"`{finding.expression}` {fault} {when_it_strikes(finding)}",
         f"It fails when `{threshold.condition}`",
         f"Example: {worked_example(threshold)}",
         *(f"Guess: {guess}" for guess in finding.guesses),

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from bot.numbers import counted, thousands
 from bot.output.excerpts import changed_lines, excerpts, source_lines
-from bot.output.results import Result, replacements, when_it_strikes, worked_example
+from bot.output.results import Result, remedy, replacements, when_it_strikes, worked_example
 from bot.output.terminal import Style, Terminal, columns, printable
 from rewriters.findings import Confidence, Finding, Misfit, Origin, Threshold
 
@@ -17,6 +17,13 @@ _ORIGINS = {
     Origin.SETTINGS: "settings",
     Origin.SOURCE: "the source",
     Origin.TABLE: "plausible sizes",
+}
+
+_TITLES = {
+    "cuda-narrow-size": ("size", "can overflow 32 bits"),
+    "triton-block-mask": ("mask", "can let the last block overrun"),
+    "triton-arange-size": ("range", "cannot be compiled"),
+    "triton-block-too-large": ("block", "as wide as a vocabulary"),
 }
 
 _Note = tuple[str, str]
@@ -56,8 +63,8 @@ class _Diagnostic:
     def lines(self) -> Iterator[str]:
         first = self.findings[0]
         surest = min(self.findings, key=lambda finding: finding.seriousness).confidence
-        things = counted(len(self.findings), "size" if first.rule == "cuda-narrow-size" else "product")
-        title = f": {things} can overflow 32 bits in {first.function}"
+        noun, fault = _TITLES.get(first.rule, ("product", "can overflow 32 bits"))
+        title = f": {counted(len(self.findings), noun)} {fault} in {first.function}"
         yield self.paint(f"{surest}[{first.rule}]", _STYLES[surest]) + self.paint(title, Style.BOLD)
 
         notes = {finding: self._notes(finding, surest) for finding in self.findings}
@@ -86,6 +93,7 @@ class _Diagnostic:
             ("confidence", finding.confidence if finding.confidence != surest else ""),
             *(("guess", guess) for guess in finding.guesses),
             ("no fix", finding.unfixable_reason),
+            ("advice", remedy(finding) if isinstance(threshold, Misfit) and not finding.fixable else ""),
         ]
         return [note for note in notes if note[1]]
 
@@ -126,10 +134,12 @@ class _Diagnostic:
     def _fix(self) -> Iterator[str]:
         for path, splices in replacements(edit for f in self.findings for edit in f.edits).items():
             elsewhere = "" if path == self.findings[0].path else f", in {self.result.display(path)}"
-            yield f"{self.paint('fix:', Style.NOTE)} {self.paint(f'multiply in 64 bits{elsewhere}')}"
+            yield f"{self.paint('fix:', Style.NOTE)} {self.paint(remedy(self.findings[0]) + elsewhere)}"
             for number, old, new in changed_lines(self.lines_of(path), splices):
                 yield self._gutter(str(number), "", self.paint(f"- {old}", Style.RED))
-                yield self._gutter(str(number), "", self.paint(f"+ {new}", Style.GREEN))
+                yield from (
+                    self._gutter(str(number), "", self.paint(f"+ {line}", Style.GREEN)) for line in new
+                )
 
     def _gutter(self, number: str, sign: str, painted: str = "") -> str:
         gutter = self.paint(f"{number:>{self.margin}} {sign}".rstrip(), Style.GUTTER)

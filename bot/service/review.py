@@ -21,7 +21,7 @@ from bot.service.suggestions import group_by_fix, suggestion_for
 from bot.service.visit import Visit
 from bot.service.wording import fenced, finding_data, say, settings_check
 from bot.settings import SETTINGS_PATH, Settings, load_settings
-from rewriters.findings import Finding, Report
+from rewriters.findings import Family, Finding, Report
 
 MOST_COMMENTS = 10
 MOST_ANNOTATIONS = 200
@@ -84,7 +84,7 @@ class _Review:
             self.visit.clone.check_out(self.fork_point)
             before = self.visit.scan(self.settings, paths).report
             self.visit.clone.check_out(self.head)
-        findings = introduced(before, suspects, self.diff)
+        findings = [f for f in introduced(before, suspects, self.diff) if f.family is Family.OVERFLOW]
         if not findings:
             return []
         self.visit.client.renew_token()

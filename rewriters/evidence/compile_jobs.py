@@ -9,9 +9,11 @@ from rewriters.evidence.subjects import Subject, Subjects, Unsupported
 from rewriters.evidence.triton_process.marks import definitions, products
 from rewriters.evidence.values import Values
 from rewriters.findings import Family, Finding
-from rewriters.model.polynomial import Poly
+from rewriters.model.graph import Op
+from rewriters.model.polynomial import Poly, next_power_of_two
 from rewriters.triton.modules import Function
 
+_UNROLLED_ROUNDS = 2
 _LARGEST_SIZE = 4096  # a block as wide as a vocabulary takes minutes to compile, and has the same types
 
 Job = dict[str, Any]
@@ -24,7 +26,9 @@ def compile_job(subjects: Subjects, subject: Subject, findings: Sequence[Finding
     signature = Signature(subject)
     misfits = [finding for finding in findings if finding.family is Family.BLOCKS]
     chosen = {size.name: size.value for finding in misfits for size in finding.threshold.sizes}
-    values = Values(subject.trace.graph, subjects.options, chosen, _LARGEST_SIZE)
+    values = Values(subject.trace.graph, subjects.options, {**_short_loops(subject), **chosen}, _LARGEST_SIZE)
+    # Some backends take any extent. Another one changes no type, unless the extent is what is tested.
+    extents = {node.unwrapped().name for _, node in subject.trace.ranges if not misfits}
     return {
         "kernel": _place(subject.kernel),
         "products": [
@@ -35,7 +39,7 @@ def compile_job(subjects: Subjects, subject: Subject, findings: Sequence[Finding
         "constexprs": sorted(signature.constexprs),
         "never_specialised": sorted(signature.never_specialised),
         "variants": [
-            {name: _plain(argument, values) for name, argument in variant.items()}
+            {name: _plain(argument, values, padded=name in extents) for name, argument in variant.items()}
             for variant in signature.variants(plainest_first=False)
         ],
     }
@@ -47,10 +51,22 @@ def _place(function: Function) -> list[Any]:
     return [module.path, function.name, definitions(module.tree, function.name).index(function.node)]
 
 
-def _plain(argument: Argument, values: Values) -> list[Any]:
+def _short_loops(subject: Subject) -> dict[str, int]:
+    """Few rounds for each loop that the compiler unrolls, where the launch leaves that open."""
+    unrolled = (node for node in subject.trace.static if node.op is Op.RANGE)
+    stops = (node.operands[1].unwrapped().poly for node in unrolled)
+    return {
+        stop.symbol.name: _UNROLLED_ROUNDS
+        for stop in stops
+        if stop and stop.symbol and not stop.symbol.choices
+    }
+
+
+def _plain(argument: Argument, values: Values, *, padded: bool = False) -> list[Any]:
     value = argument.value
     if isinstance(value, Poly):
-        return [Sort.INTEGER, values.number(value)]
+        number = values.number(value)
+        return [Sort.INTEGER, next_power_of_two(number) if padded and number > 0 else number]
     if isinstance(value, tuple):
         return [Sort.TUPLE, [_plain(item, values) for item in value]]
     return [argument.sort, _place(value) if isinstance(value, Function) else value]

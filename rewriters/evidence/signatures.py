@@ -90,7 +90,7 @@ class Signature:
         absent = [Argument(Sort.CONSTANT, None)] if usage.optional else []
         size = self._sizes.get(name) or Poly.of(Symbol(name))
         element = given.element if isinstance(given, host.Thing) else None
-        if usage.pointer and not isinstance(given, Poly):
+        if usage.pointer and host.as_int(given) is None:
             return [*absent, Argument(Sort.POINTER, _element_type(element, usage))]
         if usage.items:
             return [Argument(Sort.TUPLE, tuple(_items(given, name, usage.items)))]

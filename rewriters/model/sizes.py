@@ -45,7 +45,7 @@ class Sizes:
             (self.options.assume, Origin.ASSUMED),
             (self.options.sizes, Origin.SETTINGS),
         ]
-        return next(((v[name], origin) for v, origin in sources for name in own if name in v), None)
+        return next(((v[name], origin) for v, origin in sources for name in own if v.get(name)), None)
 
     def typical(self, symbol: Symbol) -> int:
         return self._limited(symbol, self.role(symbol).range.typical)

@@ -17,6 +17,7 @@ from rewriters.sources import UnreadableSource
 _PROSE = re.compile(r'""".*?"""|#[^\n]*', re.S)
 _SIMPLE = frozenset([ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return, ast.Assert])
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_IGNORE = re.compile(r"#.*int64bot:\s*ignore\b")
 LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -131,6 +132,9 @@ class Module:
 
     def _column(self, line: int, utf8_offset: int) -> int:
         return len(self.lines[line - 1].encode()[:utf8_offset].decode()) + 1
+
+    def ignores(self, span: Span) -> bool:
+        return any(map(_IGNORE.search, self.lines[span.line - 1 : span.end_line]))
 
     def source_of(self, node: ast.expr | ast.stmt) -> str:
         span = self.span(node)

@@ -1,7 +1,6 @@
 """Finds the overflowing products of one Python file."""
 
 import ast
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,8 @@ from rewriters.inputs import Memo
 from rewriters.model.graph import TooComplex, ancestors
 from rewriters.model.judge import Judgement, Verdict, judge
 from rewriters.sources import SourceTree, UnreadableSource
+from rewriters.triton.blocks.findings import block_faults, block_findings
+from rewriters.triton.blocks.scene import Fault
 from rewriters.triton.casts import without_casts
 from rewriters.triton.launches import Launch, Launches
 from rewriters.triton.modules import Function, Module
@@ -21,7 +22,6 @@ from rewriters.triton.tracing import trace_kernel
 
 RULE = "triton-offset-overflow"
 
-_IGNORE = re.compile(r"#.*int64bot:\s*ignore\b")
 _DEEPEST_CALLER = 6
 
 
@@ -61,9 +61,11 @@ class Scanner:
         left_alone: list[LeftAlone] = []
         seen: Counter[tuple[str, str]] = Counter()
         for function in functions:
-            if "*" not in function.text:
+            if "*" not in function.text and "arange" not in function.text:
                 continue
             kernels, callers = self.kernels_reaching(function)
+            faults = (f for kernel in kernels for _, _, each in self._judgements[kernel] for f in each)
+            findings += block_findings(function, faults)
             judged = self._judge(function, kernels)
             if found := list(
                 self._findings(function, judged, Planner(self.project, function, kernels, callers), seen)
@@ -103,7 +105,7 @@ class Scanner:
     def _judge(self, function: Function, kernels: list[Function]) -> _Judged:
         judged = _Judged()
         for kernel in kernels:
-            for judgement, location in self._judgements[kernel]:
+            for judgement, location, _ in self._judgements[kernel]:
                 for node, reason in judgement.safe.items():
                     if node.site.function is function:
                         judged.safe.setdefault(node.site.node, reason)
@@ -113,15 +115,14 @@ class Scanner:
                         judged.overflows[node.site.node] = verdict, location
         return judged
 
-    def _judged_launches(self, kernel: Function) -> list[tuple[Judgement, Location | None]]:
+    def _judged_launches(self, kernel: Function) -> list[tuple[Judgement, Location | None, list[Fault]]]:
         launches: list[Launch | None] = [*self.launches.of(kernel)]
-        return [
-            (
-                judge(trace_kernel(self.project, kernel, launch, self._options).graph, self._options),
-                launch.location if launch else None,
-            )
-            for launch in launches or [None]
-        ]
+        judged = []
+        for launch in launches or [None]:
+            trace = trace_kernel(self.project, kernel, launch, self._options)
+            faults = block_faults(self.project, kernel, launch, trace, self._options)
+            judged.append((judge(trace.graph, self._options), launch.location if launch else None, faults))
+        return judged
 
     def _findings(
         self, function: Function, judged: _Judged, planner: Planner, seen: Counter[tuple[str, str]]
@@ -131,9 +132,7 @@ class Scanner:
         identities = _identities(function, seen) if groups else {}
         plans = _plans(groups, judged, planner)
         for product, plan in plans.items():
-            places = [module.span(product), *(edit.span for edit in plan.edits)]
-            lines = [line for span in places for line in module.lines[span.line - 1 : span.end_line]]
-            if any(map(_IGNORE.search, lines)):
+            if any(map(module.ignores, [module.span(product), *(edit.span for edit in plan.edits)])):
                 continue
             verdict, launch = judged.overflows[product]
             if launch is None and _is_helper(function) and not self._callers(function):

@@ -16,7 +16,7 @@ from tests.support.command_line import FAULTY, INT64BOT, int64bot, write_files
         (["scan", "--assume", "seq_len"], "expected NAME=VALUE"),
         (["scan", "--assume", "n=4k"], "expected a whole number from 1 to 2^63 - 1, not '4k'"),
         (["scan", "--assume", "n=1,5"], "not '1,5'"),
-        (["scan", "--assume", "n=0"], "not '0'"),
+        (["scan", "--assume", "n=-1"], "not '-1'"),
         (["scan", "--jobs", "0"], "--jobs"),
         (["scan", "--format", "xml"], "see `int64bot scan --help`"),
         (["scan", "file:///no/such/repository"], "cannot clone file:///no/such/repository"),

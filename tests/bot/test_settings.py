@@ -69,7 +69,7 @@ def test_the_example_in_the_manual_is_valid():
         (b"exclude = ['[z-a]']", "`[z-a]`, which is not a valid pattern"),
         (b"sizes = 3", "`sizes` must be a table, [sizes], not 3"),
         (b"[sizes]\nn = '8k'", "`sizes.n` must be a whole number from 1 to 2^63 - 1, not '8k'"),
-        (b"[sizes]\nn = 0", "`sizes.n` must be a whole number"),
+        (b"[sizes]\nn = -1", "`sizes.n` must be a whole number"),
         (b"line_length = true", "`line_length` must be a whole number from 1 to 2^63 - 1, not true"),
         (b"[pull_request]\nsign_off = 'yes'", "`pull_request.sign_off` must be true or false"),
         (b'[pull_request]\ntitle_prefix = "a\\nb"', "must be one line of text"),

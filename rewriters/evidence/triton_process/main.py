@@ -4,7 +4,7 @@ import json
 import os
 import re
 import signal
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from .compiler import Arguments, Compiler, with_ones
 from .slicing import Project
 
 _FLOATS = ("bfloat16", "float32")  # for tensors whose type the launch does not show
+_DOT_TYPES = {"fp16": "float16", "int8": "int8", "fp8e4nv": "float8_e4m3fn"}
 _ALWAYS_TRIED = 2  # variants; the others only while a product has not been seen
 _MOST_SINGLE_ONES = 16
 _LONGEST_MESSAGE = 200
@@ -72,7 +73,7 @@ class _Trial:
             seen = self._compiled and len(self._widths[0]) == len(self._job["products"])
             if self._broken or (seen and tried >= _ALWAYS_TRIED):
                 break
-            for floats in _FLOATS:
+            for floats in self._unknown_types():
                 if self._compare(variant, floats):
                     self._specialise(variant, floats)
                     break
@@ -80,6 +81,11 @@ class _Trial:
         widths = [{number: sorted(bits) for number, bits in side.items()} for side in self._widths]
         compiled = len(self._compiled)
         reply(widths=widths, error=self._error, broken=self._broken, resources=resources, variants=compiled)
+
+    def _unknown_types(self) -> Iterator[str]:
+        """To try in turn. `tl.dot` wants them to match its other operand."""
+        yield from _FLOATS
+        yield from (name for spelt, name in _DOT_TYPES.items() if re.search(rf"\b{spelt}\b", self._error))
 
     def _source(self, side: int, arguments: Arguments, floats: str) -> Any:
         self._reply(side=side)

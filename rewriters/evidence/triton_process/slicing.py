@@ -119,7 +119,7 @@ class Namespace(dict[str, Any]):
     def _run(self, body: Sequence[ast.stmt], name: str) -> None:
         for statement in (statement for statement in body if name in _bound_by(statement)):
             if isinstance(statement, ast.If):
-                self._run(statement.body if self._holds(statement, name) else statement.orelse, name)
+                self._branch(statement, name)
             elif isinstance(statement, ast.Try):
                 try:
                     self._run([*statement.body, *statement.orelse], name)
@@ -134,14 +134,20 @@ class Namespace(dict[str, Any]):
             else:
                 self._execute(statement)
 
-    def _holds(self, branch: ast.If, name: str) -> bool:
-        """A test that needs a GPU, or a package that is missing, leads to whichever arm has the name."""
+    def _branch(self, branch: ast.If, name: str) -> None:
+        """A test may need a GPU or a missing package, so any arm that gives the name a value will do."""
         try:
             holds = bool(eval(compile(ast.Expression(branch.test), self.path, "eval"), self))
         except Exception:
             holds = False
-        otherwise = name in self or any(name in _bound_by(statement) for statement in branch.orelse)
-        return holds or not otherwise
+        taken, other = (branch.body, branch.orelse) if holds else (branch.orelse, branch.body)
+        try:
+            self._run(taken, name)
+        except Exception:
+            if not any(name in _bound_by(statement) for statement in other):
+                raise
+        if name not in self:
+            self._run(other, name)
 
     def _import(self, statement: ast.Import | ast.ImportFrom, name: str) -> Any:
         alias = next(a for a in statement.names if (a.asname or a.name.partition(".")[0]) == name)
