@@ -122,6 +122,7 @@ class Misfit:
     consequence: str  # in that case: "the last block runs 4 past the end"
     remedy: str  # "compare the absolute index"
     sizes: tuple[Size, ...]
+    fits: tuple[int, ...] = ()  # two nearby values of the first size at which nothing fails, if known
 
 
 @dataclass(frozen=True, order=True)

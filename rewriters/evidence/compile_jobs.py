@@ -14,7 +14,8 @@ from rewriters.model.polynomial import Poly, next_power_of_two
 from rewriters.triton.modules import Function
 
 _UNROLLED_ROUNDS = 2
-_LARGEST_SIZE = 4096  # a block as wide as a vocabulary takes minutes to compile, and has the same types
+# Wider blocks have the same types, and take minutes to compile. The second is for blocks with two such sides.
+_LARGEST_SIZES = (4096, 64)
 
 Job = dict[str, Any]
 
@@ -26,7 +27,11 @@ def compile_job(subjects: Subjects, subject: Subject, findings: Sequence[Finding
     signature = Signature(subject)
     misfits = [finding for finding in findings if finding.family is Family.BLOCKS]
     chosen = {size.name: size.value for finding in misfits for size in finding.threshold.sizes}
-    values = Values(subject.trace.graph, subjects.options, {**_short_loops(subject), **chosen}, _LARGEST_SIZE)
+    chosen = {**_short_loops(subject), **chosen}
+    usual, small = (Values(subject.trace.graph, subjects.options, chosen, most) for most in _LARGEST_SIZES)
+    first, *others = signature.variants(plainest_first=False)
+    variants = [(first, usual), *((each, usual) for each in others[:1]), (first, small)]
+    variants += [(each, small) for each in others]
     # Some backends take any extent. Another one changes no type, unless the extent is what is tested.
     extents = {node.unwrapped().name for _, node in subject.trace.ranges if not misfits}
     return {
@@ -40,7 +45,7 @@ def compile_job(subjects: Subjects, subject: Subject, findings: Sequence[Finding
         "never_specialised": sorted(signature.never_specialised),
         "variants": [
             {name: _plain(argument, values, padded=name in extents) for name, argument in variant.items()}
-            for variant in signature.variants(plainest_first=False)
+            for variant, values in variants
         ],
     }
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from rewriters.model.graph import Node, Op, Use, Width, ancestors
+from rewriters.triton.modules import Function
 from rewriters.triton.trace import Trace
 
 _INTEGER_OPERATORS = (ast.FloorDiv, ast.Mod, ast.LShift, ast.RShift, ast.BitAnd, ast.BitOr, ast.BitXor)
@@ -27,13 +28,16 @@ class Usage:
     pointer: bool = False
     whole: bool = False  # as an integer; of a pointer, that what it holds is
     indexes: bool = False  # it, or what it holds, decides an address, a mask or a loop
-    written: bool = False
     tested: bool = False  # as a truth value
     optional: bool = False  # compared with None
     dtype: bool = False
     precision: bool = False  # of `tl.dot`
     items: int = 0  # of a tuple
     compared_with: list[int | str] = field(default_factory=list)
+
+
+def functions_in(trace: Trace) -> list[Function]:
+    return list(dict.fromkeys(node.site.function for node in trace.graph.nodes if node.site))
 
 
 def roots_of(address: Node) -> Iterator[Node]:
@@ -64,7 +68,7 @@ class _Reader:
         trace = self._trace
         for node, name in trace.parameters.items():
             self._found[name].pointer |= node.width is Width.POINTER
-        for function in dict.fromkeys(node.site.function for node in trace.graph.nodes if node.site):
+        for function in functions_in(trace):
             for syntax in ast.walk(function.node):
                 self._read(syntax)
         sinks = [sink for sink in trace.graph.sinks if sink.use in (Use.ADDRESS, Use.ESCAPE)]
@@ -82,10 +86,6 @@ class _Reader:
             usage.indexes = usage.whole = True
         for usage in self._feeding(self._whole):
             usage.whole = True
-        for access in trace.accesses:
-            if getattr(getattr(access.site.node, "func", None), "attr", "") != "load":
-                for root in roots_of(access.address):
-                    self._found[root.name].written = True
         return self._found
 
     def _feeding(self, nodes: Iterable[Node]) -> Iterator[Usage]:

@@ -1,10 +1,10 @@
 """Numbers for the sizes of one launch."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from rewriters.findings import Options
 from rewriters.model.graph import Graph
-from rewriters.model.polynomial import Atom, Kind, Poly, Symbol
+from rewriters.model.polynomial import Atom, Poly, Symbol
 from rewriters.model.sizes import Sizes
 from rewriters.model.strides import estimate_strides
 
@@ -19,28 +19,28 @@ class Values:
         self._most = most
 
     def number(self, poly: Poly) -> int:
-        return self.formula(poly, ()).constant or 0
+        return self.formula(poly, {}).constant or 0
 
-    def formula(self, poly: Poly, free: Collection[str], within: tuple[Symbol, ...] = ()) -> Poly:
-        """With a number for every size but those that are named in `free`."""
+    def formula(self, poly: Poly, free: Mapping[str, Symbol], within: tuple[Symbol, ...] = ()) -> Poly:
+        """With a number for every size but those that are named in `free`, which gives their stand-ins."""
 
         def replace(atom: Atom) -> Poly | None:
             if not isinstance(atom, Symbol):
                 return None
             settled = self.sizes.settle(Poly.of(atom))
-            spelt = self.sizes.estimates.get(atom) if settled.symbol is atom else settled
-            if settled.symbol is atom and atom.name in free:
-                return None
-            if settled.symbol is atom and atom.kind is not Kind.STRIDE and atom.name in self.chosen:
-                return Poly.of(self.chosen[atom.name])
-            if spelt is not None and atom not in within and not self._is_given(atom):
-                return self.formula(spelt, free, (*within, atom))
-            return Poly.of(self.chosen.get(atom.name, self._default(atom)))
+            if settled.symbol is not atom and atom not in within:
+                return self.formula(settled, free, (*within, atom))
+            spellings = [atom.name, *self.sizes.roles.names_of(atom)]
+            if variable := next((free[name] for name in spellings if name in free), None):
+                return Poly.of(variable)
+            chosen = next((self.chosen[name] for name in spellings if name in self.chosen), None)
+            if atom in self.sizes.estimates and atom not in within and not self.sizes.given(atom):
+                estimate = self.formula(self.sizes.estimates[atom], free, (*within, atom))
+                if estimate.symbols or chosen is None:
+                    return estimate
+            return Poly.of(self._default(atom) if chosen is None else chosen)
 
         return poly.substitute(replace)
-
-    def _is_given(self, symbol: Symbol) -> bool:
-        return symbol.kind is Kind.STRIDE and self.sizes.given(symbol) is not None
 
     def _default(self, symbol: Symbol) -> int:
         if given := self.sizes.given(symbol):

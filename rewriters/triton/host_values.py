@@ -221,6 +221,8 @@ def _merged_sizes(first: Poly, second: Poly) -> Poly:
         return Poly.of(choice)
     if first.symbol and second.symbol and first.symbol.layout and first.symbol.layout is second.symbol.layout:
         return first  # two orders of one tensor's axes
+    if first.symbol and second.symbol and first.symbol.names[:1] == second.symbol.names[:1] != []:
+        return first  # two shapes that are unpacked into one name
     if first.constant in (0, 1) or second.constant in (0, 1):
         return first if first.symbols else second
     return as_size(apply("max", first, second))

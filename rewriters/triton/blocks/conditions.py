@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from rewriters.model.polynomial import next_power_of_two
-from rewriters.triton.modules import Function
+from rewriters.triton.modules import Function, Module
 
 _OPERATORS: Mapping[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -102,6 +102,13 @@ class Conditions:
             elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 own[node.id] = None if node.id in own else sources.get(node)
         return {**self._function.module.globals, **own}
+
+
+def around_line(module: Module, line: int) -> Function | None:
+    """The outermost function."""
+    return next(
+        (f for f in module.functions.values() if f.node.lineno <= line <= (f.node.end_lineno or 0)), None
+    )
 
 
 def called(call: ast.Call) -> str:

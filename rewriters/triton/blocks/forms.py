@@ -1,10 +1,9 @@
 """Writes a node's exact value as a polynomial over sizes, lanes and block indices."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rewriters.model.graph import Node, Op, Source, Width, ancestors
-from rewriters.model.polynomial import ZERO, Atom, Call, Kind, Poly, Symbol, apply
+from rewriters.model.polynomial import ZERO, Kind, Poly, Symbol, apply
 
 _FUNCTIONS = {
     Op.DIVIDE: "floor",
@@ -25,9 +24,7 @@ class Counter:
 
 
 class Forms:
-    def __init__(self, arguments: Mapping[str, Poly]) -> None:
-        """`arguments` are the sizes that parameters stand for, whatever the user assumes of them."""
-        self._arguments = arguments
+    def __init__(self) -> None:
         self.counters: dict[Symbol, Counter] = {}
         self._known: dict[Node, Poly] = {}
         self._symbols: dict[object, Symbol] = {}
@@ -54,8 +51,7 @@ class Forms:
 
     def _compute(self, node: Node) -> Poly | None:
         if node.op is Op.SIZE:
-            size = self._arguments.get(node.name, node.poly) if node.poly and node.poly.symbols else node.poly
-            return ZERO if node.width is Width.POINTER else size and plain(size)
+            return ZERO if node.width is Width.POINTER else node.poly
         if node.op is Op.OPEN:
             return None
         operands = [self._known[operand] for operand in node.operands]
@@ -90,19 +86,6 @@ class Forms:
             if same.unwrapped() is carried and step.uniform:
                 return first + self.rounds(self[carried.trips], carried) * self[step]
         return None
-
-
-def plain(size: Poly) -> Poly:
-    """Two arms of a branch that unpack a shape into one name give one size, not the larger of two."""
-
-    def one_of(atom: Atom) -> Poly | None:
-        if isinstance(atom, Call) and atom.function == "max":
-            first, second = (argument.symbol for argument in atom.arguments)
-            if first and second and first.names and first.name == second.name:
-                return atom.arguments[0]
-        return None
-
-    return size if size.symbol or not size.symbols else size.substitute(one_of)
 
 
 def coefficient(form: Poly, symbol: Symbol) -> Poly:

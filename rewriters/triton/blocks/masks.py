@@ -7,11 +7,11 @@ from itertools import islice, product
 
 from rewriters.findings import Confidence, Misfit, Size
 from rewriters.model.graph import Fact, Node, Op, Source, facts_of
-from rewriters.model.notation import written, written_product
+from rewriters.model.notation import written
 from rewriters.model.polynomial import Call, Poly, Symbol, apply
 from rewriters.triton.blocks.forms import Counter, coefficient
 from rewriters.triton.blocks.mask_fix import absolute_mask
-from rewriters.triton.blocks.scene import NO_LAUNCH, Case, Fault, Scene, is_size, value, written_case
+from rewriters.triton.blocks.scene import NO_LAUNCH, Case, Fault, Scene, fitting, is_size, value, written_case
 from rewriters.triton.blocks.syntax import Objection
 from rewriters.triton.trace import Access, Site
 
@@ -114,17 +114,14 @@ def _fault(
         doubts.append("the autotuner may prune the blocks that do not divide it")
     if block.count.is_open:
         doubts = [f"{NO_LAUNCH}, so the blocks may be padded on purpose", *doubts[1:]]
-    whole, part = written_product(mask.extent, Poly.of(1)), written(width)
-    whole, part = (
-        text if text.replace(".", "_").isidentifier() or text.isdigit() else f"({text})"
-        for text in (whole, part)
-    )
+    whole, part = _operand(mask.extent), _operand(width)
     misfit = Misfit(
         condition=f"{whole} > {part} and {whole} % {part} != 0",
         case=written_case(case) or "every launch",
         consequence=f"the last block runs {-extent % lanes:,} past the end of {extent:,}",
         remedy="compare the absolute index",
         sizes=tuple(case.values()),
+        fits=fitting(case, lambda other: value(mask.extent, other) % max(value(width, other), 1) == 0),
     )
     confidence = Confidence.LOW if block.count.is_open else Confidence.MEDIUM if doubts else Confidence.HIGH
     assert isinstance(site.node, ast.Compare)
@@ -137,6 +134,10 @@ def _fault(
     return Fault(
         RULE, site.function, site.node, confidence, misfit, scene.location, tuple(doubts), edits, objection
     )
+
+
+def _operand(size: Poly) -> str:
+    return written(size) if size.symbol or not size.symbols else f"({written(size)})"
 
 
 def _comparison(scene: Scene, fact: Fact, access: Access) -> Site | None:

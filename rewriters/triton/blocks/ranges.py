@@ -10,7 +10,7 @@ from rewriters.model import names
 from rewriters.model.notation import written
 from rewriters.model.plausible import Role
 from rewriters.model.polynomial import Call, Poly, Symbol, next_power_of_two
-from rewriters.triton.blocks.scene import Case, Fault, Scene, is_size, value, written_case
+from rewriters.triton.blocks.scene import Case, Fault, Scene, fitting, is_size, value, written_case
 from rewriters.triton.trace import Site
 
 SIZE_RULE = "triton-arange-size"
@@ -77,6 +77,7 @@ def _uneven(scene: Scene, site: Site, extent: Poly) -> Fault | None:
         consequence=f"`tl.arange` does not compile for {lanes:,} lanes",
         remedy="pad to a power of two, and mask the added lanes",
         sizes=tuple(sizes),
+        fits=() if unlikely else fitting(case, lambda other: _lanes(extent, other).bit_count() == 1),
     )
     confidence = Confidence.LOW if unlikely else Confidence.MEDIUM if doubts else Confidence.HIGH
     objection = "no size is known at which it fails" if unlikely else ""

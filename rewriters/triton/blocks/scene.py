@@ -1,22 +1,24 @@
 """One kernel under one launch, as the rules for blocks see it."""
 
 import ast
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 from rewriters.findings import Confidence, Edit, Location, Misfit, Options, Origin, Size
 from rewriters.model.graph import Op, Width
 from rewriters.model.polynomial import Kind, Poly, Symbol
 from rewriters.model.sizes import Sizes
-from rewriters.triton.blocks.conditions import Conditions
-from rewriters.triton.blocks.forms import Forms, plain
+from rewriters.triton.blocks.conditions import Conditions, around_line
+from rewriters.triton.blocks.forms import Forms
 from rewriters.triton.launches import Launch
 from rewriters.triton.modules import Function
 from rewriters.triton.project import Project
 from rewriters.triton.trace import Site, Trace
 
 NO_LAUNCH = "no launch of this kernel was found"
+_FURTHEST = 4096
 
 Case = Mapping[Symbol, Size]
 
@@ -40,10 +42,7 @@ class Scene:
     ) -> None:
         self.project, self.kernel, self.launch, self.trace = project, kernel, launch, trace
         self.location = launch.location if launch else None
-        given = launch.arguments.items() if launch else ()
-        sizes = ((name, plain(size)) for name, size in given if isinstance(size, Poly) and not size.symbol)
-        self._merged = {name: size for name, size in sizes if size.symbol}
-        self.forms = Forms(self._merged)
+        self.forms = Forms()
         self._options = options
 
     @cached_property
@@ -51,8 +50,7 @@ class Scene:
         return Sizes(self.trace.graph, self._options)
 
     def names_of(self, symbol: Symbol) -> list[str]:
-        parameters = [name for name, size in self._merged.items() if size.symbol is symbol]
-        return [*symbol.names, symbol.name, *self.trace.graph.aliases.get(symbol, ()), *parameters]
+        return [*symbol.names, symbol.name, *self.trace.graph.aliases.get(symbol, ())]
 
     def name_of(self, symbol: Symbol) -> str:
         """Its name in the host code, unless that is no name."""
@@ -106,10 +104,8 @@ class Scene:
     def _host(self) -> Conditions | None:
         if self.location is None:
             return None
-        line = self.location.line
-        functions = self.project.module(self.location.path).functions.values()
-        around = [f for f in functions if f.node.lineno <= line <= (f.node.end_lineno or 0)]
-        return Conditions(around[0], line) if around else None
+        launcher = around_line(self.project.module(self.location.path), self.location.line)
+        return Conditions(launcher, self.location.line) if launcher else None
 
     def _parameters(self, case: Case) -> Iterator[tuple[str, int]]:
         wanted = {parameter.arg for parameter in self.kernel.parameters}
@@ -122,6 +118,20 @@ class Scene:
 
 def value(poly: Poly, case: Case) -> int:
     return poly.evaluate(lambda symbol: case[symbol].value)
+
+
+def fitting(case: Case, fits: Callable[[Case], bool]) -> tuple[int, ...]:
+    """The values of the first size, next below and next above its own, at which the block fits."""
+    if not case:
+        return ()
+    symbol, size = next(iter(case.items()))
+    ways = (
+        range(size.value - 1, max(size.value - _FURTHEST, 0), -1),
+        range(size.value + 1, size.value + _FURTHEST),
+    )
+    tried = ((n for n in way if fits({**case, symbol: replace(size, value=n)})) for way in ways)
+    below, above = (list(islice(each, 2)) for each in tried)
+    return tuple([*below[:1], *above][:2])
 
 
 def is_size(poly: Poly) -> bool:
