@@ -5,11 +5,12 @@ The diff comes from our own clone, since GitHub's list of files is cut short and
 
 import os
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bot.git import git_text, run_git
+from bot.likeness import Marks, pair_up
 from rewriters import SUFFIXES
 from rewriters.findings import Confidence, Finding, Report
 
@@ -98,22 +99,14 @@ def _unmatched(before: Report, after: Sequence[Finding], diff: Diff, least: Conf
     def origin(finding: Finding) -> str:
         return diff.origins.get(finding.path, finding.path)
 
-    # From the surest likeness to the loosest: as it was, reformatted, moved, renamed, with other variables.
-    likenesses: Sequence[Callable[[Finding, str], Hashable]] = (
-        lambda finding, path: (finding.rule, path, finding.function, finding.expression),
-        lambda finding, path: finding.fingerprint,
-        lambda finding, path: (finding.rule, finding.function, finding.expression),
-        lambda finding, path: (finding.rule, path, finding.expression),
-        lambda finding, path: (finding.rule, path, finding.function, finding.threshold.condition),
-    )
+    def marks(finding: Finding, path: str) -> Marks:
+        condition = finding.threshold.condition
+        return Marks(finding.rule, path, finding.function, finding.expression, finding.fingerprint, condition)
+
     old = [finding for finding in before.findings if finding.confidence.at_least(least)]
     # Of two equal products, the one on an untouched line is the old one.
     new = sorted((f for f in after if f.confidence.at_least(least)), key=diff.adds)
-    for likeness in likenesses:
-        unmatched: dict[Hashable, list[Finding]] = {}
-        for finding in old:
-            unmatched.setdefault(likeness(finding, finding.path), []).append(finding)
-        new = [f for f in new if not ((twins := unmatched.get(likeness(f, origin(f)))) and twins.pop())]
-        old = [finding for twins in unmatched.values() for finding in twins]
+    twins = pair_up([marks(f, f.path) for f in old], [marks(f, origin(f)) for f in new])
+    new = [finding for index, finding in enumerate(new) if index not in twins]
     unknown = {skipped.path for skipped in before.skipped}
     return [finding for finding in new if origin(finding) not in unknown or diff.adds(finding)]
