@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from bot.links import WebRepository
 from bot.precedents.catalogue import fixes_elsewhere
 from bot.precedents.history import earlier_fixes
+from bot.precedents.memory import current_memory, remembering
 from bot.precedents.model import Kind, Precedent, Wanted
 from bot.precedents.twins import twins
 from rewriters.findings import Finding
 from rewriters.sources import SourceTree
 
-__all__ = ["Kind", "Precedent", "find_precedents"]
+__all__ = ["Kind", "Precedent", "find_precedents", "remembering"]
 
 MAX_OF_A_KIND = 2
 ENOUGH = 3  # the catalogue only fills the list up to this
@@ -26,9 +27,10 @@ def find_precedents(
     wanted = Wanted(tuple(findings))
     if not wanted.languages:
         return []
+    memory = current_memory()
     found = [
-        *earlier_fixes(tree.root, wanted, repository, commit, MAX_OF_A_KIND),
-        *twins(tree, wanted, repository, commit)[:MAX_OF_A_KIND],
+        *earlier_fixes(tree.root, wanted, repository, commit, MAX_OF_A_KIND, memory),
+        *twins(tree, wanted, repository, commit, memory)[:MAX_OF_A_KIND],
     ]
     cited = {precedent.commit for precedent in found}
     elsewhere = [precedent for precedent in fixes_elsewhere(wanted) if precedent.commit not in cited]

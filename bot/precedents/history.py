@@ -1,15 +1,17 @@
 """Earlier commits of a repository whose diff added such a cast."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from bot.git import GitError
 from bot.links import WebRepository
 from bot.precedents.catalogue import entry_for
 from bot.precedents.commits import Commit, History, Modified
+from bot.precedents.memory import Change, Memory
 from bot.precedents.model import Kind, Precedent, Wanted
 from rewriters.precedents import Cast, added_casts, language_of, may_add_casts
 
@@ -37,13 +39,21 @@ class _Fix:
 
 
 def earlier_fixes(
-    root: Path, wanted: Wanted, repository: WebRepository | None, commit: str | None, limit: int
+    root: Path,
+    wanted: Wanted,
+    repository: WebRepository | None,
+    commit: str | None,
+    limit: int,
+    memory: Memory,
 ) -> list[Precedent]:
     """The most relevant first. What the clone lacks, or the limits leave unread, is passed over."""
     history = History(root, commit or "HEAD", SECONDS)
     fixes: list[_Fix] = []
     with suppress(GitError):
-        for fix in _fixes(history, wanted) if history.is_own() else ():
+        commits = memory.commits.get((root, commit)) if commit else None
+        if commits is None:
+            commits = memory.commits[root, commit or ""] = history.commits() if history.is_own() else []
+        for fix in _fixes(history, commits, wanted, memory):
             fixes.append(fix)  # those found before an error are kept
     best: dict[str, _Fix] = {}
     for fix in sorted(fixes, key=lambda fix: -fix.score):
@@ -53,24 +63,41 @@ def earlier_fixes(
     ]
 
 
-def _fixes(history: History, wanted: Wanted) -> Iterator[_Fix]:
-    candidates = _candidates(history.commits(), wanted)
+def _fixes(history: History, commits: list[Commit], wanted: Wanted, memory: Memory) -> Iterator[_Fix]:
+    candidates = _candidates(commits, wanted)
     budget = MAX_PARSED_BYTES
     for start in range(0, len(candidates), _BATCH):
         batch = candidates[start : start + _BATCH]
-        blobs = history.blobs(id for _, _, file in batch for id in (file.before, file.after))
+        unread = [file for _, _, file in batch if _key(file) not in memory.changes]
+        blobs = history.blobs(id for file in unread for id in (file.before, file.after)) if unread else {}
         for promise, commit, file in batch:
-            before, after = blobs.get(file.before, b""), blobs.get(file.after, b"")
-            language = language_of(file.path)
-            if not (language and may_add_casts(language, before, after)):
-                continue
-            if casts := added_casts(language, before, after):
-                cast = max(casts, key=wanted.fit)
-                focus = _focus(before, after, len(casts))
+            change = memory.changes.get(_key(file)) or _read_change(file, blobs, memory)
+            if change.casts:
+                cast = max(change.casts, key=wanted.fit)
+                # 1 for a change that is little else than its casts; near 0 for a rewrite.
+                focus = min(1.0, 3 * len(change.casts) / change.new_lines)
                 yield _Fix(commit, file.path, cast, 3 * wanted.fit(cast) + promise + focus)
-            budget -= len(before) + len(after)
+            budget -= change.parsed_bytes
             if budget <= 0:
                 return
+
+
+def _read_change(file: Modified, blobs: Mapping[str, bytes], memory: Memory) -> Change:
+    before, after = blobs.get(file.before), blobs.get(file.after)
+    if before is None or after is None:  # a later fetch may bring it
+        return Change()
+    language, change = language_of(file.path), Change()
+    if language and may_add_casts(language, before, after):
+        # One commit's `after` is the next one's `before`.
+        sparing = replace(language, kernels=partial(memory.kernels_in, language))
+        new_lines = len(set(after.splitlines()) - set(before.splitlines()))
+        change = Change(len(before) + len(after), new_lines, tuple(added_casts(sparing, before, after)))
+    memory.changes[_key(file)] = change
+    return change
+
+
+def _key(file: Modified) -> str:
+    return f"{file.before}:{file.after}:{file.path.rpartition('.')[2]}"
 
 
 def _candidates(commits: list[Commit], wanted: Wanted) -> list[tuple[float, Commit, Modified]]:
@@ -92,12 +119,6 @@ def _candidates(commits: list[Commit], wanted: Wanted) -> list[tuple[float, Comm
         files = sorted((f for f in commit.files if f.path in nearness), key=lambda f: -nearness[f.path])
         candidates += [(promise + 2 * nearness[f.path], commit, f) for f in files[:MAX_FILES_A_COMMIT]]
     return sorted(candidates, key=lambda candidate: -candidate[0])[:MAX_FILES_READ]
-
-
-def _focus(before: bytes, after: bytes, casts: int) -> float:
-    """1 for a change that is little else than its casts; near 0 for a rewrite."""
-    new_lines = len(set(after.splitlines()) - set(before.splitlines()))
-    return min(1.0, 3 * casts / new_lines)
 
 
 def _precedent(

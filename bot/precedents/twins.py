@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from bot.links import WebRepository
+from bot.precedents.memory import Memory
 from bot.precedents.model import Kind, Precedent, Wanted
 from rewriters.precedents import Kernel, language_of, likeness
 from rewriters.sources import SourceTree, UnreadableSource
@@ -13,7 +14,7 @@ MAX_PARSED_BYTES = 3 * 2**20  # of the files nearest to the findings
 
 
 def twins(
-    tree: SourceTree, wanted: Wanted, repository: WebRepository | None, commit: str | None
+    tree: SourceTree, wanted: Wanted, repository: WebRepository | None, commit: str | None, memory: Memory
 ) -> list[Precedent]:
     """The closest twin of each function that has one, the closest pair first."""
     shapes: dict[tuple[str, str], set[str]] = {}
@@ -22,12 +23,12 @@ def twins(
     faulty = [
         (path, kernel)
         for path in sorted({path for path, _ in shapes})
-        for kernel in _kernels(path, _read(tree, path))
+        for kernel in _kernels(path, _read(tree, path), memory)
         if (path, kernel.name) in shapes
     ]
 
     pairs: list[tuple[float, Precedent]] = []
-    for path, candidate in _kernels_with_casts(tree, wanted):
+    for path, candidate in _kernels_with_casts(tree, wanted, memory):
         if (path, candidate.name) in shapes:
             continue
         for faulty_path, kernel in faulty:
@@ -47,7 +48,7 @@ def twins(
     return best
 
 
-def _kernels_with_casts(tree: SourceTree, wanted: Wanted) -> Iterator[tuple[str, Kernel]]:
+def _kernels_with_casts(tree: SourceTree, wanted: Wanted, memory: Memory) -> Iterator[tuple[str, Kernel]]:
     budget = MAX_PARSED_BYTES
     for path in sorted(tree.paths, key=lambda path: -wanted.nearness(path)):
         language = language_of(path)
@@ -55,15 +56,15 @@ def _kernels_with_casts(tree: SourceTree, wanted: Wanted) -> Iterator[tuple[str,
             continue
         source = _read(tree, path)
         if language.may_hold_kernels(source) and language.may_widen(source):
-            yield from ((path, kernel) for kernel in language.kernels(source) if kernel.widened)
+            yield from ((path, kernel) for kernel in memory.kernels_in(language, source) if kernel.widened)
             budget -= len(source)
             if budget <= 0:
                 return
 
 
-def _kernels(path: str, source: bytes) -> list[Kernel]:
+def _kernels(path: str, source: bytes, memory: Memory) -> list[Kernel]:
     language = language_of(path)
-    return language.kernels(source) if language else []
+    return memory.kernels_in(language, source) if language else []
 
 
 def _read(tree: SourceTree, path: str) -> bytes:
