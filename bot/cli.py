@@ -32,7 +32,7 @@ class _ShowVersion(argparse.Action):
 
 def build_parser() -> argparse.ArgumentParser:
     # In here, Ctrl-C during the imports is quiet too.
-    from bot.commands import app, doctor, fix, pr, repro, scan, serve, verify
+    from bot.commands import app, doctor, fix, pr, repro, scan, serve, verify, watch, worker
 
     parser = _Parser(
         prog="int64bot",
@@ -40,7 +40,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for command in (scan, fix, pr, verify, repro, app, serve, doctor):
+    for command in (scan, fix, pr, verify, repro, watch, app, serve, worker, doctor):
         command.register(subparsers)
     return parser
 

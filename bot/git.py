@@ -148,7 +148,7 @@ def temporary_clone(
         try:
             run_git(Path.cwd(), "clone", *options, "--", remote.url, str(root), remote=remote)
         except GitError as error:
-            raise GitError(f"cannot clone {remote.url}: {_why_no_clone(error)}", error.output) from None
+            raise GitError(f"cannot clone {remote.url}: {why_no_clone(error)}", error.output) from None
         if head_commit(root):
             check_out_head(root)
         yield root
@@ -221,9 +221,9 @@ def _reason(output: str) -> str:
     return ""
 
 
-def _why_no_clone(error: GitError) -> str:
+def why_no_clone(error: GitError) -> str:
     if re.search("could not read Username|Authentication failed", error.output):
         return "no such repository, or the token is missing, wrong or has no access to it"
     if "returned error: 30" in error.output:
         return "it has moved; give its new address"
-    return re.sub(r"^git clone failed: (unable to access '.*?': )?", "", str(error))
+    return re.sub(r"^git [\w-]+ failed: (unable to access '.*?': )?", "", str(error))

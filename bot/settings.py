@@ -104,10 +104,10 @@ def _switch(key: str, value: object) -> bool:
 
 
 def _size(key: str, value: object) -> int:
-    return 0 if type(value) is int and value == 0 else _positive(key, value)
+    return 0 if type(value) is int and value == 0 else positive(key, value)
 
 
-def _positive(key: str, value: object) -> int:
+def positive(key: str, value: object) -> int:
     if type(value) is not int or not 0 < value <= LARGEST_SIZE:
         raise wrong(key, "a whole number from 1 to 2^63 - 1", value)
     return value
@@ -151,8 +151,8 @@ def _sizes(key: str, value: object) -> dict[str, int]:
 _PULL_REQUEST_KEYS: Mapping[str, Reader] = {
     "title_prefix": one_line,
     "sign_off": _switch,
-    "max_files": _positive,
-    "max_open": _positive,
+    "max_files": positive,
+    "max_open": positive,
 }
 
 KEYS: Mapping[str, Reader] = {
@@ -160,8 +160,8 @@ KEYS: Mapping[str, Reader] = {
     "exclude": _patterns,
     "rules": lambda key, value: read_table(key, value, dict.fromkeys(RULES, _switch)),
     "sizes": _sizes,
-    "gpu_memory_gib": _positive,
-    "line_length": _positive,
+    "gpu_memory_gib": positive,
+    "line_length": positive,
     "cpp_cast": _cast,
     "review": _switch,
     "pull_request": lambda key, value: PullRequestSettings(**read_table(key, value, _PULL_REQUEST_KEYS)),

@@ -1,6 +1,7 @@
 """`int64bot serve`: its options. The work is in bot.service, which is slow to import."""
 
 import argparse
+from pathlib import Path
 
 from bot.commands import Subparsers
 
@@ -13,9 +14,16 @@ def register(subparsers: Subparsers) -> None:
         epilog="It needs the credentials that `int64bot app create` stores, or INT64BOT_APP_ID, "
         "INT64BOT_PRIVATE_KEY_FILE and INT64BOT_WEBHOOK_SECRET.",
     )
-    parser.add_argument("--host", default="127.0.0.1", metavar="H", help="(default: %(default)s)")
-    parser.add_argument("--port", type=port, default=8000, metavar="N", help="(default: %(default)s)")
+    add_address_options(parser, default_port=8000)
+    parser.add_argument("--watch", type=Path, metavar="FILE", help="run this watch list on its schedule too")
+    parser.add_argument("--no-worker", action="store_true", help="leave all jobs to `int64bot worker`")
     parser.set_defaults(run=run)
+
+
+def add_address_options(parser: argparse.ArgumentParser, default_port: int | None) -> None:
+    about = "(default: %(default)s)" if default_port else "serve health, metrics and the status page here"
+    parser.add_argument("--host", default="127.0.0.1", metavar="H", help="(default: %(default)s)")
+    parser.add_argument("--port", type=port, default=default_port, metavar="N", help=about)
 
 
 def port(text: str) -> int:
@@ -29,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
 
     config = load_config()  # before the slow imports, so that a mistake is told at once
 
-    from bot.service.server import serve
+    from bot.service.server import Role, serve
 
-    serve(config, args.host, args.port)
+    serve(config, Role(args.host, args.port, webhook=True, works=not args.no_worker, watch_list=args.watch))
     return 0

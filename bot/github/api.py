@@ -27,6 +27,7 @@ class Repository:
     collaborators_only: bool = False
     ancestors: tuple[str, ...] = ()  # what it was forked from, nearest first
     is_fork: bool = False
+    is_admin: bool = False
 
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> "Repository":
@@ -40,6 +41,7 @@ class Repository:
             collaborators_only=data.get("pull_request_creation_policy") == "collaborators_only",
             ancestors=tuple(data[key]["full_name"] for key in ("parent", "source") if data.get(key)),
             is_fork=bool(data.get("fork")),
+            is_admin=bool((data.get("permissions") or {}).get("admin")),
         )
 
     @property

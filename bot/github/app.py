@@ -1,10 +1,12 @@
 """Speaks as the App itself: who it is, where it is installed, and tokens for one repository."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import Enum, auto
+from itertools import islice
 from typing import Any
 
 import jwt
@@ -15,6 +17,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from bot.errors import UserError
 from bot.github.client import Client, GitHubError
 from bot.github.host import Host
+from bot.github.limits import PATIENCE_SECONDS
 
 # GitHub sends comments on pull requests only to an App that may read issues.
 PERMISSIONS: Mapping[str, str] = {
@@ -24,9 +27,9 @@ PERMISSIONS: Mapping[str, str] = {
     "metadata": "read",
     "pull_requests": "write",
 }
+_TO_REVIEW = {"checks": "write", "contents": "read", "metadata": "read", "pull_requests": "write"}
 EVENTS = ("check_run", "issue_comment", "pull_request", "pull_request_review_comment", "push", "repository")
-# A longer rate limit puts the job back in the queue, so that it holds no worker.
-PATIENCE_SECONDS = 10
+_MOST_DELIVERIES = 20_000  # 200 requests
 
 
 class Absence(Enum):
@@ -68,9 +71,23 @@ class App:
             raise UserError("GitHub refused a token for an installation that it still lists")
         return {} if isinstance(grant, Absence) else self._names(grant["token"])
 
-    def access(self, installation: int, repository: int) -> Access | Absence:
+    def failed_deliveries(
+        self, since: float, is_known: Callable[[str], bool]
+    ) -> Iterator[tuple[str, str, Any]]:
+        """The id, event and payload of each that got no good answer, from GitHub's log of three days."""
+        with self._client() as client:
+            for item in islice(client.cursor_pages("/app/hook/deliveries"), _MOST_DELIVERIES):
+                if datetime.fromisoformat(item["delivered_at"]).timestamp() < since:
+                    return
+                answered = 200 <= item["status_code"] < 300
+                if not answered and item["event"] in EVENTS and not is_known(item["guid"]):
+                    whole = client.get(f"/app/hook/deliveries/{int(item['id'])}")
+                    yield item["guid"], item["event"], whole["request"]["payload"]
+
+    def access(self, installation: int, repository: int, *, may_push: bool = True) -> Access | Absence:
         """A fresh token for this repository alone."""
-        grant = self._mint(installation, {"repository_ids": [repository]})
+        narrowed = {} if may_push else {"permissions": _TO_REVIEW}
+        grant = self._mint(installation, {"repository_ids": [repository], **narrowed})
         # Data is deleted on this answer, and GitHub gives the same status for other reasons too.
         if grant is Absence.REMOVED and repository in self.repositories(installation):
             raise UserError("GitHub refused a token for a repository that it still lists")

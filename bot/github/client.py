@@ -1,10 +1,12 @@
 """Requests to GitHub's REST API: time-outs, rate limits, paging, and writes that never happen twice."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 from time import monotonic, sleep, time
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 from github import Github
 from requests import RequestException, Timeout
@@ -45,6 +47,7 @@ class Client:
     """For one job: it is not thread-safe. `notify` is told of every long wait.
 
     `renew` gives a token in place of one that has expired. A wait beyond `patience` raises RateLimited.
+    `pace` is given the path before each write, and says how long to wait: for jobs that share a limit.
     """
 
     def __init__(
@@ -54,10 +57,11 @@ class Client:
         notify: Callable[[str], None] = lambda message: None,
         *,
         renew: Callable[[], str] | None = None,
+        pace: Callable[[str], float] | None = None,
         patience: float = LONGEST_WAIT_SECONDS,
     ) -> None:
         self.host, self.token, self.notify = host, token, notify
-        self._renew, self._patience = renew, patience
+        self._renew, self._pace, self._patience = renew, pace, patience
         # PyGithub's own retry repeats a POST without looking, and so posts it many times.
         self._requester = Github(
             base_url=host.api_url,
@@ -91,6 +95,17 @@ class Client:
             yield from items
             if not items or 'rel="next"' not in headers.get("link", ""):
                 return
+
+    def cursor_pages(self, path: str) -> Iterator[Any]:
+        """The same, for a list that is paged by a cursor."""
+        parameters: dict[str, Any] = {"per_page": 100}
+        while True:
+            headers, items = self.persist(lambda: self._request("GET", path, dict(parameters)))
+            yield from items
+            cursor = re.search(r'[?&]cursor=([^&>]+)[^>]*>; rel="next"', headers.get("link", ""))
+            if not (items and cursor):
+                return
+            parameters["cursor"] = unquote(cursor[1])
 
     def write(self, verb: str, path: str, body: Mapping[str, object] | None, look: Callable[[], Any]) -> Any:
         """Where the answer is lost, `look` gives what the write made, or None if it must be repeated."""
@@ -145,11 +160,18 @@ class Client:
             raise GitHubError(f"{self.host.name} refused {verb} {path} ({status}): {reason}", status)
         return headers, reply
 
+    def _await_turn(self, path: str) -> None:
+        pause = self._pace(path) if self._pace else self._next_write - monotonic()
+        if self._pace and pause > self._patience:
+            raise RateLimited(pause)
+        if pause > 0:
+            sleep(pause)
+
     def _exchange(
         self, verb: str, path: str, parameters: dict[str, Any] | None, body: Mapping[str, object] | None
     ) -> tuple[int, dict[str, Any], str]:
-        if verb != "GET" and (pause := self._next_write - monotonic()) > 0:
-            sleep(pause)
+        if verb != "GET":
+            self._await_turn(path)
         headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": API_VERSION}
         if self.token:
             headers["Authorization"] = f"Bearer {self.token}"

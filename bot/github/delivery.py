@@ -43,7 +43,7 @@ def our_pull_requests(client: Client, upstream: Repository) -> list[PullRequest]
 
 
 class Delivery:
-    """Only `send` and `act` write. `root` is a clone of upstream's default branch, with history."""
+    """Only `send`, `push_only` and `act` write. `root` is a full clone of upstream's default branch."""
 
     def __init__(
         self,
@@ -112,21 +112,22 @@ class Delivery:
 
     def send(self, root: Path, wanted: Wanted) -> Outcome:
         """Decides afresh, since minutes may have passed. After a crash at any step, a rerun finishes."""
-        head = self.head = self.head or create_fork(self.client, self.upstream, self.head_owner, root)
-        if head.archived:
-            raise UserError(Obstacle.ARCHIVED.value.format(repository=head.full_name))
-        observed = self.observe(root)
+        observed = self._observe_with_head(root)
         return self.act(root, observed, decide(observed, wanted), wanted)
+
+    def push_only(self, root: Path, wanted: Wanted) -> Decision:
+        """Makes the branch ready, where `send` would go on to open a pull request."""
+        observed = self._observe_with_head(root)
+        decision = decide(observed, wanted)
+        if decision.action is Action.OPEN and decision.push:
+            self._push(root, observed, wanted)
+        return decision
 
     def act(self, root: Path, observed: Observed, decision: Decision, wanted: Wanted) -> Outcome:
         head = self.head or self.upstream
         url = decision.pull.url if decision.pull else None
         if decision.push:
-            if self.forked:
-                sync_fork(self.client, head, self.upstream.default_branch, root, wanted.text.commit)
-            self._push(
-                root, self.remote(head), wanted.commit.id, observed.branch.id if observed.branch else None
-            )
+            self._push(root, observed, wanted)
         if decision.action is Action.OPEN:
             text = wanted.text
             url = api.open_pull_request(
@@ -136,7 +137,18 @@ class Delivery:
             api.edit_pull_request(self.client, self.upstream, decision.pull.number, decision.edits)
         return Outcome(decision, url)
 
-    def _push(self, root: Path, remote: Remote, commit: str, expected: str | None) -> None:
+    def _observe_with_head(self, root: Path) -> Observed:
+        head = self.head = self.head or create_fork(self.client, self.upstream, self.head_owner, root)
+        if head.archived:
+            raise UserError(Obstacle.ARCHIVED.value.format(repository=head.full_name))
+        return self.observe(root)
+
+    def _push(self, root: Path, observed: Observed, wanted: Wanted) -> None:
+        head = self.head or self.upstream
+        if self.forked:
+            sync_fork(self.client, head, self.upstream.default_branch, root, wanted.text.commit)
+        remote, commit = self.remote(head), wanted.commit.id
+        expected = observed.branch.id if observed.branch else None
         self.client.persist(
             lambda: push_with_lease(root, remote, self.branch, commit, expected),
             look=lambda: commit if remote_tip(root, remote, self.branch) == commit else None,

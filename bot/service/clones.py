@@ -1,12 +1,16 @@
-"""The cache of clones: one folder a repository, named by its id, used by one job at a time."""
+"""The cache of clones: one folder a repository, used by one job at a time.
+
+An installed repository's folder is named by its id, a watched one's by a hash of its address.
+"""
 
 import fcntl
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from bot.errors import UserError
 from bot.git import GitError, Remote, check_out_head, run_git
@@ -14,6 +18,8 @@ from bot.numbers import gib
 
 # Written when a job leaves in good order. Without it git may have been killed, and the clone is not trusted.
 _SIZE_FILE = "size"
+
+T = TypeVar("T")
 
 
 class TooLarge(UserError):
@@ -27,13 +33,21 @@ class Clone:
     limit: int
     reused: bool = False  # it may hold what earlier jobs fetched
 
+    # What was worked out from its files is counted, evicted and deleted with the clone.
+    @property
+    def analysis(self) -> Path:
+        return self.root / ".git/int64bot/analysis"
+
+    @property
+    def precedents(self) -> Path:
+        return self.root / ".git/int64bot/precedents.json"
+
     def fetch(self, remote: Remote, ref: str, name: str) -> str:
         """The commit that `ref` leads to, with its history. It is kept under `name`, to shorten the next."""
         local = f"refs/fetched/{name}"
         try:
-            run_git(
-                self.root, "fetch", "--quiet", "--no-tags", "--", remote.url, f"+{ref}:{local}", remote=remote
-            )
+            options = ("--quiet", "--no-tags", "--update-shallow")
+            run_git(self.root, "fetch", *options, "--", remote.url, f"+{ref}:{local}", remote=remote)
         except GitError:
             self._require_room(0)  # git dies where a file reaches the job's limit
             raise
@@ -53,7 +67,7 @@ class Clone:
 
 
 @contextmanager
-def cached_clone(cache: Path, repository: int, limit: int) -> Iterator[Clone]:
+def cached_clone(cache: Path, repository: int | str, limit: int) -> Iterator[Clone]:
     folder = cache / str(repository)
     root, size_file = folder / "checkout", folder / _SIZE_FILE
     with _locked(folder, wait=True):
@@ -76,14 +90,29 @@ def cached_clone(cache: Path, repository: int, limit: int) -> Iterator[Clone]:
                 shutil.rmtree(root, ignore_errors=True)
 
 
+def with_clone(cache: Path, repository: int | str, limit: int, work: Callable[[Clone], T]) -> T:
+    """Where a cached clone passes the limit, `work` starts again on a fresh one."""
+    reused = False
+    try:
+        with cached_clone(cache, repository, limit) as clone:
+            reused = clone.reused
+            return work(clone)
+    except TooLarge:
+        if not reused:
+            raise
+    # The clone is deleted by now. Other people's pull requests may have been what filled it.
+    with cached_clone(cache, repository, limit) as clone:
+        return work(clone)
+
+
 def delete_clone(cache: Path, repository: int) -> None:
     with _locked(cache / str(repository), wait=True):
         shutil.rmtree(cache / str(repository))
 
 
-def delete_all_but(cache: Path, repositories: Iterable[int]) -> None:
+def delete_all_but(cache: Path, repositories: Iterable[int | str], among: str = "*") -> None:
     kept = set(map(str, repositories))
-    for folder in cache.glob("*"):
+    for folder in cache.glob(among):
         if folder.name not in kept:
             _delete_unless_in_use(folder)
 

@@ -1,19 +1,28 @@
 """The operator's settings: the environment, over the credentials that `app create` stored."""
 
+import fcntl
 import json
 import os
 import re
 import secrets
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from bot.errors import UserError
-from bot.github.host import Host
+from bot.github.host import TOKEN_VARIABLES, Host, token_from_environment
 
 MIB = 2**20
 CREDENTIALS_FILE = "app.json"
-SECRET_VARIABLES = ("INT64BOT_WEBHOOK_SECRET", "INT64BOT_OPERATOR_TOKEN", "INT64BOT_DATABASE_URL")
+_SECRET_VARIABLES = (
+    "INT64BOT_WEBHOOK_SECRET",
+    "INT64BOT_OPERATOR_TOKEN",
+    "INT64BOT_DATABASE_URL",
+    "INT64BOT_PRIVATE_KEY_FILE",
+    *TOKEN_VARIABLES,
+)
 
 
 @dataclass(frozen=True)
@@ -26,11 +35,17 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Config:
-    host: Host
+class Credentials:
     app_id: str
     private_key: str = field(repr=False)
     webhook_secret: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Config:
+    host: Host
+    credentials: Credentials | None  # without the App's, only watch lists are served
+    token: str | None = field(repr=False)  # the operator's own, for watch lists
     database_url: str = field(repr=False)
     data_dir: Path
     limits: Limits
@@ -39,6 +54,7 @@ class Config:
     settle_seconds: int
     shutdown_seconds: int
     sweep_seconds: int
+    takeover_seconds: int
     forks: frozenset[str]  # lower-case names of the forks to serve
 
     @property
@@ -46,24 +62,13 @@ class Config:
         return self.data_dir / "clones"
 
 
-def load_config() -> Config:
+def load_config(app: Literal["needed", "if set", "unused"] = "needed") -> Config:
     folder = data_dir()
     stored = _stored_credentials(folder / CREDENTIALS_FILE)
-    key_file = _variable("PRIVATE_KEY_FILE")
-    given = {
-        "APP_ID": _variable("APP_ID") or stored.get("app_id", ""),
-        "PRIVATE_KEY_FILE": _read_key(key_file) if key_file else stored.get("private_key", ""),
-        "WEBHOOK_SECRET": _variable("WEBHOOK_SECRET") or stored.get("webhook_secret", ""),
-    }
-    if missing := [f"INT64BOT_{name}" for name, value in given.items() if not value.strip()]:
-        raise UserError(f"set {', '.join(missing)}, or run `int64bot app create`")
-    if not re.fullmatch(r"[0-9]{1,18}", given["APP_ID"]):
-        raise UserError("INT64BOT_APP_ID must be the App's number, not its name or client id")
     return Config(
+        credentials=None if app == "unused" else _credentials(stored, needed=app == "needed"),
         host=Host(stored["api_url"]) if stored and not _variable("API_URL") else Host.from_environment(),
-        app_id=given["APP_ID"],
-        private_key=given["PRIVATE_KEY_FILE"],
-        webhook_secret=given["WEBHOOK_SECRET"],
+        token=token_from_environment(),
         database_url=database_url(),
         data_dir=folder,
         limits=Limits(
@@ -76,8 +81,27 @@ def load_config() -> Config:
         settle_seconds=_number("SETTLE_SECONDS", 1, least=0),
         shutdown_seconds=_number("SHUTDOWN_SECONDS", 20, least=0),
         sweep_seconds=_number("SWEEP_SECONDS", 3600),
+        takeover_seconds=_number("TAKEOVER_SECONDS", 60, least=3),
         forks=frozenset(_variable("FORKS").lower().replace(",", " ").split()),
     )
+
+
+def _credentials(stored: Mapping[str, str], needed: bool) -> Credentials | None:
+    key_file = _variable("PRIVATE_KEY_FILE")
+    given = {
+        "APP_ID": _variable("APP_ID") or stored.get("app_id", ""),
+        "PRIVATE_KEY_FILE": _read_key(key_file) if key_file else stored.get("private_key", ""),
+        "WEBHOOK_SECRET": _variable("WEBHOOK_SECRET") or stored.get("webhook_secret", ""),
+    }
+    if not (needed or any(given.values())):
+        return None
+    # Only the webhook has a use for its secret.
+    wanted = given if needed else ("APP_ID", "PRIVATE_KEY_FILE")
+    if missing := [f"INT64BOT_{name}" for name in wanted if not given[name].strip()]:
+        raise UserError(f"set {', '.join(missing)}, or run `int64bot app create`")
+    if not re.fullmatch(r"[0-9]{1,18}", given["APP_ID"]):
+        raise UserError("INT64BOT_APP_ID must be the App's number, not its name or client id")
+    return Credentials(given["APP_ID"], given["PRIVATE_KEY_FILE"], given["WEBHOOK_SECRET"])
 
 
 def data_dir() -> Path:
@@ -103,9 +127,17 @@ def operator_token(folder: Path) -> str:
     if token := _variable("OPERATOR_TOKEN"):
         return token
     file = folder / "operator-token"
-    if not (file.exists() and file.read_text().strip()):
-        _write_private(file, secrets.token_urlsafe(32) + "\n")
+    with open(file, "a+", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
+        fcntl.flock(stream, fcntl.LOCK_EX)  # processes that start together must agree
+        if not file.read_text().strip():
+            stream.write(secrets.token_urlsafe(32) + "\n")
     return file.read_text().strip()
+
+
+def drop_secret_variables() -> None:
+    """So that no job's process inherits them."""
+    for name in _SECRET_VARIABLES:
+        os.environ.pop(name, None)
 
 
 def store_credentials(file: Path, host: Host, app_id: str, private_key: str, webhook_secret: str) -> None:

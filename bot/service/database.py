@@ -22,7 +22,30 @@ MIGRATIONS: Sequence[Sequence[str]] = (
             kind TEXT NOT NULL, number BIGINT NOT NULL, delivery TEXT NOT NULL, reason TEXT NOT NULL,
             attempts BIGINT NOT NULL, failed_at BIGINT NOT NULL, retry_at BIGINT)""",
     ),
+    (
+        "CREATE TABLE workers (name TEXT PRIMARY KEY, lease_ends_ms BIGINT NOT NULL)",
+        "CREATE TABLE timers (name TEXT PRIMARY KEY, fired_ms BIGINT NOT NULL)",
+        "CREATE TABLE writes (installation BIGINT NOT NULL, at_ms BIGINT NOT NULL, visible BOOLEAN NOT NULL)",
+        "CREATE INDEX writes_by_age ON writes (installation, at_ms)",
+        "CREATE TABLE watch_lists (name TEXT PRIMARY KEY, digest TEXT)",
+        """CREATE TABLE watch_runs (
+            watch_list TEXT NOT NULL, number BIGINT NOT NULL, started_at BIGINT NOT NULL, summary TEXT,
+            PRIMARY KEY (watch_list, number))""",
+        """CREATE TABLE watched (
+            watch_list TEXT NOT NULL, address TEXT NOT NULL, run BIGINT NOT NULL, listed_at BIGINT NOT NULL,
+            entry TEXT NOT NULL, outcome TEXT, error TEXT, state TEXT, PRIMARY KEY (watch_list, address))""",
+    ),
 )
+_MIGRATION_LOCK = 0x696E743634626F74
+# A lost server or a frozen client must show as an error well within a worker's lease.
+_POSTGRESQL_OPTIONS = {
+    "application_name": "int64bot",
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "30000",
+}
 
 
 def connect(url: str) -> sa.Engine:
@@ -30,12 +53,39 @@ def connect(url: str) -> sa.Engine:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
         parsed = None
+    if parsed and parsed.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        parsed = parsed.set(drivername="postgresql+psycopg", query={**_POSTGRESQL_OPTIONS, **parsed.query})
+        engine = sa.create_engine(
+            parsed, pool_size=5, max_overflow=10, pool_pre_ping=True, hide_parameters=True
+        )
+        sa.event.listen(engine, "connect", _configure_postgresql)
+        return engine
     if not parsed or parsed.drivername != "sqlite" or parsed.database in (None, "", ":memory:"):
         # The value is not repeated, since it may hold a password.
-        raise UserError("INT64BOT_DATABASE_URL must look like sqlite:////PATH/TO/FILE")
+        raise UserError(
+            "INT64BOT_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/NAME or sqlite:////PATH"
+        )
     engine = sa.create_engine(parsed, connect_args={"timeout": 30}, max_overflow=-1, hide_parameters=True)
     sa.event.listen(engine, "connect", _configure_sqlite)
     return engine
+
+
+def clock(engine: sa.Engine) -> str:
+    """SQL for the time in milliseconds. Machines' clocks differ, so what they share goes by this one."""
+    if engine.dialect.name == "sqlite":
+        return "CAST((julianday('now') - 2440587.5) * 86400000 AS BIGINT)"
+    return "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
+
+
+def storable(text: str) -> str:
+    """Neither database takes half a surrogate pair, and PostgreSQL takes no NUL."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def _configure_postgresql(connection: Any, record: object) -> None:
+    # Or a worker that freezes inside a transaction would keep its locks from the one that takes over.
+    connection.execute("SET idle_in_transaction_session_timeout = '30s'")
+    connection.commit()
 
 
 def _configure_sqlite(connection: Any, record: object) -> None:
@@ -51,6 +101,8 @@ def migrate(engine: sa.Engine, migrations: Sequence[Sequence[str]] = MIGRATIONS)
     try:
         with engine.begin() as connection:
             run = connection.exec_driver_sql
+            if engine.dialect.name == "postgresql":  # for processes that start together
+                run(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
             run("CREATE TABLE IF NOT EXISTS schema_version (version BIGINT NOT NULL)")
             # A write comes first: it takes the lock, and makes sqlite3 open the transaction.
             run("INSERT INTO schema_version SELECT 0 WHERE NOT EXISTS (SELECT 1 FROM schema_version)")
@@ -62,5 +114,6 @@ def migrate(engine: sa.Engine, migrations: Sequence[Sequence[str]] = MIGRATIONS)
                     run(statement)
             run(f"UPDATE schema_version SET version = {len(migrations)}")
     except sa.exc.DBAPIError as error:
-        raise UserError(f"cannot use the database {engine.url}: {error.orig}") from None
+        place, reason = engine.url.set(query={}), " ".join(str(error.orig).split())
+        raise UserError(f"cannot use the database {place}: {reason}") from None
     return len(migrations)

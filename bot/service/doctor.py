@@ -23,7 +23,8 @@ def examine() -> Iterator[tuple[str, bool, str]]:
     @cache
     def app() -> App:
         config = load_config()
-        return App(config.host, config.app_id, config.private_key)
+        assert config.credentials
+        return App(config.host, config.credentials.app_id, config.credentials.private_key)
 
     described = cache(lambda: _describe(app()))
     credentials = _try("credentials", lambda: _credentials(app(), described()))

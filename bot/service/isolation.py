@@ -13,7 +13,7 @@ from contextlib import suppress
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import psutil
 
@@ -24,6 +24,7 @@ from bot.service.config import Limits
 # Children are forked from a clean process that has the imports done, and has never seen the App's key.
 _CONTEXT = multiprocessing.get_context("forkserver")
 _WATCH_SECONDS = 0.25
+PRELOAD = ["bot.service.preloaded"]
 NICENESS = 5  # the webhook goes first
 
 Ask = Callable[[Any], Any]
@@ -39,7 +40,11 @@ class Crashed(UserError):
 
 
 class Interrupted(Exception):
-    """The server is stopping."""
+    """The server is stopping, or has lost its lease."""
+
+
+class Stop(Protocol):
+    def is_set(self) -> bool: ...
 
 
 def out_of_memory(limits: Limits) -> OverLimit:
@@ -48,15 +53,19 @@ def out_of_memory(limits: Limits) -> OverLimit:
     )
 
 
-def preload(modules: list[str]) -> None:
-    """Children get the environment as it is now."""
+def prepare() -> None:
+    """Children get the environment as it is when the first one starts."""
     os.environ["PYTHONSAFEPATH"] = "1"  # import nothing from the current directory
-    _CONTEXT.set_forkserver_preload(modules)
+    _CONTEXT.set_forkserver_preload(PRELOAD)
+
+
+def warm_up() -> None:
+    """Does the imports now, which would otherwise delay the first job."""
     forkserver.ensure_running()
 
 
 def run_isolated(
-    function: Callable[[T, Ask], Any], argument: T, limits: Limits, answer: Ask, stop: threading.Event
+    function: Callable[[T, Ask], Any], argument: T, limits: Limits, answer: Ask, stop: Stop
 ) -> Any:
     """What the child passes to its `ask` comes to `answer`. That, and its result, travel as JSON."""
     ours, theirs = _CONTEXT.Pipe()
@@ -73,9 +82,7 @@ def run_isolated(
             child.close()
 
 
-def _supervise(
-    child: BaseProcess, pipe: Connection, limits: Limits, answer: Ask, stop: threading.Event
-) -> Any:
+def _supervise(child: BaseProcess, pipe: Connection, limits: Limits, answer: Ask, stop: Stop) -> Any:
     deadline = time.monotonic() + limits.seconds
     while not stop.is_set():
         if wait([pipe, child.sentinel], _WATCH_SECONDS):
@@ -88,6 +95,8 @@ def _supervise(
                 raise Crashed(f"the job's process died (exit status {child.exitcode})")
             if "result" in message:
                 return message["result"]
+            if stop.is_set():  # it may be asking whether it may write
+                break
             reply = json.dumps(answer(message["question"])).encode()
             with suppress(OSError):  # the next turn tells how it ended
                 pipe.send_bytes(reply)

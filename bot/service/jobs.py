@@ -12,6 +12,7 @@ class Kind(StrEnum):
     SCAN = "scan"  # bring a repository to the wanted state
     REVIEW = "review"  # somebody's pull request
     COMMAND = "command"  # a comment addressed to the bot
+    WATCH = "watch"  # one entry of a watch list
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Job:
     kind: Kind
     installation: int = 0
     repository: int = 0
-    number: int = 0  # of the pull request; 0 for a command on an issue
+    number: int = 0  # of the pull request; 0 for a command on an issue; or of a watch list's run
     command: str = ""
     author: str = ""
     comment: int = 0
@@ -31,6 +32,8 @@ class Job:
     failures: int = 0
     postponed: bool = False
     routine: bool = False  # from a sweep: no event said that anything has changed
+    watch_list: str = ""
+    address: str = ""  # of the watch list's entry
 
     @property
     def key(self) -> str:
@@ -44,15 +47,28 @@ class Job:
             int(self.rerun),
             1 + self.failures if self.postponed else 0,  # or news would inherit an old job's long wait
         )
-        return ":".join(map(str, parts)) + (":routine" if self.routine else "")
+        details = ("routine" * self.routine, self.watch_list, self.address)
+        return ":".join([*map(str, parts), *filter(None, details)])
 
     @property
     def partition(self) -> str:
         """The jobs of a partition run one at a time."""
+        if self.address:
+            return f"watched:{self.address}"
         return f"repository:{self.repository}" if self.repository else f"installation:{self.installation}"
+
+    @property
+    def priority(self) -> int:
+        """Within a partition, the lowest goes first. Strangers can cause reviews and commands."""
+        return 2 if self.kind in (Kind.REVIEW, Kind.COMMAND) else 1
 
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "kind": self.kind.value, "version": 1}
+
+    @staticmethod
+    def is_readable(data: Mapping[str, Any]) -> bool:
+        """False for a newer release's job, as during a rolling upgrade."""
+        return data.get("version") == 1 and data.get("kind") in list(Kind)
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Job":

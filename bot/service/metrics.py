@@ -4,13 +4,14 @@ from collections import Counter as Tally
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
+from bot.service.lease import Lease
 from bot.service.queue import Queue
 from bot.service.store import Store
 
 
 class Metrics:
-    def __init__(self, store: Store, queue: Queue) -> None:
-        self._store, self._queue = store, queue
+    def __init__(self, store: Store, queue: Queue, lease: Lease) -> None:
+        self._store, self._queue, self._lease = store, queue, lease
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         self.deliveries = self._counter("deliveries", "Webhook deliveries", "result")
@@ -20,6 +21,7 @@ class Metrics:
         self.job_seconds = self._histogram("job", "Time an attempt took", (1, 5, 15, 60, 300, 900), "kind")
         self.cache_bytes = self._gauge("clone_cache_bytes", "Size of the clones that no job is using")
         self._queued = self._gauge("queued_jobs", "Jobs that have not ended", "state")
+        self._workers = self._gauge("workers", "Processes that are alive and take jobs")
         self._failing = self._gauge("failing_jobs", "Jobs whose last attempt failed")
         self._repositories = self._gauge("repositories", "Repositories where the App is installed")
         self._findings = self._gauge("findings", "Findings on default branches", "confidence")
@@ -34,6 +36,7 @@ class Metrics:
             self._findings.labels(confidence).set(sum(item["count"][confidence] for item in snapshots))
         self._open.set(Tally(pull["state"] for item in snapshots for pull in item["pulls"])["open"])
         self._repositories.set(len(repositories))
+        self._workers.set(len(self._lease.living()))
         self._failing.set(len(self._store.failures()))
         return generate_latest(self._registry)
 

@@ -20,8 +20,8 @@ HEADERS = {
 }
 
 
-def page(name: str, **variables: Any) -> str:
-    return _ENVIRONMENT.get_template(f"service/{name}.html.j2").render(variables)
+def page(name: str, /, **variables: Any) -> str:
+    return _ENVIRONMENT.get_template(f"{name}.html.j2").render(variables)
 
 
 def _relative(moment: int) -> str:

@@ -46,7 +46,7 @@ def reconcile(visit: Visit, *, asked: bool = False) -> None:
                 "pull requests off", scan.report, visit.web, commit, (), {}
             )
             return
-        _Round(visit, scan, commit, pulls, asked).run()
+        Round(visit, scan, commit, pulls, asked).run()
     except UserError as error:
         if not blames_settings(error):
             raise
@@ -55,7 +55,7 @@ def reconcile(visit: Visit, *, asked: bool = False) -> None:
         visit.journal.did("report_settings")
 
 
-class _Round:
+class Round:
     """One pass over the bot's branches, for one scan."""
 
     def __init__(self, visit: Visit, scan: Scan, commit: str, pulls: list[PullRequest], asked: bool) -> None:

@@ -92,12 +92,12 @@ class _Flow:
         query = dict(parse_qsl(url.query))
         # Without this, any web page could hand us the credentials of an App of its own.
         if not secrets.compare_digest(query.get("state", "").encode(), self.state.encode()):
-            return HTTPStatus.FORBIDDEN, page("register", step="stranger"), None
+            return HTTPStatus.FORBIDDEN, page("service/register", step="stranger"), None
         if url.path != "/done" or not re.fullmatch(r"[\w-]+", query.get("code", ""), re.ASCII):
             posted = json.dumps({**self.wanted, "redirect_url": f"{origin}/done"})
             action = f"{self.form_url}?state={self.state}"
             form = page(
-                "register", step="form", action=action, posted=posted, app=self.wanted, host=self.host
+                "service/register", step="form", action=action, posted=posted, app=self.wanted, host=self.host
             )
             return HTTPStatus.OK, form, None
         try:
@@ -105,10 +105,14 @@ class _Flow:
         except (UserError, OSError) as error:
             return (
                 HTTPStatus.BAD_GATEWAY,
-                page("register", step="failed", reason=str(error)),
+                page("service/register", step="failed", reason=str(error)),
                 UserError(error),
             )
-        return HTTPStatus.OK, page("register", step="done", url=install_url, file=str(self.file)), install_url
+        return (
+            HTTPStatus.OK,
+            page("service/register", step="done", url=install_url, file=str(self.file)),
+            install_url,
+        )
 
     def _convert(self, code: str) -> str:
         with closing(Client(self.host, "")) as client:

@@ -1,56 +1,78 @@
-"""Starts the webhook and its worker in one process, and stops them in good order."""
+"""Starts a process of the service with the parts that it is to have, and stops them in good order."""
 
-import fcntl
-import logging
-import os
 import signal
 import socket
 import threading
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
+import sqlalchemy as sa
 import uvicorn
 
 from bot.errors import UserError
 from bot.github.app import App
-from bot.github.host import TOKEN_VARIABLES
 from bot.service import database, isolation
-from bot.service.config import SECRET_VARIABLES, Config, make_data_dir, operator_token
+from bot.service.config import Config, drop_secret_variables, make_data_dir, operator_token
 from bot.service.jobs import Job, Kind
+from bot.service.lease import Lease, worker_name
 from bot.service.logs import hidden, log, start_logging
 from bot.service.metrics import Metrics
-from bot.service.queue import Queue
+from bot.service.queue import APP_JOBS, WATCH_JOBS, Queue
 from bot.service.store import Store
-from bot.service.task import PRELOAD
+from bot.service.upkeep import repeating, take_over_from_the_dead
 from bot.service.web import build_web
+from bot.service.webhook import Webhook
 from bot.service.worker import Worker
+from bot.watch.ledger import Ledger
+from bot.watch.scheduler import Scheduler
 
-# DBOS gives unfinished jobs back to the worker of the same name, so this is the same at every start.
-_WORKER_NAME = "serve"
+_TICK_SECONDS = 1
+_TIDY_SECONDS = 60
 
 
-def serve(config: Config, host: str, port: int) -> None:
-    app = App(config.host, config.app_id, config.private_key)
+@dataclass(frozen=True)
+class Role:
+    """`serve`, `worker` and `watch` differ only in this."""
+
+    host: str
+    port: int | None  # None for no routes at all
+    webhook: bool = False
+    works: bool = True
+    watch_list: Path | None = None
+    output: Path | None = None
+
+
+def serve(config: Config, role: Role) -> None:
+    credentials = config.credentials
+    app = App(config.host, credentials.app_id, credentials.private_key) if credentials else None
     make_data_dir(config.data_dir)
     with ExitStack() as stack:
-        stack.enter_context(_claim(config.data_dir))
-        listener = stack.enter_context(_bind(host, port))
+        name = stack.enter_context(worker_name(config.data_dir))
+        listener = None if role.port is None else stack.enter_context(_bind(role.host, role.port))
         token = operator_token(config.data_dir)
-        for secret in (config.webhook_secret, token):
-            stack.enter_context(hidden(secret))
+        for secret in (credentials and credentials.webhook_secret, token, config.token):
+            stack.enter_context(hidden(secret or ""))
         engine = database.connect(config.database_url)
         stack.callback(engine.dispose)
         database.migrate(engine)
+        store, queue, lease = Store(engine), Queue(engine), Lease(engine, name, config.takeover_seconds)
+        scheduler = None
+        if role.watch_list:
+            scheduler = Scheduler(config, role.watch_list, role.output, Ledger(engine), queue)
 
-        for name in (*SECRET_VARIABLES, *TOKEN_VARIABLES, "INT64BOT_PRIVATE_KEY_FILE"):
-            os.environ.pop(name, None)
-        isolation.preload(PRELOAD)
+        drop_secret_variables()
+        if role.works:
+            isolation.prepare()
+            isolation.warm_up()
         start_logging()
-        store, queue = Store(engine), Queue(engine)
-        metrics = Metrics(store, queue)
-        worker = Worker(config, app, store, queue, metrics)
-        web = build_web(config, token, store, queue, metrics)
+        metrics = Metrics(store, queue, lease)
+        worker = Worker(config, app, engine, queue, metrics, lease)
+        webhook = None
+        if role.webhook and credentials:
+            webhook = Webhook(credentials.webhook_secret, queue, metrics, config.settle_seconds)
+        web = build_web(config, token, store, queue, metrics, webhook, scheduler)
         server = uvicorn.Server(
             uvicorn.Config(web, log_config=None, access_log=False, timeout_graceful_shutdown=5)
         )
@@ -58,51 +80,57 @@ def serve(config: Config, host: str, port: int) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
 
-        stack.callback(_drain, queue, worker, config.shutdown_seconds)
-        queue.work(worker.perform, _WORKER_NAME, config.concurrency)
-        _sweep(queue, "start")
-        stopping = threading.Event()
-        stack.callback(stopping.set)
-        threading.Thread(
-            target=_keep_sweeping, args=(queue, config.sweep_seconds, stopping), daemon=True
-        ).start()
-        listener.listen(2048)
-        log("listening", host=host, port=listener.getsockname()[1], data_dir=str(config.data_dir))
-        server.run([listener])
+        queues = [*([APP_JOBS] if app else []), WATCH_JOBS] if role.works else []
+        if queues:
+            lease.renew()
+            stack.callback(_release, lease)
+            stack.enter_context(repeating("lease", lease.renewal_seconds, lease.renew))
+        stack.callback(_drain, queue, lease, config.shutdown_seconds)
+        queue.work(worker.perform, name, config.concurrency, queues)
+        stack.enter_context(
+            repeating("takeover", lease.renewal_seconds, lambda: take_over_from_the_dead(queue, lease))
+        )
+        worker.tidy()
+        stack.enter_context(repeating("tidying", _TIDY_SECONDS, worker.tidy))
+        if app:
+            _start_sweeps(stack, queue, config.sweep_seconds, at_once=role.webhook)
+        if scheduler:
+            stack.enter_context(
+                repeating("schedule", _TICK_SECONDS, lambda: scheduler.tick(time.time()), at_once=True)
+            )
+
+        about = {"worker": name, "queues": queues, "data_dir": str(config.data_dir)}
+        if listener:
+            listener.listen(2048)
+            log("listening", host=role.host, port=listener.getsockname()[1], **about)
+            server.run([listener])
+        else:
+            log("working", **about)
+            while not server.should_exit:
+                time.sleep(0.1)
 
 
-def _sweep(queue: Queue, occasion: str) -> None:
-    """GitHub does not resend what we missed."""
-    queue.release_orphans()  # the sweep's own key may be one
-    queue.add([Job(Kind.SWEEP, delivery=occasion)])
+def _start_sweeps(stack: ExitStack, queue: Queue, seconds: int, at_once: bool) -> None:
+    """GitHub does not resend what we missed, as while the webhook was down."""
+    if at_once:
+        queue.add_every(0, Job(Kind.SWEEP, delivery="start"))
+    timed = Job(Kind.SWEEP, delivery="timer")
+    stack.enter_context(repeating("sweep", min(seconds / 4, 30), lambda: queue.add_every(seconds, timed)))
 
 
-def _keep_sweeping(queue: Queue, seconds: int, stopping: threading.Event) -> None:
-    while not stopping.wait(seconds):
-        try:
-            _sweep(queue, "timer")
-        except Exception as error:  # the timer must outlive a database that is full or locked
-            log("sweep not queued", logging.ERROR, reason=str(error))
-
-
-def _drain(queue: Queue, worker: Worker, seconds: int) -> None:
+def _drain(queue: Queue, lease: Lease, seconds: int) -> None:
     log("stopping", patience=seconds)
-    impatience = threading.Timer(seconds, worker.stop.set)
+    impatience = threading.Timer(seconds, lease.stopping.set)
     impatience.start()
     queue.stop(seconds + 5)
     impatience.cancel()
+    lease.stopping.set()
     log("stopped")
 
 
-def _claim(folder: Path) -> IO[str]:
-    """A second server would take the first one's running jobs for unfinished ones of its own."""
-    lock = (folder / "serve.lock").open("w")
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        lock.close()
-        raise UserError(f"another `int64bot serve` is using {folder}") from None
-    return lock
+def _release(lease: Lease) -> None:
+    with suppress(sa.exc.SQLAlchemyError):  # it runs out by itself too
+        lease.release()
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from bot.service.database import storable
 from bot.service.jobs import Job
 
 # GitHub offers a redelivery for 3 days.
@@ -81,13 +82,13 @@ class Store:
     def record_failure(self, job: Job, reason: str, retry_in: float | None) -> None:
         self._run(
             """INSERT INTO failures VALUES (:subject, :installation, :repository, :kind, :number,
-                :delivery, :reason, :failures + 1, :now, :now + :retry_in)
+                :delivery, :reason, :failures + 1, :now, :retry_at)
             ON CONFLICT (subject) DO UPDATE SET delivery = excluded.delivery, reason = excluded.reason,
                 attempts = excluded.attempts, failed_at = :now, retry_at = excluded.retry_at""",
             **job.to_json(),
             subject=_subject(job),
-            reason=reason.encode(errors="backslashreplace").decode(),
-            retry_in=None if retry_in is None else round(retry_in),
+            reason=storable(reason),
+            retry_at=None if retry_in is None else round(time.time() + retry_in),
         )
 
     def rate_limited_for(self, installation: int) -> int:
@@ -97,16 +98,33 @@ class Store:
 
     def record_rate_limit(self, installation: int, seconds: float) -> None:
         self._run(
-            """INSERT INTO rate_limits VALUES (:id, :now + :seconds)
+            """INSERT INTO rate_limits VALUES (:id, :ends_at)
             ON CONFLICT (installation) DO UPDATE SET ends_at = excluded.ends_at""",
             id=installation,
-            seconds=int(seconds) + 1,
+            ends_at=int(time.time()) + int(seconds) + 1,
+        )
+
+    def has_delivery(self, delivery: str) -> bool:
+        return bool(self._run("SELECT id FROM deliveries WHERE id = :id", id=delivery))
+
+    def deliveries_checked_at(self) -> float | None:
+        rows = self._run("SELECT fired_ms FROM timers WHERE name = 'deliveries'")
+        return rows[0]["fired_ms"] / 1000 if rows else None
+
+    def record_deliveries_checked(self, moment: float) -> None:
+        self._run(
+            """INSERT INTO timers VALUES ('deliveries', :ms)
+            ON CONFLICT (name) DO UPDATE SET fired_ms = excluded.fired_ms""",
+            ms=int(1000 * moment),
         )
 
     def prune(self) -> None:
         self._run("DELETE FROM deliveries WHERE received_at < :now - :keep", keep=KEEP_SECONDS)
         self._run("DELETE FROM failures WHERE failed_at < :now - :keep", keep=KEEP_SECONDS)
         self._run("DELETE FROM rate_limits WHERE ends_at < :now")
+
+    def repository_ids(self) -> set[int]:
+        return {row["id"] for row in self._run("SELECT id FROM repositories")}
 
     def repositories(self) -> list[dict[str, Any]]:
         rows = self._run("SELECT * FROM repositories ORDER BY lower(full_name)")

@@ -3,19 +3,19 @@
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from pkgutil import walk_packages
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import rewriters
 from bot.errors import UserError
 from bot.git import Remote
 from bot.github import api
-from bot.github.app import PATIENCE_SECONDS, Access
+from bot.github.app import Access
 from bot.github.branch import remote_tip
 from bot.github.client import Client
 from bot.github.host import Host
-from bot.service.clones import TooLarge, cached_clone
+from bot.github.limits import PATIENCE_SECONDS
+from bot.precedents import remembering
+from bot.service.clones import Clone, with_clone
 from bot.service.config import Limits
 from bot.service.failures import Failure
 from bot.service.instructions import obey
@@ -26,9 +26,6 @@ from bot.service.reconcile import reconcile
 from bot.service.review import review
 from bot.service.snapshot import snapshot
 from bot.service.visit import Journal, Visit
-
-# With what the pipeline imports only when it needs to, which would cost every job a second.
-PRELOAD = [__name__, "git", *(module.name for module in walk_packages(rewriters.__path__, "rewriters."))]
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,12 @@ def run_task(task: Task, ask: Ask) -> dict[str, Any]:
     start_logging()  # for a library's warning
     try:
         client = Client(
-            task.host, task.access.token, journal.note, renew=lambda: ask("token"), patience=PATIENCE_SECONDS
+            task.host,
+            task.access.token,
+            journal.note,
+            renew=lambda: ask("token"),
+            pace=lambda path: ask({"write": path}),
+            patience=PATIENCE_SECONDS,
         )
         with closing(client), log_context(delivery=task.job.delivery), hidden(task.access.token):
             _visit(task, client, journal)
@@ -71,15 +73,12 @@ def _visit(task: Task, client: Client, journal: Journal) -> None:
     if task.settled_commit and task.settled_commit == _tip(client, repository):
         return
     occasion = job.delivery if job.rerun else ""
-    for may_repeat in (True, False):
-        try:
-            with cached_clone(task.clones, job.repository, task.limits.clone_bytes) as clone:
-                _work(Visit(client, repository, clone, task.app_id, task.login, journal, occasion), job)
-            return
-        except TooLarge:
-            # The clone is deleted by now. Other people's pull requests may have been what filled it.
-            if not (may_repeat and clone.reused):
-                raise
+
+    def work(clone: Clone) -> None:
+        with remembering(clone.precedents):
+            _work(Visit(client, repository, clone, task.app_id, task.login, journal, occasion), job)
+
+    with_clone(task.clones, job.repository, task.limits.clone_bytes, work)
 
 
 def _work(visit: Visit, job: Job) -> None:

@@ -19,6 +19,11 @@ from bot.settings import Settings
 _MOST_PROCESSES = 4  # each holds its own syntax trees, and all count towards the job's memory
 
 
+def scan_clone(clone: Clone, settings: Settings, paths: Sequence[str] = ()) -> Scan:
+    jobs = min(os.cpu_count() or 1, _MOST_PROCESSES)
+    return scan_checkout(clone.root, paths, settings=settings, jobs=jobs, cache=clone.analysis)
+
+
 @dataclass
 class Journal:
     """What the server is told: the log at once, the rest when the job ends."""
@@ -59,8 +64,7 @@ class Visit:
 
     def scan(self, settings: Settings, paths: Sequence[str] = ()) -> Scan:
         self.journal.note("scanning")
-        jobs = min(os.cpu_count() or 1, _MOST_PROCESSES)
-        return scan_checkout(self.clone.root, paths, settings=settings, jobs=jobs)
+        return scan_clone(self.clone, settings, paths)
 
     def conversation(self, number: int) -> Conversation:
         return Conversation(self.client, self.repository, number, self.login)

@@ -14,13 +14,22 @@ from bot.service.pages import HEADERS, page
 from bot.service.queue import Queue
 from bot.service.store import Store
 from bot.service.webhook import Webhook
+from bot.watch.folder import LATEST, SERVED
+from bot.watch.scheduler import Scheduler
 
 
-def build_web(config: Config, operator_token: str, store: Store, queue: Queue, metrics: Metrics) -> FastAPI:
+def build_web(
+    config: Config,
+    operator_token: str,
+    store: Store,
+    queue: Queue,
+    metrics: Metrics,
+    webhook: Webhook | None,
+    scheduler: Scheduler | None,
+) -> FastAPI:
     web = FastAPI(openapi_url=None)
-    web.add_route(
-        "/webhook", Webhook(config.webhook_secret, queue, metrics, config.settle_seconds).receive, ["POST"]
-    )
+    if webhook:
+        web.add_route("/webhook", webhook.receive, ["POST"])
 
     def require_operator(request: Request) -> None:
         if not hmac.compare_digest(_offered_token(request), operator_token.encode()):
@@ -42,7 +51,17 @@ def build_web(config: Config, operator_token: str, store: Store, queue: Queue, m
     @web.get("/", dependencies=[Depends(require_operator)])
     def status() -> Response:
         known = {"repositories": store.repositories(), "failures": store.failures(), "queue": queue.depth()}
-        return HTMLResponse(page("status", host=config.host, **known), headers=HEADERS)
+        return HTMLResponse(
+            page("service/status", host=config.host, watching=bool(scheduler), **known), headers=HEADERS
+        )
+
+    @web.get("/digests/{name:path}", dependencies=[Depends(require_operator)])
+    def digest(name: str) -> Response:
+        name = name or f"{LATEST}.html"
+        if not (scheduler and SERVED.fullmatch(name) and (file := scheduler.folder / name).is_file()):
+            raise HTTPException(HTTPStatus.NOT_FOUND, "no such digest; the first run may not have ended")
+        kind = {".html": "text/html", ".json": "application/json"}.get(file.suffix, "text/plain")
+        return Response(file.read_bytes(), media_type=kind, headers=HEADERS)
 
     return web
 

@@ -1,34 +1,52 @@
 """The server's side of a job: it holds the key and the database, and never opens a repository."""
 
 import logging
-import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
+
+import sqlalchemy as sa
 
 from bot.errors import UserError
 from bot.github.app import Absence, Access, App
 from bot.service import clones
 from bot.service.config import Config
+from bot.service.events import MalformedEvent, job_for
 from bot.service.failures import Failure
 from bot.service.isolation import Interrupted, run_isolated
 from bot.service.jobs import Job, Kind
+from bot.service.lease import Lease, Term
 from bot.service.logs import hidden, log, log_context, redact
 from bot.service.metrics import Metrics
+from bot.service.pacing import Pacing
 from bot.service.queue import Queue
 from bot.service.store import Store
 from bot.service.task import Task, run_task
+from bot.watch.ledger import Ledger
+from bot.watch.watcher import Watcher
 
 _PRUNE_EVERY_SECONDS = 600
+_DELIVERY_LOG_SECONDS = 3 * 24 * 3600
+_DELIVERY_OVERLAP_SECONDS = 900  # GitHub's log lags, and its clock is not ours
+WATCH_RETRY_SECONDS = [10, 60]  # few, since the digest waits for them
 
 
 class Worker:
-    def __init__(self, config: Config, app: App, store: Store, queue: Queue, metrics: Metrics) -> None:
-        self._config, self._app, self._store, self._queue, self._metrics = config, app, store, queue, metrics
-        self.stop = threading.Event()  # running jobs are ended and put back
+    def __init__(
+        self, config: Config, app: App | None, engine: sa.Engine, queue: Queue, metrics: Metrics, lease: Lease
+    ) -> None:
+        self._config, self._queue, self._metrics, self._lease = config, queue, metrics, lease
+        self._store, self._pacing, self._ledger = Store(engine), Pacing(engine), Ledger(engine)
+        self._watcher = Watcher(config, self._ledger, self._pacing)
+        self._optional_app = app
         self._login = ""
         self._next_pruning = 0.0
+
+    @property
+    def _app(self) -> App:
+        assert self._optional_app, "a process without the App takes none of its jobs"
+        return self._optional_app
 
     def perform(self, job: Job) -> None:
         started = time.monotonic()
@@ -37,38 +55,73 @@ class Worker:
         with log_context(delivery=job.delivery, job=job.kind.value, **named), ExitStack() as secrets:
             log("job started")
             try:
-                result = self._attempt(job, secrets)
+                term = self._lease.term
+                result = (
+                    self._watch(job, term) if job.kind is Kind.WATCH else self._attempt(job, term, secrets)
+                )
             except Interrupted:
                 result = self._postpone(job, 0)
             except Exception as error:
                 result = self._fail(job, Failure.of(error))
-            self._tidy()
+            self._evict()
             seconds = time.monotonic() - started
             self._metrics.jobs.labels(job.kind, result).inc()
             self._metrics.job_seconds.labels(job.kind).observe(seconds)
             log("job ended", result=result, seconds=round(seconds, 3))
 
-    def _attempt(self, job: Job, secrets: ExitStack) -> str:
+    def tidy(self) -> None:
+        """Each process has clones of its own, and another may have learnt that their repository is gone."""
+        clones.delete_all_but(
+            self._config.clones, [*self._store.repository_ids(), *self._ledger.clone_names()]
+        )
+        self._evict()
+        self._queue.release_orphans()
+        if time.monotonic() >= self._next_pruning:
+            self._next_pruning = time.monotonic() + _PRUNE_EVERY_SECONDS
+            for table in (self._store, self._queue, self._pacing, self._ledger, self._lease):
+                table.prune()
+
+    def _watch(self, job: Job, term: Term) -> str:
+        may_retry = job.failures < len(WATCH_RETRY_SECONDS)
+        outcome = self._watcher.check(job.watch_list, job.number, job.address, term, may_retry=may_retry)
+        if not outcome:
+            self._postpone(replace(job, failures=job.failures + 1), WATCH_RETRY_SECONDS[job.failures])
+        return "done" if outcome in ("scanned", "unchanged") else "failed"
+
+    def _attempt(self, job: Job, term: Term, secrets: ExitStack) -> str:
         if seconds := self._store.rate_limited_for(job.installation):
             return self._postpone(job, seconds)
         if job.kind is Kind.SWEEP:
             self._sweep(job)
         elif job.kind is Kind.SYNC:
             self._sync(job)
-        elif isinstance(access := self._app.access(job.installation, job.repository), Absence):
+        elif isinstance(access := self._access(job), Absence):
             self._leave(job, access)
-        elif failure := self._run_in_child(job, access, secrets):
+        elif failure := self._run_in_child(job, access, term, secrets):
             return self._fail(job, failure)
         self._store.record_success(job)
         return "done"
 
     def _sweep(self, job: Job) -> None:
-        # With a lost database, nothing else would tell of the clone of a repository that has gone.
-        clones.delete_all_but(self._config.clones, (row["id"] for row in self._store.repositories()))
         installations = {item["id"] for item in self._app.installations()} | self._store.installations()
         self._queue.add(
             Job(Kind.SYNC, number, delivery=job.delivery, routine=True) for number in installations
         )
+        self._make_up_for_deliveries()
+
+    def _make_up_for_deliveries(self) -> None:
+        """Only an event tells of a command, or of a push to somebody's pull request."""
+        now, last = time.time(), self._store.deliveries_checked_at()
+        since = max(last - _DELIVERY_OVERLAP_SECONDS if last else 0, now - _DELIVERY_LOG_SECONDS)
+        for delivery, event, payload in self._app.failed_deliveries(since, self._store.has_delivery):
+            with suppress(MalformedEvent):
+                if (job := job_for(event, payload)) and self._queue.accept(delivery, job):
+                    log("missed delivery queued", missed=delivery, event=event)
+        self._store.record_deliveries_checked(now)
+
+    def _access(self, job: Job) -> Access | Absence:
+        # A review reads strangers' code, and pushes nothing.
+        return self._app.access(job.installation, job.repository, may_push=job.kind is not Kind.REVIEW)
 
     def _sync(self, job: Job) -> None:
         """Each repository that came or went gets a job, which asks GitHub again. So order does not matter."""
@@ -95,12 +148,14 @@ class Worker:
             self._next_pruning = 0
             log("the App no longer has this repository; its clone and data are deleted")
 
-    def _run_in_child(self, job: Job, access: Access, secrets: ExitStack) -> Failure | None:
-        def answer(question: Any) -> str | None:
+    def _run_in_child(self, job: Job, access: Access, term: Term, secrets: ExitStack) -> Failure | None:
+        def answer(question: Any) -> str | float | None:
+            if "write" in question:
+                return self._pacing.book(job.installation, question["write"])
             if question != "token":
                 log(str(question["message"]), **question["fields"])
                 return None
-            fresh = self._app.access(job.installation, job.repository)
+            fresh = self._access(job)
             if isinstance(fresh, Absence):
                 raise UserError("the App lost access to the repository during the job")
             secrets.enter_context(hidden(fresh.token))
@@ -115,7 +170,7 @@ class Worker:
             job,
             access,
             config.host,
-            config.app_id,
+            self._app.id,
             self._login,
             config.clones,
             config.limits,
@@ -123,7 +178,7 @@ class Worker:
             settled,
         )
         with log_context(name=access.full_name):
-            result = run_isolated(run_task, task, config.limits, answer, self.stop)
+            result = run_isolated(run_task, task, config.limits, answer, term)
         for action in result["actions"]:
             self._metrics.actions.labels(action).inc()
         if result["snapshot"]:
@@ -146,9 +201,5 @@ class Worker:
         self._queue.add([replace(job, postponed=True)], seconds)
         return "postponed"
 
-    def _tidy(self) -> None:
+    def _evict(self) -> None:
         self._metrics.cache_bytes.set(clones.evict(self._config.clones, self._config.cache_bytes))
-        if time.monotonic() >= self._next_pruning:
-            self._next_pruning = time.monotonic() + _PRUNE_EVERY_SECONDS
-            self._store.prune()
-            self._queue.prune()

@@ -1,9 +1,10 @@
-import shutil
 from contextlib import ExitStack
 
 import pytest
 
+from bot.service.database import connect, migrate
 from tests.support.github import StandIn
+from tests.support.postgresql import PostgreSQL, find_programs
 from tests.support.service.process import Server
 from tests.support.service.world import World
 
@@ -47,16 +48,20 @@ def own_world(github, tmp_path):
         yield start
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not program:
-        pytest.skip("Chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
+@pytest.fixture(scope="session")
+def postgresql():
+    if not (programs := find_programs()):
+        pytest.skip("PostgreSQL is not installed; name the folder of `initdb` in INT64BOT_TEST_POSTGRESQL")
+    with PostgreSQL(programs) as server:
+        yield server
 
-    # Nothing but loopback can be looked up, so the browser calls nobody.
-    quiet = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=program, args=quiet)
-        yield chromium
-        chromium.close()
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def engine(request, tmp_path):
+    is_file = request.param == "sqlite"
+    engine = connect(
+        f"sqlite:///{tmp_path}/db" if is_file else request.getfixturevalue("postgresql").new_database()
+    )
+    migrate(engine)
+    yield engine
+    engine.dispose()

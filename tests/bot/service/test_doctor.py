@@ -1,5 +1,7 @@
 """`int64bot doctor`, and the settings that it reads."""
 
+from dataclasses import astuple
+
 import pytest
 
 from bot.cli import main
@@ -71,7 +73,7 @@ def test_stored_credentials_stay_with_their_host_and_must_be_private(failures, m
     given = load_config()
     given.data_dir.mkdir()
     file = given.data_dir / "app.json"
-    store_credentials(file, given.host, given.app_id, given.private_key, given.webhook_secret)
+    store_credentials(file, given.host, *astuple(given.credentials))
     for name in ("APP_ID", "PRIVATE_KEY_FILE", "WEBHOOK_SECRET", "API_URL"):
         monkeypatch.delenv(f"INT64BOT_{name}")
     assert load_config() == given

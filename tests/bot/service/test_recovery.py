@@ -36,7 +36,7 @@ def test_the_sweep_at_start_scans_only_where_a_push_was_missed(own_world):
 
 def test_the_sweep_on_a_timer_catches_a_missed_push(own_world):
     world = own_world(sweep_seconds=2)
-    repository = world.installed(FIXED, wait=False)
+    repository = world.quietly_installed(FIXED)
     until(lambda: world.server.logged("job ended", repository=repository.id))
     repository.commit(FAULTY)
     until(lambda: repository.pulls, "the pull request")
@@ -103,3 +103,21 @@ def test_without_the_example_payloads_a_test_is_skipped_with_the_reason(monkeypa
     monkeypatch.setattr(payloads, "examples", list)
     with pytest.raises(pytest.skip.Exception, match="npm is not on PATH"):
         payloads.payload("push")
+
+
+def test_the_sweep_makes_up_for_a_missed_pull_request_and_command(own_world):
+    world = own_world()
+    repository = world.installed(FIXED)
+    world.server.kill()
+    world.github.largest_page = 2
+    world.send = lambda event, sent, wait=True: world.app.log_delivery(event, sent, status=502)
+    pull = world.propose(repository, {"b.py": faulty("b")})
+    world.comment(pull, "/int64bot help")
+    world.app.log_delivery("push", {"installation": {"id": 1}}, status=400)
+    world.app.log_delivery("push", world.push_event(repository), status=202)
+    for _ in range(2):
+        world.server.start()
+        world.server.settle()
+        world.server.kill()
+    assert len(pull.reviews) == len(world.answers(pull)) == 1
+    assert len(world.server.logged("missed delivery queued")) == 2

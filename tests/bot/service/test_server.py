@@ -1,7 +1,5 @@
 """Starting, stopping and being killed."""
 
-import subprocess
-
 import pytest
 
 from tests.support.command_line import int64bot
@@ -86,15 +84,6 @@ def test_a_job_whose_process_is_killed_is_tried_again(world):
     world.server.settle()
     (failure,) = world.server.logged("job failed", repository=repository.id)
     assert "died" in failure["reason"] and len(repository.pulls) == 1
-
-
-def test_a_second_server_on_the_same_data_is_refused(world):
-    server = world.server
-    second = subprocess.run(server.command, env=server.environment, capture_output=True, text=True)
-    assert (second.returncode, second.stderr) == (
-        2,
-        f"error: another `int64bot serve` is using {server.data}\n",
-    )
 
 
 @pytest.mark.parametrize("secret", ["", "  "])

@@ -91,6 +91,15 @@ def test_tokens_reach_one_repository_and_clones_one_host(world):
     }
 
 
+def test_the_review_of_a_strangers_code_cannot_push(world):
+    repository = world.installed(CLEAN)
+    world.take_writes()
+    assert world.propose(repository, {"b.py": faulty("b")}).reviews
+    assert {request.grant.permissions["contents"] for request in world.github.requests if request.grant} == {
+        "read"
+    }
+
+
 def test_an_expired_token_is_replaced(world):
     def expire():
         world.github.tokens.update(dict.fromkeys(world.github.grants))

@@ -6,8 +6,10 @@ import json
 import subprocess
 import tempfile
 import time
+import uuid
 from dataclasses import dataclass, field
-from urllib.parse import parse_qsl
+from datetime import UTC, datetime, timedelta
+from urllib.parse import parse_qsl, urlencode
 
 import jwt
 from cryptography.hazmat.primitives import serialization
@@ -48,6 +50,7 @@ class App:
     webhook_secret: str = "secret-of-the-webhook"
     code: str | None = None  # of the manifest flow, until it is used
     installations: dict = field(default_factory=dict)
+    deliveries: list = field(default_factory=list)  # GitHub's log, oldest first
 
     @property
     def login(self):
@@ -59,6 +62,12 @@ class App:
         )
         self.installations[installation.id] = installation
         return installation
+
+    def log_delivery(self, event, payload, status, guid=None, seconds_ago=0):
+        when = datetime.now(UTC) - timedelta(seconds=seconds_ago)
+        entry = {"id": next(SERIAL), "guid": guid or str(uuid.uuid4()), "event": event, "status_code": status}
+        request = {"headers": {}, "payload": payload}
+        self.deliveries.append({**entry, "delivered_at": f"{when:%Y-%m-%dT%H:%M:%SZ}", "request": request})
 
     def installation_of(self, repository):
         return next(item for item in self.installations.values() if repository in item.repositories)
@@ -131,6 +140,23 @@ def convert_manifest(request):
 @route("GET /app", "app")
 def get_app(request):
     return 200, app_json(request.github)
+
+
+@route("GET /app/hook/deliveries", "app")
+def list_deliveries(request):
+    github, start = request.github, int(request.query.get("cursor", "v1=0").partition("=")[2])
+    end = start + min(int(request.query["per_page"]), github.largest_page)
+    newest_first = github.app.deliveries[::-1]
+    if newest_first[end:]:
+        query = urlencode({**request.query, "cursor": f"v1={end}"})
+        request.reply_headers["Link"] = f'<{github.url}{request.path}?{query}>; rel="next"'
+    return 200, [{key: item[key] for key in item.keys() - {"request"}} for item in newest_first[start:end]]
+
+
+@route("GET /app/hook/deliveries/{delivery_id}", "app")
+def get_delivery(request):
+    wanted = int(request.arguments["delivery_id"])
+    return 200, next(item for item in request.github.app.deliveries if item["id"] == wanted)
 
 
 @route("GET /app/installations", "app")

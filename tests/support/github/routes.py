@@ -123,7 +123,9 @@ def list_pulls(request):
     pulls = [
         pull
         for pull in reversed(request.repository.pulls)
-        if state in ("all", pull.state) and head in (None, f"{pull.head.owner}:{pull.head_branch}")
+        if state in ("all", pull.state)
+        and head in (None, f"{pull.head.owner}:{pull.head_branch}")
+        and request.query.get("base") in (None, pull.base_branch)
     ]
     return 200, [pull_json(request, pull) for pull in request.page_of(pulls)]
 

@@ -1,13 +1,15 @@
 """`int64bot` with shorter pauses, which would be most of the tests' time."""
 
 from bot.cli import main
-from bot.github import client
-from bot.service import isolation, task
+from bot.github import client, limits
+from bot.service import isolation, task, worker
 
 client.SECONDS_BETWEEN_WRITES = client.FIRST_PAUSE_SECONDS = 0
+limits.WRITE_LIMITS.clear()
+worker.WATCH_RETRY_SECONDS[:] = [0]
 task.PATIENCE_SECONDS = 1
 isolation.NICENESS = 0  # or other tests would starve the jobs
-task.PRELOAD.append(__name__)
+isolation.PRELOAD.append(__name__)
 
 
 def run():

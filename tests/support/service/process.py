@@ -57,7 +57,7 @@ def app_environment(github, folder):
 class Server:
     """A context manager. `settings` are INT64BOT_ variables; unless `hurried`, the rest are the defaults."""
 
-    def __init__(self, github, folder, *, hurried=True, **settings):
+    def __init__(self, github, folder, *, command=("serve",), hurried=True, **settings):
         self.github, self.folder, self.data = github, folder, folder / "data"
         settings = (
             {"operator_token": OPERATOR_TOKEN, "settle_seconds": 0, **settings} if hurried else settings
@@ -72,10 +72,13 @@ class Server:
         }
         self.log_file = folder / "log"
         self.log_file.touch()
-        self.command = [*(HURRIED if hurried else INT64BOT), "serve", "--port", "0"]
+        self.process, self.may_log_tracebacks = None, False
+        self.command = [*(HURRIED if hurried else INT64BOT), *map(str, command), "--port", "0"]
 
     def __enter__(self):
-        self.start()
+        if not self.process:
+            self.launch()
+        self.await_listening()
         return self
 
     def __exit__(self, error_type, error, trace):
@@ -84,14 +87,21 @@ class Server:
         if error:
             print(text[-6000:])
         assert "secret-" not in text and "PRIVATE KEY" not in text
-        assert error or "Traceback" not in text, text
+        assert error or self.may_log_tracebacks or "Traceback" not in text, text
 
     def start(self):
-        earlier = len(self.logged("listening"))
+        self.launch()
+        self.await_listening()
+
+    def launch(self):
+        self.earlier = len(self.logged("listening"))
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(self.command, cwd=self.folder, env=self.environment, stderr=log)
+
+    def await_listening(self):
         until(
-            lambda: len(self.logged("listening")) > earlier or self.process.poll() is not None, "the server"
+            lambda: len(self.logged("listening")) > self.earlier or self.process.poll() is not None,
+            "the server",
         )
         assert self.process.poll() is None, self.log_file.read_text()
         self.url = f"http://127.0.0.1:{self.logged('listening')[-1]['port']}"

@@ -1,0 +1,239 @@
+"""The child's side of a watched repository: fetch, scan, compare with last time, and offer."""
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from bot.checkout import Scan
+from bot.errors import UserError
+from bot.git import git_text
+from bot.github import api
+from bot.github.client import Client
+from bot.github.host import Host
+from bot.github.limits import PATIENCE_SECONDS
+from bot.github.origin import published_as, web_repository
+from bot.github.policy import find_policy
+from bot.github.rivals import find_rivals
+from bot.links import WebRepository
+from bot.output.results import when_it_strikes, worked_example
+from bot.precedents import remembering
+from bot.proposal import Published
+from bot.service.clones import Clone, with_clone
+from bot.service.failures import Failure
+from bot.service.isolation import Ask, out_of_memory
+from bot.service.logs import hidden, start_logging
+from bot.service.visit import Journal, Visit, scan_clone
+from bot.settings import load_settings
+from bot.watch.assignment import Assignment
+from bot.watch.entries import clone_name
+from bot.watch.fixes import Fixes, prepare_fixes
+from bot.watch.offers import keep_pull_requests, push_to_fork
+from bot.watch.progress import UNREAD, Evidence, compare
+from bot.watch.records import VERSION, Policy, Record, State, settled_key, short_hash
+from rewriters.findings import Confidence, Family, Finding
+from rewriters.sources import UnreadableSource
+from rewriters.version import analyser_digest
+
+_SHARE_FOR_FIXES = 0.7  # of the job's time; patches that do not fit wait for the next run
+
+
+def inspect(assignment: Assignment, ask: Ask) -> dict[str, Any]:
+    start_logging()  # for a library's warning
+    deadline = time.monotonic() + _SHARE_FOR_FIXES * assignment.limits.seconds
+    journal = Journal(lambda message, fields: ask({"message": message, "fields": fields}))
+
+    def work(clone: Clone) -> State:
+        with remembering(clone.precedents):
+            return _Inspection(assignment, clone, journal, ask).run(deadline)
+
+    try:
+        with hidden(assignment.token or ""):
+            state = with_clone(
+                assignment.clones,
+                clone_name(assignment.entry.address),
+                assignment.limits.clone_bytes,
+                work,
+            )
+    except Exception as error:
+        cause = out_of_memory(assignment.limits) if isinstance(error, MemoryError) else error
+        return {"failure": asdict(Failure.of(cause))}
+    return {"state": state}
+
+
+class _Inspection:
+    def __init__(self, assignment: Assignment, clone: Clone, journal: Journal, ask: Ask) -> None:
+        self.assignment, self.clone, self.journal, self.ask = assignment, clone, journal, ask
+        self.entry, self.last, self.root = assignment.entry, assignment.last, clone.root
+        self.commit = clone.fetch(assignment.remote, self.entry.ref, "default")
+        clone.check_out(self.commit)
+        self.web = self._web()
+        self.now = int(time.time())
+
+    def run(self, deadline: float) -> State:
+        entry, web, commit = self.entry, self.web, self.commit
+        scan = scan_clone(self.clone, entry.settings_over(load_settings(self.root)))
+        shown = [f for f in scan.report.findings if f.confidence.at_least(Confidence(entry.confidence))]
+        analysis = short_hash([analyser_digest(), asdict(scan.settings), entry.confidence])
+        basis = short_hash([analysis, entry.url])
+        fixes = prepare_fixes(scan, Published(web, commit), shown, self.last, basis, deadline)
+        records = {finding: self._record(finding, fixes) for finding in shown}
+        state: State = {
+            "version": VERSION,
+            "settled": settled_key(entry, commit, bool(self.assignment.token)) if fixes.complete else None,
+            "analysis": analysis,
+            "commit": commit,
+            "url": f"{web.base_url}/{web.full_name}" if web else None,
+            "commit_url": web.commit(commit) if web else None,
+            "scanned_at": self.now,
+            "findings": [],
+            "gone": [],
+            "fixes": fixes.by_id,
+            "skipped": [{"path": item.path, "reason": item.reason} for item in scan.report.skipped],
+            "policy": self._policy(),
+            "offer": None,
+            "notes": [],
+        }
+        evidence = self._evidence(scan, shown, analysis)
+        try:
+            self._consult_github(scan, records, state)
+        except UserError as error:  # the findings are worth having all the same
+            state["settled"] = None
+            reason = self.assignment.remote.redact(str(error))
+            if entry.mode == "report":
+                state["notes"].append(f"open pull requests were not compared: {reason}")
+            else:
+                state["offer"] = {"kind": "failed", "url": None, "note": reason}
+        state["findings"], state["gone"] = compare(self.last, list(records.values()), evidence)
+        return state
+
+    def _consult_github(self, scan: Scan, records: dict[Finding, Record], state: State) -> None:
+        entry, host, token = self.entry, self.assignment.host, self.assignment.token
+        if entry.mode != "report" and not token:
+            raise UserError(f'`mode = "{entry.mode}"` needs a token in GITHUB_TOKEN or GH_TOKEN')
+        if not (token and entry.full_name) or entry.branch or (entry.mode == "report" and not records):
+            return
+        client = Client(
+            host,
+            token,
+            self.journal.note,
+            pace=lambda path: self.ask({"write": path}),
+            patience=PATIENCE_SECONDS,
+        )
+        with closing(client):
+            repository = api.get_repository(client, entry.full_name)
+            if not repository:
+                raise UserError(f"the token cannot see {entry.full_name}")
+            repository = replace(repository, clone_url=host.clone_url(repository.full_name))
+            visit = Visit(client, repository, self.clone, "", "", self.journal)
+            if entry.mode == "pr":
+                state["offer"] = keep_pull_requests(visit, scan, self.commit)
+            rivals = find_rivals(client, repository, self.root, list(records))
+            state["notes"] += filter(None, [rivals.note])
+            for finding, pulls in rivals.of.items():
+                records[finding]["pull_requests"] = [{"number": p.number, "url": p.url} for p in pulls]
+            if entry.mode == "fork":
+                state["offer"] = push_to_fork(visit, scan, self.commit, rivals.of)
+
+    def _web(self) -> WebRepository | None:
+        entry, host = self.entry, self.assignment.host
+        if entry.full_name:
+            return web_repository(host, entry.full_name)
+        if full_name := Host().repository_at(entry.url):
+            return web_repository(Host(), full_name)
+        if not os.path.isabs(entry.url):
+            return None
+        if (
+            git_text(entry.url, "rev-parse", "--is-bare-repository") == "true"
+        ):  # a mirror has upstream's commits
+            origin = git_text(entry.url, "config", "--get", "remote.origin.url") or ""
+            return next(
+                (web_repository(h, n) for h in (host, Host()) if (n := h.repository_at(origin))), None
+            )
+        published = published_as(Path(entry.url), host)
+        return published.repository if published.commit == self.commit else None
+
+    def _link(self, path: str, line: int, end_line: int | None = None) -> str | None:
+        return self.web.permalink(self.commit, path, line, end_line) if self.web else None
+
+    def _policy(self) -> Policy | None:
+        if not (found := find_policy(self.root)):
+            return None
+        url = self._link(found.path, found.line)
+        # GitHub's rendered Markdown has no line numbers.
+        url = url and url.replace("#L", "?plain=1#L")
+        return {"path": found.path, "line": found.line, "quote": found.quote, "url": url}
+
+    def _record(self, finding: Finding, fixes: Fixes) -> Record:
+        span, overflows = finding.span, finding.family is Family.OVERFLOW
+        return {
+            "status": "new",
+            "reason": None,
+            "first_seen": self.now,
+            "fingerprint": finding.fingerprint,
+            "rule": finding.rule,
+            "confidence": finding.confidence.value,
+            "path": finding.path,
+            "line": span.line,
+            "end_line": span.end_line,
+            "url": self._link(finding.path, span.line, span.end_line),
+            "function": finding.function,
+            "expression": finding.expression,
+            "condition": finding.threshold.condition,
+            "fails": when_it_strikes(finding),
+            "example": worked_example(finding.threshold),
+            "tensor_bytes": finding.overflow.edges[0].tensor_bytes if overflows else None,
+            "fix": fixes.of.get(finding),
+            "no_fix": fixes.why_none.get(finding),
+            "pull_requests": [],
+        }
+
+    def _evidence(self, scan: Scan, shown: Sequence[Finding], analysis: str) -> Evidence:
+        last, targets = self.last, set(scan.targets)
+        options = ("--name-only", "--no-renames", "-z")
+        changed = git_text(self.root, "diff", *options, last["commit"], self.commit, "--") if last else None
+        # Read now: an offer may check out other commits.
+        texts = {path: _text(scan, path) for path in {r["path"] for r in last["findings"]}} if last else {}
+        present = {path for path in texts if os.path.lexists(self.root / path)}
+
+        old_gaps = {(item["path"], item["reason"]) for item in last["skipped"]} if last else set()
+
+        def is_unread(record: Record) -> bool:
+            # A function that was skipped when the finding was made cannot be the one that holds it.
+            gaps = (
+                item.path
+                for item in scan.report.skipped
+                if not item.line or record["reason"] == UNREAD or (item.path, item.reason) not in old_gaps
+            )
+            return any(gap == "." or f"{record['path']}/".startswith(f"{gap}/") for gap in gaps)
+
+        def is_left_out(record: Record) -> bool:
+            lines = texts[record["path"]].splitlines()
+            silenced = any("int64bot: ignore" in line and record["expression"] in line for line in lines)
+            return (
+                silenced or record["path"] not in targets or not scan.settings.rules.get(record["rule"], True)
+            )
+
+        def is_removed(record: Record) -> bool:
+            name = record["function"].replace(":", ".").rpartition(".")[2]
+            text = texts[record["path"]]
+            return record["path"] not in present or (name.isidentifier() and name not in text)
+
+        return Evidence(
+            same_analysis=bool(last and last["analysis"] == analysis),
+            changed=None if changed is None else set(changed.split("\0")),
+            doubtful={f.fingerprint for f in scan.report.findings} - {f.fingerprint for f in shown},
+            is_unread=is_unread,
+            is_left_out=is_left_out,
+            is_removed=is_removed,
+        )
+
+
+def _text(scan: Scan, path: str) -> str:
+    try:
+        return scan.tree.read(path).decode(errors="replace")
+    except UnreadableSource:
+        return ""

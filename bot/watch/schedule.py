@@ -1,0 +1,47 @@
+"""When a watch list is due."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from croniter import croniter
+
+_FIELDS = ("minute", "hour", "day of the month", "month", "day of the week")
+_NAMED = ("@hourly", "@daily", "@weekly", "@monthly")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    cron: str = "@daily"
+    zone: str = "UTC"
+
+    def next_after(self, moment: float) -> float:
+        start = datetime.fromtimestamp(moment, ZoneInfo(self.zone))
+        return float(croniter(self.cron, start).get_next(float))
+
+
+def read_cron(key: str, value: object) -> str:
+    parts = value.split() if isinstance(value, str) else []
+    if len(parts) == 1 and parts[0].lower() in _NAMED:
+        return parts[0].lower()
+    if len(parts) != len(_FIELDS):
+        raise ValueError(
+            f'`{key}` must be five cron fields, such as "0 6 * * 1", or one of {", ".join(_NAMED)}; '
+            f"not {value!r}"
+        )
+    for place, (part, name) in enumerate(zip(parts, _FIELDS, strict=True)):
+        alone = [*"*" * place, part, *"*" * (len(parts) - place - 1)]
+        if not croniter.is_valid(" ".join(alone)):
+            raise ValueError(f"`{key}` {value!r} has {part!r} for the {name}, which cron does not take")
+    try:
+        Schedule(" ".join(parts)).next_after(0)
+    except ValueError:
+        raise ValueError(f"`{key}` {value!r} names a day that never comes") from None
+    return " ".join(parts)
+
+
+def read_zone(key: str, value: object) -> str:
+    try:
+        return ZoneInfo(str(value)).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f'`{key}` must be a zone such as "UTC" or "Europe/Paris", not {value!r}') from None

@@ -1,0 +1,93 @@
+"""Starts a watch list's runs on the queue and writes their digests. Many processes may do so at once."""
+
+import logging
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from bot.errors import UserError
+from bot.service.config import Config
+from bot.service.jobs import Job, Kind
+from bot.service.logs import log
+from bot.service.queue import Queue
+from bot.watch.digest import problems
+from bot.watch.folder import folder_for, has_digest, write_digest
+from bot.watch.ledger import Ledger, Run
+from bot.watch.watch_list import WatchList, load_watch_list
+
+_LOOK_FOR_LOST_JOBS_SECONDS = 60
+
+
+class Scheduler:
+    def __init__(self, config: Config, file: Path, output: Path | None, ledger: Ledger, queue: Queue) -> None:
+        self._config, self._file, self._output, self._ledger, self._queue = (
+            config,
+            file,
+            output,
+            ledger,
+            queue,
+        )
+        self._version = self._file_version()
+        self._use(load_watch_list(file, config.host))
+        self._next_look = 0.0
+
+    def tick(self, now: float) -> None:
+        self._reload()
+        watch_list, ledger = self._list, self._ledger
+        last = ledger.last_run(watch_list.name)
+        if last and not last.finished:
+            if waiting := ledger.waiting(watch_list.name, last.number):
+                return self._replace_lost_jobs(last.number, waiting, now)
+            ledger.finish(watch_list.name, last.number)
+        if last and last.number != self._written:
+            self._write()
+
+        # However many times were missed, one run makes up for them.
+        def is_due(last: Run | None) -> bool:
+            return not last or (last.finished and watch_list.schedule.next_after(last.started_at) <= now)
+
+        def enqueue(connection: sa.Connection, run: int) -> None:
+            for entry in watch_list.entries:
+                self._queue.enqueue(connection, self._job(run, entry.address))
+
+        if is_due(last) and (run := ledger.begin(watch_list, now, is_due, enqueue)):
+            log("run started", watch_list=watch_list.name, run=run, repositories=len(watch_list.entries))
+        return None
+
+    def _write(self) -> None:
+        if digest := self._ledger.digest(self._list.name):
+            if not has_digest(self.folder, digest):
+                write_digest(self.folder, digest, self._list.keep)
+                place = {"watch_list": self._list.name, "run": digest["run"], "folder": str(self.folder)}
+                log("digest written", **place, **digest["counts"], failed=len(problems(digest)))
+            self._written = digest["run"]
+
+    def _replace_lost_jobs(self, run: int, waiting: list[str], now: float) -> None:
+        """Such as those of a `--once` that was killed."""
+        if now >= self._next_look:
+            self._next_look = now + _LOOK_FOR_LOST_JOBS_SECONDS
+            live = {job.address for job in self._queue.live_jobs() if job.watch_list == self._list.name}
+            self._queue.add(self._job(run, address) for address in waiting if address not in live)
+
+    def _job(self, run: int, address: str) -> Job:
+        return Job(Kind.WATCH, number=run, watch_list=self._list.name, address=address, delivery="schedule")
+
+    def _reload(self) -> None:
+        if (version := self._file_version()) == self._version:
+            return
+        self._version = version
+        try:
+            self._use(load_watch_list(self._file, self._config.host))
+            log("watch list read again", watch_list=self._list.name)
+        except UserError as error:
+            log("the watch list is broken, so the last good one stays", logging.ERROR, reason=str(error))
+
+    def _use(self, watch_list: WatchList) -> None:
+        self.folder = folder_for(watch_list, self._config.data_dir, self._output)
+        self._list, self._written = watch_list, 0
+
+    def _file_version(self) -> bytes | None:
+        try:
+            return self._file.read_bytes()
+        except OSError:
+            return None

@@ -1,0 +1,152 @@
+"""Reads a watch list. A mistake is named, with the repository that it is in."""
+
+import codecs
+import os
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bot.errors import UserError
+from bot.github.host import Host
+from bot.settings import KEYS, Reader, one_line, positive, read_table, wrong
+from bot.watch.entries import MODES, Entry, layered, locate
+from bot.watch.schedule import Schedule, read_cron, read_zone
+
+
+@dataclass(frozen=True)
+class WatchList:
+    name: str  # its history is kept under this
+    entries: tuple[Entry, ...]
+    schedule: Schedule
+    output: Path | None
+    keep: int  # runs whose digests stay on disk
+
+
+def load_watch_list(file: Path, host: Host) -> WatchList:
+    try:
+        return _read(tomllib.loads(_decoded(file.read_bytes())), file, host)
+    except OSError as error:
+        raise UserError(f"{file}: {str(error.strerror).lower()}") from error
+    except RecursionError as error:
+        raise UserError(f"{file}: nested too deeply") from error
+    except ValueError as error:
+        raise UserError(f"{file}: {error}") from error
+
+
+def _decoded(content: bytes) -> str:
+    # Windows PowerShell's `>` writes UTF-16.
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if is_wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not UTF-8, which TOML requires") from error
+
+
+def _read(data: dict[str, Any], file: Path, host: Host) -> WatchList:
+    for key, value in data.items():
+        if isinstance(value, dict):
+            _require_none_misplaced(value, f"[{key}]")
+        if key in ("repo", "repos", "repository"):
+            raise ValueError(f"unknown key `{key}`; did you mean `repositories`?")
+    top = read_table("", data, _LIST_KEYS | _SHARED_KEYS)
+    if not top.get("repositories"):
+        raise ValueError('it lists nothing; add `repositories = ["OWNER/REPO"]`')
+    defaults = {key: value for key, value in data.items() if key in _SHARED_KEYS}
+    entries: dict[str, Entry] = {}
+    for number, item in enumerate(top["repositories"], 1):
+        entry = _entry(number, item, defaults, host, file.parent)
+        if entry.address in entries:
+            earlier = list(entries).index(entry.address) + 1
+            raise ValueError(f"repositories {earlier} and {number} are both {entry.name}")
+        entries[entry.address] = entry
+    return WatchList(
+        name=top.get("name") or re.sub(r"[^\w.-]+", "-", file.stem).strip(".")[:100] or "watch",
+        entries=tuple(entries.values()),
+        schedule=Schedule(top.get("schedule", Schedule.cron), top.get("timezone", Schedule.zone)),
+        output=file.parent / os.path.expanduser(top["output"]) if top.get("output") else None,
+        keep=top.get("keep", 30),
+    )
+
+
+def _entry(number: int, item: object, defaults: Mapping[str, Any], host: Host, folder: Path) -> Entry:
+    table = {"repo": item} if isinstance(item, str) else item
+    where = f"repository {number}"
+    if not isinstance(table, dict):
+        raise ValueError(f'{where} must be "OWNER/REPO", a URL, or a table with `repo`')
+    try:
+        place = locate(table["repo"].strip(), host, folder) if isinstance(table.get("repo"), str) else None
+    except ValueError as error:
+        raise ValueError(f"{where} {error}") from None
+    try:
+        _require_none_misplaced(table.keys() - _ENTRY_KEYS.keys(), "[[repositories]]")
+        own = read_table("", table, _ENTRY_KEYS | _SHARED_KEYS)
+        if not place:
+            raise ValueError("`repo` is missing")
+        settings = layered(defaults, {key: table[key] for key in table if key in _SHARED_KEYS})
+        mode, confidence = settings.pop("mode", Entry.mode), settings.pop("confidence", Entry.confidence)
+        branch = own.get("branch")
+        if mode != "report" and not place.full_name:
+            raise ValueError(
+                f'`mode = "{mode}"` needs a repository on {host.name}; set `mode = "report"` here'
+            )
+        if mode != "report" and branch:
+            raise ValueError(f'`mode = "{mode}"` works on the default branch; leave `branch` out')
+    except ValueError as error:
+        raise ValueError(f"{where}{f' ({place.name})' if place else ''}: {error}") from None
+    address = f"{place.identity}#{branch}" if branch else place.identity
+    name = own.get("name") or (f"{place.name} ({branch})" if branch else place.name)
+    return Entry(address, name, place.url, place.full_name, branch, mode, confidence, settings)
+
+
+def _require_none_misplaced(keys: Any, table: str) -> None:
+    """TOML puts a key that is appended to the file into the last table."""
+    for key in keys:
+        if key in _LIST_KEYS:
+            raise ValueError(f"`{key}` is inside {table}; it belongs above the first [table]")
+
+
+def _one_of(choices: Sequence[str]) -> Reader:
+    def read(key: str, value: object) -> object:
+        if value not in choices:
+            raise wrong(key, " or ".join(f'"{choice}"' for choice in choices), value)
+        return value
+
+    return read
+
+
+def _list_name(key: str, value: object) -> object:
+    if not isinstance(value, str) or not re.fullmatch(r"\w[\w.-]{0,99}", value):
+        raise wrong(key, "a word of letters, digits, dots and dashes", value)
+    return value
+
+
+def _branch(key: str, value: object) -> object:
+    if not isinstance(value, str) or re.search(r"^$|^-|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{", value):
+        raise wrong(key, "a branch's name", value)
+    return value.removeprefix("refs/heads/")
+
+
+def _repositories(key: str, value: object) -> object:
+    if not isinstance(value, list):
+        raise ValueError(f'`{key}` must be a list: write {key} = ["OWNER/REPO"], or [[{key}]] for each')
+    return value
+
+
+_LIST_KEYS: dict[str, Reader] = {
+    "repositories": _repositories,
+    "schedule": read_cron,
+    "timezone": read_zone,
+    "name": _list_name,
+    "output": one_line,
+    "keep": positive,
+}
+_ENTRY_KEYS: dict[str, Reader] = {"repo": one_line, "name": one_line, "branch": _branch}
+_SHARED_KEYS: dict[str, Reader] = {
+    "mode": _one_of(MODES),
+    "confidence": _one_of(("high", "medium")),
+    **{key: reader for key, reader in KEYS.items() if key != "review"},
+}

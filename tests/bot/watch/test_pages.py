@@ -1,0 +1,57 @@
+import os
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+
+from tests.support.github.kernels import faulty, fixed
+from tests.support.repositories import commit_files
+
+HOSTILE = "<img src=x onerror=alert(1)>|[a](b).py"
+TEMPLATE = """</blockquote></details><script>alert(1)</script>
+
+Text <code>x <img src=y> ![z](http://127.0.0.1:9/z) [run](javascript:alert(1))
+
+**Bold** <code>a &lt; b</code>
+"""
+
+
+def test_the_digest_in_a_browser(once, browser, tmp_path):
+    doubles = faulty("wide").replace(
+        "    x = x.view", "    x = torch.empty(x.shape, dtype=torch.float64)\n    x = x.view"
+    )
+    commit_files("one", {"0.py": doubles, "a.py": faulty("a"), "b.py": faulty("b"), "c.py": faulty("c")})
+    commit_files("two", {"z.py": faulty("z"), ".github/int64bot/body.md.j2": TEMPLATE})
+    once('repositories = ["./one", "./two", "./<b>gone"]')
+    commit_files("one", {"c.py": fixed("c")})
+    commit_files("two", {HOSTILE: faulty("odd")})
+    folder = once().folder
+
+    page, requests, complaints = browser.new_page(), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.goto((folder / "latest.html").as_uri())
+    assert page.locator(".tiles b").all_inner_texts() == ["1", "1", "4", "3"]
+    # The smallest tensor comes first, and among equals the repositories take turns.
+    names = page.locator(".card > summary .name").all_inner_texts()
+    assert names == ["odd_kernel", "a_kernel", "z_kernel", "b_kernel", "wide_kernel"]
+
+    card = page.locator(".card").first
+    card.locator("summary").first.click()
+    card.locator(".description summary").click()
+    page.screenshot(
+        path=Path(os.environ.get("INT64BOT_TEST_SCREENSHOTS", tmp_path), "digest.png"), full_page=True
+    )
+    assert HOSTILE in card.inner_text() and ".to(tl.int64)" in card.locator("pre .added").inner_text()
+    assert card.locator("blockquote strong").inner_text() == "Bold"
+    assert "a < b" in card.locator("blockquote code").all_inner_texts()
+    assert (folder / card.get_by_role("link", name="patch").get_attribute("href")).is_file()
+    assert page.locator("img, script, a[href^=javascript]").count() == 0
+    assert page.locator(".chart circle").count() == 2
+    assert (requests, complaints) == ([page.url], [])
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+    page.set_content(MarkdownIt().enable("table").render((folder / "latest.md").read_text()))
+    cells = page.locator("tbody tr").first.locator("td")
+    assert cells.count() == 5 and HOSTILE in cells.nth(2).inner_text() and not page.locator("img, b").count()
+    assert all((folder / link.get_attribute("href")).is_file() for link in page.locator("a").all())
