@@ -101,7 +101,8 @@ class Walker(Expressions):
             for name, value in before.items() if not static else ():
                 # The compiler holds each arm to the type from before the branch, even if no arm keeps it.
                 build.merge([value, frame.scope.get(name, value)], at_run_time=True, name=name)
-        frame.returns_at_run_time |= not static and len(frame.returned) > returns
+        # Triton goes on compiling after an early return in a compile-time branch, so the types must agree.
+        frame.returns_at_run_time |= (bool(live) or not static) and len(frame.returned) > returns
         frame.scope, build.facts = live[0] if len(live) == 1 else (dict(before), facts)
         if len(live) == 2:
             for name in live[0][0] | live[1][0]:

@@ -122,7 +122,9 @@ class Language:
             case "swizzle2d" if len(call.arguments) >= 4:
                 sides = [build.node(side) for side in call.arguments[2:4]]
                 build.demand(list(call.arguments), "`swizzle2d`")
-                return [build.index(side, Source.PROGRAM) for side in sides]
+                swizzled = [build.index(side, Source.PROGRAM) for side in sides]
+                build.trace.as_wide_as |= dict.fromkeys(swizzled, call.inputs)
+                return list(swizzled)
         if name in _CARRYING and isinstance(first, Node) and call.get(3, "dtype") is None:
             return build.open(first, label=first.name)
         return self.unknown(call) if name not in _HARMLESS else build.node(None)

@@ -54,6 +54,7 @@ class Access(NamedTuple):
 class Trace:
     graph: Graph = field(default_factory=Graph)
     declared: dict[Node, Width] = field(default_factory=dict)  # widths that do not follow from operands
+    as_wide_as: dict[Node, list[Node]] = field(default_factory=dict)  # inputs that are no operands
     static: set[Node] = field(default_factory=set)  # known at compile time
     tensors: set[Node] = field(default_factory=set)  # sure to be Triton tensors, which have `.to`
     vectors: set[Node] = field(default_factory=set)

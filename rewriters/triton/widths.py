@@ -74,6 +74,8 @@ def _promoted(widths: Iterable[Width]) -> Width:
 
 
 def _width(node: Node, trace: Trace, roots: dict[Node, Tensor]) -> Width:
+    if node in trace.as_wide_as:
+        return _promoted([Width.INT32, *(other.width for other in trace.as_wide_as[node])])
     if node in trace.declared:
         return trace.declared[node]
     if node in trace.addresses:
