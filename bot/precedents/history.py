@@ -53,7 +53,7 @@ def earlier_fixes(
         commits = memory.commits.get((root, commit)) if commit else None
         if commits is None:
             commits = memory.commits[root, commit or ""] = history.commits() if history.is_own() else []
-        for fix in _fixes(history, commits, wanted, memory):
+        for fix in _fixes(history, commits, wanted, memory, limit):
             fixes.append(fix)  # those found before an error are kept
     best: dict[str, _Fix] = {}
     for fix in sorted(fixes, key=lambda fix: -fix.score):
@@ -63,23 +63,34 @@ def earlier_fixes(
     ]
 
 
-def _fixes(history: History, commits: list[Commit], wanted: Wanted, memory: Memory) -> Iterator[_Fix]:
+def _fixes(
+    history: History, commits: list[Commit], wanted: Wanted, memory: Memory, limit: int
+) -> Iterator[_Fix]:
     candidates = _candidates(commits, wanted)
-    budget = MAX_PARSED_BYTES
+    budget, to_beat, best = MAX_PARSED_BYTES, 0.0, dict[str, float]()
     for start in range(0, len(candidates), _BATCH):
         batch = candidates[start : start + _BATCH]
         unread = [file for _, _, file in batch if _key(file) not in memory.changes]
         blobs = history.blobs(id for file in unread for id in (file.before, file.after)) if unread else {}
         for promise, commit, file in batch:
+            if _score(promise, fit=1, focus=1) <= to_beat:  # and the rest promise less
+                return
             change = memory.changes.get(_key(file)) or _read_change(file, blobs, memory)
             if change.casts:
                 cast = max(change.casts, key=wanted.fit)
                 # 1 for a change that is little else than its casts; near 0 for a rewrite.
                 focus = min(1.0, 3 * len(change.casts) / change.new_lines)
-                yield _Fix(commit, file.path, cast, 3 * wanted.fit(cast) + promise + focus)
+                score = _score(promise, wanted.fit(cast), focus)
+                yield _Fix(commit, file.path, cast, score)
+                best[commit.id] = max(score, best.get(commit.id, 0))
+                to_beat = sorted(best.values())[-limit] if len(best) >= limit else 0
             budget -= change.parsed_bytes
             if budget <= 0:
                 return
+
+
+def _score(promise: float, fit: float, focus: float) -> float:
+    return 3 * fit + promise + focus
 
 
 def _read_change(file: Modified, blobs: Mapping[str, bytes], memory: Memory) -> Change:

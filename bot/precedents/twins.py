@@ -1,6 +1,7 @@
 """Kernels in the tree that are much like one with a finding, and already have the cast."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bot.links import WebRepository
@@ -10,7 +11,9 @@ from rewriters.precedents import Kernel, language_of, likeness
 from rewriters.sources import SourceTree, UnreadableSource
 
 MIN_LIKENESS = 0.4
+MIN_SHARED_NAMES = 0.4  # of a faulty kernel's; a file with fewer is not worth parsing
 MAX_PARSED_BYTES = 3 * 2**20  # of the files nearest to the findings
+_NAME = re.compile(r"[A-Za-z_]\w*")
 
 
 def twins(
@@ -28,7 +31,7 @@ def twins(
     ]
 
     pairs: list[tuple[float, Precedent]] = []
-    for path, candidate in _kernels_with_casts(tree, wanted, memory):
+    for path, candidate in _kernels_with_casts(tree, wanted, faulty, memory):
         if (path, candidate.name) in shapes:
             continue
         for faulty_path, kernel in faulty:
@@ -48,15 +51,21 @@ def twins(
     return best
 
 
-def _kernels_with_casts(tree: SourceTree, wanted: Wanted, memory: Memory) -> Iterator[tuple[str, Kernel]]:
+def _kernels_with_casts(
+    tree: SourceTree, wanted: Wanted, faulty: Sequence[tuple[str, Kernel]], memory: Memory
+) -> Iterator[tuple[str, Kernel]]:
     budget = MAX_PARSED_BYTES
     for path in sorted(tree.paths, key=lambda path: -wanted.nearness(path)):
         language = language_of(path)
         if language is None or language.name not in wanted.languages:
             continue
         source = _read(tree, path)
-        if language.may_hold_kernels(source) and language.may_widen(source):
-            yield from ((path, kernel) for kernel in memory.kernels_in(language, source) if kernel.widened)
+        if not (language.may_hold_kernels(source) and language.may_widen(source)):
+            continue
+        names = set(_NAME.findall(source.decode("latin-1")))
+        alike = (kernel.identifiers for other, kernel in faulty if language_of(other) is language)
+        if any(len(own & names) >= MIN_SHARED_NAMES * len(own) for own in alike):
+            yield from ((path, k) for k in memory.kernels_in(language, source) if k.widened)
             budget -= len(source)
             if budget <= 0:
                 return
