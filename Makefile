@@ -28,6 +28,7 @@ demo: .venv/.installed
 	int64bot pr . --dry-run $(addprefix --path ,$(DEMO_FILES)) $(addprefix --assume ,$(DEMO_SIZES))
 
 test: .venv/.installed-dev
+	@.ci/postgresql $(BIN)/python
 	$(BIN)/python -m pytest -n auto
 
 lint: .venv/.installed-dev

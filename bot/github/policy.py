@@ -30,6 +30,7 @@ _SPEAKS_OF_IT = re.compile(
     r"|\b(from|by|no) bots\b|\bbots (are|may|must|will)\b",
     re.IGNORECASE,
 )
+_ABOUT_SENDING = re.compile(r"pull request|\bPRs?\b|contribut", re.IGNORECASE)
 _MOST_GUIDES = 50
 
 
@@ -50,6 +51,8 @@ def find_policy(root: Path) -> Policy | None:
         except UnreadableSource:
             continue
         found = [(number, line) for number, line in enumerate(lines, 1) if _SPEAKS_OF_IT.search(line)]
+        if _GUIDES[-1].fullmatch(path):  # all of it addresses AI, and mostly about how to build
+            found = [(number, line) for number, line in found if _ABOUT_SENDING.search(line)]
         # A sentence tells more than the heading above it.
         for number, line in sorted(found, key=lambda item: item[1].lstrip().startswith("#")):
             quote = " ".join(line.strip(" \t\r#>*-").split())

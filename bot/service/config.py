@@ -21,6 +21,7 @@ _SECRET_VARIABLES = (
     "INT64BOT_OPERATOR_TOKEN",
     "INT64BOT_DATABASE_URL",
     "INT64BOT_PRIVATE_KEY_FILE",
+    "INT64BOT_APP_FILE",
     *TOKEN_VARIABLES,
 )
 
@@ -64,7 +65,7 @@ class Config:
 
 def load_config(app: Literal["needed", "if set", "unused"] = "needed") -> Config:
     folder = data_dir()
-    stored = _stored_credentials(folder / CREDENTIALS_FILE)
+    stored = _stored_credentials(_credentials_file(folder, used=app != "unused"))
     return Config(
         credentials=None if app == "unused" else _credentials(stored, needed=app == "needed"),
         host=Host(stored["api_url"]) if stored and not _variable("API_URL") else Host.from_environment(),
@@ -84,6 +85,14 @@ def load_config(app: Literal["needed", "if set", "unused"] = "needed") -> Config
         takeover_seconds=_number("TAKEOVER_SECONDS", 60, least=3),
         forks=frozenset(_variable("FORKS").lower().replace(",", " ").split()),
     )
+
+
+def _credentials_file(folder: Path, used: bool) -> Path:
+    if not (used and (named := _variable("APP_FILE"))):
+        return folder / CREDENTIALS_FILE
+    if not os.path.isfile(named):
+        raise UserError("INT64BOT_APP_FILE names no file; it takes the app.json that `app create` stored")
+    return Path(named)
 
 
 def _credentials(stored: Mapping[str, str], needed: bool) -> Credentials | None:

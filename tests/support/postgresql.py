@@ -20,7 +20,8 @@ def find_programs():
         return Path(found).resolve().parent
     places = ("usr/lib/postgresql/*/bin", "usr/pgsql-*/bin", "opt/homebrew/opt/postgresql*/bin")
     installed = (file.parent for place in places for file in Path("/").glob(f"{place}/initdb"))
-    return max(installed, default=None)
+    cached = Path(__file__).parents[2] / ".cache/postgresql/bin"
+    return max(installed, default=cached if cached.exists() else None)
 
 
 class PostgreSQL:

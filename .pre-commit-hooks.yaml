@@ -1,0 +1,17 @@
+- id: int64bot
+  name: int64bot
+  description: Refuses a commit that introduces a 32-bit offset overflow in a GPU kernel.
+  entry: int64bot scan --since HEAD --tracked
+  language: python
+  files: &sources '\.(py|cu|cuh|hip|h|hh|hpp|hxx|inl|cc|cpp|cxx)$'
+  pass_filenames: false # a changed launch can break a kernel in another file
+  stages: [pre-commit]
+  minimum_pre_commit_version: 3.2.0
+
+- id: int64bot-all
+  name: int64bot (all findings)
+  description: Refuses any finding, old or new. For a repository that has none, and for `--all-files` in CI.
+  entry: int64bot scan
+  language: python
+  files: *sources
+  pass_filenames: false

@@ -1,0 +1,65 @@
+name: int64bot
+description: Finds 32-bit offset overflow in Triton and CUDA kernels, and uploads it to code scanning.
+branding:
+  icon: cpu
+  color: green
+
+inputs:
+  paths:
+    description: Files or folders to report on, one a line.
+    default: .
+  since:
+    description: >-
+      Report only what was introduced since this revision. `auto` is a pull request's base branch, and
+      otherwise nothing. Empty reports everything.
+    default: auto
+  fail:
+    description: Whether findings fail the job. `auto` does so only for what a change introduces.
+    default: auto
+  upload:
+    description: "Whether to upload to code scanning, which needs `security-events: write`."
+    default: "true"
+
+outputs:
+  findings:
+    description: How many findings were reported.
+    value: ${{ steps.scan.outputs.findings }}
+  sarif:
+    description: The path of the SARIF file.
+    value: ${{ steps.scan.outputs.sarif }}
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v6
+      with:
+        python-version: "3.11"
+        update-environment: false
+    - name: Install int64bot
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      # -I, since the current directory is the code under review.
+      run: |
+        "$PYTHON" -I -m venv "$RUNNER_TEMP/int64bot"
+        "$RUNNER_TEMP/int64bot/bin/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
+    - id: scan
+      name: Scan
+      shell: bash
+      env:
+        PATHS: ${{ inputs.paths }}
+        SINCE: ${{ inputs.since }}
+        FAIL: ${{ inputs.fail }}
+      run: PATH="$RUNNER_TEMP/int64bot/bin:$PATH" bash "$GITHUB_ACTION_PATH/deploy/github/scan.sh"
+    - if: inputs.upload == 'true'
+      uses: github/codeql-action/upload-sarif@v4
+      with:
+        sarif_file: ${{ steps.scan.outputs.sarif }}
+        category: int64bot
+    - name: Fail for the findings
+      if: steps.scan.outputs.fail == 'true'
+      shell: bash
+      run: |
+        echo "::error::int64bot has findings. The step Scan shows them, and 'int64bot fix' mends them."
+        exit 1

@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# The scanning step of action.yml. Its inputs come as PATHS, SINCE and FAIL.
+set -euo pipefail
+
+if [[ ! $FAIL =~ ^(auto|true|false)$ ]]; then
+    echo "::error::The input 'fail' must be auto, true or false."
+    exit 2
+fi
+
+wanted=()
+if [[ $SINCE == auto ]]; then
+    SINCE=${GITHUB_BASE_REF:+origin/$GITHUB_BASE_REF}
+fi
+if [[ $SINCE == origin/* ]]; then
+    wanted+=("+refs/heads/${SINCE#origin/}:refs/remotes/$SINCE")
+elif [[ $SINCE =~ ^[0-9a-f]{40}$ ]]; then
+    wanted+=("$SINCE")
+fi
+# By default actions/checkout fetches one commit and no other branch.
+if [[ $SINCE ]] && ! git merge-base --end-of-options "$SINCE" HEAD >/dev/null 2>&1; then
+    options=(--quiet --no-tags --no-recurse-submodules)
+    if [[ $(git rev-parse --is-shallow-repository) == true ]]; then
+        options+=(--unshallow)
+    fi
+    git fetch "${options[@]}" origin "$(git rev-parse HEAD)" "${wanted[@]}"
+fi
+
+arguments=(${SINCE:+"--since=$SINCE"} --)
+while IFS= read -r path; do
+    arguments+=(${path:+"$path"})
+done <<<"$PATHS"
+
+sarif=$(mktemp -d "$RUNNER_TEMP/int64bot-XXXXXX")/int64bot.sarif
+int64bot scan --format sarif "${arguments[@]}" >"$sarif" 2>/dev/null || true # the next scan tells of an error
+
+# Scanned text must not pass for one of the runner's commands.
+resume=$(python -I -c 'import secrets; print(secrets.token_hex(16))')
+echo "::stop-commands::$resume"
+status=0
+int64bot scan "${arguments[@]}" 2>&1 || status=$?
+echo "::$resume::"
+if ((status > 1)); then
+    exit "$status"
+fi
+
+findings=$(python -I -c 'import json, sys; print(len(json.load(sys.stdin)["runs"][0]["results"]))' <"$sarif")
+failing=false
+if ((findings)) && [[ $FAIL == true || ($FAIL == auto && $SINCE) ]]; then
+    failing=true
+fi
+printf '%s\n' "sarif=$sarif" "findings=$findings" "fail=$failing" >>"$GITHUB_OUTPUT"
