@@ -17,7 +17,7 @@ from bot.checkout import Scan
 from bot.evidence.mirror import mirrored
 from bot.evidence.results import Toolchain
 from bot.templating import TEMPLATES
-from rewriters.evidence.experiment_source import bytes_needed, source_of
+from rewriters.evidence.experiment_source import source_of
 from rewriters.evidence.experiments import plan
 from rewriters.evidence.subjects import Subjects, Unsupported
 from rewriters.evidence.usage import functions_in
@@ -112,7 +112,7 @@ def reproductions(scan: Scan, findings: Iterable[Finding], names: set[str]) -> I
             _file_name(experiment.finding, names),
             _formatted(start + source_of(experiment, paths) + end),
             sizes={case: experiment.size(case) for case in _CASES},
-            gpu_bytes=bytes_needed(experiment),
+            gpu_bytes=experiment.gpu_bytes,
         )
 
 

@@ -14,8 +14,8 @@ from rewriters.model.polynomial import Poly, next_power_of_two
 from rewriters.triton.modules import Function
 
 _UNROLLED_ROUNDS = 2
-# Wider blocks have the same types, and take minutes to compile. The second is for blocks with two such sides.
-_LARGEST_SIZES = (4096, 64)
+_LARGEST_SIZE = 1024  # wider blocks have the same types, and take long to compile
+_SMALL_SIZE = 64  # for blocks with two such sides
 
 Job = dict[str, Any]
 
@@ -28,7 +28,8 @@ def compile_job(subjects: Subjects, subject: Subject, findings: Sequence[Finding
     misfits = [finding for finding in findings if finding.family is Family.BLOCKS]
     chosen = {size.name: size.value for finding in misfits for size in finding.threshold.sizes}
     chosen = {**_short_loops(subject), **chosen}
-    usual, small = (Values(subject.trace.graph, subjects.options, chosen, most) for most in _LARGEST_SIZES)
+    usual = Values(subject.trace.graph, subjects.options, chosen, lambda role: _LARGEST_SIZE)
+    small = Values(subject.trace.graph, subjects.options, chosen, lambda role: _SMALL_SIZE)
     first, *others = signature.variants(plainest_first=False)
     variants = [(first, usual), *((each, usual) for each in others[:1]), (first, small)]
     variants += [(each, small) for each in others]

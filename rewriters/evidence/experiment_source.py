@@ -1,6 +1,5 @@
 """Writes an experiment as Python. The project's text goes in as identifiers or through `repr`."""
 
-import re
 from collections.abc import Collection
 
 from rewriters.evidence.experiments import Buffer, Experiment
@@ -9,8 +8,6 @@ from rewriters.findings import Family
 from rewriters.model.notation import written
 from rewriters.model.polynomial import Poly
 from rewriters.triton.modules import Function, Module
-
-_BYTES = re.compile(r"(\d+)")
 
 
 def source_of(experiment: Experiment, paths: Collection[str]) -> str:
@@ -45,17 +42,6 @@ def source_of(experiment: Experiment, paths: Collection[str]) -> str:
         "    )",
     ]
     return "\n".join(lines) + "\n"
-
-
-def bytes_needed(experiment: Experiment) -> int:
-    """At the failing size, with the margins, and with two bytes for a float of unknown type."""
-    total = 0
-    for name, buffer in experiment.buffers.items():
-        bits = _BYTES.search(str(experiment.arguments[name].value))
-        total += (
-            2 * buffer.count.evaluate(experiment.cases["at"].__getitem__) * (int(bits[1]) // 8 if bits else 2)
-        )
-    return total
 
 
 def import_path(module: Module, paths: Collection[str]) -> tuple[str, str]:

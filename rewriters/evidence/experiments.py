@@ -9,18 +9,27 @@ from dataclasses import dataclass
 from rewriters.evidence.intervals import Interval
 from rewriters.evidence.signatures import Arguments, Signature, Sort
 from rewriters.evidence.subjects import Subject, Subjects, Unsupported
-from rewriters.evidence.trials import Trial
+from rewriters.evidence.trials import Trial, element_of
 from rewriters.evidence.values import Values
-from rewriters.findings import Finding, Misfit, Origin, Threshold
+from rewriters.findings import GIB, Finding, Misfit, Origin, Threshold
 from rewriters.model.graph import ancestors
+from rewriters.model.plausible import Role
 from rewriters.model.polynomial import Poly, Symbol, product
 from rewriters.triton.blocks.conditions import Conditions, around_line
+from rewriters.triton.host_values import Thing
 
 _ORDINARY = 8192
 _FURTHEST = 256  # how far from the edge to look for a size that the launch allows
 _LARGEST_FACTOR = 4096
 _MOST_STEPS = 2**31
 _MOST_VARIANTS = 12
+_COMFORTABLE_BYTES = 36 * GIB
+# Limits for the sizes that the finding does not depend on. Small ones save memory.
+_TYPICAL: Mapping[Role, int] = {}
+_MODEST = {
+    **dict.fromkeys([Role.BATCH, Role.HEADS, Role.EXPERTS, Role.FEW], 1),
+    **dict.fromkeys([Role.TOKENS, Role.SEQUENCE, Role.PAGES, Role.HIDDEN, Role.VOCABULARY], 128),
+}
 _TAKEN = ("cdiv", "next_power_of_2", "min", "max", "dict", "grid", "tl", "triton", "Tensor", "function")
 
 Case = Mapping[Symbol, int]
@@ -47,20 +56,38 @@ class Experiment:
     def size(self, case: str) -> int:
         return math.prod(self.cases[case].values())
 
+    @property
+    def gpu_bytes(self) -> int:
+        """At the failing size, with margins as long as the tensors."""
+        counts = (
+            (name, each.count.evaluate(self.cases["at"].__getitem__)) for name, each in self.buffers.items()
+        )
+        return sum(2 * count * element_of(self.arguments[name]).bytes for name, count in counts)
+
 
 def plan(subjects: Subjects, findings: Sequence[Finding]) -> Experiment:
     """For the first of one function's findings that can be shown. Raises Unsupported."""
-    reasons = []
+    reasons, large = [], []
     for finding in sorted(findings, key=lambda finding: finding.seriousness):
-        try:
-            return _Planner(subjects, finding).plan()
-        except Unsupported as reason:
-            reasons.append(reason)
-    raise reasons[0]
+        for most in (_TYPICAL, _MODEST):
+            try:
+                experiment = _Planner(subjects, finding, most).plan()
+            except Unsupported as reason:
+                reasons.append(reason)
+                continue
+            if experiment.gpu_bytes <= _COMFORTABLE_BYTES:
+                return experiment
+            large.append(experiment)
+    if not large:
+        raise reasons[0]
+    smallest = min(large, key=lambda experiment: experiment.gpu_bytes)
+    if smallest.gpu_bytes > 2 * subjects.options.gpu_memory_gib * GIB:
+        raise Unsupported(f"its tensors would take {smallest.gpu_bytes // 2 // GIB:,} GiB")
+    return smallest
 
 
 class _Planner:
-    def __init__(self, subjects: Subjects, finding: Finding) -> None:
+    def __init__(self, subjects: Subjects, finding: Finding, most: Mapping[Role, int]) -> None:
         self._subjects, self._finding, self._node = subjects, finding, subjects.node(finding)
         if finding.launch is None:
             raise Unsupported("no launch of this kernel was found")
@@ -71,8 +98,9 @@ class _Planner:
             raise Unsupported("the kernel is defined inside other code, so a test cannot import it")
         self._launch, self._signature = subject.launch, Signature(subject)
         threshold = finding.threshold
+        chosen = {size.name: size.value for size in threshold.sizes}
         self._values = Values(
-            subject.trace.graph, subjects.options, {s.name: s.value for s in threshold.sizes}
+            subject.trace.graph, subjects.options, chosen, lambda role: most.get(role, 2**31)
         )
         self._free = {name: Symbol(_identifier(name, n)) for n, name in enumerate(_growing(threshold))}
         self._quantity = product(map(Poly.of, self._free.values()))
@@ -87,6 +115,8 @@ class _Planner:
             cases = {"ordinary": even[0], "below": even[0], "at": self._case(threshold.sizes[0].value, 0)}
         else:
             edge = threshold.edges[0].size
+            if edge < 2:
+                raise Unsupported("by the finding's arithmetic it fails at every size")
             ordinary = self._case(max(min(_ORDINARY, edge // 8), 1), -1)
             cases = {"ordinary": ordinary, "below": self._case(edge - 1, -1), "at": self._case(edge, 1)}
             even = list(cases.values())
@@ -148,6 +178,7 @@ class _Planner:
         trials = [self._trial(arguments, case, largest) for case in even]
         if trials[-1].steps > _MOST_STEPS:
             raise Unsupported("the kernel would run for too long at that size")
+        self._check_shapes(trials[-1], even[-1])
         sizes = [math.prod(case.values()) for case in even]
         buffers = {
             name: Buffer(
@@ -163,6 +194,24 @@ class _Planner:
         return Experiment(
             self._finding, self._subject, cases, grid, arguments, self._formulas, buffers, widest
         )
+
+    def _check_shapes(self, trial: Trial, case: Case) -> None:
+        """Sizes such as a length and its number of chunks may go together in a way that no line states."""
+        settle = self._values.sizes.settle
+        passed = [*(self._launch.grid or ()), *self._launch.arguments.values()]
+        used = {symbol for size in passed if isinstance(size, Poly) for symbol in settle(size).symbols}
+        for name, reach in trial.reach.items():
+            tensor = self._launch.arguments.get(name)
+            layout = tensor.known_layout if isinstance(tensor, Thing) else None
+            if layout and not layout.is_view and (elements := layout.elements()) and reach > 2**30:
+                # A size that the kernel never gets may be whatever the others need.
+                count = self._number(elements, case) if settle(elements).symbols <= used else reach
+                if not 0.9 * count <= reach <= 1.02 * count and not trial.tensors_behind(
+                    trial.addresses_in(name)
+                ):
+                    raise Unsupported(
+                        f"the launch's sizes are related in a way that it does not state (see `{name}`)"
+                    )
 
     def _indices(self, arguments: Arguments, cases: Mapping[str, Case], loaded: list[str]) -> dict[str, Poly]:
         """What the index tensors must hold for the product to wrap at the edge, and nothing before it."""

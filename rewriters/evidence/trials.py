@@ -10,6 +10,7 @@ from rewriters.evidence.signatures import Argument, Arguments, Sort
 from rewriters.evidence.subjects import Subject, Unsupported
 from rewriters.evidence.usage import roots_of
 from rewriters.model.graph import Fact, Node, Op, Source, Use, ancestors
+from rewriters.model.plausible import DEFAULT_ELEMENT_BYTES
 from rewriters.model.polynomial import Poly
 from rewriters.model.tensors import Element
 from rewriters.triton import host_values as host
@@ -82,6 +83,10 @@ class Trial:
     def widest_block(self) -> int:
         return max((lanes.high for _, n in self.trace.ranges if (lanes := self.under()[n])), default=1)
 
+    def addresses_in(self, tensor: str) -> list[Node]:
+        addresses = (access.address for access in self.trace.accesses)
+        return [address for address in addresses if any(root.name == tensor for root in roots_of(address))]
+
     def loaded_lengths(self) -> list[str]:
         """The tensors whose contents end a loop or bound a mask of counted lanes."""
         graph = self.trace.graph
@@ -121,6 +126,10 @@ def _has_wide_argument(node: Node) -> bool:
     return False
 
 
+def element_of(pointer: Argument) -> Element:
+    return host.ELEMENTS.get(str(pointer.value), Element(DEFAULT_ELEMENT_BYTES))
+
+
 def _host_value(name: str, argument: Argument, number: Callable[[Poly], int]) -> host.Value:
     value = argument.value
     if isinstance(value, Poly):
@@ -130,5 +139,5 @@ def _host_value(name: str, argument: Argument, number: Callable[[Poly], int]) ->
     if isinstance(value, Function):
         return value
     if argument.sort is Sort.POINTER:
-        return host.Thing(name, None, host.ELEMENTS.get(str(value), Element(2)))
+        return host.Thing(name, None, element_of(argument))
     return External(str(value)) if argument.sort is Sort.LIBRARY else host.Literal(value)

@@ -1,9 +1,10 @@
 """Numbers for the sizes of one launch."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from rewriters.findings import Options
 from rewriters.model.graph import Graph
+from rewriters.model.plausible import Role
 from rewriters.model.polynomial import Atom, Poly, Symbol
 from rewriters.model.sizes import Sizes
 from rewriters.model.strides import estimate_strides
@@ -12,7 +13,9 @@ from rewriters.model.strides import estimate_strides
 class Values:
     """A size takes the value in `chosen`, else the user's, else the one that is typical of what it counts."""
 
-    def __init__(self, graph: Graph, options: Options, chosen: Mapping[str, int], most: int = 2**31) -> None:
+    def __init__(
+        self, graph: Graph, options: Options, chosen: Mapping[str, int], most: Callable[[Role], int]
+    ) -> None:
         self.sizes = Sizes(graph, options)
         estimate_strides(graph, self.sizes)
         self.chosen = dict(chosen)
@@ -45,4 +48,8 @@ class Values:
     def _default(self, symbol: Symbol) -> int:
         if given := self.sizes.given(symbol):
             return given[0]
-        return symbol.choices[0] if symbol.choices else min(self.sizes.typical(symbol), self._most)
+        return (
+            symbol.choices[0]
+            if symbol.choices
+            else min(self.sizes.typical(symbol), self._most(self.sizes.role(symbol)))
+        )

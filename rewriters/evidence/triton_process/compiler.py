@@ -28,6 +28,9 @@ class Compiler:
         self._target = importlib.import_module("triton.backends.compiler").GPUTarget("cuda", architecture, 32)
         self._backend = self._triton.compiler.make_backend(self._target)
         self._marking = False
+        # Hashes all of Triton, once, so that no forked process has to.
+        for module in (self._triton.runtime.cache, self._triton.compiler.compiler):
+            getattr(module, "triton_key", str)()
 
         def mark(value: Any, number: Any, _semantic: Any = None) -> Any:
             if self._marking and hasattr(value, "handle"):

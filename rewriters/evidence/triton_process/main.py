@@ -91,31 +91,44 @@ class _Trial:
         self._reply(side=side)
         return self._compiler.source(*self._sides[side], arguments, self._job, floats)
 
-    def _compare(self, arguments: Arguments, floats: str, note: str = "") -> bool:
+    def _compare(self, arguments: Arguments, floats: str) -> bool:
         """Whether these arguments compile before the patch."""
-        sources, widths = [], []
-        for side in (0, 1):
-            try:
-                sources.append(self._source(side, arguments, floats))
-                widths.append(self._compiler.widths(sources[side]))
-            except Exception as error:
-                message = _message(error, self._sides[side][0].failures)
-                if side:
-                    self._broken = self._broken or note + message
-                self._error = self._error or ("" if side else message)
-                return bool(side)
-        self._compiled.append(sources)
-        for side in (0, 1) if not note else ():
-            for number, bits in widths[side].items():
-                self._widths[side].setdefault(number, set()).update(bits)
+        before = self._front_end(0, arguments, floats)
+        if isinstance(before, str):
+            self._error = self._error or before
+            return False
+        after = self._front_end(1, arguments, floats)
+        if isinstance(after, str):
+            self._broken = after
+            return True
+        self._compiled.append([before[0], after[0]])
+        for known, (_, widths) in zip(self._widths, (before, after), strict=True):
+            for number, bits in widths.items():
+                known.setdefault(number, set()).update(bits)
         return True
 
+    def _front_end(
+        self, side: int, arguments: Arguments, floats: str
+    ) -> tuple[Any, dict[int, set[int]]] | str:
+        """The source and its products' widths, or the compiler's message."""
+        try:
+            source = self._source(side, arguments, floats)
+            return source, self._compiler.widths(source)
+        except Exception as error:
+            return _message(error, self._sides[side][0].failures)
+
     def _specialise(self, arguments: Arguments, floats: str) -> None:
+        """All integers at once; and one at a time if the kernel never compiled that way."""
         fixed = {*self._job["constexprs"], *self._job["never_specialised"]}
         integers = [name for name, (sort, _) in arguments.items() if sort == "integer" and name not in fixed]
-        if integers and not self._compare(with_ones(arguments, integers), floats, "with integers of 1: "):
-            for name in integers[:_MOST_SINGLE_ONES]:
-                self._compare(with_ones(arguments, [name]), floats, f"with `{name}` = 1: ")
+        for names in [integers, *([name] for name in integers[:_MOST_SINGLE_ONES])] if integers else ():
+            ones = with_ones(arguments, names)
+            after = self._front_end(1, ones, floats)
+            if isinstance(after, str) and not isinstance(self._front_end(0, ones, floats), str):
+                which = "integers of 1" if names[1:] else f"`{names[0]}` = 1"
+                self._broken = self._broken or f"with {which}: {after}"
+            if self._broken or (names is integers and not isinstance(after, str)):
+                return
 
     def _resources(self) -> list[list[int] | None]:
         """Of the first variant that becomes machine code before the patch."""

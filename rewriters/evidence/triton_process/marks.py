@@ -2,13 +2,24 @@
 
 import ast
 import copy
+import functools
 from collections.abc import Mapping
 
 MARK = "int64bot_mark"
 
 
 def definitions(tree: ast.AST, name: str) -> list[ast.FunctionDef]:
-    found = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name == name]
+    return [function for function in _functions(tree) if function.name == name]
+
+
+@functools.lru_cache(maxsize=64)
+def _functions(tree: ast.AST) -> list[ast.FunctionDef]:
+    found, pending = [], [tree]
+    while pending:
+        node = pending.pop()
+        found += [node] if isinstance(node, ast.FunctionDef) else []
+        for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+            pending += getattr(node, field, ())
     return sorted(found, key=lambda node: node.lineno)
 
 
@@ -26,6 +37,8 @@ def products(function: ast.AST) -> list[ast.AST]:
 
 def marked(function: ast.FunctionDef, numbers: Mapping[int, int]) -> ast.FunctionDef:
     """A copy. `numbers` gives the mark for a product, by its place in `products`."""
+    if not numbers:
+        return copy.copy(function)
     function = copy.deepcopy(function)
     every = products(function)
     _Marker({every[place]: number for place, number in numbers.items()}).visit(function)

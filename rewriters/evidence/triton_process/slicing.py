@@ -4,6 +4,7 @@ import __future__
 
 import ast
 import builtins
+import functools
 import importlib
 import linecache
 import os
@@ -45,8 +46,8 @@ class Project:
         if stem not in self._modules:
             files = (f"{stem}.py", f"{stem}/__init__.py".lstrip("/"))
             path = next((file for file in files if file in self._paths), None)
-            source = Path(self.root, self.overlay.get(path, path)).read_bytes() if path else b""
-            self._modules[stem] = Namespace(self, stem, path or files[1], ast.parse(source))
+            tree = _parsed(Path(self.root, self.overlay.get(path, path))) if path else ast.parse("")
+            self._modules[stem] = Namespace(self, stem, path or files[1], tree)
         return self._modules[stem]
 
     def inside(self, stem: str, name: str) -> types.ModuleType | None:
@@ -185,6 +186,11 @@ class Namespace(dict[str, Any]):
         scope: dict[str, Any] = {}
         exec(code, self, scope)
         return scope[statement.name]
+
+
+@functools.lru_cache(maxsize=64)
+def _parsed(file: Path) -> ast.Module:
+    return ast.parse(file.read_bytes())
 
 
 def _decorators(statement: ast.stmt) -> list[str]:
