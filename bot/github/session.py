@@ -14,6 +14,7 @@ from bot.github.client import Client
 from bot.github.decision import Action, Decision, decide
 from bot.github.delivery import Delivery
 from bot.github.host import token_from_environment
+from bot.github.manners import mention_policy, mention_rivals
 from bot.github.origin import differs, has_every_object, published_as, web_repository
 from bot.github.target import Target
 from bot.output.terminal import Style, print_diff, printable, progress_line, tell
@@ -31,6 +32,7 @@ def preview(target: Target, assume: Mapping[str, int]) -> int:
         with temporary_clone(target.full_name(), history=True) as root:
             published = Published(web_repository(target.host, target.full_name()), head_commit(root))
             proposal = _propose(target, root, published, assume)
+            mention_policy(root, _note)
     if proposal:
         _show(proposal, exact=True)
     return 0
@@ -74,6 +76,11 @@ def _deliver(target: Target, delivery: Delivery, root: Path, assume: Mapping[str
         _note(f"this change is made to {upstream.default_branch} of {upstream.full_name}; your files differ")
     signed = "committed and signed off" if proposal.scan.settings.pull_request.sign_off else "committed"
     _note(f"from {delivery.head_owner}:{delivery.branch}, {signed} as {author}")
+    if decision.action is Action.OPEN and delivery.forked:
+        mention_policy(root, _note)
+        if mention_rivals(delivery, root, proposal, _note) and not ask:
+            print("Not sent: leave those files out with --path, or decide without --yes")
+            return EXIT_NOT_SENT
     if ask and not _confirm(_question(decision, delivery)):
         _note("nothing was sent")
         return EXIT_NOT_SENT
