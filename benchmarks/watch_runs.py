@@ -38,7 +38,7 @@ def run(label, folder):
                     if "forkserver" in p.cmdline()[-1]
                 }
             with suppress(psutil.TimeoutExpired):
-                process.wait(0.5)
+                process.wait(1)
     seconds, cpu = time.perf_counter() - start, sum(os.times()[2:4]) - cpu + sum(seen.values())
     digest = json.loads((folder / "digests/latest.json").read_text())
     scanned = sum(item["outcome"] == "scanned" for item in digest["repositories"])

@@ -33,6 +33,7 @@ class Limits:
     seconds: int = 900
     memory_bytes: int = 4096 * MIB
     clone_bytes: int = 4096 * MIB
+    niceness: int = 0
 
 
 @dataclass(frozen=True)

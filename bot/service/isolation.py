@@ -25,7 +25,6 @@ from bot.service.config import Limits
 _CONTEXT = multiprocessing.get_context("forkserver")
 _WATCH_SECONDS = 0.25
 PRELOAD = ["bot.service.preloaded"]
-NICENESS = 5  # the webhook goes first
 
 Ask = Callable[[Any], Any]
 T = TypeVar("T")
@@ -113,7 +112,7 @@ def _child(function: Callable[[T, Ask], Any], argument: T, limits: Limits, pipe:
         return json.loads(pipe.recv_bytes())
 
     os.setpgid(0, 0)
-    os.nice(NICENESS)
+    os.nice(limits.niceness)
     gc.freeze()
     gc.set_threshold(200_000)  # syntax trees are many small objects, and the process is short-lived
     threading.Thread(target=_die_with_the_server, daemon=True).start()

@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -28,6 +28,7 @@ from bot.service.worker import Worker
 from bot.watch.ledger import Ledger
 from bot.watch.scheduler import Scheduler
 
+NICENESS = 5  # of jobs beside a webhook, which goes first
 _TICK_SECONDS = 1
 _TIDY_SECONDS = 60
 
@@ -45,6 +46,8 @@ class Role:
 
 
 def serve(config: Config, role: Role) -> None:
+    if role.webhook:
+        config = replace(config, limits=replace(config.limits, niceness=NICENESS))
     credentials = config.credentials
     app = App(config.host, credentials.app_id, credentials.private_key) if credentials else None
     make_data_dir(config.data_dir)

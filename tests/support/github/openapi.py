@@ -90,8 +90,9 @@ def _check(kind, body):
     try:
         _adapter(kind).validate_json(body, strict=True, extra="forbid")
     except ValidationError as error:
-        # An App's permissions are an open object, of which the description names only a few.
-        if any((e["type"], e["loc"][:-1]) != ("extra_forbidden", ("permissions",)) for e in error.errors()):
+        # An App's permissions and a delivery's payload are open objects, which the models take for closed.
+        open_objects = ("permissions",), ("request", "payload")
+        if any(e["type"] != "extra_forbidden" or e["loc"][:-1] not in open_objects for e in error.errors()):
             raise
 
 

@@ -2,13 +2,13 @@
 
 from bot.cli import main
 from bot.github import client, limits
-from bot.service import isolation, task, worker
+from bot.service import isolation, server, task, worker
 
 client.SECONDS_BETWEEN_WRITES = client.FIRST_PAUSE_SECONDS = 0
 limits.WRITE_LIMITS.clear()
 worker.WATCH_RETRY_SECONDS[:] = [0]
 task.PATIENCE_SECONDS = 1
-isolation.NICENESS = 0  # or other tests would starve the jobs
+server.NICENESS = 0  # or other tests would starve the jobs
 isolation.PRELOAD.append(__name__)
 
 
