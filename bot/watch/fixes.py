@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from bot.checkout import Scan
 from bot.patches import unified_diff
 from bot.proposal import Published, propose_from
+from bot.service.failures import Failure
 from bot.watch.records import Fix, State, short_hash
 from rewriters.findings import Finding
 
@@ -42,7 +43,12 @@ def prepare_fixes(
             fix: Fix | None = last["fixes"][name]
             declined = {f: why for f in group if (why := earlier[f.fingerprint]["no_fix"])}
         elif time.monotonic() < deadline:
-            fix, declined = _make(scan, published, group)
+            try:
+                fix, declined = _make(scan, published, group)
+            except (MemoryError, OSError):
+                raise
+            except Exception as error:  # such as a broken template, which must not hide every finding
+                fix, declined = None, dict.fromkeys(group, Failure.of(error).reason)
         else:
             fix, declined = None, dict.fromkeys(group, "time ran out; the next run goes on")
             fixes.complete = False

@@ -4,7 +4,10 @@ import fcntl
 import os
 from pathlib import Path
 
+from bot.checkout import scan_checkout
+from bot.proposal import Published
 from bot.watch import once as once_module
+from bot.watch.fixes import prepare_fixes
 from tests.support.github.kernels import faulty, fixed
 from tests.support.repositories import commit_files, git
 
@@ -154,3 +157,13 @@ def test_two_runs_of_one_list_do_not_overlap(once):
         fcntl.flock(lock, fcntl.LOCK_EX)
         run = once(LOCAL)
     assert run.status == 2 and "is still running the list kernels" in run.err
+
+
+def test_a_finding_without_a_patch_says_why_and_so_does_one_without_time(once):
+    commit_files("one", {"a.py": faulty("a"), ".github/int64bot/body.md.j2": "{{ nonsense }}"})
+    (finding,) = once(LOCAL).digest["findings"]
+    assert finding["patch"] is None and "body.md.j2:1: UndefinedError" in finding["no_fix"]
+
+    scan = scan_checkout(Path("one").resolve())
+    fixes = prepare_fixes(scan, Published(), scan.report.findings, None, "", deadline=0)
+    assert not fixes.complete and [*fixes.why_none.values()] == ["time ran out; the next run goes on"]
