@@ -16,7 +16,7 @@ from rewriters.model.tensors import Element, Tensor
 MOST_BLOCKS = {"x": 2**31 - 1, "y": 65_535, "z": 65_535}
 
 _HASH_MULTIPLIER = 2**20
-_EXACT: dict[Op, Callable[[Poly, Poly], Poly]] = {
+EXACT: dict[Op, Callable[[Poly, Poly], Poly]] = {
     Op.ADD: operator.add,
     Op.SUBTRACT: operator.sub,
     Op.MULTIPLY: operator.mul,
@@ -50,8 +50,8 @@ class Builder:
         if all(operand in self.exact for operand in operands):
             if op in (Op.COPY, Op.CAST):
                 self.exact[node] = self.exact[operands[0]]
-            elif op in _EXACT:
-                poly = _EXACT[op](*(self.exact[operand] for operand in operands))
+            elif op in EXACT:
+                poly = EXACT[op](*(self.exact[operand] for operand in operands))
                 if not poly.unwieldy:
                     self.exact[node] = poly
         return node
@@ -85,8 +85,8 @@ class Builder:
                 node.tensor = Tensor(label, None, Element(size) if size else None)
             return Value(kind, node, on_chip=naming.is_on_chip(label), thing=thing)
         if kind.is_integer and kind.bits < 16:
-            extent = self.size(2) if kind.bits == 1 else self.size(Poly.of(Symbol(label, role=Role.FEW)))
-            self.trace.guessed.update([label] * (kind.bits > 1))
+            self.graph.guessed.add(few := Symbol(label, role=Role.FEW))
+            extent = self.size(2 if kind.bits == 1 else Poly.of(few))
             return self.index(extent, Source.LOADED if loaded else Source.NONE, kind)
         provenance = provenance or (Provenance.INDEX if naming.is_index(label) else Provenance.SIZE)
         if provenance in (Provenance.SIZE, Provenance.CONSTANT):
@@ -146,6 +146,8 @@ class Builder:
     ) -> Value:
         """`written` is for a cast in the source; `site` is where a 64-bit value would be cut short."""
         own = value.type
+        if value.callee or (value.thing and value.thing.listed):
+            return value
         if kind.is_unknown and (own.is_unknown or not own.is_integer):
             return value
         if kind.is_pointer and not own.is_pointer:

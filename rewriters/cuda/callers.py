@@ -45,13 +45,18 @@ class Callers:
 
     def _in(self, path: str, callee: Function) -> list[Function]:
         unit = self._project.unit(path)
-        if unit is not callee.place.unit and any(f.name == callee.name for f in unit.functions):
+        if unit is not callee.place.unit and any(_is_overload(f, callee) for f in unit.functions):
             return []  # it has a function of its own by that name
         names = "|".join(map(re.escape, sorted(spellings(unit, callee.name))))
         word = re.compile(rf"\b(?:{names})\b".encode())
         callers = {
             function.syntax.start_byte: function
             for function in reversed(unit.functions)
-            if function.body and function.name != callee.name and word.search(function.body.text or b"")
+            if function.body and not _is_overload(function, callee) and word.search(function.body.text or b"")
         }
         return [callers[start] for start in sorted(callers)]
+
+
+def _is_overload(function: Function, callee: Function) -> bool:
+    """A launcher may well have its kernel's name."""
+    return function.name == callee.name and function.is_kernel == callee.is_kernel

@@ -1,4 +1,4 @@
-"""Follows calls into helpers, lambdas, macros and kernel launches."""
+"""Follows calls into helpers, lambdas and macros."""
 
 import re
 from abc import abstractmethod
@@ -9,36 +9,34 @@ from itertools import pairwise
 from typing import Any
 
 from rewriters.cuda import library, macros, naming, types
-from rewriters.cuda.builder import MOST_BLOCKS, Builder
-from rewriters.cuda.expressions import Expressions
+from rewriters.cuda.builder import Builder
+from rewriters.cuda.launches import Launches
 from rewriters.cuda.resolver import Deferred, Resolver
 from rewriters.cuda.slicing import Slices
-from rewriters.cuda.syntax import Part, Syntax, bare, child, declarator, items, last_name, path_of, text
+from rewriters.cuda.syntax import Part, Syntax, bare, child, items, last_name, path_of, text
 from rewriters.cuda.trace import Callee, Closure, Frame, Provenance, Value
 from rewriters.cuda.types import Sort, Type
 from rewriters.cuda.units import Function, Unit
-from rewriters.findings import Location
-from rewriters.model.graph import Fact, Guard, Op, Use, Width, facts_of
+from rewriters.model.graph import Fact, Op, Use, facts_of
 
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast")
+_HARDWARE_INDEX = re.compile(r"(block|workgroup|thread|workitem)_id_([xyz])$")
 _DEEPEST_CALL = 8
 _CALLS_OF_ONE_FUNCTION = 4
 _NODES_BEFORE_HELPERS_STOP = 5000
 _MOST_EXPANSIONS = 60
 
 
-class Calls(Expressions):
+class Calls(Launches):
     def __init__(
         self, resolver: Resolver, build: Builder, chain: Sequence[Function], slices: Slices | None
     ) -> None:
         """`chain` leads from the function where the walk starts to the one that is reported on."""
-        super().__init__(resolver, build)
-        self.chain, self.slices = chain, slices
-        self.stack: list[Function] = []
+        super().__init__(resolver, build, chain)
+        self.slices = slices
         self._entered: Counter[Function] = Counter()
         self._expanding: list[str] = []
         self._expansions = 0
-        self._launches: set[tuple[Width, ...]] = set()
         self._macro_constants: dict[tuple[Unit, str], Value] = {}
         self.leads_on = {
             spelling
@@ -47,20 +45,7 @@ class Calls(Expressions):
         }
 
     @abstractmethod
-    def run(
-        self,
-        function: Function,
-        bindings: dict[str, Any],
-        arguments: Sequence[Value],
-        this: Value | None,
-        device: bool,
-    ) -> Value: ...
-
-    @abstractmethod
     def run_closure(self, closure: Closure, arguments: Sequence[Value]) -> Value: ...
-
-    def may_lead_on(self, code: str) -> bool:
-        return any(name in code for name in self.leads_on)
 
     def function_or_macro(self, path: list[Part], frame: Frame) -> Value | None:
         name = path[-1].name
@@ -118,13 +103,27 @@ class Calls(Expressions):
         arguments = [self.evaluate(source, frame) for source in sources]
         if isinstance(callee, Closure):
             return self.run_closure(callee, arguments)
+        if hardware := _HARDWARE_INDEX.search(name) if not arguments else None:
+            return self.built_in(
+                "blockIdx" if hardware[1] in ("block", "workgroup") else "threadIdx", hardware[2]
+            )
         if frame.observed or name in self.leads_on:
             self._note_call(name, arguments, frame)
-        if callee is None and (known := self._known(node, name, owner, arguments, explicit, frame)):
+        launches = len(self._launches)
+        known = self._known(node, name, owner, arguments, explicit, frame) if callee is None else None
+        # A macro's own text is better evidence than the order of its arguments.
+        by_order = not frame.on_device and launches == len(self._launches) == 0
+        if (by_order or not (known or frame.on_device)) and self._launch_by_call(
+            node, name, arguments, frame
+        ):
+            return self.build.unknown(types.OPAQUE)
+        if known:
             return known
         if callee is None and not is_local:
             callee = self._find(path or [written], owner, frame)
         result = self._enter(node, callee, arguments, frame) if callee else None
+        if result is None and frame.observed and any(p.type == "kernel_call_syntax" for p in node.children):
+            self._note_launch_sizes(arguments)
         return result or self._unknown_call(node, name, owner, arguments, frame)
 
     def _note_call(self, name: str, arguments: list[Value], frame: Frame) -> None:
@@ -147,7 +146,7 @@ class Calls(Expressions):
         """Library functions, checks and macros."""
         build = self.build
         if owner is not None:
-            if owner.thing is None or (owner.type.record and owner.type.name != "Tensor"):
+            if owner.thing is None or (owner.type.record and not self._is_tensor(owner.type)):
                 return None
             return library.method(build, owner, self.layout(owner.thing), name, arguments, explicit)
         if library.CHECK.search(name) and arguments and name not in self.leads_on:
@@ -171,13 +170,11 @@ class Calls(Expressions):
                 return self._expand(name, block, frame, frame.function.place.unit.line(node.start_byte))
         return None
 
-    def guard(self, facts: Sequence[Fact], least: int = 0) -> None:
-        """Constant limits on sizes, from `least` up, that hold wherever the walk goes on."""
-        for fact in facts:
-            value, limit = self.build.exact.get(fact.value), self.build.exact.get(fact.limit)
-            wraps_itself = fact.value in self.build.suspect and fact.value.width.narrow
-            if value and limit and value.symbols and (limit.constant or 0) > least and not wraps_itself:
-                self.build.graph.guards.append(Guard(value, (limit.constant or 0) - fact.strict))
+    def _is_tensor(self, kind: Type) -> bool:
+        """By its name, or as a record whose `size` and `stride` give 64 bits like PyTorch's."""
+        found = [self.resolver.members(kind, name, lambda m: m.functions)[:1] for name in ("size", "stride")]
+        results = [self.result_type(f, self.resolver.inside(f, b)) for first in found for f, b in first]
+        return kind.name == "Tensor" or (len(results) == 2 and all(result.is_wide for result in results))
 
     def _find(self, path: list[Part], owner: Value | None, frame: Frame) -> Callee | None:
         resolver, name, context = self.resolver, path[-1].name, frame.context
@@ -191,7 +188,8 @@ class Calls(Expressions):
         on_chain = [function for function in self.chain[1:] if function.name == name]
         if on_chain and not any(function in on_chain for function, _ in found):
             # A prototype, or an object of unknown type, may stand for it; another definition may not.
-            found = found if any(function.body for function, _ in found) else [(on_chain[0], {})]
+            defined = any(f.body and f.is_kernel == on_chain[0].is_kernel for f, _ in found)
+            found = found if defined else [(on_chain[0], {})]
         if not found:
             return None
         own = owner is None and len(path) == 1 and found[0][0].place.record is not None
@@ -249,6 +247,8 @@ class Calls(Expressions):
             return False
         if function in self.chain:
             return self._entered[function] < _CALLS_OF_ONE_FUNCTION
+        if any(map(self._is_kernel_on_chain, arguments)) and not self._launches:
+            return self._entered[function] < _CALLS_OF_ONE_FUNCTION
         if ambiguous or function.broken or len(self.build.graph.nodes) > _NODES_BEFORE_HELPERS_STOP:
             return False
         bound = (a for a, p in zip(arguments, function.parameters, strict=False) if "variadic" not in p.type)
@@ -259,81 +259,12 @@ class Calls(Expressions):
         kind = self.result_type(function, self.resolver.inside(function))
         return kind.sort in (Sort.INTEGER, Sort.UNKNOWN, Sort.POINTER)
 
-    def _deduced(
-        self, function: Function, explicit: dict[str, Any], arguments: list[Value]
-    ) -> dict[str, Any]:
-        bindings, generic = dict(explicit), self.resolver.context(function.place).bindings
-        for parameter, argument in zip(function.parameters, arguments, strict=False):
-            name, kind = text(child(parameter, "type")), argument.type
-            for _ in range(declarator(child(parameter, "declarator")).pointers):
-                kind = kind.element if kind.is_pointer and kind.element else types.UNKNOWN
-            if isinstance(generic.get(name), Type) and "variadic" not in parameter.type:
-                bindings.setdefault(name, kind)
-        return self.resolver.with_defaults(function.place, bindings)
-
-    def _launch(
-        self,
-        node: Syntax,
-        kernel: Function,
-        bindings: dict[str, Any],
-        shape: Sequence[Value],
-        arguments: Sequence[Value],
-        frame: Frame,
-    ) -> Value:
-        build = self.build
-        # One launch stands for the others, unless they give the kernel other integer types.
-        kinds = map(self.resolver.bound_type, bindings.values())
-        widths = tuple(kind.width for kind in kinds if kind and kind.is_integer)
-        is_new = widths not in self._launches and len(self._launches) < 2
-        if kernel in self.chain and kernel not in self.stack and is_new:
-            self._launches.add(widths)
-            self.hardware = {}
-            for variable, extents in zip(("gridDim", "blockDim"), shape, strict=False):
-                self._bind_extents(variable, extents)
-            unit = frame.function.place.unit
-            self.trace.launch = self.trace.launch or Location(
-                unit.path, frame.line or unit.line(node.start_byte)
-            )
-            build.graph.launched = bool(shape)
-            self.guard(build.facts)
-            facts, build.facts = build.facts, ()
-            self.run(kernel, bindings, [self._as_argument(value) for value in arguments], None, True)
-            build.facts = facts
-        return build.unknown(types.OPAQUE)
-
-    def _bind_extents(self, variable: str, extents: Value) -> None:
-        build = self.build
-        one = build.size(1)
-        known = extents.thing.fields if extents.thing else {"x": extents, "y": one, "z": one}
-        if extents.type.is_unknown and not known and extents.node.op is not Op.SIZE:
-            return
-        for axis, value in known.items():
-            if axis in MOST_BLOCKS and (poly := build.exact.get(value.node)) is not None:
-                name = "block_size" if variable == "blockDim" else ""
-                self.hardware[f"{variable}.{axis}"] = build.size(poly, types.UNSIGNED, name)
-                if poly.symbols:
-                    build.graph.limit(poly, MOST_BLOCKS[axis] if variable == "gridDim" else 1024)
-                if (variable, axis) == ("gridDim", "x"):
-                    build.graph.grid = [poly]
-
-    def _as_argument(self, value: Value) -> Value:
-        """To a kernel, what the host computed is one size."""
-        poly = self.build.exact.get(value.node)
-        if poly is None or value.thing or value.callee:
-            return value
-        self.build.limit(poly, value.type)
-        return self.build.size(poly, value.type)
-
     def _unknown_call(
         self, node: Syntax, name: str, owner: Value | None, arguments: list[Value], frame: Frame
     ) -> Value:
         build = self.build
-        for position, argument in enumerate(arguments):
-            if isinstance(argument.callee, Callee) and argument.callee.functions[0][0].is_kernel:
-                self._launch_by_call(
-                    node, name, argument.callee, arguments[0], arguments[position + 1 :], frame
-                )
-            elif isinstance(argument.callee, Closure) and not argument.callee.calls:
+        for argument in arguments:
+            if isinstance(argument.callee, Closure) and not argument.callee.calls:
                 if "INDEX_TYPES" in name:  # PyTorch's dispatch names its 32-bit and 64-bit arms' type so
                     own = argument.callee.frame
                     own.context = own.context.binding("index_t", types.INT)
@@ -345,18 +276,6 @@ class Calls(Expressions):
         label = f"{thing.label}.{name}()" if thing and thing.label not in ("", "this") else f"{name}()"
         value = build.fresh(label, types.UNKNOWN, None if naming.is_index(name) else Provenance.SIZE)
         return thing.fields.setdefault(f"{name}()", value) if thing else value
-
-    def _launch_by_call(
-        self, node: Syntax, name: str, callee: Callee, first: Value, rest: list[Value], frame: Frame
-    ) -> None:
-        """`hipLaunchKernelGGL(kernel, grid, block, ..., arguments)` and `cudaLaunchKernelEx`."""
-        kernel, bindings = callee.functions[0]
-        spare = len(rest) - len(kernel.parameters)
-        if spare >= 0 and re.search("LaunchKernel(?:GGL|Ex)$", name):
-            configured = first.thing.fields if first.thing else {}
-            shape = [configured[field] for field in ("gridDim", "blockDim") if field in configured]
-            arguments, shape = rest[spare:], rest[:2] if spare else shape * ("gridDim" in configured)
-            self._launch(node, kernel, self._deduced(kernel, bindings, arguments), shape, arguments, frame)
 
 
 def _takes(function: Function, count: int) -> bool:

@@ -227,10 +227,13 @@ class Expressions(Lookups):
         if variable is not None:
             self.variables[variable] = self.stored(value, variable.type, name, source, frame)
             return self.noted(target, self.variables[variable], frame)
-        if target.type not in ("identifier", "field_expression"):
+        if target.type not in ("identifier", "field_expression") or self._is_macro(text(target), frame):
             return self.build.converted(value, self.evaluate(target, frame).type)
         owner = self.evaluate(child(target, "argument"), frame) if child(target, "argument") else frame.this
         return self.noted(target, self.set_field(owner, name, value, source, frame), frame)
+
+    def _is_macro(self, name: str, frame: Frame) -> bool:
+        return naming.is_constant(name) and bool(self.resolver.project.macro(frame.context.place.unit, name))
 
     def set_field(self, owner: Value, name: str, value: Value, source: Syntax | None, frame: Frame) -> Value:
         value = self.stored(value, self.field_type(owner, name), name, source, frame)

@@ -1,5 +1,6 @@
 """Gives names and members their values: variables, constants, template arguments, the hardware's indices."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -21,6 +22,7 @@ _LIMITS = {
     **dict.fromkeys(("UINT_MAX", "UINT32_MAX"), types.UNSIGNED),
 }
 _COOPERATIVE = {"group_index": "blockIdx", "thread_index": "threadIdx", "group_dim": "blockDim"}
+_HIP_BUILT_IN = re.compile(r"hip(BlockIdx|ThreadIdx|BlockDim|GridDim)_([xyz])")
 _DEEPEST_CONSTANT = 8
 
 
@@ -46,6 +48,8 @@ class Lookups(ABC):
                 return self.variables[variable]
             if name in context.bindings:
                 return self._template_argument(name, context.bindings[name], frame)
+            if spelt := _HIP_BUILT_IN.fullmatch(name):
+                return self.built_in(spelt[1][0].lower() + spelt[1][1:], spelt[2])
             if name in _LIMITS or name == "warpSize":
                 kind = _LIMITS.get(name)
                 return self.build.size(kind.most if kind else 32, kind or types.INT, static=True)
@@ -107,6 +111,8 @@ class Lookups(ABC):
         return self._constants[key]
 
     def _unresolved_constant(self, name: str, kind: Type) -> Value:
+        if name.endswith(("WARP_SIZE", "WarpSize")):
+            return self.build.size(32, kind if kind.is_integer else types.INT, name, static=True)
         if (name, kind) not in self._constants:
             self._constants[name, kind] = replace(
                 self.build.fresh(name, kind, Provenance.CONSTANT), static=True

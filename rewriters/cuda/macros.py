@@ -9,6 +9,7 @@ from rewriters.cuda.syntax import Syntax, child, parse
 from rewriters.cuda.units import Unit
 
 _LONGEST_EXPANSION = 20_000
+_OPTIONAL = re.compile(r"__VA_OPT__\(([^()]*)\)")
 _TOKEN = re.compile(r"(?<!#)#(?!#)\s*\w+|\w+")
 
 
@@ -19,7 +20,8 @@ def expansion(macro: Macro, arguments: Sequence[str] = ()) -> Syntax | None:
     given = dict(zip(fixed, arguments, strict=False)) | {"__VA_ARGS__": ", ".join(arguments[len(fixed) :])}
     if len(macro.body) * max(map(len, given.values())) > 100 * _LONGEST_EXPANSION:
         return None
-    body = _TOKEN.sub(lambda word: '""' if word[0][0] == "#" else given.get(word[0], word[0]), macro.body)
+    body = _OPTIONAL.sub(lambda found: found[1] if given["__VA_ARGS__"] else "", macro.body)
+    body = _TOKEN.sub(lambda word: '""' if word[0][0] == "#" else given.get(word[0], word[0]), body)
     return _block(re.sub(r"\s*##\s*", "", body)) if len(body) <= _LONGEST_EXPANSION else None
 
 

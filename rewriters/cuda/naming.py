@@ -9,6 +9,7 @@ from rewriters.model.graph import Graph, Node, Op, Source, Use, Width, ancestors
 from rewriters.model.plausible import Role
 from rewriters.model.polynomial import Kind, Poly, Symbol
 from rewriters.model.roles import Reading, Roles
+from rewriters.model.sizes import terms_of
 
 ROWS = Role.TOKENS
 
@@ -36,6 +37,7 @@ _SIZES = _table(
     (r"_(inner|emb|model|out|output|in|input)_(dim|size)_|_actual_[nk]_", Role.HIDDEN, False),
     (r"_actual_m_|_n_?(samples|queries|points)_|_num_(samples|queries|points)_", Role.TOKENS, False),
     (r"_(n|num)_?threads_|_block_dim_|_threads_per_", Role.TILE, False),
+    (r"_(d?hw|hxw|spatial|n?pixels|voxels)_|_(plane|image|img)_size_", Role.TOKENS, True),
     (r"_lengths_\w", Role.TOKENS, True),
     (r"^_d_rounded_$", Role.HEAD_SIZE, False),
     (r"^_((max|in|out|input|output)_)?(len|length)_$", Role.HIDDEN, True),
@@ -100,7 +102,7 @@ def is_constant(name: str) -> bool:
 def is_thin(name: str) -> bool:
     """In C++ kernels, a bias or a delta with strides of its own is as large as the activations."""
     words = names.words(name)
-    full = re.search("_(bias|delta)_", words) and re.search("_(attn|stride)_", words)
+    full = re.search("_(bias|delta)_", words) and re.search("_(attn|stride|ptr)_", words)
     return names.is_thin_tensor(name) and not full
 
 
@@ -112,7 +114,11 @@ def assign_roles(trace: Trace) -> None:
     """Gives each symbol the role that its names and its use suggest, and notes which are guesses."""
     graph = trace.graph
     shared = Roles(graph.aliases, {})
-    scales, flat = _scales(graph), _flat_extents(graph)
+    scales, strided, flat = (
+        _scales(graph),
+        _strided(graph) if trace.target.on_device else set(),
+        _flat_extents(graph),
+    )
     readings: dict[Symbol, Reading | None] = {}
     for symbol, provenance in trace.provenance.items():
         if symbol.role is None:
@@ -122,18 +128,22 @@ def assign_roles(trace: Trace) -> None:
                 readings[symbol] = _of_constant(known, shared[symbol])
             elif symbol in trace.element_counts and shared[symbol].guessed:
                 readings[symbol] = Reading(Role.ELEMENTS, guessed=True)
+            elif shared[symbol].role is Role.PAGES and any(symbol in axis.symbols for axis in graph.grid):
+                readings[symbol] = Reading(Role.TOKENS, guessed=True)  # blocks of the grid, not of a cache
+            elif provenance is Provenance.SIZE and symbol in strided and shared[symbol].role is Role.UNKNOWN:
+                readings[symbol] = _first(_SIZES, known) or Reading(Role.TOKENS, guessed=True)
             elif provenance is Provenance.SIZE:
                 readings[symbol] = _of_size(symbol, known, indices, shared[symbol], symbol in scales)
             elif symbol in flat:
                 readings[symbol] = Reading(Role.ELEMENTS, guessed=True)
             else:
-                readings[symbol] = _of_index(provenance, [*indices, *known])
+                readings[symbol] = _of_index(provenance, [*indices, *known], symbol in strided)
     roles = {symbol: (readings.get(symbol) or shared[symbol]).role for symbol in trace.provenance}
     # Where nothing counts tokens or heads, a batch is the rows of a matrix.
     plain_matrix = {Role.SEQUENCE, Role.ELEMENTS, Role.HEADS, Role.PAGES}.isdisjoint(roles.values())
     for symbol, reading in readings.items():
         if plain_matrix and roles[symbol] is Role.BATCH:
-            reading = Reading(Role.TOKENS, guessed=True)
+            reading = Reading(Role.TOKENS, guessed="batch" not in symbol.name.lower())
         first = [*trace.indexed_as.get(symbol, ()), symbol.name][0]
         if symbol.kind is Kind.OPEN and re.search(_TILE_INDEX, names.words(first)):
             if _counts_flat_chunks(symbol, trace):
@@ -145,7 +155,7 @@ def assign_roles(trace: Trace) -> None:
             # A launch whose grid could not be followed may well tie it to the other sizes.
             unbound = trace.provenance[symbol] in (Provenance.GRID_X, Provenance.GRID_YZ) and graph.launched
             if reading.guessed or unbound:
-                trace.guessed.add(symbol.name)
+                graph.guessed.add(symbol)
 
 
 def _first(table: _Table, known: list[str]) -> Reading | None:
@@ -170,12 +180,16 @@ def _of_size(
         strides = [name for name in known if names.is_stride(name)]
         thin = any(map(is_thin, strides))
         reading = Reading(Role.FEW, guessed=True) if thin else _first(_STRIDES, strides)
+        if reading and not thin and scales_an_index and reading.role in (Role.HIDDEN, Role.ELEMENTS):
+            reading = Reading(reading.role)  # what an outer index is scaled by spans a row at least
         estimated = symbol.kind is Kind.STRIDE and reading and reading.role is not Role.ELEMENTS
         return None if estimated else reading
     if symbol.kind is not Kind.SIZE:
         return None
     if reading := _first(_SIZES, known):
-        return reading
+        return Reading(
+            reading.role, reading.guessed and not (scales_an_index and reading.role is Role.HIDDEN)
+        )
     by_index = next(filter(None, map(names.role_of_index, indices)), None)
     if by_index is Role.TOKENS and shared.role is Role.BATCH:
         return Reading(by_index)  # a matrix's rows are often called its batch
@@ -186,28 +200,30 @@ def _of_size(
     return Reading(Role.HIDDEN, guessed=True) if scales_an_index and not indices else None
 
 
-def _of_index(provenance: Provenance, known: list[str]) -> Reading:
+def _of_index(provenance: Provenance, known: list[str], strided: bool) -> Reading:
     on_grid = provenance in (Provenance.GRID_X, Provenance.GRID_YZ)
     for name in known:
         if not on_grid and _SMALL_INDEX.search(names.words(name)):
             return Reading(Role.TILE if "thread" in name or "tid" in name else Role.FEW)
         if not on_grid and not is_index(name) and (size := _as_size(name)):
-            return Reading(size, guessed=True)
+            return size
         if reading := _first(_INDICES, [name]):
             return reading
         if role := names.role_of_index(name):
             return Reading(role, guessed=provenance is Provenance.RESULT)
     if provenance in (Provenance.GRID_X, Provenance.LOADED):
         return Reading(Role.TOKENS, guessed=True)
-    return Reading(Role.TOKENS if on_grid else Role.UNKNOWN, guessed=True)
+    return Reading(Role.TOKENS if on_grid or strided else Role.UNKNOWN, guessed=True)
 
 
-def _as_size(name: str) -> Role | None:
+def _as_size(name: str) -> Reading | None:
     """For a size that is loaded, or that a call returns."""
     if reading := _first(_STRIDES if names.is_stride(name) else _SIZES, [name]):
-        return reading.role
+        return reading
     role = None if names.role_of_index(name) else names.role_of_size(name)
-    return role or (Role.HIDDEN if re.search(r"^_d_|_(bytes|width|dim)_$", names.words(name)) else None)
+    if re.search(r"^_d_|_(bytes|width|dim)_$", names.words(name)):
+        role = role or Role.HIDDEN
+    return role and Reading(role, guessed=True)
 
 
 def _scales(graph: Graph) -> set[Symbol]:
@@ -222,10 +238,27 @@ def _scales(graph: Graph) -> set[Symbol]:
                 poly
                 and poly.symbol
                 and index.sources & (Source.PROGRAM | Source.LOADED)
-                and node not in inner
+                and (node not in inner or names.is_stride(poly.symbol.name))
             ):
                 found.add(poly.symbol)
     return found
+
+
+def _strided(graph: Graph) -> set[Symbol]:
+    """The terms of the indices that a stride scales: such a term is taken to count rows."""
+    found = set()
+    for node in graph.nodes:
+        if node.op is Op.MULTIPLY and node.site is not None:
+            for index, scale in (node.operands, node.operands[::-1]):
+                if names.is_stride(scale.name) and not _is_small_stride(scale.name):
+                    leaves = (term for term in terms_of(index) if term.op in (Op.OPEN, Op.SIZE))
+                    found |= {leaf.poly.symbol for leaf in leaves if leaf.poly and leaf.poly.symbol}
+    return found
+
+
+def _is_small_stride(name: str) -> bool:
+    reading = _first(_STRIDES, [name])
+    return is_thin(name) or (reading is not None and reading.role not in (Role.HIDDEN, Role.ELEMENTS))
 
 
 def _counts_flat_chunks(index: Symbol, trace: Trace) -> bool:

@@ -12,20 +12,21 @@ from rewriters.cuda.project import Project
 from rewriters.cuda.resolver import Resolver
 from rewriters.cuda.slicing import Slices
 from rewriters.cuda.style import Styles
-from rewriters.cuda.syntax import Syntax, enclosing, products_in, sides
+from rewriters.cuda.syntax import Syntax, enclosing, last_name, products_in, sides
 from rewriters.cuda.trace import Trace
 from rewriters.cuda.units import Function, Unit
 from rewriters.cuda.walker import trace_chain
 from rewriters.findings import GIB, Confidence, Finding, LeftAlone, Location, Options, Report, Skipped
 from rewriters.fingerprints import fingerprint
 from rewriters.model.graph import Node, Op, Source, TooComplex, Use, Width, ancestors
-from rewriters.model.judge import Verdict, judge
+from rewriters.model.judge import NO_LAUNCH, Verdict, judge
 from rewriters.model.plausible import Role
 from rewriters.sources import SourceTree
 
 OFFSET_RULE, SIZE_RULE, NARROWING_RULE = "cuda-offset-overflow", "cuda-size-overflow", "cuda-narrow-size"
 
 _IGNORE = re.compile(rb"(?://|/\*).*int64bot:\s*ignore\b")
+_VAGUE_CALLERS = "its callers do not say what their sizes count"
 _ARITHMETIC = ("binary_expression", "parenthesized_expression", "conditional_expression")
 
 
@@ -117,21 +118,35 @@ class Scanner:
         traces = [trace for trace in walked if trace.reached]
         wide = [frozenset(node for node, value in t.values.items() if value.type.is_wide) for t in traces]
         judged.wide = frozenset.intersection(*wide) if wide else frozenset()
-        for trace in traces or [alone]:
-            judgement = judge(trace.graph, self._options)
-            for node, reason in judgement.safe.items():
-                judged.safe.setdefault(node.site, reason)
-            for node, verdict in judgement.overflows.items():
-                earlier = judged.overflows.get(node.site)
-                if verdict.use is Use.NARROWING:
-                    judged.narrowings.setdefault(node.site, verdict)
-                elif verdict.threshold.edges[0].tensor_bytes > self._options.gpu_memory_gib * GIB:
-                    judged.safe[node.site] = f"its tensor would not fit in {self._options.gpu_memory_gib} GiB"
-                elif (verdict := _weighed(verdict, trace)) and (
-                    earlier is None or verdict.rank < earlier[0].rank
-                ):
-                    judged.overflows[node.site] = verdict, trace.launch
+        unsure: list[set[Syntax]] = [self._add(judged, trace) for trace in traces or [alone]]
+        if traces and (open_questions := set().union(*unsure) - judged.overflows.keys()):
+            # Callers whose names say less than the function's own are no evidence that it is safe.
+            own = _Judged()
+            self._add(own, alone)
+            for site in open_questions & own.overflows.keys():
+                verdict = own.overflows[site][0]
+                if verdict.confidence is not Confidence.LOW:
+                    guesses = [_VAGUE_CALLERS, *(guess for guess in verdict.guesses if guess != NO_LAUNCH)]
+                    verdict = replace(verdict, confidence=Confidence.MEDIUM, guesses=tuple(guesses))
+                    judged.overflows[site] = verdict, None
         return judged
+
+    def _add(self, judged: _Judged, trace: Trace) -> set[Syntax]:
+        """Adds what one walk says. Gives the products that it could not tell about."""
+        judgement = judge(trace.graph, self._options)
+        for node, reason in judgement.safe.items():
+            judged.safe.setdefault(node.site, reason)
+        for node, verdict in judgement.overflows.items():
+            earlier = judged.overflows.get(node.site)
+            if verdict.use is Use.NARROWING:
+                judged.narrowings.setdefault(node.site, verdict)
+            elif verdict.threshold.edges[0].tensor_bytes > self._options.gpu_memory_gib * GIB:
+                judged.safe[node.site] = f"its tensor would not fit in {self._options.gpu_memory_gib} GiB"
+            elif (verdict := _weighed(verdict, trace)) and (
+                earlier is None or verdict.rank < earlier[0].rank
+            ):
+                judged.overflows[node.site] = verdict, trace.launch
+        return {node.site for node in judgement.unsure if node.width.narrow}
 
     def _findings(self, function: Function, judged: _Judged, identities: "_Identities") -> Iterator[Finding]:
         for product, parts in _outermost(list(judged.overflows)).items():
@@ -213,8 +228,7 @@ def _stays_in_a_block(product: Node) -> bool:
 
 def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
     """With the guesses and doubts that only this front end knows of."""
-    sizes = [size for size in verdict.threshold.sizes if size.origin.value == "table"]
-    guesses = [f"the range of `{size.name}` is a guess" for size in sizes if size.name in trace.guessed]
+    guesses = []
     if trace.target.broken:
         guesses.append("a part of the function could not be parsed")
     doubts = [f"`{trace.deliberate}` suggests that 32 bits are chosen on purpose"] if trace.deliberate else []
@@ -223,8 +237,9 @@ def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
         doubts.append(f"`{dispatch[0].decode()}` suggests that its type is chosen by size")
     for factor in sides(verdict.node.site):
         kind = trace.values[factor].type if factor in trace.values else None
-        if kind and kind.is_unknown and re.search("(?i)long|64", kind.name):
-            doubts.append(f"`{kind.name}` is not visible, and is named like a 64-bit type")
+        name = (kind.name or last_name(factor) * (factor.type == "call_expression")) if kind else ""
+        if kind and kind.is_unknown and re.search("(?i)long|64", name):
+            doubts.append(f"`{name}` is not visible, and is named like a 64-bit type")
     if verdict.stretched and (guesses or len(verdict.guesses) > 1):
         doubts.append("it takes unusual sizes as well as guesses")
     if verdict.tensor and naming.is_thin(verdict.tensor.name):

@@ -37,6 +37,7 @@ class Thing:
     loaded: bool = False
     fields: dict[str, Value] = field(default_factory=dict)
     layout: Layout | None = None
+    listed: list[Value] = field(default_factory=list)  # of an array of pointers: what they point to
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,5 +108,4 @@ class Trace:
         default_factory=dict
     )  # a grid's extent, and its index's names
     element_counts: set[Symbol] = field(default_factory=set)  # 64-bit ends of grid-stride loops
-    guessed: set[str] = field(default_factory=set)  # sizes whose role the front end guessed
     deliberate: str = ""  # what shows that 32 bits were chosen on purpose

@@ -18,6 +18,7 @@ from rewriters.cuda.syntax import (
     declarator,
     has_word,
     items,
+    last_name,
     matches,
     operator,
     sides,
@@ -94,7 +95,8 @@ class Walker(Calls):
         if frame.observed:
             return self.slices.around_products(frame.function)
         given = frame.scopes[0].items()
-        names = {name for name, variable in given if self.variables[variable].node in self.build.suspect}
+        values = {name: self.variables[variable] for name, variable in given}
+        names = {name for name, value in values.items() if value.callee or value.node in self.build.suspect}
         if frame.function in self.chain:
             return self.slices.around(frame.function, names | self.leads_on)
         return self.slices.around(frame.function, names, for_result=True)
@@ -182,8 +184,6 @@ class Walker(Calls):
                 frame.scopes.pop()
                 frame.context = context
                 return reaches
-            case "expression_statement" if not frame.observed and self._is_beside_the_point(node):
-                pass
             case "declaration":
                 self._declaration(node, frame)
             case "alias_declaration":
@@ -212,13 +212,6 @@ class Walker(Calls):
                 self.evaluate(node, frame)
         return True
 
-    def _is_beside_the_point(self, statement: Syntax) -> bool:
-        """A caller's call that neither checks a size nor leads towards the function that is reported on."""
-        if not any(part.type == "call_expression" for part in statement.named_children):
-            return False
-        spelt = text(statement)
-        return not (library.CHECK.search(spelt[:60]) or self.may_lead_on(spelt))
-
     def _declaration(self, node: Syntax, frame: Frame) -> None:
         build, specifier = self.build, child(node, "type")
         automatic = specifier is not None and specifier.type == "placeholder_type_specifier"
@@ -232,8 +225,11 @@ class Walker(Calls):
                     self._define(text(name), build.fresh(text(name), types.UNKNOWN), frame)
                 continue
             if source is None or found.array:
-                self.evaluate(source, frame)
                 value = build.fresh(found.name, kind, Provenance.RESULT if kind.is_integer else None)
+                if value.thing and found.pointers > 1 and text(specifier) == "void":
+                    value.thing.listed = [self.evaluate(_pointee(item), frame) for item in items(source)]
+                else:
+                    self.evaluate(source, frame)
                 value = replace(value, on_chip=found.array or has_word(node, "__shared__"))
                 if kind.name == "dim3":
                     value = self.constructed(kind, [], frame)
@@ -407,3 +403,13 @@ class Walker(Calls):
             rounds = build.add(Op.INDEX, kind, trips, source=Source.LOOP)
             build.sink(Use.BOUND, Value(kind, build.add(Op.MULTIPLY, kind, rounds, step.node, site=update)))
         return variable, trips
+
+
+def _pointee(node: Syntax) -> Syntax:
+    """The `x` of `(void*)&x`."""
+    while True:
+        is_cast = node.type == "call_expression" and last_name(node).endswith("_cast")
+        inner = next(iter(items(child(node, "arguments"))), None) if is_cast else child(node, "value")
+        if inner is None:
+            return child(node, "argument") or node if operator(node) == "&" else node
+        node = bare(inner)

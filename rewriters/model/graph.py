@@ -146,6 +146,7 @@ class Graph:
     limits: list[Guard] = field(default_factory=list)  # what types and hardware allow, unlike checks
     grid: list[Poly] = field(default_factory=list)
     aliases: dict[Symbol, list[str]] = field(default_factory=dict)  # parameters that receive a size
+    guessed: set[Symbol] = field(default_factory=set)  # sizes whose role the front end guessed
     launched: bool = False
     _numbers: dict[Hashable, int] = field(default_factory=dict)
 

@@ -1,6 +1,6 @@
 """Follows each sink back to its 32-bit products, and judges every one of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -8,12 +8,15 @@ from rewriters.findings import Confidence, Options, Shape, Threshold
 from rewriters.model import names
 from rewriters.model.bounds import Bounds, View
 from rewriters.model.graph import Graph, Guard, Node, Op, Sink, Source, Use, Width, ancestors
-from rewriters.model.polynomial import ONE, Kind, Poly, common_factor, product
+from rewriters.model.plausible import Role
+from rewriters.model.polynomial import ONE, Kind, Poly, Symbol, common_factor, product
 from rewriters.model.sizes import Sizes
 from rewriters.model.strides import estimate_strides
 from rewriters.model.tensors import Element, Tensor
 from rewriters.model.threshold import Overflow, threshold
 from rewriters.model.witness import NoWitness, Search, Witness
+
+NO_LAUNCH = "no launch of this kernel was found"
 
 # A remainder or a mask wraps on purpose in hashes, and a comparison gives no offset.
 _NOT_FOLLOWED = (Op.OPEN, Op.REMAINDER, Op.BIT_AND, Op.LESS, Op.AT_MOST, Op.NOT, Op.TEST, Op.INDEX)
@@ -35,6 +38,7 @@ class Verdict:
     use: Use = Use.ADDRESS
     tensor: Tensor | None = None
     stretched: bool = False
+    driver: tuple[Symbol, Role] | None = None  # the size that grows, unless the user gave it
 
     @property
     def rank(self) -> tuple[int, int]:
@@ -45,6 +49,7 @@ class Verdict:
 class Judgement:
     overflows: dict[Node, Verdict] = field(default_factory=dict)
     safe: dict[Node, str] = field(default_factory=dict)
+    unsure: set[Node] = field(default_factory=set)  # safe only if sizes of unknown meaning are small
 
 
 class _Product(NamedTuple):
@@ -53,7 +58,8 @@ class _Product(NamedTuple):
     narrowed_by: Node | None
 
 
-def judge(graph: Graph, options: Options) -> Judgement:
+def judge(graph: Graph, options: Options, is_narrow: Callable[[Node], bool] = lambda _: False) -> Judgement:
+    """`is_narrow` may know that a value whose type is not visible has 32 bits."""
     narrows = any(node.op is Op.CAST and node.width.narrow for node in graph.nodes)
     suspects = 0  # a bit for the number of each product that may be 32-bit
     for node in graph.nodes:
@@ -62,12 +68,13 @@ def judge(graph: Graph, options: Options) -> Judgement:
         elif node.next is not None:
             suspects |= 1 << node.number  # its next value is not among its ancestors
     sinks = [sink for sink in graph.sinks if sink.node.ancestry & suspects or sink.use is Use.NARROWING]
-    return _Judge(graph, options).run(sinks, suspects) if sinks else Judgement()
+    return _Judge(graph, options, is_narrow).run(sinks, suspects) if sinks else Judgement()
 
 
 class _Judge:
-    def __init__(self, graph: Graph, options: Options) -> None:
+    def __init__(self, graph: Graph, options: Options, is_narrow: Callable[[Node], bool]) -> None:
         self.graph = graph
+        self._is_narrow = is_narrow
         self.sizes = Sizes(graph, options)
         self.checks = self.sizes.guards
         limits = (Guard(self.sizes.settle(limit.value), limit.most) for limit in dict.fromkeys(graph.limits))
@@ -100,6 +107,8 @@ class _Judge:
                 earlier = result.overflows.get(found.node)
                 if isinstance(outcome, NoWitness):
                     result.safe.setdefault(found.node, outcome.reason)
+                    if outcome.for_want_of_size and any(map(self._is_guessed, key[1].symbols)):
+                        result.unsure.add(found.node)
                 elif earlier is None or outcome.rank < earlier.rank:
                     result.overflows[found.node] = outcome
         return result
@@ -144,7 +153,7 @@ class _Judge:
         arithmetic = threshold(overflow, witness, self.sizes)
         if arithmetic is None:
             return NoWitness("a mask keeps it small")
-        guesses = tuple(dict.fromkeys(self._guesses(found, view, value, witness)))
+        guesses = tuple(dict.fromkeys(self._guesses(found, view, value, witness, limit)))
         guesses += (sink.guess,) if sink.guess else ()
         doubts = tuple(self._doubts(sink))
         return Verdict(
@@ -157,6 +166,7 @@ class _Judge:
             sink.use,
             tensor,
             witness.stretched,
+            None if self.sizes.given(witness.driver) else (witness.driver, self.sizes.role(witness.driver)),
         )
 
     def _narrowing(self, sink: Sink, view: View) -> Verdict | None:
@@ -194,15 +204,19 @@ class _Judge:
             return f"`{tensor.name}` is a small tensor"
         return ""
 
-    def _guesses(self, found: _Product, view: View, value: Poly, witness: Witness) -> Iterator[str]:
+    def _guesses(
+        self, found: _Product, view: View, value: Poly, witness: Witness, limit: int
+    ) -> Iterator[str]:
         if not self.graph.launched:
-            yield "no launch of this kernel was found"
+            yield NO_LAUNCH
         if found.node.width is Width.UNKNOWN:
             unknown = [
                 n for n in ancestors([found.node]) if n.op in (Op.OPEN, Op.SIZE) and n.width is Width.UNKNOWN
             ]
-            name = next((f"`{n.name}`" for n in unknown if n.name), "a factor")
-            yield f"{name} is taken to be 32-bit; its type is not visible"
+            doubtful = [n for n in unknown if not self._is_narrow(n)]
+            if doubtful or not unknown:
+                name = next((f"`{n.name}`" for n in doubtful if n.name), "a factor")
+                yield f"{name} is taken to be 32-bit; its type is not visible"
         if found.narrowed_by and not found.narrowed_by.implicit:
             yield "the result is cast to 32 bits, which may be deliberate"
         if view[found.node].loose:
@@ -211,10 +225,17 @@ class _Judge:
             yield "by this bound it would fail at everyday sizes, so the bound may be wrong"
         if witness.stretched:
             yield "it takes a model that is larger than is typical"
-        if self.graph.launched:
-            for symbol in sorted(witness.values, key=lambda symbol: symbol.key):
-                if self.sizes.roles[symbol].guessed and not self.sizes.given(symbol):
-                    yield f"the range of `{symbol.name}` is a guess"
+        guessed = [
+            symbol
+            for symbol in sorted(witness.values, key=lambda symbol: symbol.key)
+            if self._is_guessed(symbol)
+        ]
+        if guessed and not self.search.holds_without(guessed, value, witness, limit):
+            yield from (f"the range of `{symbol.name}` is a guess" for symbol in guessed)
+
+    def _is_guessed(self, symbol: Symbol) -> bool:
+        guessed = symbol in self.graph.guessed or (self.graph.launched and self.sizes.roles[symbol].guessed)
+        return guessed and not self.sizes.given(symbol)
 
     def _doubts(self, sink: Sink) -> Iterator[str]:
         for guard in self.checks:

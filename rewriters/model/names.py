@@ -12,7 +12,7 @@ def _table(*rows: tuple[str, Role]) -> list[tuple[re.Pattern[str], Role]]:
 
 # Matched against the name in lower case with `_` between and around its words. The first match wins.
 _SIZES = _table(
-    (r"_(sms?|cus?|cores?|xcds?|ctas|programs|multi_processor)_", Role.PROCESSORS),
+    (r"_(n?sms?|cus?|cores?|xcds?|ctas|programs|multi_processor)_", Role.PROCESSORS),
     (r"_(block_)?d_?model_(pow2_|qk_|v_)|_block_d_?(model|head|pe|v)_|_block_head_?dim_", Role.HEAD_SIZE),
     (r"_per_(block|program|prog|thread|tile|cta|warp|page|chunk|group)_", Role.TILE),
     (
@@ -67,7 +67,11 @@ _THIN = re.compile(
     r"|ids?|idx|index|indices|indptr|offsets|positions|locs?|slots|mapping|tables?|topk|labels?|seqlens)_"
 )
 _PER_SEQUENCE = re.compile(r"_(cu|indptr|offsets|lens|lengths|seqlens|start_loc|req|reqs|block_tables?)_")
-_WEIGHT = re.compile(r"_weight_$|^_w\d*_$")
+_INDEX_TENSOR = re.compile(
+    r"_(ids?|idx|index|indices|indptr|offsets|positions|locs?|slots|mapping|topk|labels?)_"
+)
+_WEIGHT = re.compile(r"_q?weights?_((packed|q|t|fp[48])_)?$|^_w\d*_$")
+_BATCH_STRIDE = re.compile(r"_batch_|^_stride_[a-z]{0,2}z_$")
 _VAGUE = re.compile(r"_(lens?|length|size)_$|^_(row|token|slots)_$")
 _DEFINITE = re.compile(r"seq|context|_(kv|q|k|query|key|model|total|cache|token)_.")
 _STRIDE = re.compile(r"stride|_pitch_|^_ld[a-dm]?_$")
@@ -104,6 +108,14 @@ def is_tile(name: str) -> bool:
 
 def is_thin_tensor(name: str) -> bool:
     return bool(_THIN.search(words(name)))
+
+
+def holds_indices(name: str) -> bool:
+    return bool(_INDEX_TENSOR.search(words(name)))
+
+
+def is_batch_stride(name: str) -> bool:
+    return bool(_BATCH_STRIDE.search(words(name)))
 
 
 def has_one_entry_a_sequence(name: str) -> bool:

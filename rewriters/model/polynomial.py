@@ -160,6 +160,15 @@ class Poly:
         return Kind.OPEN in [symbol.kind for symbol in self.symbols]
 
     @property
+    def divides(self) -> bool:
+        """Whether a size is a divisor in it, so that it may be larger where the sizes are smaller."""
+        calls = (atom for monomial in self.terms for atom in monomial if isinstance(atom, Call))
+        return any(
+            (call.function in ("floor", "cdiv") and call.arguments[1].symbols) or call.arguments[0].divides
+            for call in calls
+        )
+
+    @property
     def ordered_symbols(self) -> list[Symbol]:
         return sorted(self.symbols, key=_KEY)
 

@@ -56,7 +56,11 @@ class Roles:
         if symbol.role:
             return Reading(symbol.role)
         if symbol.kind is Kind.STRIDE:
-            return Reading(Role.HIDDEN, guessed=True)
+            spellings = self.names_of(symbol)
+            whole = any(map(names.is_batch_stride, spellings)) and not any(
+                map(names.is_thin_tensor, spellings)
+            )
+            return Reading(Role.ELEMENTS if whole and symbol.layout is None else Role.HIDDEN, guessed=True)
         if symbol.kind is Kind.OPEN:
             found = (names.role_of_index(name) for name in self.names_of(symbol))
             role = next(filter(None, found), None)
@@ -69,6 +73,8 @@ class Roles:
     def _is_supported(self, symbol: Symbol, role: Role) -> bool:
         """A role with a long range does harm when it is wrong, so it needs more than a letter or a word."""
         leads_a_shape = symbol.axis == 0
+        if role is Role.TOKENS and symbol.layout and _is_weight_matrix(symbol.layout.name):
+            return False  # its rows are that many only where it stacks the weights of many experts
         definite = [name for name in self.names_of(symbol) if not names.is_vague(name)]
         named = self._named(symbol, definite) is role
         if role in (Role.ELEMENTS, Role.PAGES):
@@ -93,6 +99,10 @@ class Roles:
         role = self._named(symbol, own) or self._lettered(symbol, own)
         every = self.names_of(symbol)
         role = role or self._named(symbol, every) or self._lettered(symbol, every) or self._placed(symbol)
+        if symbol.axis == 0 and symbol.layout:
+            rank = symbol.layout.rank or max(symbol.layout.sizes) + 1
+            if role is Role.FEW and rank == 3 and _letter(own[0] if own else "") == "e":
+                return Role.EXPERTS  # the groups of a grouped product
         if role is Role.BATCH and symbol.axis == 0 and symbol.layout and symbol.layout.rank == 2:
             # A matrix's rows are called the batch, however many tokens they are.
             columns = symbol.layout.sizes[1].symbol
@@ -131,7 +141,7 @@ class Roles:
 
     def _h_counts_heads(self, symbol: Symbol) -> bool:
         if _is_last(symbol):
-            return _in_thin_tensor(symbol)
+            return _in_thin_tensor(symbol) or {"k", "t"} <= self._letters
         if symbol.layout is not None and (_rank(symbol) or 0) >= 3:
             return True
         sized_heads = any(
@@ -168,6 +178,10 @@ def _letter(name: str) -> str:
     if len(parts) == 2 and parts[1] == "dim" and len(parts[0]) == 1:
         return parts[0]
     return "_".join(parts)
+
+
+def _is_weight_matrix(name: str) -> bool:
+    return names.is_weight(name) and not names.is_thin_tensor(name)
 
 
 def _rank(symbol: Symbol) -> int | None:

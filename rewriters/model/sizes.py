@@ -118,13 +118,13 @@ class Sizes:
                     value = self.settle(size.poly)
                     if self.reach(value) > 4096 or any(s.kind is Kind.OPEN for s in value.symbols):
                         continue
-                    for leaf in _terms(index):
+                    for leaf in terms_of(index):
                         symbol = leaf.poly.symbol if leaf.poly else None
                         if symbol and symbol.kind is Kind.OPEN:
                             self._block_of.setdefault(symbol, value)
 
 
-def _terms(index: Node) -> Iterator[Node]:
+def terms_of(index: Node) -> Iterator[Node]:
     """The values that an index is a plain sum of."""
     pending, seen = [index], set()
     while pending:

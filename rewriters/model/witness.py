@@ -24,6 +24,7 @@ class Witness:
 @dataclass(frozen=True)
 class NoWitness:
     reason: str
+    for_want_of_size: bool = False  # nothing rules it out but the table of plausible sizes
 
 
 def first_reaching(limit: int, value_at: Callable[[int], int], most: int) -> int | None:
@@ -83,6 +84,21 @@ class Search:
             self._results[key] = result
         return self._results[key]
 
+    def holds_without(self, guessed: Sequence[Symbol], value: Poly, witness: Witness, limit: int) -> bool:
+        """Whether the product overflows at typical sizes however wrong the guesses are."""
+        if witness.driver in guessed or not self._sizes.estimates.keys().isdisjoint(guessed):
+            return False
+        value = with_estimates(value, self._sizes)
+        for symbol in guessed:
+
+            def fixed(size: int, symbol: Symbol = symbol, value: Poly = value) -> Poly:
+                return value.substitute(lambda atom: Poly.of(size) if atom is symbol else None)
+
+            extremes = fixed(1), fixed(self._sizes.large(symbol))
+            value = min(extremes, key=lambda poly: poly.evaluate(witness.values.__getitem__))
+        found = self._find(value, limit, ())
+        return isinstance(found, Witness) and not found.stretched
+
     def fails_at_everyday_sizes(self, value: Poly, limit: int) -> bool:
         """Released kernels do not, so the bound is then more likely wrong than the kernel."""
 
@@ -97,10 +113,10 @@ class Search:
         drivers = [s for s in value.ordered_symbols if sizes.role(s).range.grows or sizes.given(s)]
         drivers.sort(key=lambda symbol: _ROLES.index(sizes.role(symbol)))
         if not drivers:
-            return NoWitness("none of its factors grows with the input")
-        reason = f"it stays below 2^{limit.bit_length() - 1} at every plausible size"
-        if sizes.reach(value) < limit:
-            return NoWitness(reason)
+            return NoWitness("none of its factors grows with the input", for_want_of_size=True)
+        reason = small = f"it stays below 2^{limit.bit_length() - 1} at every plausible size"
+        if sizes.reach(value) < limit and not value.divides:
+            return NoWitness(reason, for_want_of_size=True)
         for start in self._starting_points(value.symbols, drivers):
             values = dict(start.values)
 
@@ -115,7 +131,7 @@ class Search:
                 if objection is None:
                     return witness
                 reason = objection or reason
-        return NoWitness(reason)
+        return NoWitness(reason, for_want_of_size=reason is small)
 
     def _starting_points(self, symbols: frozenset[Symbol], drivers: list[Symbol]) -> Iterator[Witness]:
         """Each driver at its most, beside ever less ordinary values of the other sizes."""

@@ -19,6 +19,7 @@ WIDTHS = {
     "pointer_type": Width.POINTER,
 }
 GRID_AXIS_LIMIT = 65_535
+_WIDEST_BLOCK = 2**18  # a large vocabulary. Triton's own limit is 2^20, but such blocks do not fit a GPU
 
 _BINARY = {
     "minimum": Op.MINIMUM,
@@ -98,6 +99,8 @@ class Language:
                 start, end = build.node(call.get(0, "start")), build.node(call.get(1, "end"))
                 extent = end if constant(start) == 0 else build.add(Op.SUBTRACT, end, start)
                 lanes = build.index(extent, Source.LANE, identity="lanes")
+                if (size := extent.unwrapped().poly) and size.symbols:
+                    build.trace.graph.limit(size, _WIDEST_BLOCK)
                 build.trace.ranges.append((call.site, extent))
                 return lanes if extent is end else build.add(Op.ADD, start, lanes)
             case "min" | "max" | "argmin" | "argmax" if isinstance(first, Node):

@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 
 from rewriters.inputs import Inputs, Memo
 from rewriters.sources import SourceTree, UnreadableSource
+from rewriters.triton.conventions import Conventions
 from rewriters.triton.files import may_define_kernels
 from rewriters.triton.modules import Function, Import, Module
 
@@ -136,6 +137,10 @@ class Project:
                 for name in set(re.findall(r"\w+", listed.decode(errors="replace"))):
                     index.setdefault(name, []).append(path)
         return index
+
+    @cached_property
+    def conventions(self) -> Conventions:
+        return Conventions(self.tree, self._python_files, self.inputs)
 
     def users(self, module: Module, names: Iterable[str]) -> list[Module]:
         """The other files that may refer to these names of `module`."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from rewriters.findings import Confidence, Finding, LeftAlone, Location, Options, Report, Skipped
 from rewriters.fingerprints import fingerprint
 from rewriters.inputs import Memo
-from rewriters.model.graph import TooComplex, ancestors
+from rewriters.model.graph import Node, Op, TooComplex, ancestors
 from rewriters.model.judge import Judgement, Verdict, judge
 from rewriters.sources import SourceTree, UnreadableSource
 from rewriters.triton.blocks.findings import block_faults, block_findings
@@ -19,6 +19,7 @@ from rewriters.triton.modules import Function, Module
 from rewriters.triton.planner import Plan, Planner, Product
 from rewriters.triton.project import Project
 from rewriters.triton.tracing import trace_kernel
+from rewriters.triton.weighing import weighed
 
 RULE = "triton-offset-overflow"
 
@@ -43,7 +44,7 @@ class Scanner:
 
     def prepare(self) -> None:
         """Builds what every file's scan needs, so that worker processes inherit it."""
-        _ = self.project.importers
+        _ = self.project.importers, self.project.conventions
 
     def scan(self, path: str) -> Report:
         try:
@@ -121,8 +122,13 @@ class Scanner:
         for launch in launches or [None]:
             trace = trace_kernel(self.project, kernel, launch, self._options)
             faults = block_faults(self.project, kernel, launch, trace, self._options)
-            judged.append((judge(trace.graph, self._options), launch.location if launch else None, faults))
+            judgement = weighed(judge(trace.graph, self._options, self._loads_int32), trace)
+            judged.append((judgement, launch.location if launch else None, faults))
         return judged
+
+    def _loads_int32(self, loaded: Node) -> bool:
+        symbol = loaded.poly.symbol if loaded.poly and loaded.op is Op.OPEN else None
+        return symbol is not None and self.project.conventions.is_int32(symbol.label)
 
     def _findings(
         self, function: Function, judged: _Judged, planner: Planner, seen: Counter[tuple[str, str]]

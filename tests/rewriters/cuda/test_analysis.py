@@ -55,6 +55,12 @@ def test_tiles_shared_memory_registers_and_hashes_are_quiet():
         'AT_DISPATCH(t.type(), "s", [&] { scale<scalar_t><<<num_tokens, 256>>>(p, hidden_size); });',
         "TYPE_SWITCH(t.type(), T, scale<T><<<num_tokens, 256>>>(p, hidden_size););",
         "LAUNCH(float);",
+        "void* args[] = {(void*)&p, &hidden_size}; "
+        "cudaLaunchKernel((void*)scale<float>, num_tokens, 256, args, 0, s);",
+        "PROJECT_LAUNCH_KERNEL((scale<float>), num_tokens, 256, 0, stream, p, hidden_size);",
+        "timed_launch(settings, scale<float>, dim3(num_tokens), dim3(256), 0, p, hidden_size);",
+        "Launcher(num_tokens, 256, device).early(true)(scale<float>, p, hidden_size);",
+        "start(scale<float>, num_tokens, p, hidden_size);",
         "cudaLaunchConfig_t c = {}; c.gridDim = dim3(num_tokens); "
         "cudaLaunchKernelEx(&c, scale<float>, p, hidden_size);",
     ],
@@ -65,6 +71,7 @@ def test_a_launch_in_any_form_gives_high_confidence(launch):
         + f"""
 #define LAUNCH(T) \\
   scale<T><<<num_tokens, 256>>>(p, hidden_size)
+template <class K> void start(K k, int rows, float* p, int n) {{ k<<<rows, 256>>>(p, n); }}
 void run(torch::Tensor t, float* p) {{
   int hidden_size = t.size(-1);
   int num_tokens = t.numel() / hidden_size;

@@ -1,0 +1,192 @@
+"""Enters a kernel from its launch, with the grid, the block and the arguments that the host gives it."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from rewriters.cuda import types
+from rewriters.cuda.builder import EXACT, MOST_BLOCKS, Builder
+from rewriters.cuda.expressions import Expressions
+from rewriters.cuda.resolver import Resolver
+from rewriters.cuda.syntax import Syntax, bare, child, declarator, items, last_name, text
+from rewriters.cuda.trace import Callee, Frame, Provenance, Value
+from rewriters.cuda.types import Type
+from rewriters.cuda.units import Function
+from rewriters.findings import Location
+from rewriters.model.graph import Fact, Guard, Node, Op, Use, Width
+from rewriters.model.polynomial import Poly
+
+_LAUNCHES = re.compile("(?i)launch")
+_LAUNCHES_DIRECTLY = re.compile(r"Launch\w*Kernel")
+_STREAM = re.compile(r"(?i)stream(\(\))?$")
+_DEEPEST_FORMULA = 40
+
+
+class Launches(Expressions):
+    def __init__(self, resolver: Resolver, build: Builder, chain: Sequence[Function]) -> None:
+        super().__init__(resolver, build)
+        self.chain = chain
+        self.stack: list[Function] = []
+        self._launches: set[tuple[Width, ...]] = set()
+        self._formulas: dict[Node, Poly | None] = {}
+
+    @abstractmethod
+    def run(
+        self,
+        function: Function,
+        bindings: dict[str, Any],
+        arguments: Sequence[Value],
+        this: Value | None,
+        device: bool,
+    ) -> Value: ...
+
+    def guard(self, facts: Sequence[Fact], least: int = 0) -> None:
+        """Constant limits on sizes, from `least` up, that hold wherever the walk goes on."""
+        for fact in facts:
+            value, limit = self.build.exact.get(fact.value), self.build.exact.get(fact.limit)
+            wraps_itself = fact.value in self.build.suspect and fact.value.width.narrow
+            if value and limit and value.symbols and (limit.constant or 0) > least and not wraps_itself:
+                self.build.graph.guards.append(Guard(value, (limit.constant or 0) - fact.strict))
+
+    def _deduced(
+        self, function: Function, explicit: dict[str, Any], arguments: list[Value]
+    ) -> dict[str, Any]:
+        bindings, generic = dict(explicit), self.resolver.context(function.place).bindings
+        for parameter, argument in zip(function.parameters, arguments, strict=False):
+            name, kind = text(child(parameter, "type")), argument.type
+            for _ in range(declarator(child(parameter, "declarator")).pointers):
+                kind = kind.element if kind.is_pointer and kind.element else types.UNKNOWN
+            if isinstance(generic.get(name), Type) and "variadic" not in parameter.type:
+                bindings.setdefault(name, kind)
+        return self.resolver.with_defaults(function.place, bindings)
+
+    def _launch(
+        self,
+        node: Syntax,
+        kernel: Function,
+        bindings: dict[str, Any],
+        shape: Sequence[Value],
+        arguments: Sequence[Value],
+        frame: Frame,
+    ) -> Value:
+        build = self.build
+        self._note_launch_sizes([*shape, *arguments] if frame.observed else ())
+        # One launch stands for the others, unless they give the kernel other integer types.
+        kinds = map(self.resolver.bound_type, bindings.values())
+        widths = tuple(kind.width for kind in kinds if kind and kind.is_integer)
+        is_new = widths not in self._launches and len(self._launches) < 2
+        if kernel in self.chain and kernel not in self.stack and is_new:
+            self._launches.add(widths)
+            self.hardware = {}
+            for variable, extents in zip(("gridDim", "blockDim"), shape, strict=False):
+                self._bind_extents(variable, extents)
+            unit = frame.function.place.unit
+            self.trace.launch = self.trace.launch or Location(
+                unit.path, frame.line or unit.line(node.start_byte)
+            )
+            build.graph.launched = bool(shape)
+            self.guard(build.facts)
+            facts, build.facts = build.facts, ()
+            self.run(kernel, bindings, [self._as_argument(value) for value in arguments], None, True)
+            build.facts = facts
+        return build.unknown(types.OPAQUE)
+
+    def _launch_by_call(self, node: Syntax, name: str, arguments: list[Value], frame: Frame) -> bool:
+        """Whether the call launches a kernel that it is given, in one of the usual orders of arguments."""
+        at = next((i for i, value in enumerate(arguments) if _kernel_in(value)), None)
+        if at is None or (found := _kernel_in(arguments[at])) is None:
+            return False
+        (kernel, bindings), before, rest = found, arguments[:at], arguments[at + 1 :]
+        wanted = len(kernel.parameters)
+        packed = next((value.thing.listed for value in rest if value.thing and value.thing.listed), [])
+        configured = before[0].thing.fields if before and before[0].thing else {}
+        if len(packed) == wanted and len(rest) > 2:  # (kernel, grid, block, pointers to the arguments, ...)
+            shape, given = rest[:2], packed
+        elif len(rest) < wanted:
+            return False
+        elif "gridDim" in configured:  # (configuration, kernel, arguments...)
+            shape, given = [configured[f] for f in ("gridDim", "blockDim") if f in configured], rest
+        elif not _LAUNCHES.search(name):  # launcher(grid, block, ...)(kernel, arguments...)
+            shape, given = [self.evaluate(source, frame) for source in _configuration(node)], rest
+        else:  # (kernel, grid, block, ..., arguments...) or (grid, block, ..., kernel, arguments...)
+            shape, given = rest[:2] if len(rest) >= wanted + 2 else before[:2], rest
+        if not all(map(_may_be_extents, shape)):
+            shape = []
+        if not shape and not _LAUNCHES_DIRECTLY.search(name):
+            return False
+        given = given[len(given) - wanted :]
+        if not packed and _STREAM.search(text(items(child(node, "arguments"))[-1])):
+            return False  # the kernel's arguments are somewhere else
+        self._launch(node, kernel, self._deduced(kernel, bindings, given), shape, given, frame)
+        return True
+
+    def _is_kernel_on_chain(self, value: Value) -> bool:
+        return (found := _kernel_in(value)) is not None and found[0] in self.chain
+
+    def _bind_extents(self, variable: str, extents: Value) -> None:
+        build = self.build
+        one = build.size(1)
+        is_object = extents.thing and (extents.thing.fields or not extents.type.is_unknown)
+        known = extents.thing.fields if extents.thing and is_object else {"x": extents, "y": one, "z": one}
+        for axis, value in known.items():
+            if axis in MOST_BLOCKS and (poly := self._formula(value.node)) is not None:
+                name = "block_size" if variable == "blockDim" else ""
+                self.hardware[f"{variable}.{axis}"] = build.size(poly, types.UNSIGNED, name)
+                if poly.symbols:
+                    build.graph.limit(poly, MOST_BLOCKS[axis] if variable == "gridDim" else 1024)
+                if (variable, axis) == ("gridDim", "x"):
+                    build.graph.grid = [poly]
+
+    def _formula(self, node: Node, depth: int = 0) -> Poly | None:
+        """What the host computed, for one way through its branches. A step that is not followed is a size."""
+        if (poly := self.build.exact.get(node)) is not None or depth > _DEEPEST_FORMULA:
+            return poly
+        if node not in self._formulas:
+            followed = node.op in (Op.COPY, Op.CAST, Op.MERGE) or node.op in EXACT
+            parts = [self._formula(operand, depth + 1) for operand in node.operands] if followed else []
+            known = [part for part in parts if part is not None]
+            if node.op not in EXACT:
+                # Of two arms, a number is mostly the cap on a formula, or the case that has been worked out.
+                poly = min(known, key=lambda part: bool(part.symbols), default=None)
+            elif len(known) == len(parts) and known[-1].constant != 0:
+                poly = EXACT[node.op](*known)
+            if (poly is None or poly.unwieldy) and node.op is Op.COPY and node.name:
+                poly = self.build.exact.get(self.build.fresh(node.name, types.INT, Provenance.SIZE).node)
+            self._formulas[node] = None if poly is None or poly.unwieldy else poly
+        return self._formulas[node]
+
+    def _as_argument(self, value: Value) -> Value:
+        """To a kernel, what the host computed is one size."""
+        poly = self.build.exact.get(value.node)
+        if poly is None or value.thing or value.callee:
+            return value
+        self.build.limit(poly, value.type)
+        return self.build.size(poly, value.type)
+
+    def _note_launch_sizes(self, values: Sequence[Value]) -> None:
+        """A product that the host hands to a kernel, or makes a grid of, is a size whatever its name."""
+        for value in values:
+            axes = value.thing.fields.values() if value.thing and value.type.name == "dim3" else [value]
+            for size in axes:
+                if size.type.is_integer:
+                    self.build.sink(Use.SIZE, size)
+
+
+def _kernel_in(value: Value) -> tuple[Function, dict[str, Any]] | None:
+    functions = value.callee.functions if isinstance(value.callee, Callee) else ()
+    return next((pair for pair in functions if pair[0].is_kernel), None)
+
+
+def _may_be_extents(value: Value) -> bool:
+    return value.type.is_integer or value.type.is_unknown or value.type.name == "dim3"
+
+
+def _configuration(call: Syntax) -> list[Syntax]:
+    """The `grid, block` of `Launch(grid, block, ...).option(...)(kernel, ...)`."""
+    node = child(call, "function")
+    while node is not None and (node := bare(node)).type in ("call_expression", "field_expression"):
+        if node.type == "call_expression" and _LAUNCHES.search(last_name(child(node, "function"))):
+            return items(child(node, "arguments"))[:2]
+        node = child(node, "function") or child(node, "argument")
+    return []

@@ -1,0 +1,33 @@
+"""Evidence for or against a verdict that only this front end has."""
+
+from dataclasses import replace
+
+from rewriters.findings import Confidence
+from rewriters.model import names
+from rewriters.model.graph import Node
+from rewriters.model.judge import Judgement, Verdict
+from rewriters.model.plausible import Role
+from rewriters.triton.trace import Trace
+
+
+def weighed(judgement: Judgement, trace: Trace) -> Judgement:
+    overflows: dict[Node, Verdict] = {}
+    for node, verdict in judgement.overflows.items():
+        guesses = _guesses(verdict, trace) if verdict.confidence is Confidence.HIGH else ()
+        overflows[node] = (
+            replace(verdict, confidence=Confidence.MEDIUM, guesses=guesses) if guesses else verdict
+        )
+    return replace(judgement, overflows=overflows)
+
+
+def _guesses(verdict: Verdict, trace: Trace) -> tuple[str, ...]:
+    if verdict.driver is None:
+        return ()
+    driver, role = verdict.driver
+    receivers = [n for n in trace.declared if n.name and n.poly is not None and n.poly.symbol is driver]
+    if role in (Role.TOKENS, Role.ELEMENTS) and receivers and trace.static.issuperset(receivers):
+        # Each new value costs a compilation, which nobody pays for sizes that a workload sets.
+        return (f"`{receivers[0].name}` is a compile-time constant, so it may only ever be small",)
+    if role is Role.ELEMENTS and verdict.tensor and names.holds_indices(verdict.tensor.name):
+        return (f"`{verdict.tensor.name}` is named like a small tensor",)
+    return ()

@@ -1,0 +1,98 @@
+"""What makes a finding certain, and what only looks as if it did."""
+
+from tests.support.cpp import check_marks
+
+
+def test_a_launcher_may_have_its_kernels_name():
+    check_marks("""
+        namespace device {
+        __global__ void top(float* x, int row_stride) {
+          x[blockIdx.x * row_stride] = 0;  // high
+        }
+        }
+        void top(float* x, int num_rows, int row_stride) { device::top<<<num_rows, 32>>>(x, row_stride); }
+    """)
+
+
+def test_a_grid_is_followed_through_a_choice_of_block_shapes():
+    check_marks("""
+        __global__ void softmax(float* x, int key_len) {
+          int row = blockIdx.x * blockDim.y + threadIdx.y;
+          x[row * key_len + threadIdx.x] = 0;  // high
+        }
+        void run(float* x, int num_rows, int key_len) {
+          int padded = 1 << log2_ceil(key_len);
+          int lanes = padded < PROJECT_WARP_SIZE ? padded : PROJECT_WARP_SIZE;
+          int warps = 128 / lanes;
+          softmax<<<num_rows / warps, dim3(lanes, warps)>>>(x, key_len);
+        }
+    """)
+
+
+def test_a_count_of_the_grids_blocks_is_no_count_of_cache_pages():
+    check_marks("""
+        __global__ void fill(float* x) {
+          int start = blockIdx.x * 8192;
+          x[start + threadIdx.x] = 0;  // quiet
+        }
+        void run(float* x, int nsm) { fill<<<nsm, 128>>>(x); }
+    """)
+
+
+def test_callers_with_opaque_names_do_not_hide_a_finding():
+    check_marks("""
+        __global__ void copy(float* x, int stride) {
+          int row = blockIdx.x;
+          x[row * stride] = 0;  // high
+        }
+        __global__ void add(float* x, int pitch) {
+          x[blockIdx.x * pitch] = 0;  // high
+        }
+        __global__ void tiled(float* x, int pitch) {
+          x[blockIdx.x * 16 * pitch] = 0;  // medium
+        }
+        void run(float* x, int a1, int a2, int num_tokens) {
+          copy<<<a1, 32>>>(x, a2);
+          add<<<num_tokens, 32>>>(x, a2);
+          tiled<<<(a1 + 15) / 16, 32>>>(x, a2);
+        }
+    """)
+
+
+def test_a_product_that_the_host_hands_to_a_kernel_is_a_size():
+    check_marks("""
+        void run(float* x, int num_tokens, int hidden_size) {
+          int n = num_tokens * hidden_size;  // high
+          relu<<<1024, 256>>>(x, n);
+        }
+    """)
+
+
+def test_a_guessed_factor_that_is_not_needed_costs_no_confidence():
+    check_marks("""
+        __global__ void spread(float* x, int hidden_size, int mystery) {
+          int token = blockIdx.x;
+          x[token * hidden_size * mystery] = 0;  // high
+          x[token * mystery * 64] = 0;  // medium
+        }
+        void run(float* x, int num_tokens, int hidden_size, int mystery) {
+          spread<<<num_tokens, 32>>>(x, hidden_size, mystery);
+        }
+    """)
+
+
+def test_hips_spellings_of_the_block_index():
+    check_marks("""
+        __global__ void both(float* x, int hidden_size) {
+          x[hipBlockIdx_x * hidden_size] = 0;  // high
+          x[__builtin_amdgcn_workgroup_id_x() * hidden_size] = 0;  // high
+          x[__builtin_amdgcn_workitem_id_x() * hidden_size] = 0;
+        }
+        void run(float* x, int num_tokens, int hidden_size) { both<<<num_tokens, 64>>>(x, hidden_size); }
+    """)
+
+
+def test_a_cast_to_an_unseen_type_that_is_named_long_is_believed():
+    check_marks("""
+        __device__ void step(char* p, int row, int row_stride) { p[LongIndex(row) * row_stride] = 0; }
+    """)

@@ -1,0 +1,109 @@
+"""What makes a finding certain, and what only looks as if it did."""
+
+import pytest
+
+from tests.support.kernels import check_marks, module
+
+GATHER = """
+    @triton.jit
+    def gather(cache, table, row_stride):
+        page = tl.load(table + tl.program_id(0))
+        tl.store(cache + page * row_stride + tl.arange(0, 4096), 0.0)  # MARK
+
+    def run(cache, batch, n):
+        gather[(n,)](cache, batch.page_table, cache.stride(0))
+"""
+
+
+@pytest.mark.parametrize(
+    ("elsewhere", "mark"),
+    [
+        ("page_table = torch.zeros((n, max(m, 1)), device=d, dtype=torch.int32)", "high"),
+        ("self.page_table: torch.Tensor = pages[:n].clone().to(torch.int32)", "high"),
+        ("Batch(page_table=torch.empty(\n    n,\n    dtype=torch.int,\n))", "high"),
+        ("assert page_table.dtype == torch.int32", "high"),
+        (
+            "page_table = torch.zeros(n, dtype=torch.int32)\npage_table = torch.ones(n, dtype=torch.long)",
+            "medium",
+        ),
+        ("page_table = pick(torch.zeros(n, dtype=torch.int32))", "medium"),
+        ("other_table = torch.zeros(n, dtype=torch.int32)", "medium"),
+    ],
+)
+def test_the_project_tells_the_type_of_a_tensor_by_its_name(elsewhere, mark):
+    check_marks(module(GATHER.replace("MARK", mark)), scheduler=elsewhere)
+
+
+@pytest.mark.parametrize(("annotation", "mark"), [("", "high"), (": tl.constexpr", "medium")])
+def test_rows_that_are_compiled_in_may_be_few(annotation, mark):
+    check_marks(
+        module(f"""
+            @triton.jit
+            def norm(x, n_rows{annotation}, hidden):
+                row = tl.program_id(0)
+                tl.store(x + row * hidden, 0.0, mask=row < n_rows)  # {mark}
+
+            def run(x):
+                n_rows, hidden = x.shape
+                norm[(n_rows,)](x, n_rows, hidden)
+        """)
+    )
+
+
+@pytest.mark.parametrize(("name", "mark"), [("activations", "high"), ("expert_ids", "medium")])
+def test_a_flat_index_into_a_table_of_indices(name, mark):
+    check_marks(
+        module(f"""
+            @triton.jit
+            def clear(x, n):
+                at = tl.program_id(0) * 1024 + tl.arange(0, 1024)  # {mark}
+                tl.store(x + at, 0, mask=at < n)
+
+            def run({name}, n_elements):
+                clear[(triton.cdiv(n_elements, 1024),)]({name}, n_elements)
+        """)
+    )
+
+
+@pytest.mark.parametrize(("name", "mark"), [("x", "high"), ("qweight", "medium")])
+def test_a_weight_matrix_seldom_has_as_many_rows_as_a_batch_has_tokens(name, mark):
+    check_marks(
+        module(f"""
+            @triton.jit
+            def unpack(p, n_cols):
+                tl.store(p + tl.program_id(0) * n_cols, 0)  # {mark}
+
+            def run({name}):
+                n_rows, n_cols = {name}.shape
+                unpack[(n_rows,)]({name}, n_cols)
+        """)
+    )
+
+
+def test_rows_that_one_block_covers_are_few():
+    check_marks(
+        module("""
+            @triton.jit
+            def total(x, n_rows, ROWS: tl.constexpr):
+                rows = tl.arange(0, ROWS)
+                tl.load(x + rows * 4096, mask=rows < n_rows)
+
+            def run(x, n_rows):
+                total[(1,)](x, n_rows, triton.next_power_of_2(n_rows))
+        """)
+    )
+
+
+def test_the_leading_axis_of_stacked_weights_counts_experts():
+    check_marks(
+        module("""
+            @triton.jit
+            def grouped(w, stride, K, N, NUM_GROUPS: tl.constexpr):
+                for group in range(NUM_GROUPS):
+                    tl.load(w + group * stride)  # high
+
+            def run(mat):
+                E, K, N = mat.shape
+                grouped[(1,)](mat, mat.stride(0), K, N, E)
+        """)
+    )
