@@ -84,16 +84,10 @@ def _repository(result: Result) -> dict[str, Any]:
 
 
 def _ranked(results: Sequence[Result]) -> list[dict[str, Any]]:
-    """The smallest tensor first. Most fail at the same few sizes, so there the repositories take turns."""
-    keyed = []
-    for place, result in enumerate(results):
-        turns: dict[object, dict[tuple[str, str], int]] = {}
-        for record in sorted(result.records, key=lambda record: (record["path"], record["line"])):
-            size = record["confidence"] != "high", record["tensor_bytes"] or 0
-            kernels = turns.setdefault((size, record["status"]), {})
-            turn = kernels.setdefault((record["path"], record["function"]), len(kernels))
-            keyed.append(((size, turn, place), _finding(result.entry, record)))
-    return [finding for _, finding in sorted(keyed, key=lambda pair: pair[0])]
+    findings = (_finding(result.entry, record) for result in results for record in result.records)
+    return sorted(
+        findings, key=lambda f: (f["confidence"] != "high", f["tensor_bytes"] or 0, f["path"], f["line"])
+    )
 
 
 def _finding(entry: Entry, record: Record) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """Arranges a digest for people: findings by kernel, the first few of each kind, and the next steps."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from bot.watch.digest import Digest, problems
 from bot.watch.progress import FIRST_SCAN
+from rewriters.findings import GIB
 
 MOST_NEW, MOST_GONE, MOST_OPEN = 25, 50, 15
 _MOST_PRODUCTS = 4  # named for one kernel
@@ -43,7 +45,13 @@ def _by_kernel(findings: Iterable[Mapping[str, Any]]) -> list[Item]:
     groups: dict[object, list[Mapping[str, Any]]] = {}
     for finding in findings:
         groups.setdefault((finding["address"], finding["path"], finding["function"]), []).append(finding)
-    return [_kernel(group) for group in groups.values()]
+    # Most fail at the same few sizes, as they are shown. There the repositories take turns.
+    turns, ranked = Counter[object](), []
+    for kernel in map(_kernel, groups.values()):
+        size = kernel["confidence"] != "high", round((kernel["tensor_bytes"] or 0) / GIB, 2)
+        turns[size, kernel["address"]] += 1
+        ranked.append(((size, turns[size, kernel["address"]]), kernel))
+    return [kernel for _, kernel in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def _kernel(group: Sequence[Mapping[str, Any]]) -> Item:

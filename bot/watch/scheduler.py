@@ -1,6 +1,7 @@
 """Starts a watch list's runs on the queue and writes their digests. Many processes may do so at once."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -37,10 +38,11 @@ class Scheduler:
         last = ledger.last_run(watch_list.name)
         if last and not last.finished:
             if waiting := ledger.waiting(watch_list.name, last.number):
-                return self._replace_lost_jobs(last.number, waiting, now)
-            ledger.finish(watch_list.name, last.number)
-        if last and last.number != self._written:
-            self._write()
+                self._replace_lost_jobs(last.number, waiting, now)
+            elif ledger.finish(watch_list.name, last.number):
+                last = replace(last, finished=True)
+        if last and last.number - (not last.finished) > self._written:
+            self._write()  # before the next run, which does not begin if this fails
 
         # However many times were missed, one run makes up for them.
         def is_due(last: Run | None) -> bool:
@@ -52,7 +54,6 @@ class Scheduler:
 
         if is_due(last) and (run := ledger.begin(watch_list, now, is_due, enqueue)):
             log("run started", watch_list=watch_list.name, run=run, repositories=len(watch_list.entries))
-        return None
 
     def _write(self) -> None:
         if digest := self._ledger.digest(self._list.name):

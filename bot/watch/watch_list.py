@@ -27,7 +27,7 @@ class WatchList:
 
 def load_watch_list(file: Path, host: Host) -> WatchList:
     try:
-        return _read(tomllib.loads(_decoded(file.read_bytes())), file, host)
+        return _read(_parsed(_decoded(file.read_bytes())), file, host)
     except OSError as error:
         raise UserError(f"{file}: {str(error.strerror).lower()}") from error
     except RecursionError as error:
@@ -44,6 +44,17 @@ def _decoded(content: bytes) -> str:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8, which TOML requires") from error
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        if not (place := re.search(r"at line (\d+)", str(error))):
+            raise
+        # The fault may be an invisible character. The line may hold a password.
+        line = re.sub(r"//.*@", "//***@", text.split("\n")[int(place[1]) - 1].removesuffix("\r"))
+        raise ValueError(f"{error}: {line[:80]!r}") from None
 
 
 def _read(data: dict[str, Any], file: Path, host: Host) -> WatchList:

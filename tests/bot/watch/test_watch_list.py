@@ -85,6 +85,8 @@ def test_other_addresses_go_to_git_as_they_are(address, name, full_name):
         ('repositories = ["a/b", 3]', "repository 2 must be"),
         ('repositories = ["https://github.com/a/b/tree/main/src"]', "is a page, not a repository"),
         ('repositories = ["https://me:secret-1@example.org/a/b"]', "has credentials in its address"),
+        ("keep =\xa01", "line 1, column 7): 'keep =\\xa01'"),
+        ("repositories = [https://me:secret-1@example.org/a]", "https://***@example.org"),
         ("", "it lists nothing"),
         ("repositories = [\n  a/b\n]", "line 2"),
         (b"# \xfc\n", "line 1 is not UTF-8"),
