@@ -167,6 +167,10 @@ class Expressions(Lookups):
             build.facts = facts + tuple(facts_of(condition.node, holds))
             arms.append(self.evaluate(child(node, field), frame))
         build.facts = facts
+        test, numbers = condition.node, [arm.node.number for arm in arms]
+        compared = [side.number for side in test.operands] if test.op in (Op.LESS, Op.AT_MOST) else []
+        if compared in (numbers, numbers[::-1]) and all(arm.type.is_integer for arm in arms):
+            return build.arithmetic(Op.MINIMUM if compared == numbers else Op.MAXIMUM, arms[0], arms[1])
         merged = build.merge(arms, static=condition.static)
         known = build.constant(condition) if condition.static else None
         return merged if known is None else build.converted(arms[not known], merged.type)

@@ -139,7 +139,7 @@ class Launches(Expressions):
                     build.graph.grid = [poly]
 
     def _formula(self, node: Node, depth: int = 0) -> Poly | None:
-        """What the host computed, for one way through its branches. A step that is not followed is a size."""
+        """What the host computed. A step that is not followed is a size."""
         if (poly := self.build.exact.get(node)) is not None or depth > _DEEPEST_FORMULA:
             return poly
         if node not in self._formulas:
@@ -147,12 +147,18 @@ class Launches(Expressions):
             parts = [self._formula(operand, depth + 1) for operand in node.operands] if followed else []
             known = [part for part in parts if part is not None]
             if node.op not in EXACT:
-                # Of two arms, a number is mostly the cap on a formula, or the case that has been worked out.
-                poly = min(known, key=lambda part: bool(part.symbols), default=None)
+                # The kernel's own compile-time choices are taken at their largest too.
+                numbers = len(known) == len(parts) and not any(part.symbols for part in known)
+                poly = (
+                    max(known, key=lambda p: p.constant or 0)
+                    if known and (numbers or len(parts) == 1)
+                    else None
+                )
             elif len(known) == len(parts) and known[-1].constant != 0:
                 poly = EXACT[node.op](*known)
             if (poly is None or poly.unwieldy) and node.op is Op.COPY and node.name:
                 poly = self.build.exact.get(self.build.fresh(node.name, types.INT, Provenance.SIZE).node)
+                self.trace.chosen.update([node.name] * (node.unwrapped().op is Op.MERGE))
             self._formulas[node] = None if poly is None or poly.unwieldy else poly
         return self._formulas[node]
 

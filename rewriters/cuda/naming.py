@@ -49,6 +49,7 @@ _INDICES = _table(
     (r"_(permuted|expanded|source)_(idx|index|row|token)_", Role.TOKENS, False),
     (_TILE_INDEX, Role.TOKENS, True),
 )
+_MAYBE_SMALL = re.compile(r"_(states?|d?weights?|workspace|mask)_|stride_?[1-9]_")
 _SMALL_INDEX = re.compile(r"_(lane|warp|wave|wavefront|warpgroup|wg|thread|tid|tidx|stage|local)_")
 _SMALL_CONSTANT = re.compile(
     r"_(tiles|packs|iters|stages|lanes|vecs?|rows|ilp|unroll)_|_per_|^_k?_?(vec|pack)_"
@@ -143,7 +144,7 @@ def assign_roles(trace: Trace) -> None:
     plain_matrix = {Role.SEQUENCE, Role.ELEMENTS, Role.HEADS, Role.PAGES}.isdisjoint(roles.values())
     for symbol, reading in readings.items():
         if plain_matrix and roles[symbol] is Role.BATCH:
-            reading = Reading(Role.TOKENS, guessed="batch" not in symbol.name.lower())
+            reading = Reading(Role.TOKENS, guessed="_batch_" not in names.words(symbol.name))
         first = [*trace.indexed_as.get(symbol, ()), symbol.name][0]
         if symbol.kind is Kind.OPEN and re.search(_TILE_INDEX, names.words(first)):
             if _counts_flat_chunks(symbol, trace):
@@ -178,9 +179,10 @@ def _of_size(
     telling = next((name for name in known if names.is_stride(name) or names.role_of_size(name)), "")
     if names.is_stride(telling):
         strides = [name for name in known if names.is_stride(name)]
-        thin = any(map(is_thin, strides))
+        thin = any(is_thin(name.replace(".", "_")) for name in strides)
         reading = Reading(Role.FEW, guessed=True) if thin else _first(_STRIDES, strides)
-        if reading and not thin and scales_an_index and reading.role in (Role.HIDDEN, Role.ELEMENTS):
+        outer = scales_an_index and not thin and not any(_MAYBE_SMALL.search(names.words(n)) for n in strides)
+        if reading and outer and reading.role in (Role.HIDDEN, Role.ELEMENTS):
             reading = Reading(reading.role)  # what an outer index is scaled by spans a row at least
         estimated = symbol.kind is Kind.STRIDE and reading and reading.role is not Role.ELEMENTS
         return None if estimated else reading

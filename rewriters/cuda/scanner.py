@@ -16,7 +16,7 @@ from rewriters.cuda.syntax import Syntax, enclosing, last_name, products_in, sid
 from rewriters.cuda.trace import Trace
 from rewriters.cuda.units import Function, Unit
 from rewriters.cuda.walker import trace_chain
-from rewriters.findings import GIB, Confidence, Finding, LeftAlone, Location, Options, Report, Skipped
+from rewriters.findings import GIB, Confidence, Finding, LeftAlone, Location, Options, Origin, Report, Skipped
 from rewriters.fingerprints import fingerprint
 from rewriters.model.graph import Node, Op, Source, TooComplex, Use, Width, ancestors
 from rewriters.model.judge import NO_LAUNCH, Verdict, judge
@@ -228,7 +228,8 @@ def _stays_in_a_block(product: Node) -> bool:
 
 def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
     """With the guesses and doubts that only this front end knows of."""
-    guesses = []
+    sizes = [size.name for size in verdict.threshold.sizes if size.origin is Origin.TABLE]
+    guesses = [f"`{name}` depends on a branch that is not followed" for name in sizes if name in trace.chosen]
     if trace.target.broken:
         guesses.append("a part of the function could not be parsed")
     doubts = [f"`{trace.deliberate}` suggests that 32 bits are chosen on purpose"] if trace.deliberate else []

@@ -108,4 +108,5 @@ class Trace:
         default_factory=dict
     )  # a grid's extent, and its index's names
     element_counts: set[Symbol] = field(default_factory=set)  # 64-bit ends of grid-stride loops
+    chosen: set[str] = field(default_factory=set)  # sizes in the grid that a branch on the host picks
     deliberate: str = ""  # what shows that 32 bits were chosen on purpose

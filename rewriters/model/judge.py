@@ -23,6 +23,7 @@ _NOT_FOLLOWED = (Op.OPEN, Op.REMAINDER, Op.BIT_AND, Op.LESS, Op.AT_MOST, Op.NOT,
 _NO_RUN_TIME_INTEGER = (Width.LITERAL, Width.OTHER)
 _ADDITIVE = (Op.ADD, Op.COPY)
 _DELIBERATE_LIMIT = 2**30
+_VERY_MANY_ELEMENTS = 3 * 2**31
 
 
 @dataclass(frozen=True)
@@ -223,6 +224,8 @@ class _Judge:
             yield "the index's bound is an overestimate"
         if self.search.fails_at_everyday_sizes(value, 2**31):
             yield "by this bound it would fail at everyday sizes, so the bound may be wrong"
+        if witness.values[witness.driver] > _VERY_MANY_ELEMENTS and not self.sizes.given(witness.driver):
+            yield "it takes a tensor of more elements than is typical"
         if witness.stretched:
             yield "it takes a model that is larger than is typical"
         guessed = [

@@ -82,7 +82,8 @@ class Roles:
         if role in (Role.TOKENS, Role.SEQUENCE):
             in_sequence_place = role is Role.SEQUENCE and symbol.axis in (1, 2, -2, -3)
             return named or leads_a_shape or in_sequence_place or self._uses.get(symbol) is Role.TOKENS
-        return True
+        inner_axis = symbol.axis not in (None, -1) and not _is_last(symbol)
+        return named or not (role is Role.HIDDEN and inner_axis and "c" in map(_letter, definite))
 
     def _of_count(self, symbol: Symbol) -> Role:
         named = self._named(symbol, self.names_of(symbol))

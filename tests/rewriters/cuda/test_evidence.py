@@ -29,11 +29,11 @@ def test_a_grid_is_followed_through_a_choice_of_block_shapes():
     """)
 
 
-def test_a_count_of_the_grids_blocks_is_no_count_of_cache_pages():
+def test_one_block_for_each_processor_is_a_small_grid():
     check_marks("""
         __global__ void fill(float* x) {
           int start = blockIdx.x * 8192;
-          x[start + threadIdx.x] = 0;  // quiet
+          x[start + threadIdx.x] = 0;
         }
         void run(float* x, int nsm) { fill<<<nsm, 128>>>(x); }
     """)
@@ -95,4 +95,16 @@ def test_hips_spellings_of_the_block_index():
 def test_a_cast_to_an_unseen_type_that_is_named_long_is_believed():
     check_marks("""
         __device__ void step(char* p, int row, int row_stride) { p[LongIndex(row) * row_stride] = 0; }
+    """)
+
+
+def test_a_grid_that_a_branch_picks_gives_no_certain_threshold():
+    check_marks("""
+        template <int ROWS> __global__ void norm(float* x, int hidden) {
+          x[blockIdx.x * ROWS * hidden] = 0;  // medium
+        }
+        void run(float* x, int num_rows, int hidden, bool narrow) {
+          int rows_per_block = narrow ? pick(hidden) : 1;
+          norm<256><<<num_rows / rows_per_block, 256>>>(x, hidden);
+        }
     """)

@@ -7,12 +7,12 @@ from rewriters.cuda import slicing
 from tests.support.cpp import shown, tree_of
 
 LAUNCH = "void run(float* x, int num_tokens, int hidden) {{ {} k<<<num_tokens, 32>>>(x, hidden); }}"
-KERNEL = "#define AT x[at]\n__device__ void put(float* p, int i) {{ float z = 0; int j = i; p[j] = z; }}\n"
+KERNEL = "#define HERE x[at]\n__device__ void put(float* p, int i) {{ float z = 0; int j = i; p[j] = z; }}\n"
 KERNEL += "__global__ void k(float* x, int hidden) {{ int token = blockIdx.x; {} }}\n"
 BODIES = [
     "int at = token * hidden; int other = 3; int moved = at + other; x[moved] = 0;",
     "int at; if (hidden > 0) { at = token * hidden; } else { at = 0; } x[at] = 0;",
-    "int at = token * hidden; AT = 0;",
+    "int at = token * hidden; HERE = 0;",
     "int at = token * hidden; put(x, at);",
     "auto store = [&](int i) { x[i] = 0; }; store(token * hidden);",
     "auto where = [&]() { return token * hidden; }; x[where()] = 0;",
