@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from jinja2 import (
     FileSystemLoader,
     PrefixLoader,
     StrictUndefined,
+    Template,
     TemplateSyntaxError,
 )
 from jinja2.runtime import BlockReference, Context, Macro
@@ -44,7 +46,12 @@ class _Environment(ImmutableSandboxedEnvironment):
 
 def render(name: str, variables: Mapping[str, Any]) -> str:
     """One of the shipped templates."""
-    return _environment(name, {}).get_template(name).render(variables)
+    return _shipped(name).render(variables)
+
+
+@cache
+def _shipped(name: str) -> Template:
+    return _environment(name, {}).get_template(name)
 
 
 def render_override(name: str, source: str, variables: Mapping[str, Any]) -> str:

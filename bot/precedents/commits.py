@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 
@@ -15,6 +16,10 @@ MAX_COMMITS = 10_000
 
 _SQUASHED = re.compile(r"\s*\(#([1-9]\d{0,8})\)\s*$", re.ASCII)
 _MERGED = re.compile(r"Merge pull request #([1-9]\d{0,8}) ", re.ASCII)
+_SOUNDS_LIKE_A_FIX = re.compile(
+    r"overflow|int-?(32|64)|\bi64\b|(32|64).bit|illegal.memory|out.of.bound|\b(IMA|OOB)\b", re.IGNORECASE
+)
+_REVERT = re.compile(r'This reverts commit ([0-9a-f]{40,64})|\ARevert "(.+)"')
 
 
 @dataclass(frozen=True)
@@ -30,14 +35,24 @@ class Commit:
     message: str
     files: list[Modified] = field(default_factory=list)
 
-    @property
+    @cached_property
     def subject(self) -> str:
         return self.message.strip().partition("\n")[0]
 
-    @property
+    @cached_property
     def title(self) -> str:
         """The subject without the number that a squash merge adds."""
         return _SQUASHED.sub("", self.subject[:1000])
+
+    @cached_property
+    def hints_of_a_fix(self) -> int:
+        """Only ranks commits. What makes one a precedent is its diff."""
+        return sum(bool(_SOUNDS_LIKE_A_FIX.search(text)) for text in (self.subject, self.message))
+
+    @cached_property
+    def reverts(self) -> list[str]:
+        """Ids and subjects."""
+        return [name for match in _REVERT.findall(self.message) for name in match if name]
 
 
 class History:

@@ -1,6 +1,5 @@
 """Earlier commits of a repository whose diff added such a cast."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,12 +21,6 @@ MAX_FILES_READ = 1_500
 MAX_PARSED_BYTES = 4 * 2**20
 SECONDS = 60.0
 _BATCH = 100
-
-# Only ranks commits. What makes one a precedent is its diff.
-_SOUNDS_LIKE_A_FIX = re.compile(
-    r"overflow|int-?(32|64)|\bi64\b|(32|64).bit|illegal.memory|out.of.bound|\b(IMA|OOB)\b", re.IGNORECASE
-)
-_REVERT = re.compile(r'This reverts commit ([0-9a-f]{40,64})|\ARevert "(.+)"')
 
 
 @dataclass(frozen=True)
@@ -113,9 +106,7 @@ def _key(file: Modified) -> str:
 
 def _candidates(commits: list[Commit], wanted: Wanted) -> list[tuple[float, Commit, Modified]]:
     """The changed files worth reading, the most promising first, from names and messages alone."""
-    reverted = {
-        name for commit in commits for match in _REVERT.findall(commit.message) for name in match if name
-    }
+    reverted = {name for commit in commits for name in commit.reverts}
     nearness = {
         path: wanted.nearness(path)
         for path in {file.path for commit in commits for file in commit.files}
@@ -125,9 +116,10 @@ def _candidates(commits: list[Commit], wanted: Wanted) -> list[tuple[float, Comm
     for commit in commits:
         if commit.id in reverted or commit.subject in reverted or commit.title in reverted:
             continue
-        promise = 0.5 / len(commit.files) ** 0.5 if commit.files else 0
-        promise += sum(0.75 for text in (commit.subject, commit.message) if _SOUNDS_LIKE_A_FIX.search(text))
         files = sorted((f for f in commit.files if f.path in nearness), key=lambda f: -nearness[f.path])
+        if not files:
+            continue
+        promise = 0.5 / len(commit.files) ** 0.5 + 0.75 * commit.hints_of_a_fix
         candidates += [(promise + 2 * nearness[f.path], commit, f) for f in files[:MAX_FILES_A_COMMIT]]
     return sorted(candidates, key=lambda candidate: -candidate[0])[:MAX_FILES_READ]
 
