@@ -35,21 +35,23 @@ def rotated(x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor) -> torch.Tens
 def errors(module: types.ModuleType, heads: int, k_dim: int, v_dim: int) -> dict[str, float]:
     """The largest error of each result and gradient."""
     torch.manual_seed(0)
-    cos, sin = torch.randn(2, TOKENS, 1, 1, ROTARY, device="cuda")
+    cos, sin = torch.randn(2, TOKENS, 1, ROTARY, device="cuda")
+    # One packed sequence, since the other layout's wrapper cannot reshape an empty tensor.
+    lengths = torch.tensor([0, TOKENS], dtype=torch.int32, device="cuda")
     shapes = (heads, k_dim + ROTARY), (heads, k_dim + v_dim), (1, ROTARY)
     q, kv, position = inputs = [
-        torch.randn(TOKENS, 1, *shape, device="cuda", requires_grad=True) for shape in shapes
+        torch.randn(TOKENS, *shape, device="cuda", requires_grad=True) for shape in shapes
     ]
     wanted = (
         torch.cat([q[..., :k_dim], rotated(q[..., k_dim:], cos, sin)], -1),
-        torch.cat([kv[..., :k_dim], rotated(position, cos, sin).expand(-1, -1, heads, -1)], -1),
+        torch.cat([kv[..., :k_dim], rotated(position, cos, sin).expand(-1, heads, -1)], -1),
         kv[..., k_dim:],
     )
     weights = [torch.randn_like(each) for each in wanted]
     wanted = [each.detach().cpu() for each in (*wanted, *torch.autograd.grad(wanted, inputs, weights))]
     got = (
-        module.fused_apply_mla_rope_for_q(q.clone(), cos, sin, k_dim, ROTARY),
-        *module.fused_apply_mla_rope_for_kv(kv, position, cos, sin, ROTARY, k_dim, v_dim),
+        module.fused_apply_mla_rope_for_q(q.clone(), cos, sin, k_dim, ROTARY, lengths),
+        *module.fused_apply_mla_rope_for_kv(kv, position, cos, sin, ROTARY, k_dim, v_dim, lengths),
     )
     results = [each.detach().cpu() for each in got]
     results += [each.cpu() for each in torch.autograd.grad(got, inputs, weights)]

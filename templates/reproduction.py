@@ -9,6 +9,7 @@ must leave the margins as they are, and give the same result both times.
 
 import collections
 import fcntl
+import functools
 import importlib
 import json
 import os
@@ -39,23 +40,29 @@ MARK = "int64bot-result: "
 
 @pytest.mark.parametrize("case", ["below", "at"])
 def test_kernel_stays_inside_its_tensors(case):
-    in_own_process(case)
+    result, log = in_own_process(case)
+    report(case, result, log)
 
 
 def test_time_at_an_ordinary_size():
-    in_own_process("ordinary")
+    result, log = in_own_process("below")
+    report("ordinary", {**result, "outcome": "passed", "detail": ""} if "device" in result else result, log)
 
 
+@functools.cache
 def in_own_process(case):
     done = subprocess.run([sys.executable, __file__, case], capture_output=True, text=True)
     lines = [line.partition(MARK)[2] for line in done.stdout.splitlines() if MARK in line]
     last_words = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
-    result = json.loads(lines[-1]) if lines else {"outcome": "error", "detail": last_words}
+    return json.loads(lines[-1]) if lines else {"outcome": "error", "detail": last_words}, done.stderr[-2000:]
+
+
+def report(case, result, log):
     print(f"\n{MARK}{json.dumps({'case': case, **result})}")
     if result["outcome"] == "skipped":
         pytest.skip(result["detail"])
     if result["outcome"] != "passed":
-        pytest.fail(f"{CASES[case]}: {result['detail']}\n{FINDING}\n{done.stderr[-2000:]}", pytrace=False)
+        pytest.fail(f"{CASES[case]}: {result['detail']}\n{FINDING}\n{log}", pytrace=False)
 
 
 def finish(outcome, detail="", **more):
@@ -74,9 +81,13 @@ def next_power_of_2(n):
 def function(module, name):
     try:
         return getattr(importlib.import_module(module), name)
-    except ImportError:
+    except Exception:
         # The packages above it often import compiled extensions, which the kernel does not need.
         parts = module.split(".")
+        if not os.path.isdir(os.path.join(FOLDER, parts[0])):
+            raise
+        for loaded in [each for each in sys.modules if each.partition(".")[0] == parts[0]]:
+            del sys.modules[loaded]
         for end in range(1, len(parts)):
             package = sys.modules[".".join(parts[:end])] = types.ModuleType(".".join(parts[:end]))
             package.__path__ = [os.path.abspath(os.path.join(FOLDER, *parts[:end]))]
@@ -92,7 +103,8 @@ class Run:
 
     def compile(self):
         if self.device == "cuda":
-            self.kernel.warmup(grid=self.grid, **{**self.arguments, **self.dtypes})
+            tensors = {name: self.empty(name, 1) for name in self.tensors}
+            self.kernel.warmup(grid=self.grid, **{**self.arguments, **tensors})
 
     def bytes_needed(self):
         sizes = (
@@ -164,9 +176,9 @@ class Run:
         return checksum, nans, changed
 
     def check(self):
-        self.start(self.plain_tensors())
-        self.wait()
-        if self.device == "cuda":
+        if self.device == "cuda":  # the interpreter would write over Python's own memory
+            self.start(self.plain_tensors())
+            self.wait()
             self.torch.cuda.empty_cache()
         first, second = self.between_margins(3.0), self.between_margins(float("nan"))
         if first != second:
@@ -225,11 +237,10 @@ def main(case):
         usual = ordinary.check()
     except Exception as error:
         finish("error", f"it fails at an ordinary size with these arguments: {describe(error)}")
-    if case == "ordinary":
-        tensors = run.plain_tensors()
-        if device == "cuda":
-            found["milliseconds"] = triton.testing.do_bench(lambda: run.start(tensors), return_mode="median")
-        finish("passed", **found)
+    if case == "below" and device == "cuda":
+        start = functools.partial(ordinary.start, ordinary.plain_tensors())
+        found["milliseconds"] = triton.testing.do_bench(start, return_mode="median")
+        del start
     try:
         changed = run.check()
     except torch.OutOfMemoryError:

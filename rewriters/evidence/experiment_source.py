@@ -47,14 +47,14 @@ def source_of(experiment: Experiment, paths: Collection[str]) -> str:
 def import_path(module: Module, paths: Collection[str]) -> tuple[str, str]:
     """The folder to import from, and the module's name there."""
     parts = module.path.removesuffix(".py").removesuffix("/__init__").split("/")
-    start = len(parts) - 1
-    while start > 0 and "/".join([*parts[:start], "__init__.py"]) in paths:
-        start -= 1
     # A package need not have an `__init__.py`, but the file's own imports may name it.
     imported = {each.module.partition(".")[0] for each in module.imports.values() if not each.level}
-    start = min(
-        [start, *(at for at, part in enumerate(parts[:-1]) if part in imported - {"triton", "torch"})]
+    packages = (
+        at
+        for at, part in enumerate(parts[:-1])
+        if part in imported - {"triton", "torch"} or "/".join([*parts[: at + 1], "__init__.py"]) in paths
     )
+    start = next(packages, len(parts) - 1)
     return "/".join(parts[:start]) or ".", ".".join(parts[start:])
 
 
