@@ -185,7 +185,7 @@ def _of_size(
         if reading and outer and reading.role in (Role.HIDDEN, Role.ELEMENTS):
             reading = Reading(reading.role)  # what an outer index is scaled by spans a row at least
         estimated = symbol.kind is Kind.STRIDE and reading and reading.role is not Role.ELEMENTS
-        return None if estimated else reading
+        return None if estimated and reading and (reading.guessed or not outer) else reading
     if symbol.kind is not Kind.SIZE:
         return None
     if reading := _first(_SIZES, known):

@@ -114,8 +114,7 @@ class Scanner:
             for node in alone.graph.nodes
         )
         chains = self._callers.chains(function) if narrow else []
-        walked = (trace_chain(self._resolver, chain, self._slices) for chain in chains)
-        traces = [trace for trace in walked if trace.reached]
+        traces = self._walk(chains)
         wide = [frozenset(node for node, value in t.values.items() if value.type.is_wide) for t in traces]
         judged.wide = frozenset.intersection(*wide) if wide else frozenset()
         unsure: list[set[Syntax]] = [self._add(judged, trace) for trace in traces or [alone]]
@@ -130,6 +129,18 @@ class Scanner:
                     verdict = replace(verdict, confidence=Confidence.MEDIUM, guesses=tuple(guesses))
                     judged.overflows[site] = verdict, None
         return judged
+
+    def _walk(self, chains: list[list[Function]]) -> list[Trace]:
+        """A chain is found by names alone. Where the walk does not get through, its start may be wrong."""
+        traces, tried = [], set()
+        for chain in map(tuple, chains):
+            while len(chain) > 1 and chain not in tried:
+                tried.add(chain)
+                if (trace := trace_chain(self._resolver, chain, self._slices)).reached:
+                    traces.append(trace)
+                    break
+                chain = () if chain[1].on_device else chain[1:]
+        return traces
 
     def _add(self, judged: _Judged, trace: Trace) -> set[Syntax]:
         """Adds what one walk says. Gives the products that it could not tell about."""

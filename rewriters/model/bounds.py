@@ -108,6 +108,9 @@ class View:
 
     def _masked(self, own: Bound, limit: Bound, *, direct: bool) -> Bound:
         own_soft, limit_soft = self._sizes.is_soft(own.poly), self._sizes.is_soft(limit.poly)
+        guessed = self._sizes.guessed
+        if direct and guessed & own.poly.symbols and not guessed & limit.poly.symbols:
+            return limit
         if limit_soft and not own_soft:
             return own
         if direct and own_soft and not limit_soft and own.poly.is_open:

@@ -14,6 +14,7 @@ class Sizes:
     def __init__(self, graph: Graph, options: Options) -> None:
         self.options = options
         self.roles = Roles(graph.aliases, _roles_by_use(graph))
+        self.guessed = graph.guessed
         self.estimates: dict[Symbol, Poly] = {}  # of strides, from how the kernel walks the tensor
         self.rough_estimates: set[Symbol] = set()  # those that rest on a guess
         self._block_of: dict[Symbol, Poly] = {}
