@@ -1,0 +1,46 @@
+"""The pinned releases that accuracy is measured on. They are downloaded when first needed, and never run."""
+
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from tests.support.releases import CACHE, release
+
+WHEELS = ["liger-kernel==0.8.1", "fla-core==0.6.2", "megatron-core==0.16.1", "gsplat==1.5.3", "sglang==1.0.1"]
+ARCHIVES = [
+    "mamba-ssm==2.3.2.post1",
+    "causal-conv1d==1.7.0",
+    "deepspeed==0.20.3",
+    "flash-attn==2.8.3.post2",
+    "vllm==0.35.0",
+]
+# Copies of other projects, and of the release's own files.
+COPIES = {"flash-attn": ["/csrc/cutlass", "/csrc/composable_kernel"], "deepspeed": ["/deepspeed/ops/csrc"]}
+
+
+def releases(names=()):
+    """Each release's name and folder: of all, or of those that `names` has."""
+    for requirement in [*WHEELS, *ARCHIVES]:
+        name = requirement.partition("==")[0]
+        if not names or name in names:
+            yield name, release(requirement) if requirement in WHEELS else _archive(requirement)
+
+
+def is_copy(name, path):
+    return f"/{path}".startswith(tuple(COPIES.get(name, ())))
+
+
+def _archive(requirement):
+    folder = CACHE / requirement.replace("==", "-")
+    if not folder.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            # Unlike pip, unearth does not run `setup.py`.
+            download = [sys.executable, "-m", "unearth", "--no-binary", requirement, "--download", scratch]
+            subprocess.run(download, check=True, stdout=subprocess.DEVNULL)
+            with tarfile.open(next(Path(scratch).glob("*.tar.gz"))) as archive:
+                archive.extractall(Path(scratch, "unpacked"), filter="data")
+            next(Path(scratch, "unpacked").iterdir()).rename(folder)
+    return folder

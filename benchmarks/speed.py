@@ -1,0 +1,140 @@
+"""Times whole scans beside ast-grep and semgrep, which must be on the PATH, and the other speed targets.
+
+python -m benchmarks.speed CHECKOUT... [--runs N] [--memory FOLDER]
+
+A rescan changes one file of each checkout and restores it. One file and growth are timed on the first.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from benchmarks.scanning import command, findings
+
+PATTERN = "$P + $A * $B"
+SEMGREP = ["semgrep", "scan", "--metrics=off", "--disable-version-check", "--quiet", "--json", "-e", PATTERN]
+
+
+def seconds(line, folder, environment=None):
+    start = time.perf_counter()
+    done = subprocess.run(line, cwd=folder, env=environment, capture_output=True)
+    if done.returncode > 1:
+        sys.exit(f"{line[0]} failed: {done.stderr.decode()[-300:]}")
+    return time.perf_counter() - start
+
+
+def scan(folder, *arguments):
+    line, environment = command("scan", "--format", "json", *arguments)
+    return seconds(line, folder, environment)
+
+
+def medians(runs, **timers):
+    """In turns, so that a busy spell of the machine falls on all alike."""
+    rounds = [{name: timer() for name, timer in timers.items()} for _ in range(runs)]
+    return {name: statistics.median(taken[name] for taken in rounds) for name in timers}
+
+
+def with_findings(folder):
+    """The files that have findings, from the fewest to the most."""
+    paths = [found["path"] for found in findings("", folder)]
+    return sorted(set(paths), key=lambda path: (paths.count(path), path))
+
+
+def rescan(folder, path):
+    file, before = folder / path, (folder / path).read_bytes()
+    scan(folder)
+    try:
+        file.write_bytes(b"\n" + before)
+        return scan(folder)
+    finally:
+        file.write_bytes(before)
+
+
+def compare(folder, runs):
+    paths = with_findings(folder)
+    language = "python" if paths[-1].endswith(".py") else "cpp"
+    taken = medians(
+        runs,
+        ours=lambda: scan(folder, "--no-cache"),
+        ast_grep=lambda: seconds(["ast-grep", "run", "-p", PATTERN, "--json=stream", "."], folder),
+        semgrep=lambda: seconds([*SEMGREP, "--lang", language, "."], folder),
+        rescan=lambda: rescan(folder, paths[len(paths) // 2]),
+    )
+    ours = taken.pop("ours")
+    print(
+        f"{folder.name}: {ours:.2f} s;",
+        f"ast-grep {taken['ast_grep']:.2f} s ({ours / taken['ast_grep']:.2f} times that);",
+        f"semgrep, for {language} alone, {taken['semgrep']:.2f} s ({ours / taken['semgrep']:.2f} times);",
+        f"rescan {taken['rescan']:.2f} s ({taken['rescan'] / ours:.0%} of a cold scan)",
+        flush=True,
+    )
+
+
+def one_file(folder, runs):
+    paths = with_findings(folder)
+    path = paths[len(paths) // 2]
+    taken = medians(
+        5 * runs,
+        ours=lambda: scan(folder, path),
+        bare=lambda: seconds([sys.executable, "-c", "pass"], folder),
+    )
+    print(f"{path}: {taken['ours']:.3f} s; the target is {5 * taken['bare'] + 0.3:.3f} s", flush=True)
+
+
+def growth(folder, runs):
+    with tempfile.TemporaryDirectory() as scratch:
+        for copy in range(10):
+            shutil.copytree(folder, Path(scratch, f"copy{copy}"), ignore=shutil.ignore_patterns(".git"))
+        taken = medians(
+            runs,
+            one=lambda: scan(Path(scratch, "copy0"), "--no-cache"),
+            ten=lambda: scan(scratch, "--no-cache"),
+        )
+    print(f"ten copies of {folder.name}: {taken['ten'] / taken['one']:.1f} times as long as one", flush=True)
+
+
+def memory(folder):
+    line, environment = command("scan", "--format", "json", "--no-cache")
+    process, start, peak = (
+        psutil.Popen(line, cwd=folder, env=environment, stdout=subprocess.DEVNULL),
+        time.time(),
+        0,
+    )
+    while process.poll() is None:
+        try:
+            # Proportional, so that what forked workers share counts once.
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(member.memory_full_info().pss for member in family))
+        except psutil.Error:
+            pass  # one of them has just ended
+        time.sleep(0.5)
+    print(f"{folder.name}: {peak / 2**20:.0f} MiB in all processes, {time.time() - start:.0f} s")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("checkouts", nargs="*", type=Path, metavar="CHECKOUT")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--memory", type=Path, metavar="FOLDER")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["XDG_CACHE_HOME"] = cache
+        for folder in args.checkouts:
+            compare(folder.resolve(), args.runs)
+        for folder in args.checkouts[:1]:
+            one_file(folder.resolve(), args.runs)
+            growth(folder.resolve(), 1)
+        if args.memory:
+            memory(args.memory)
+
+
+if __name__ == "__main__":
+    main()
