@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 from bot.errors import UserError
@@ -12,8 +13,11 @@ from bot.markdown import PlainText
 from bot.precedents import Precedent
 from bot.settings import Settings
 from bot.variables import Data, Variables
-from rewriters.findings import Finding, Patch, Report
+from rewriters.findings import Family, Finding, Patch, Report
 from rewriters.sources import SourceTree, UnreadableSource
+
+if TYPE_CHECKING:
+    from bot.evidence.gathering import Evidence
 
 # GitHub takes 65,536 characters in a body and 256 in a title. Bytes are never fewer, however it counts.
 MAX_BODY_BYTES = 65_000
@@ -42,24 +46,26 @@ def describe(
     repository: WebRepository | None,
     commit: str | None,
     settings: Settings,
+    evidence: "Evidence | None" = None,
 ) -> Description:
     """Raises UserError where a template of the repository's own is broken."""
     from bot.templating import render
 
-    variables = Variables(report, patch, remaining, precedents, repository, commit)
+    variables = Variables(report, patch, remaining, precedents, repository, commit, evidence)
+    kind = "blocks-" if variables.family is Family.BLOCKS else ""
     longest = variables.with_lists_up_to(_LIST_LIMITS[0])
-    title = _title(tree, longest, settings.pull_request.title_prefix)
+    title = _title(tree, f"{kind}title.txt.j2", longest, settings.pull_request.title_prefix)
 
     # These come first, where nothing that a template leaves open can hide them.
     by_seriousness = sorted(patch.fixed, key=lambda finding: finding.seriousness)
     head = f"{_marker(finding.fingerprint for finding in by_seriousness)}\n{render('notice.md.j2', {})}\n\n"
     for limit in _LIST_LIMITS:
-        body = head + _render(tree, "body.md.j2", variables.with_lists_up_to(limit))
+        body = head + _render(tree, f"{kind}body.md.j2", variables.with_lists_up_to(limit))
         if len(body.encode()) <= MAX_BODY_BYTES:
             break
     body = _cut_at_a_line(body, f"\n\n{render('cut.md.j2', {})}")
 
-    message = _cut_at_a_line(f"{title}\n\n{_render(tree, 'commit.txt.j2', longest)}", "")
+    message = _cut_at_a_line(f"{title}\n\n" + _render(tree, f"{kind}commit.txt.j2", longest), "")
     return Description(title, body.rstrip() + "\n", message.rstrip() + "\n")
 
 
@@ -76,12 +82,12 @@ def _marker(fingerprints: Iterable[str]) -> str:
     return f"<!-- int64bot:v1 fingerprints={listed} -->"
 
 
-def _title(tree: SourceTree, variables: Data, prefix: str) -> str:
+def _title(tree: SourceTree, name: str, variables: Data, prefix: str) -> str:
     from bot.templating import OVERRIDES_FOLDER
 
-    words = _render(tree, "title.txt.j2", variables).split()
+    words = _render(tree, name, variables).split()
     if not words:
-        raise UserError(f"{OVERRIDES_FOLDER}/title.txt.j2: the title is empty")
+        raise UserError(f"{OVERRIDES_FOLDER}/{name}: the title is empty")
     title = " ".join([*PlainText().text(prefix).split(), *words]).encode()
     if len(title) > MAX_TITLE_BYTES:
         return title[: MAX_TITLE_BYTES - 3].decode(errors="ignore") + "…"

@@ -2,12 +2,17 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 from bot.checkout import Scan
 from bot.description import Description, describe
 from bot.links import WebRepository
 from bot.precedents import Kind, find_precedents
 from rewriters.findings import Confidence, Declined, Family, Finding, Patch
+
+if TYPE_CHECKING:
+    from bot.evidence.gathering import Examiner
 
 
 @dataclass(frozen=True)
@@ -26,19 +31,29 @@ class Proposal:
     description: Description
 
 
-def propose(scan: Scan, published: Published, withheld: Collection[str] = ()) -> Proposal | None:
+def propose(
+    scan: Scan,
+    published: Published,
+    withheld: Collection[str] = (),
+    family: Family = Family.OVERFLOW,
+    examiner: "Examiner | None" = None,
+) -> Proposal | None:
     """None if there is nothing to offer. Findings whose fingerprints are `withheld` are left out."""
-    return propose_from(scan, published, candidates(scan.report.findings, withheld))
+    return propose_from(scan, published, candidates(scan.report.findings, withheld, family), examiner)
 
 
-def propose_from(scan: Scan, published: Published, findings: Sequence[Finding]) -> Proposal | None:
-    """Offers as many of `findings` as fit, from the first on."""
-    patch = choose_patch(findings, scan.settings.pull_request.max_files, scan.rewrite)
+def propose_from(
+    scan: Scan, published: Published, findings: Sequence[Finding], examiner: "Examiner | None" = None
+) -> Proposal | None:
+    """Offers as many of `findings` as fit, from the first on. Only an `examiner` runs the project's code."""
+    rewrite = partial(examiner.rewrite, scan) if examiner else scan.rewrite
+    patch = choose_patch(findings, scan.settings.pull_request.max_files, rewrite)
     if not patch.changes:
         return None
+    casts = [finding for finding in patch.fixed if finding.family is Family.OVERFLOW]
     precedents = [
         replace(p, url=None) if p.kind is Kind.TWIN and p.path and published.differs(p.path) else p
-        for p in find_precedents(scan.tree, patch.fixed, published.repository, published.commit)
+        for p in (find_precedents(scan.tree, casts, published.repository, published.commit) if casts else ())
     ]
     handled = {*patch.fixed, *(declined.finding for declined in patch.declined)}
     cited = {f.path for f in handled} | {f.launch.path for f in handled if f.launch}
@@ -51,6 +66,7 @@ def propose_from(scan: Scan, published: Published, findings: Sequence[Finding]) 
         repository=published.repository,
         commit=None if any(map(published.differs, cited)) else published.commit,
         settings=scan.settings,
+        evidence=examiner.evidence if examiner else None,
     )
     return Proposal(scan, patch, description)
 

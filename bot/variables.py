@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bot.links import WebRepository
 from bot.precedents import Precedent
@@ -17,11 +17,15 @@ from rewriters.findings import (
     FileChange,
     Finding,
     LeftAlone,
+    Misfit,
     Origin,
     Patch,
     Report,
 )
 from rewriters.front_ends import front_end_for
+
+if TYPE_CHECKING:
+    from bot.evidence.gathering import Evidence
 
 Data = dict[str, Any]
 
@@ -34,6 +38,7 @@ class Variables:
     precedents: Sequence[Precedent]
     repository: WebRepository | None
     commit: str | None
+    evidence: "Evidence | None" = None
 
     @property
     def family(self) -> Family:
@@ -42,7 +47,8 @@ class Variables:
     def with_lists_up_to(self, limit: int) -> Data:
         """The counts are always those of the whole patch."""
         declined, remaining = self._not_fixed
-        left_alone = [item for item in self.report.left_alone if (item.path, item.function) in self._kernels]
+        products = self.report.left_alone if self.family is Family.OVERFLOW else ()
+        left_alone = [item for item in products if (item.path, item.function) in self._kernels]
         return {
             "commit": self.commit,
             "files": [
@@ -55,6 +61,7 @@ class Variables:
             "left_alone_by_reason": self._by_reason(left_alone[:limit]),
             "declined": [self._place(d.finding) | {"reason": d.reason} for d in declined[:limit]],
             "checks": list(self.patch.checks[:limit]),
+            "evidence": self._evidence(limit),
             "count": {
                 "files": len(self.patch.changes),
                 "kernels": len(self._kernels),
@@ -66,8 +73,16 @@ class Variables:
                 "remaining_files": len({finding.path for finding in remaining}),
                 "skipped": len({file.path for file in self.report.skipped}),
                 "sizes": sum(finding.rule == "cuda-size-overflow" for finding in self.patch.fixed),
+                "masks": sum(finding.rule == "triton-block-mask" for finding in self.patch.fixed),
             },
         }
+
+    def _evidence(self, limit: int) -> Data | None:
+        if self.evidence is None:
+            return None
+        from bot.evidence.variables import evidence_data
+
+        return evidence_data(self.evidence, limit)
 
     @cached_property
     def _kernels(self) -> dict[tuple[str, str], list[Finding]]:
@@ -85,7 +100,8 @@ class Variables:
         told = {*self.patch.fixed, *(item.finding for item in self.patch.declined)}
         alike = (finding for finding in self.report.findings if finding.family is self.family)
         shown = (finding for finding in alike if finding.confidence.at_least(Confidence.MEDIUM))
-        declined, remaining = list(self.patch.declined), []
+        dropped = self.evidence.dropped if self.evidence else ()
+        declined, remaining = [item for item in self.patch.declined if item not in dropped], []
         for finding in dict.fromkeys([*self.remaining, *shown]):
             if finding in told or (finding.fixable and applied.issuperset(finding.edits)):
                 continue
@@ -108,20 +124,31 @@ class Variables:
         return [{"reason": reason, "places": list(places.values())} for reason, places in groups.items()]
 
     def _kernel(self, findings: list[Finding], limit: int) -> Data:
-        example = min(findings, key=_as_example)
-        others = sorted((finding for finding in findings if finding is not example), key=lambda f: f.span)
         edited = sorted({(edit.path, edit.span.line) for finding in findings for edit in finding.edits})
         fixes = list(dict.fromkeys(filter(None, (self._rewritten.get(p, {}).get(n) for p, n in edited))))
+        example = min(findings, key=_as_example) if self.family is Family.OVERFLOW else findings[0]
+        others = sorted((finding for finding in findings if finding is not example), key=lambda f: f.span)
         launch = example.launch
-        return {
+        kernel = {
             "name": example.function,
             "path": example.path,
             "launch": launch and asdict(launch) | {"url": self._url(launch.path, launch.line)},
-            "example": self._product(example, limit),
-            "others": [self._product(finding, limit) for finding in others[:limit]],
             "fixes": fixes[:limit],
             "count": {"others": len(others), "fixes": len(fixes)},
         }
+        if self.family is Family.BLOCKS:
+            return {**kernel, "misfits": [self._misfit(finding) for finding in findings[:limit]]}
+        listed = [self._product(finding, limit) for finding in others[:limit]]
+        return {**kernel, "example": self._product(example, limit), "others": listed}
+
+    def _misfit(self, finding: Finding) -> Data:
+        misfit = finding.threshold
+        assert isinstance(misfit, Misfit)
+        sizes = [
+            {"name": size.name, "value": size.value, "origin": size.origin.value} for size in misfit.sizes
+        ]
+        facts = {"rule": finding.rule, "condition": misfit.condition, "consequence": misfit.consequence}
+        return {**self._place(finding), **facts, "sizes": sizes}
 
     def _product(self, finding: Finding, limit: int) -> Data:
         threshold = finding.overflow

@@ -33,7 +33,7 @@ def launch():
 
 # Floats are between 0.25 and 0.75, indices count down from `largest_index`, and other integers are 1.
 Tensor = collections.namedtuple("Tensor", "count dtype largest_index", defaults=(None, None))
-FLOATS = ("bfloat16", "float32")  # for a tensor without a dtype: the first that compiles
+FLOATS = ("bfloat16", "float16", "float32")  # for a tensor without a dtype: the first that compiles
 MARGIN, PERIOD, CHUNK = 2**20, 65_521, 65_521 * 2**11
 MARK = "int64bot-result: "
 
@@ -151,10 +151,12 @@ class Run:
     def between_margins(self, poison):
         """For each tensor: a checksum, the number of NaNs, and the number of elements that changed."""
         tensors, margins = {}, {}
-        for name, each in self.tensors.items():
+        for number, (name, each) in enumerate(self.tensors.items()):
             before, after = self.margins(each.count)
             memory = self.empty(name, before + each.count + after)
-            value = self.torch.tensor(poison if memory.is_floating_point() else poison == 3).to(memory)
+            # Each tensor has its own, so that a copy from one margin to another shows.
+            whole = (poison == 3) + (2 * number if each.largest_index is None else 0)
+            value = self.torch.tensor(poison + number if memory.is_floating_point() else whole).to(memory)
             margins[name] = [memory[:before], memory[before + each.count :]], self.bits(value.view(1))
             self.bits(memory).copy_(margins[name][1])
             tensors[name] = self.fill(name, memory[before : before + each.count])

@@ -1,8 +1,12 @@
 """`int64bot pr`: its options. The work is in bot.github, which is slow to import."""
 
 import argparse
+from dataclasses import replace
 
 from bot.commands import Subparsers, add_assume_option
+from bot.commands.toolchain import RUNS_CODE, add_toolchain_options, toolchain_from
+from bot.output.terminal import Style, tell
+from rewriters.findings import Family
 
 
 def register(subparsers: Subparsers) -> None:
@@ -26,14 +30,35 @@ def register(subparsers: Subparsers) -> None:
     add_assume_option(parser)
     parser.add_argument("--dry-run", action="store_true", help="print title, body and diff, and send nothing")
     parser.add_argument("-y", "--yes", action="store_true", help="send without asking")
+    parser.add_argument(
+        "--fixes",
+        choices=("overflow", "blocks"),
+        default="overflow",
+        help="casts, or masks and ranges: each has its own pull request (default: overflow)",
+    )
+    parser.add_argument(
+        "--verify",
+        action="store_true",
+        help=f"compile the kernels, and drop the fixes that fail. {RUNS_CODE}",
+    )
+    parser.add_argument("--repro", action="store_true", help="likewise run them on a GPU, and offer a test")
+    add_toolchain_options(parser, compilers=True)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    from bot.github.session import preview, send
+    from bot.github.session import Request, preview, send
     from bot.github.target import resolve_target
 
     target = resolve_target(args.target, args.paths)
+    examiner = None
+    if args.verify or args.repro:
+        from bot.evidence.gathering import Examiner
+
+        tools = replace(toolchain_from(args), build_root=target.checkout)
+        examiner = Examiner(tools, compiles=args.verify, runs=args.repro)
+        tell("note", RUNS_CODE, Style.NOTE)
+    request = Request(args.assume, Family(args.fixes), examiner)
     if args.dry_run:
-        return preview(target, args.assume)
-    return send(target, args.assume, fork=args.fork, ask=not args.yes)
+        return preview(target, request)
+    return send(target, request, fork=args.fork, ask=not args.yes)

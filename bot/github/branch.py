@@ -15,6 +15,7 @@ from bot.github.markers import without_commit
 from rewriters.findings import FileChange
 
 BRANCH = "int64bot/offset-overflow"
+BLOCKS_BRANCH = "int64bot/block-fit"
 
 _SEAL = re.compile(rb"^Int64bot-Seal: v1 ([0-9a-f]{16})\n", re.MULTILINE)
 _LOST_ANSWER = re.compile(

@@ -9,6 +9,7 @@ from bot.git import Remote
 from bot.github import api
 from bot.github.api import PullRequest, Repository, User, same_name
 from bot.github.branch import (
+    BLOCKS_BRANCH,
     BRANCH,
     Author,
     fetch_branch,
@@ -59,7 +60,7 @@ class Delivery:
         self.head: Repository | None = None if self.forked else upstream
 
     @classmethod
-    def for_token(cls, client: Client, full_name: str, *, fork: bool) -> "Delivery":
+    def for_token(cls, client: Client, full_name: str, *, fork: bool, branch: str = BRANCH) -> "Delivery":
         """Finds out whose token it is, and refuses at once what that token could not finish."""
         user = api.get_user(client)
         upstream = api.get_repository(client, full_name)
@@ -71,7 +72,7 @@ class Delivery:
             raise UserError("--fork needs a user's token, not that of an App or a workflow")
         # `permissions` speaks of people. For an App it says nothing, and the push will tell.
         upstream = upstream if user else replace(upstream, can_push=True)
-        delivery = cls(client, upstream, BRANCH, user, user.login if fork and user else None)
+        delivery = cls(client, upstream, branch, user, user.login if fork and user else None)
         if fork and not delivery.forked and upstream.ancestors:
             raise UserError(
                 f"{upstream.full_name} is your own fork: name {upstream.ancestors[0]}, or leave out --fork"
@@ -84,7 +85,10 @@ class Delivery:
         return Remote.on(self.client.host, repository.clone_url, self.client.token)
 
     def observe(self, root: Path) -> Observed:
-        known = our_pull_requests(self.client, self.upstream)
+        if self.branch == BLOCKS_BRANCH:
+            known = api.pull_requests_from(self.client, self.upstream, self.upstream.owner, self.branch)
+        else:
+            known = our_pull_requests(self.client, self.upstream)
         if self.user and not same_name(self.user.login, self.upstream.owner):
             known += api.pull_requests_from(self.client, self.upstream, self.user.login, self.branch)
         pulls = [

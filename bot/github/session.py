@@ -3,13 +3,15 @@
 import sys
 from collections.abc import Collection, Mapping
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bot.checkout import scan_checkout
 from bot.errors import UserError
 from bot.git import git_text, head_commit, temporary_clone
 from bot.github.api import State
-from bot.github.branch import Author
+from bot.github.branch import BLOCKS_BRANCH, BRANCH, Author
 from bot.github.client import Client
 from bot.github.decision import Action, Decision, decide
 from bot.github.delivery import Delivery
@@ -19,26 +21,37 @@ from bot.github.origin import differs, has_every_object, published_as, web_repos
 from bot.github.target import Target
 from bot.output.terminal import Style, print_diff, printable, progress_line, tell
 from bot.patches import unified_diff
-from bot.proposal import Proposal, Published, propose
+from bot.proposal import Proposal, Published, candidates, propose
 from bot.settings import load_settings
+from rewriters.findings import Family
+
+if TYPE_CHECKING:
+    from bot.evidence.gathering import Examiner
 
 EXIT_NOT_SENT = 1
 
 
-def preview(target: Target, assume: Mapping[str, int]) -> int:
+@dataclass(frozen=True)
+class Request:
+    assume: Mapping[str, int]
+    family: Family
+    examiner: "Examiner | None"
+
+
+def preview(target: Target, request: Request) -> int:
     if target.checkout:
-        proposal = _propose(target, target.checkout, published_as(target.checkout, target.host), assume)
+        proposal = _propose(target, target.checkout, published_as(target.checkout, target.host), request)
     else:
         with temporary_clone(target.full_name(), history=True) as root:
             published = Published(web_repository(target.host, target.full_name()), head_commit(root))
-            proposal = _propose(target, root, published, assume)
+            proposal = _propose(target, root, published, request)
             mention_policy(root, _note)
     if proposal:
         _show(proposal, exact=True)
     return 0
 
 
-def send(target: Target, assume: Mapping[str, int], *, fork: bool, ask: bool) -> int:
+def send(target: Target, request: Request, *, fork: bool, ask: bool) -> int:
     """Works in a fresh clone of upstream, so nothing of the user's checkout can be sent or harmed."""
     full_name = target.full_name()
     token = token_from_environment()
@@ -48,18 +61,19 @@ def send(target: Target, assume: Mapping[str, int], *, fork: bool, ask: bool) ->
         raise UserError("there is no terminal to ask on; read the change with --dry-run, and send with --yes")
     lender = target.checkout if target.checkout and has_every_object(target.checkout) else None
     with closing(Client(target.host, token, _note)) as client:
-        delivery = Delivery.for_token(client, full_name, fork=fork)
+        branch = BLOCKS_BRANCH if request.family is Family.BLOCKS else BRANCH
+        delivery = Delivery.for_token(client, full_name, fork=fork, branch=branch)
         with temporary_clone(delivery.remote(delivery.upstream), history=True, borrow_from=lender) as root:
-            return _deliver(target, delivery, root, assume, ask)
+            return _deliver(target, delivery, root, request, ask)
 
 
-def _deliver(target: Target, delivery: Delivery, root: Path, assume: Mapping[str, int], ask: bool) -> int:
+def _deliver(target: Target, delivery: Delivery, root: Path, request: Request, ask: bool) -> int:
     upstream, base = delivery.upstream, head_commit(root)
     if not base:
         raise UserError(f"{upstream.full_name} is empty")
     observed = delivery.observe(root)
     published = Published(web_repository(target.host, upstream.full_name), base)
-    proposal = _propose(target, root, published, assume, observed.withheld)
+    proposal = _propose(target, root, published, request, observed.withheld)
     for pull in sorted(set(observed.withheld.values()), key=lambda pull: pull.number):
         fate = "is still open" if pull.state is State.OPEN else "was closed unmerged"
         _note(f"{pull.url} {fate}, so its changes are not offered again")
@@ -92,16 +106,22 @@ def _propose(
     target: Target,
     root: Path,
     published: Published,
-    assume: Mapping[str, int],
+    request: Request,
     withheld: Collection[str] = (),
 ) -> Proposal | None:
     # The user's own copy of the settings counts, so that an outsider can add a title prefix or a sign-off.
     settings = load_settings(target.checkout or root)
     with progress_line() as progress:
-        scan = scan_checkout(root, target.paths, assume=assume, settings=settings, progress=progress)
+        scan = scan_checkout(root, target.paths, assume=request.assume, settings=settings, progress=progress)
     for skipped in scan.report.skipped:
         tell("skipped", f"{skipped.path}: {skipped.reason}")
-    proposal = propose(scan, published, withheld)
+    proposal = propose(scan, published, withheld, request.family, request.examiner)
+    for each in request.examiner.evidence.dropped if request.examiner else ():
+        tell("dropped", f"{each.finding.path}:{each.finding.span.line}: {each.reason}")
+    if request.family is Family.OVERFLOW and candidates(scan.report.findings, withheld, Family.BLOCKS):
+        _note(
+            "there are fixes to masks or ranges too; `--fixes blocks` offers them in their own pull request"
+        )
     if not proposal:
         others = "; `int64bot scan` shows the other findings" if scan.report.findings else ""
         print(

@@ -99,8 +99,10 @@ class _Planner:
         self._launch, self._signature = subject.launch, Signature(subject)
         threshold = finding.threshold
         chosen = {size.name: size.value for size in threshold.sizes}
+        # A stride matters only from the second row on.
+        fewest = 2 if all(node.uniform for node in subject.trace.values[self._node]) else 1
         self._values = Values(
-            subject.trace.graph, subjects.options, chosen, lambda role: most.get(role, 2**31)
+            subject.trace.graph, subjects.options, chosen, lambda role: max(most.get(role, 2**31), fewest)
         )
         self._free = {name: Symbol(_identifier(name, n)) for n, name in enumerate(_growing(threshold))}
         self._quantity = product(map(Poly.of, self._free.values()))

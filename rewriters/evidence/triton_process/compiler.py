@@ -3,11 +3,13 @@
 import functools
 import importlib
 import inspect
+import math
 import re
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from .slicing import Project
 
@@ -16,6 +18,12 @@ _ALIGNED = [["tt.divisibility", 16]]
 _MARKED = re.compile(r"= arith\.mul([if]) [^\n]*?\{([^}]*int64bot[^}]*)\} : (?:tensor<[\dx]*)?[a-z]+(\d+)")
 
 Arguments = Mapping[str, list[Any]]
+
+
+class Program(NamedTuple):
+    source: Any
+    widths: dict[int, set[int]]  # the bits of each marked multiplication in the first IR; 0 for floats
+    weight: int  # the lanes of all its operations, with which the time for machine code grows
 
 
 class Compiler:
@@ -67,8 +75,7 @@ class Compiler:
             return functools.reduce(getattr, value.split(".")[1:], self._triton)
         return project.function(value) if sort == "function" else value
 
-    def widths(self, source: Any) -> dict[int, set[int]]:
-        """The bits of each marked multiplication in the first IR, and 0 for one of floats."""
+    def front_end(self, source: Any) -> "Program":
         options = self._backend.parse_options({"sanitize_overflow": False})
         context = self._ir.context()
         self._ir.load_dialects(context)
@@ -84,10 +91,12 @@ class Compiler:
         if not module.verify():
             raise RuntimeError("the IR is not valid")
         found: dict[int, set[int]] = {}
-        for sort, labels, bits in _MARKED.findall(str(module)):
+        for sort, labels, bits in _MARKED.findall(text := str(module)):
             for number in re.findall(r"int64bot\.product(\d+)", labels):
                 found.setdefault(int(number), set()).add(int(bits) if sort == "i" else 0)
-        return found
+        shapes = Counter(re.findall(r"tensor<((?:\d+x)+)", text))
+        lanes = sum(count * math.prod(map(int, shape.split("x")[:-1])) for shape, count in shapes.items())
+        return Program(source, found, lanes)
 
     def resources(self, source: Any) -> list[int]:
         """Compiles to machine code. Gives a thread's registers, and its bytes of stack, where spills go."""

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from .compiler import Arguments, Compiler, with_ones
+from .compiler import Arguments, Compiler, Program, with_ones
 from .slicing import Project
 
 _FLOATS = ("bfloat16", "float32")  # for tensors whose type the launch does not show
 _DOT_TYPES = {"fp16": "float16", "int8": "int8", "fp8e4nv": "float8_e4m3fn"}
-_ALWAYS_TRIED = 2  # variants; the others only while a product has not been seen
+_ALWAYS_TRIED = 2  # variants; the others only while a product has not been seen in 32 bits
+_HEAVY = 2**20  # such a program gives way to the next variant, which has small sizes
 _MOST_SINGLE_ONES = 16
 _LONGEST_MESSAGE = 200
 
@@ -64,14 +65,16 @@ class _Trial:
         self._widths: list[dict[int, set[int]]] = [{}, {}]
         self._error = ""  # the first, from before the patch
         self._broken = ""
-        self._compiled: list[list[Any]] = []
+        self._compiled: list[list[Program]] = []
 
     def run(self, reply: Any) -> None:
         """Replies in parts, so that a crash shows which side caused it."""
         self._reply = reply
         for tried, variant in enumerate(self._job["variants"]):
-            seen = self._compiled and len(self._widths[0]) == len(self._job["products"])
-            if self._broken or (seen and tried >= _ALWAYS_TRIED):
+            narrow = sum(32 in bits for bits in self._widths[0].values())
+            seen = self._compiled and narrow == len(self._job["products"])
+            heavy = all(before.weight > _HEAVY for before, _ in self._compiled)
+            if self._broken or (seen and tried >= _ALWAYS_TRIED + heavy):
                 break
             for floats in self._unknown_types():
                 if self._compare(variant, floats):
@@ -101,19 +104,16 @@ class _Trial:
         if isinstance(after, str):
             self._broken = after
             return True
-        self._compiled.append([before[0], after[0]])
-        for known, (_, widths) in zip(self._widths, (before, after), strict=True):
-            for number, bits in widths.items():
+        self._compiled.append([before, after])
+        for known, program in zip(self._widths, (before, after), strict=True):
+            for number, bits in program.widths.items():
                 known.setdefault(number, set()).update(bits)
         return True
 
-    def _front_end(
-        self, side: int, arguments: Arguments, floats: str
-    ) -> tuple[Any, dict[int, set[int]]] | str:
-        """The source and its products' widths, or the compiler's message."""
+    def _front_end(self, side: int, arguments: Arguments, floats: str) -> Program | str:
+        """Or the compiler's message."""
         try:
-            source = self._source(side, arguments, floats)
-            return source, self._compiler.widths(source)
+            return self._compiler.front_end(self._source(side, arguments, floats))
         except Exception as error:
             return _message(error, self._sides[side][0].failures)
 
@@ -133,12 +133,13 @@ class _Trial:
     def _resources(self) -> list[list[int] | None]:
         """Of the first variant that becomes machine code before the patch."""
         self._error = ""
-        for sources in self._compiled[:4] if not self._broken else ():
+        lightest_first = sorted(self._compiled, key=lambda sides: max(sides[0].weight, _HEAVY))
+        for programs in lightest_first[:4] if not self._broken else ():
             found: list[list[int] | None] = []
-            for side, source in enumerate(sources):
+            for side, program in enumerate(programs):
                 self._reply(side=side)
                 try:
-                    found.append(self._compiler.resources(source))
+                    found.append(self._compiler.resources(program.source))
                 except Exception as error:
                     self._broken, self._error = (
                         (_message(error, {}), "") if side else ("", _message(error, {}))

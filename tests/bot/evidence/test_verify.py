@@ -1,0 +1,165 @@
+"""`verify`, with the real Triton compiler and the real nvcc."""
+
+import json
+import shutil
+import sys
+from dataclasses import replace
+
+import pytest
+
+from bot.checkout import scan_checkout
+from bot.errors import UserError
+from bot.evidence.build_flags import read_database
+from bot.evidence.gathering import Examiner
+from bot.evidence.results import Toolchain
+from bot.evidence.verify import verify
+from bot.proposal import Published, propose
+from rewriters.findings import FileChange, Patch
+from tests.support.command_line import FAULTY, int64bot, write_files
+from tests.support.repositories import snapshot
+
+pytest.importorskip("triton", reason="Triton has no wheel for this platform")
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
+
+TOOLS = Toolchain(sys.executable)
+PACKAGE = {
+    "pkg/__init__.py": "import a_compiled_extension",
+    "pkg/helpers.py": """
+import os
+import triton
+import triton.language as tl
+import not_installed
+
+if not_installed.has_gpu():
+    WIDTH = not_installed.width()
+else:
+    WIDTH = tl.constexpr(64 if "GITHUB_TOKEN" not in os.environ else 63)
+
+@triton.jit
+def start_of(row, row_stride):
+    return row * row_stride
+""",
+    "pkg/kernel.py": """
+import triton
+import triton.language as tl
+from pkg.helpers import WIDTH, start_of
+open("ran", "w").close(); raise SystemExit
+
+@triton.autotune([triton.Config({}, num_warps=4)], [])
+@triton.jit
+def fill(x_ptr, row_stride, MODE: tl.constexpr):
+    if MODE == "rows":
+        tl.store(x_ptr + start_of(tl.program_id(0), row_stride) + tl.arange(0, WIDTH), 0.0)
+    elif MODE == "none":
+        tl.store(x_ptr, 0.0)
+
+def launch(x, mode):
+    n_rows, n_cols = x.shape
+    fill[(n_rows,)](x, x.stride(0), mode)
+""",
+}
+CUDA = {
+    "include/rows.cuh": """
+template <class T> __global__ void fill(T* out, int n_cols) {
+  int row = blockIdx.x;
+  out[row * n_cols + threadIdx.x] = VALUE;
+}
+""",
+    "src/launch.cu": """
+#include <cstdint>
+#include "rows.cuh"
+void launch(float* out, int n_tokens, int hidden_size) { fill<<<n_tokens, 128>>>(out, hidden_size); }
+""",
+}
+
+
+def verdict_on(root, before, after):
+    """For the finding in FAULTY, as if the compiler met `before`, and the fix made it `after`."""
+    scan = scan_checkout(write_files(root, {"scale.py": FAULTY}), jobs=1)
+    scan = replace(scan, tree=scan.tree.with_contents({"scale.py": FAULTY.encode()}))
+    write_files(root, {"scale.py": before})
+    patch = Patch((FileChange("scale.py", before.encode(), after.encode()),), scan.report.findings)
+    (kernel,) = verify(scan, patch, TOOLS)
+    return kernel.verdict.status, kernel.verdict.reason
+
+
+def test_confirms_a_helper_without_the_projects_packages_or_our_token(tmp_path):
+    before = snapshot(write_files(tmp_path, PACKAGE))
+    done = int64bot(tmp_path, "verify", "--format", "json", env={"GITHUB_TOKEN": "secret"})
+    (kernel,) = json.loads(done.stdout)["kernels"]
+    assert (done.returncode, kernel["function"], kernel["status"]) == (0, "start_of", "confirmed")
+    assert 0 < kernel["before"]["registers"] < 32 and kernel["after"]["spill_bytes"] == 0
+    assert "runs the project's code" in done.stderr
+    assert snapshot(tmp_path) == before
+
+
+WIDE = FAULTY.replace("program_id(0)", "program_id(0).to(tl.int64)")
+NEVER = FAULTY.replace("x * 2", "x * missing")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status", "reason"),
+    [
+        (WIDE, WIDE, "refuted", "64-bit without the patch"),
+        (
+            FAULTY,
+            FAULTY.replace("row * row_stride", "(row * row_stride).to(tl.int64)"),
+            "broken",
+            "still 32-bit",
+        ),
+        (FAULTY, FAULTY.replace("* row_stride", "* row_stride.to(tl.int64)"), "broken", "with integers of 1"),
+        (NEVER, NEVER, "not-checkable", "missing is not defined"),
+    ],
+    ids=["refuted", "late cast", "method on an argument of 1", "never compiled"],
+)
+def test_tells_what_is_wrong(tmp_path, before, after, status, reason):
+    verdict = verdict_on(tmp_path, before, after)
+    assert verdict[0] == status and reason in verdict[1]
+
+
+def test_a_python_without_triton_is_a_clear_error(tmp_path):
+    write_files(tmp_path, {"scale.py": FAULTY, "bare/triton.py": "raise ImportError('no Triton here')"})
+    done = int64bot(tmp_path, "verify", "scale.py", env={"PYTHONPATH": str(tmp_path / "bare")})
+    assert done.returncode == 2 and "cannot run Triton 3.4 or later (no Triton here)" in done.stderr
+
+
+def test_a_pull_request_drops_what_the_compiler_refutes(tmp_path):
+    # The analysis reads one text, and the compiler another.
+    scan = scan_checkout(
+        write_files(tmp_path, {"scale.py": FAULTY, "wide.py": FAULTY.replace("scale", "wide")}), jobs=1
+    )
+    scan = replace(scan, tree=scan.tree.with_contents({"wide.py": scan.tree.read("wide.py")}))
+    write_files(tmp_path, {"wide.py": WIDE.replace("scale", "wide")})
+    proposal = propose(scan, Published(), examiner=Examiner(TOOLS, compiles=True, runs=False))
+    assert [change.path for change in proposal.patch.changes] == ["scale.py"]
+    body = proposal.description.body
+    assert "- `scale_kernel`: 1 product went from 32 to 64 bits. Registers " in body
+    assert "in `wide_kernel`: the compiler refutes it" in body
+    assert "not compiled" not in body and "no safe automatic fix" not in body
+
+
+@needs_nvcc
+def test_builds_a_header_through_its_unit_with_the_databases_flags(tmp_path):
+    command = "/bin/false -DVALUE=1 --options-file flags.rsp -ccbin /bin/false -c ../src/launch.cu"
+    entry = {"directory": str(tmp_path / "build"), "command": command, "file": "../src/launch.cu"}
+    built = {"build/compile_commands.json": json.dumps([entry]), "build/flags.rsp": "-I../include"}
+    before = snapshot(write_files(tmp_path, CUDA | built))
+    done = int64bot(tmp_path, "verify")
+    assert done.stdout.startswith(
+        "confirmed: fill (include/rows.cuh:4)\n  1 product: 32-bit before, 64-bit after"
+    )
+    assert "  registers " in done.stdout and snapshot(tmp_path) == before
+
+
+@needs_nvcc
+def test_a_file_that_does_not_build_says_why(tmp_path):
+    done = int64bot(write_files(tmp_path, CUDA), "verify")
+    assert done.returncode == 0
+    assert 'does not build without the patch: identifier "VALUE" is undefined' in done.stdout
+
+
+@pytest.mark.parametrize("content", ["", "{", "[1]", '[{"file": "a.cu"}]', '{"a": 1}', "[" * 100_000])
+def test_a_bad_database_is_a_clear_error(tmp_path, content):
+    write_files(tmp_path, {"compile_commands.json": content})
+    with pytest.raises(UserError, match="is not a compilation database"):
+        read_database(tmp_path / "compile_commands.json", tmp_path)
