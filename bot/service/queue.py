@@ -16,7 +16,7 @@ from bot.service.jobs import Job, Kind
 _APPLICATION, _VERSION, _WORKFLOW = "int64bot", "v1", "job"
 # Apart, so that a process without the App takes none of its jobs, and a long watch list holds none up.
 APP_JOBS, WATCH_JOBS = "jobs", "watch"
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = {APP_JOBS: 0.1, WATCH_JOBS: 0.5}
 _UNREADABLE_WAITS_SECONDS = 60
 _LIVE = {"running": "PENDING", "ready": "ENQUEUED", "delayed": "DELAYED"}
 _ENDED = ["SUCCESS", "ERROR", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
@@ -110,7 +110,7 @@ class Queue:
                 name,
                 worker_concurrency=concurrency,
                 partition_concurrency=1,
-                polling_interval_sec=_POLL_SECONDS,
+                polling_interval_sec=_POLL_SECONDS[name],
             )
 
     def busy_workers(self) -> set[str]:
