@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from rewriters import Confidence, Options, SourceTree, analyse, rewrite
+from tests.support.kernels import overflows
 from tests.support.releases import release
 
 OPS = "liger_kernel/ops/"
@@ -49,11 +50,11 @@ def test_the_rotary_kernels_get_the_measured_edge_and_the_one_line_cast(file):
 def test_fixing_a_whole_release_leaves_nothing_to_fix_and_nothing_to_format():
     tree = tree_of("0.8.1")
     report = analyse(tree)
-    patch = rewrite(tree, report.findings, line_limit=lambda path: 120)
+    patch = rewrite(tree, overflows(report), line_limit=lambda path: 120)
     assert (report.skipped, patch.declined) == ((), ())
     assert len(patch.changes) > 20
     after = {change.path: change.after for change in patch.changes}
-    assert analyse(tree.with_contents(after), after).findings == ()
+    assert overflows(analyse(tree.with_contents(after), after)) == []
 
     def is_formatted(source):
         command = [sys.executable, "-m", "ruff", "format", "--isolated", "--line-length=120", "-"]

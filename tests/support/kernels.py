@@ -19,10 +19,14 @@ def tree_of(source, **others):
     return SourceTree("project", contents, contents)
 
 
+def overflows(report):
+    return [finding for finding in report.findings if finding.family == "overflow"]
+
+
 def shown(tree, targets=None, **options):
     report = analyse(tree, targets, Options(**options))
     assert report.skipped == ()
-    return [finding for finding in report.findings if finding.confidence.at_least(Confidence.MEDIUM)]
+    return [f for f in overflows(report) if f.confidence.at_least(Confidence.MEDIUM)]
 
 
 def findings_in(text, **options):
