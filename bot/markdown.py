@@ -77,3 +77,9 @@ def _one_line(value: object) -> str:
     if len(text) > MAX_VALUE_CHARACTERS:
         text = text[: MAX_VALUE_CHARACTERS - 1] + "…"
     return "".join("\ufffd" if unicodedata.category(c).startswith("C") else c for c in text)
+
+
+def fenced(kind: str, code: str) -> Formatted:
+    """A code block that nothing inside it can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return Formatted(f"{fence}{kind}\n{code}\n{fence}")

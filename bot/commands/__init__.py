@@ -27,6 +27,20 @@ def add_assume_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_selection_options(parser: argparse.ArgumentParser) -> None:
+    """For the commands that act on the findings that `scan` shows."""
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="files or folders (default: .)")
+    parser.add_argument(
+        "--confidence",
+        choices=("high", "medium"),
+        default="medium",
+        help="the lowest confidence to take (default: medium)",
+    )
+    add_assume_option(parser)
+    add_jobs_option(parser)
+    add_cache_option(parser)
+
+
 def add_jobs_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-j", "--jobs", type=positive, metavar="N", help="processes to use (default: one a core)"

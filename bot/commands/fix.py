@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import replace
 
-from bot.commands import Subparsers, add_assume_option, add_cache_option, add_jobs_option
+from bot.commands import Subparsers, add_selection_options
 from bot.commands.scan import scan_paths
 from bot.numbers import counted
 from bot.output.results import Result
@@ -20,17 +20,8 @@ def register(subparsers: Subparsers) -> None:
         description="Rewrite what `scan` shows, in place.",
         epilog="Exits with 0 if every finding has a fix, 1 if some have none, and 2 on an error.",
     )
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="files or folders (default: .)")
+    add_selection_options(parser)
     parser.add_argument("--diff", action="store_true", help="print a patch, and change nothing")
-    parser.add_argument(
-        "--confidence",
-        choices=("high", "medium"),
-        default="medium",
-        help="the lowest confidence to fix (default: medium)",
-    )
-    add_assume_option(parser)
-    add_jobs_option(parser)
-    add_cache_option(parser)
     parser.set_defaults(run=run)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bot.commands import Subparsers, add_assume_option, add_cache_option, add_jobs_option
+from bot.commands import Subparsers, add_selection_options
 from bot.commands.scan import scan_paths
 from bot.commands.toolchain import RUNS_CODE, add_toolchain_options, toolchain_from
 from bot.errors import UserError
@@ -29,7 +29,7 @@ def register(subparsers: Subparsers) -> None:
         "just below and at the size that is predicted to fail.",
         epilog="With --run, exits with 1 if a prediction or a fix proves wrong. Exits with 2 on an error.",
     )
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="files or folders (default: .)")
+    add_selection_options(parser)
     parser.add_argument(
         "-o",
         "--output",
@@ -42,15 +42,6 @@ def register(subparsers: Subparsers) -> None:
         "--run", action="store_true", dest="runs", help=f"run each before and after the fix. {RUNS_CODE}"
     )
     parser.add_argument("--format", choices=("text", "json"), default="text", help="(default: text)")
-    parser.add_argument(
-        "--confidence",
-        choices=("high", "medium"),
-        default="medium",
-        help="the lowest to take (default: medium)",
-    )
-    add_assume_option(parser)
-    add_jobs_option(parser)
-    add_cache_option(parser)
     add_toolchain_options(parser, compilers=False)
     parser.set_defaults(run=run)
 

@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 
-from bot.commands import Subparsers, add_assume_option, add_cache_option, add_jobs_option
+from bot.commands import Subparsers, add_selection_options
 from bot.commands.scan import scan_paths
 from bot.commands.toolchain import RUNS_CODE, add_toolchain_options, toolchain_from
 from bot.output.results import Result
@@ -20,17 +20,8 @@ def register(subparsers: Subparsers) -> None:
         description=f"Compile each kernel that `fix` would change, before and after. {RUNS_CODE}",
         epilog="Exits with 1 if a finding is refuted or a fix is broken, and with 2 on an error.",
     )
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="files or folders (default: .)")
+    add_selection_options(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text", help="(default: text)")
-    parser.add_argument(
-        "--confidence",
-        choices=("high", "medium"),
-        default="medium",
-        help="the lowest confidence to verify (default: medium)",
-    )
-    add_assume_option(parser)
-    add_jobs_option(parser)
-    add_cache_option(parser)
     add_toolchain_options(parser, compilers=True)
     parser.set_defaults(run=run)
 

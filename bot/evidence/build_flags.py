@@ -28,7 +28,7 @@ def read_database(file: Path, root: Path) -> dict[str, list[str]]:
         flags = {}
         for entry in json.loads(file.read_bytes()):
             folder = file.absolute().parent / entry["directory"]
-            words = entry["arguments"] if "arguments" in entry else shlex.split(entry["command"])
+            words = entry["arguments"] if "arguments" in entry else _words_of(entry["command"])
             unit = Path(os.path.realpath(folder / entry["file"]))
             if unit.is_relative_to(root):
                 flags[unit.relative_to(root).as_posix()] = list(_taken(_expanded(words[1:], folder), folder))
@@ -37,6 +37,12 @@ def read_database(file: Path, root: Path) -> dict[str, list[str]]:
         raise UserError(f"{error.filename}: {str(error.strerror).lower()}") from error
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise UserError(f"{file} is not a compilation database ({type(error).__name__}: {error})") from error
+
+
+def _words_of(command: object) -> list[str]:
+    if not isinstance(command, str):  # for None, shlex would read stdin
+        raise TypeError("a command is not text")
+    return shlex.split(command)
 
 
 def with_absolute_paths(words: Sequence[str], folder: Path) -> list[str]:

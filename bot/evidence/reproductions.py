@@ -102,7 +102,7 @@ def reproductions(scan: Scan, findings: Iterable[Finding], names: set[str]) -> I
             if not path.endswith(".py"):
                 raise Unsupported("reproductions are written for Triton only")
             experiment = plan(subjects, group)
-        except (Unsupported, RecursionError) as reason:
+        except Unsupported as reason:
             yield Reproduction(group[0], reason=str(reason))
             continue
         start, end = _OWN_PART.split(template)

@@ -15,7 +15,7 @@ from bot.errors import UserError
 from bot.evidence.results import Check, Resources, Status, Toolchain, Widths
 from rewriters.evidence import triton_process
 from rewriters.evidence.compile_jobs import Job, compile_job
-from rewriters.evidence.subjects import Subject, Subjects, Unsupported
+from rewriters.evidence.subjects import Subject, Subjects, Unsupported, contained
 from rewriters.findings import Family, Finding, Patch
 
 _KERNELS_A_PROCESS = 24
@@ -60,6 +60,7 @@ def check_triton(scan: Scan, patch: Patch, findings: Sequence[Finding], tools: T
             yield from checks
 
 
+@contained()
 def _subjects_for(subjects: Subjects, finding: Finding) -> list[Subject]:
     """A changed helper can break any kernel that calls it."""
     own = subjects.of(finding)

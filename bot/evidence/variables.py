@@ -1,13 +1,12 @@
 """Evidence as the plain data that templates see."""
 
-import re
 from dataclasses import asdict
 from typing import Any
 
 from bot.evidence.gathering import Evidence
 from bot.evidence.reproductions import Outcome, Reproduction, Run
 from bot.evidence.results import KernelResult
-from bot.markdown import Formatted
+from bot.markdown import fenced
 
 _LONGEST_TEST = 20_000
 
@@ -18,7 +17,9 @@ def evidence_data(evidence: Evidence, limit: int) -> dict[str, Any]:
         "verified": [_kernel(kernel) for kernel in evidence.kernels[:limit]],
         "compilers": sorted({kernel.verdict.compiler for kernel in evidence.kernels if kernel.compiled}),
         "reproductions": [_reproduction(each, run) for each, run in evidence.reproductions],
-        "test": {"name": shown[0].file_name, "code": _fenced(shown[0].text)} if shown and limit > 1 else None,
+        "test": {"name": shown[0].file_name, "code": fenced("python", shown[0].text.rstrip())}
+        if shown and limit > 1
+        else None,
         "ran": any(run.outcome is not Outcome.NOT_RUN for _, run in evidence.reproductions),
         "dropped": [
             {"function": each.finding.function, "expression": each.finding.expression, "reason": each.reason}
@@ -54,8 +55,3 @@ def _reproduction(each: Reproduction, run: Run) -> dict[str, Any]:
         "before": side(run.before),
         "after": side(run.after),
     }
-
-
-def _fenced(code: str) -> Formatted:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-    return Formatted(f"{fence}python\n{code.rstrip()}\n{fence}")

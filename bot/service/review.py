@@ -14,12 +14,13 @@ from bot.github.client import GitHubError
 from bot.github.conversation import LineComment
 from bot.github.ignores import ignored
 from bot.github.markers import findings_marker
+from bot.markdown import fenced
 from bot.patches import unified_diff
 from bot.precedents import find_precedents
 from bot.service.jobs import Outdated
 from bot.service.suggestions import group_by_fix, suggestion_for
 from bot.service.visit import Visit
-from bot.service.wording import fenced, finding_data, say, settings_check
+from bot.service.wording import finding_data, say, settings_check
 from bot.settings import SETTINGS_PATH, Settings, load_settings
 from rewriters.findings import Family, Finding, Report
 

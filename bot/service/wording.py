@@ -5,7 +5,7 @@ from typing import Any
 
 from bot.github.checks import Annotation, Check
 from bot.links import WebRepository
-from bot.markdown import Formatted
+from bot.markdown import fenced
 from bot.output.results import first_failure, worked_example
 from bot.output.terminal import printable
 from bot.settings import SETTINGS_PATH
@@ -31,12 +31,6 @@ def finding_data(finding: Finding, web: WebRepository, commit: str) -> dict[str,
         "example": worked_example(threshold),
         "sizes": [{"name": size.name, "value": size.value} for size in threshold.sizes],
     }
-
-
-def fenced(kind: str, code: str) -> Formatted:
-    """A code block that nothing inside it can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-    return Formatted(f"{fence}{kind}\n{code}\n{fence}")
 
 
 def blames_settings(error: Exception) -> bool:

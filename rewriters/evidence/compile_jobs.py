@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rewriters.evidence.signatures import Argument, Signature, Sort
-from rewriters.evidence.subjects import Subject, Subjects, Unsupported
+from rewriters.evidence.subjects import Subject, Subjects, Unsupported, contained
 from rewriters.evidence.triton_process.marks import definitions, products
 from rewriters.evidence.values import Values
 from rewriters.findings import Family, Finding
@@ -15,11 +15,12 @@ from rewriters.triton.modules import Function
 
 _UNROLLED_ROUNDS = 2
 _LARGEST_SIZE = 1024  # wider blocks have the same types, and take long to compile
-_SMALL_SIZE = 64  # for blocks with two such sides
+_SMALL_SIZE = 32  # for blocks with two or three such sides
 
 Job = dict[str, Any]
 
 
+@contained()
 def compile_job(subjects: Subjects, subject: Subject, findings: Sequence[Finding]) -> Job:
     """For findings that one launch reaches. The replies number their products in this order."""
     if any("gluon" in ast.unparse(decorator) for decorator in subject.kernel.node.decorator_list):

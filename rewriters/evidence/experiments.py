@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from rewriters.evidence.intervals import Interval
 from rewriters.evidence.signatures import Arguments, Signature, Sort
-from rewriters.evidence.subjects import Subject, Subjects, Unsupported
+from rewriters.evidence.subjects import Subject, Subjects, Unsupported, contained
 from rewriters.evidence.trials import Trial, element_of
 from rewriters.evidence.values import Values
 from rewriters.findings import GIB, Finding, Misfit, Origin, Threshold
@@ -65,6 +65,7 @@ class Experiment:
         return sum(2 * count * element_of(self.arguments[name]).bytes for name, count in counts)
 
 
+@contained()
 def plan(subjects: Subjects, findings: Sequence[Finding]) -> Experiment:
     """For the first of one function's findings that can be shown. Raises Unsupported."""
     reasons, large = [], []

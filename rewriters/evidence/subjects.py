@@ -2,10 +2,12 @@
 
 import ast
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from rewriters.findings import Finding, Options
-from rewriters.sources import SourceTree
+from rewriters.model.graph import TooComplex
+from rewriters.sources import SourceTree, UnreadableSource
 from rewriters.triton.launches import Launch
 from rewriters.triton.modules import Function
 from rewriters.triton.scanner import Scanner
@@ -15,6 +17,21 @@ from rewriters.triton.tracing import trace_kernel
 
 class Unsupported(Exception):
     """The message says why no evidence can be had. `code` stands in backticks."""
+
+
+@contextmanager
+def contained() -> Iterator[None]:
+    """One odd kernel must not cost the user all the others."""
+    try:
+        yield
+    except Unsupported:
+        raise
+    except (TooComplex, UnreadableSource) as error:
+        raise Unsupported(str(error)) from error
+    except RecursionError as error:
+        raise Unsupported("it is nested too deeply") from error
+    except Exception as error:
+        raise Unsupported(f"a fault in int64bot ({error!r}); please report it") from error
 
 
 @dataclass(frozen=True, eq=False)

@@ -158,7 +158,18 @@ def test_a_file_that_does_not_build_says_why(tmp_path):
     assert 'does not build without the patch: identifier "VALUE" is undefined' in done.stdout
 
 
-@pytest.mark.parametrize("content", ["", "{", "[1]", '[{"file": "a.cu"}]', '{"a": 1}', "[" * 100_000])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "",
+        "{",
+        "[1]",
+        '[{"directory": ".", "file": "a.cu", "command": null}]',
+        '[{"file": "a.cu"}]',
+        '{"a": 1}',
+        "[" * 100_000,
+    ],
+)
 def test_a_bad_database_is_a_clear_error(tmp_path, content):
     write_files(tmp_path, {"compile_commands.json": content})
     with pytest.raises(UserError, match="is not a compilation database"):
