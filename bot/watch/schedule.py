@@ -1,5 +1,6 @@
 """When a watch list is due."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -17,7 +18,16 @@ class Schedule:
 
     def next_after(self, moment: float) -> float:
         start = datetime.fromtimestamp(moment, ZoneInfo(self.zone))
-        return float(croniter(self.cron, start).get_next(float))
+        times = croniter(self.cron, start)
+        due = float(times.get_next(float))
+        # When the clocks go back, an hour comes twice. As in cron, a named hour means the first of them.
+        while not self._is_hourly and datetime.fromtimestamp(due, start.tzinfo).fold:
+            due = float(times.get_next(float))
+        return due
+
+    @property
+    def _is_hourly(self) -> bool:
+        return bool(croniter.expand(self.cron)[0][1] == ["*"])
 
 
 def read_cron(key: str, value: object) -> str:
@@ -31,7 +41,8 @@ def read_cron(key: str, value: object) -> str:
         )
     for place, (part, name) in enumerate(zip(parts, _FIELDS, strict=True)):
         alone = [*"*" * place, part, *"*" * (len(parts) - place - 1)]
-        if not croniter.is_valid(" ".join(alone)):
+        # croniter's R is another random value each time that it is asked, so a run would soon be due.
+        if not croniter.is_valid(" ".join(alone)) or re.search(r"\bR\b", part, re.IGNORECASE):
             raise ValueError(f"`{key}` {value!r} has {part!r} for the {name}, which cron does not take")
     try:
         Schedule(" ".join(parts)).next_after(0)

@@ -62,6 +62,7 @@ def test_other_addresses_go_to_git_as_they_are(address, name, full_name):
     [
         (f'schedule = "0 25 * * *"\n{ONE}', "`schedule` '0 25 * * *' has '25' for the hour"),
         (f'schedule = "0 6 * * mo"\n{ONE}', "'mo' for the day of the week"),
+        (f'schedule = "0 R(1-5) * * *"\n{ONE}', "'R(1-5)' for the hour"),
         (f'schedule = "0 0 30 2 *"\n{ONE}', "names a day that never comes"),
         (f'schedule = "daily"\n{ONE}', 'five cron fields, such as "0 6 * * 1", or one of @hourly'),
         (f"schedule = 6\n{ONE}", "not 6"),
@@ -125,6 +126,15 @@ def test_a_schedule_keeps_local_time_when_the_clocks_change():
     saturday = datetime(2025, 3, 29, 5, 0, tzinfo=UTC).timestamp()
     sunday = Schedule("0 6 * * *", "Europe/Paris").next_after(saturday)
     assert datetime.fromtimestamp(sunday, UTC) == datetime(2025, 3, 30, 4, 0, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("cron", "hours"), [("30 2 * * *", [0.5, 25.5]), ("@hourly", [1, 2]), ("30 * * * *", [0.5, 1.5])]
+)
+def test_an_hour_that_comes_twice_starts_a_daily_run_once(cron, hours):
+    schedule, two_in_paris = Schedule(cron, "Europe/Paris"), datetime(2025, 10, 26, tzinfo=UTC).timestamp()
+    first = schedule.next_after(two_in_paris)
+    assert [(due - two_in_paris) / 3600 for due in (first, schedule.next_after(first + 1))] == hours
 
 
 def test_check_reads_the_list_and_writes_nothing(capsys):
