@@ -1,13 +1,32 @@
 """What a person should know before opening a pull request in somebody else's repository."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from bot.description import fingerprints_in
 from bot.errors import UserError
+from bot.github.api import PullRequest, State
+from bot.github.decision import Observed
 from bot.github.delivery import Delivery
 from bot.github.policy import find_policy
-from bot.github.rivals import find_rivals
+from bot.github.rivals import changed_in, find_rivals
 from bot.proposal import Proposal
+from rewriters.findings import Finding
+
+
+def not_to_offer(
+    delivery: Delivery, root: Path, observed: Observed, findings: Sequence[Finding]
+) -> dict[str, PullRequest]:
+    """Fingerprints, each with the pull request that was refused or already offers it.
+
+    One that a person opened from a fork's compare link lists no fingerprints, so its lines speak for it.
+    """
+    unmarked = [p for p in observed.pulls if p.state is State.REFUSED and not fingerprints_in(p.body)]
+    if not (unmarked and delivery.forked):
+        return observed.withheld
+    remote = delivery.remote(delivery.upstream)
+    refused = changed_in(root, remote, unmarked, findings, kept_under="refs/fetched/refused")
+    return {finding.fingerprint: pulls[0] for finding, pulls in refused.items()} | observed.withheld
 
 
 def mention_policy(root: Path, tell: Callable[[str], None]) -> None:

@@ -17,7 +17,6 @@ from rewriters.findings import Finding
 from rewriters.sources import MAX_FILE_BYTES
 
 MOST_PULL_REQUESTS = 500
-_KEPT_UNDER = "refs/fetched/open"
 
 
 @dataclass(frozen=True)
@@ -34,27 +33,37 @@ def find_rivals(client: Client, repository: Repository, root: Path, findings: Se
     listed = list(
         islice(client.pages(f"/repos/{repository.full_name}/pulls", **query), MOST_PULL_REQUESTS + 1)
     )
-    pulls = {pull.number: pull for pull in map(PullRequest.parse, listed[:MOST_PULL_REQUESTS])}
-    heads = _fetch(root, Remote.on(client.host, repository.clone_url, client.token), list(pulls))
+    pulls = [PullRequest.parse(item) for item in listed[:MOST_PULL_REQUESTS]]
+    remote = Remote.on(client.host, repository.clone_url, client.token)
+    found = changed_in(root, remote, pulls, findings, kept_under="refs/fetched/open")
+    note = f"only the {MOST_PULL_REQUESTS} open pull requests that were updated last were compared"
+    return Rivals(found, note if len(listed) > MOST_PULL_REQUESTS else None)
+
+
+def changed_in(
+    root: Path, remote: Remote, pulls: Sequence[PullRequest], findings: Sequence[Finding], kept_under: str
+) -> dict[Finding, list[PullRequest]]:
+    """The pull requests that change each finding's lines. Their heads replace the refs `kept_under`."""
+    numbered = {pull.number: pull for pull in pulls}
+    heads = _fetch(root, remote, list(numbered), kept_under)
     lines = {finding: _lines_of(finding) for finding in findings}
     paths = {path for places in lines.values() for path, _ in places}
     found: dict[Finding, list[PullRequest]] = {}
     for number, head in sorted(heads.items()):
         changed = set(_changed_lines(root, head, paths))
         for finding in (finding for finding in findings if not changed.isdisjoint(lines[finding])):
-            found.setdefault(finding, []).append(pulls[number])
-    note = f"only the {MOST_PULL_REQUESTS} open pull requests that were updated last were compared"
-    return Rivals(found, note if len(listed) > MOST_PULL_REQUESTS else None)
+            found.setdefault(finding, []).append(numbered[number])
+    return found
 
 
-def _fetch(root: Path, remote: Remote, numbers: list[int]) -> dict[int, str]:
+def _fetch(root: Path, remote: Remote, numbers: list[int], kept_under: str) -> dict[int, str]:
     # As patterns, since a plain name fails the whole fetch where GitHub has not made its ref yet.
-    if wanted := "".join(f"+refs/pull/{n}/head*:{_KEPT_UNDER}/{n}/head*\n" for n in numbers):
+    if wanted := "".join(f"+refs/pull/{n}/head*:{kept_under}/{n}/head*\n" for n in numbers):
         options = ("--quiet", "--no-tags", "--stdin")
         run_git(root, "fetch", *options, "--", remote.url, stdin=wanted.encode(), remote=remote)
-    listing = run_git(root, "for-each-ref", "--format=%(refname) %(objectname)", _KEPT_UNDER).decode()
+    listing = run_git(root, "for-each-ref", "--format=%(refname) %(objectname)", kept_under).decode()
     kept = dict(line.split() for line in listing.splitlines())
-    names = {number: f"{_KEPT_UNDER}/{number}/head" for number in numbers}
+    names = {number: f"{kept_under}/{number}/head" for number in numbers}
     if closed := "".join(f"delete {ref}\n" for ref in kept.keys() - names.values()):
         run_git(root, "update-ref", "--stdin", stdin=closed.encode())
     return {number: kept[name] for number, name in names.items() if name in kept}

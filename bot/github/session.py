@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bot.checkout import scan_checkout
+from bot.checkout import Scan, scan_checkout
 from bot.errors import UserError
 from bot.git import git_text, head_commit, temporary_clone
 from bot.github.api import State
@@ -16,7 +16,7 @@ from bot.github.client import Client
 from bot.github.decision import Action, Decision, decide
 from bot.github.delivery import Delivery
 from bot.github.host import token_from_environment
-from bot.github.manners import mention_policy, mention_rivals
+from bot.github.manners import mention_policy, mention_rivals, not_to_offer
 from bot.github.origin import differs, has_every_object, published_as, web_repository
 from bot.github.target import Target
 from bot.output.terminal import Style, print_diff, printable, progress_line, tell
@@ -40,11 +40,12 @@ class Request:
 
 def preview(target: Target, request: Request) -> int:
     if target.checkout:
-        proposal = _propose(target, target.checkout, published_as(target.checkout, target.host), request)
+        published = published_as(target.checkout, target.host)
+        proposal = _propose(_scan(target, target.checkout, request), published, request)
     else:
         with temporary_clone(target.full_name(), history=True) as root:
             published = Published(web_repository(target.host, target.full_name()), head_commit(root))
-            proposal = _propose(target, root, published, request)
+            proposal = _propose(_scan(target, root, request), published, request)
             mention_policy(root, _note)
     if proposal:
         _show(proposal, exact=True)
@@ -73,8 +74,10 @@ def _deliver(target: Target, delivery: Delivery, root: Path, request: Request, a
         raise UserError(f"{upstream.full_name} is empty")
     observed = delivery.observe(root)
     published = Published(web_repository(target.host, upstream.full_name), base)
-    proposal = _propose(target, root, published, request, observed.withheld)
-    for pull in sorted(set(observed.withheld.values()), key=lambda pull: pull.number):
+    scan = _scan(target, root, request)
+    withheld = not_to_offer(delivery, root, observed, scan.report.findings)
+    proposal = _propose(scan, published, request, withheld)
+    for pull in sorted(set(withheld.values()), key=lambda pull: pull.number):
         fate = "is still open" if pull.state is State.OPEN else "was closed unmerged"
         _note(f"{pull.url} {fate}, so its changes are not offered again")
     if not proposal:
@@ -102,19 +105,19 @@ def _deliver(target: Target, delivery: Delivery, root: Path, request: Request, a
     return _report(outcome.decision, delivery, outcome.url)
 
 
-def _propose(
-    target: Target,
-    root: Path,
-    published: Published,
-    request: Request,
-    withheld: Collection[str] = (),
-) -> Proposal | None:
+def _scan(target: Target, root: Path, request: Request) -> Scan:
     # The user's own copy of the settings counts, so that an outsider can add a title prefix or a sign-off.
     settings = load_settings(target.checkout or root)
     with progress_line() as progress:
         scan = scan_checkout(root, target.paths, assume=request.assume, settings=settings, progress=progress)
     for skipped in scan.report.skipped:
         tell("skipped", f"{skipped.path}: {skipped.reason}")
+    return scan
+
+
+def _propose(
+    scan: Scan, published: Published, request: Request, withheld: Collection[str] = ()
+) -> Proposal | None:
     proposal = propose(scan, published, withheld, request.family, request.examiner)
     for each in request.examiner.evidence.dropped if request.examiner else ():
         tell("dropped", f"{each.finding.path}:{each.finding.span.line}: {each.reason}")

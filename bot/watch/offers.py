@@ -11,6 +11,7 @@ from bot.github.api import PullRequest, State
 from bot.github.branch import Author, remote_tip
 from bot.github.decision import Action, decide
 from bot.github.delivery import Delivery, our_pull_requests
+from bot.github.manners import not_to_offer
 from bot.proposal import Published, propose
 from bot.service.reconcile import Round
 from bot.service.visit import Visit
@@ -32,7 +33,8 @@ def push_to_fork(
     observed = delivery.observe(root)
     if pull := observed.open_pull:
         return {"kind": "pull request", "url": pull.url, "note": "`int64bot pr --fork` updates it"}
-    withheld = {*observed.withheld, *(finding.fingerprint for finding in rivals)}
+    answered = not_to_offer(delivery, root, observed, scan.report.findings)
+    withheld = {*answered, *(finding.fingerprint for finding in rivals)}
     proposal = propose(scan, Published(visit.web, commit), withheld)
     if not proposal:
         why = "what has a fix was refused, or is in an open pull request" if withheld else None

@@ -1,5 +1,6 @@
 """What a watch list may do in other people's repositories, and in the operator's own."""
 
+from bot.cli import main
 from bot.github.branch import BRANCH
 from tests.support.github.kernels import faulty, fixed
 
@@ -72,3 +73,20 @@ def test_an_offer_that_failed_is_made_at_the_next_run(once, github):
     github.fail("POST .*/forks", 403, message="Forking is turned off")
     assert "Forking is turned off" in once(token=token).err
     assert once(token=token).repository("acme/kernels")["offer"]["kind"] == "branch"
+
+
+def test_a_refused_pull_request_from_the_compare_link_is_not_offered_again(once, github, capfd, monkeypatch):
+    upstream, token = github.create("acme/kernels", FILES), github.token_for("operator")
+    once(listing("acme/kernels", "fork"), token)
+    fork = github.find("operator/kernels")
+    sent = upstream.open_pull("operator", fork, BRANCH, body="In my own words.")
+    upstream.publish_pull_heads()
+    sent.close()
+    upstream.commit({"a.py": "# A line on top.\n" + faulty("a"), "c.py": faulty("c")})
+    assert once(token=token).repository("acme/kernels")["offer"]["kind"] == "branch"
+    assert fork.changed_by(BRANCH) == ["c.py"]
+
+    monkeypatch.setenv("GITHUB_TOKEN", token)
+    assert main(["pr", "acme/kernels", "--fork", "--yes"]) == 0
+    assert len(upstream.pulls) == 2 and fork.changed_by(BRANCH) == ["c.py"]
+    assert "/pull/1 was closed unmerged" in capfd.readouterr().err
