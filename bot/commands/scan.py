@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import difflib
+import gc
 import json
 import os
 import re
@@ -21,6 +22,7 @@ from bot.output.terminal import Style, Terminal, progress_line, tell
 from bot.output.text import text_report
 from rewriters import Confidence
 
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # most of what a scan makes lives to its end
 _URL = re.compile(r"[a-zA-Z][\w+.-]*://|[\w.-]+@[\w.-]+:")
 
 
@@ -79,6 +81,7 @@ def scan_paths(paths: Sequence[str], args: argparse.Namespace) -> Iterator[Scan]
 
 
 def _scan(root: Path, paths: Sequence[str], args: argparse.Namespace) -> Scan:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     cache = None if args.no_cache else cache_for(root)
     with progress_line() as progress:
         return scan_checkout(root, paths, assume=args.assume, progress=progress, jobs=args.jobs, cache=cache)

@@ -100,7 +100,7 @@ class Builder:
             value = Value(kind, self.graph.add(Op.OPEN, poly=Poly.of(symbol), source=source, name=label))
             value.node.width = kind.width
         self.limit(Poly.of(symbol), kind)
-        return replace(value, thing=thing, on_chip=kind.is_unknown and naming.is_on_chip(label))
+        return Value(kind, value.node, value.static, kind.is_unknown and naming.is_on_chip(label), thing)
 
     def limit(self, poly: Poly, kind: Type) -> None:
         """What is held in a narrow type is no larger than that type allows."""
@@ -159,7 +159,7 @@ class Builder:
         if kind.is_integer and kind.bits < 16 and not value.static:
             return value if own == kind else self.unknown(kind)
         if kind.width is own.width:
-            return replace(value, type=kind, thing=None)
+            return Value(kind, value.node, value.static, value.on_chip)
         if kind.is_wide and own.is_integer:
             self.sink(Use.WIDENING, value)
         # Only a known type narrows: an unresolved one may be as wide as the value.
@@ -246,7 +246,8 @@ class Builder:
             self._name_index(origin, name)
         if value.static and value.node in self.exact:
             return self.size(self.exact[value.node], value.type, name, static=True)
-        return replace(value, node=self.add(Op.COPY, value.type, value.node, name=name))
+        copy = self.add(Op.COPY, value.type, value.node, name=name)
+        return Value(value.type, copy, value.static, value.on_chip, value.thing, value.callee)
 
     def _rows(self, quotient: Node, name: str) -> Value | None:
         """A tensor's elements over its row length is a size of its own, and reads better as one."""

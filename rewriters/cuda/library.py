@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
 
 from rewriters.cuda import types
 from rewriters.cuda.builder import Builder
@@ -11,7 +12,9 @@ from rewriters.model.graph import Op, Source, Use
 from rewriters.model.tensors import MAX_RANK, Layout
 
 CHECK = re.compile(r"(?i)assert|check|enforce|require|expects")
-DELIBERATE = re.compile(rb"(?i)(?:32|64)_?bit_?index|use_?(?:int)?32|is_?32_?bit|fits_?(?:in_?)?int(?:32)?\b")
+_DELIBERATE = re.compile(
+    rb"(?i)(?:32|64)_?bit_?index|use_?(?:int)?32|is_?32_?bit|fits_?(?:in_?)?int(?:32)?\b"
+)
 # Each takes its sizes as `size_t` or `int64_t`.
 TAKES_WIDE_SIZES = re.compile(
     r"(?:cuda|hip)(?:Malloc|Memcpy|Memset|HostAlloc|HostMalloc)(?:Async|Managed|Host)?|malloc|calloc|memcpy|memset"
@@ -26,6 +29,14 @@ _SAME_VALUE = re.compile(r"__shfl\w*|shfl_sync|\w*readfirstlane|move|forward|abs
 _LOADS = re.compile(r"__ld(?:g|cg|ca|cs|cv)|\w*_LDG|atomic[A-Z]\w+")
 _POINTER_METHODS = ("data_ptr", "mutable_data_ptr", "const_data_ptr", "data")
 _SAME_TENSOR = ("contiguous", "value", "to", "cuda", "clone")
+
+
+@lru_cache(maxsize=256)
+def deliberate(code: bytes) -> str:
+    """A word which shows that 32 bits were chosen on purpose, if there is one."""
+    lower = code.lower()
+    hinted = any(hint in lower for hint in (b"bit", b"fits", b"use32", b"use_32", b"useint32", b"use_int32"))
+    return found[0].decode() if hinted and (found := _DELIBERATE.search(code)) else ""
 
 
 def is_allocation(name: str) -> bool:

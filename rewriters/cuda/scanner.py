@@ -99,8 +99,7 @@ class Scanner:
         if self._slices.seeds(function) is None:
             return judged
         alone = trace_chain(self._resolver, [function], self._slices)
-        returns = alone.returns is not None and (alone.returns.is_integer or alone.returns.is_unknown)
-        if not alone.graph.sinks and not returns:
+        if not alone.graph.sinks and not alone.returns_a_product:
             return judged
         used = 0
         for sink in alone.graph.sinks:
@@ -109,7 +108,7 @@ class Scanner:
             node.op is Op.MULTIPLY
             and node.site
             and node.width is not Width.INT64
-            and (returns or used >> node.number & 1 or node.sources & Source.LOOP)
+            and (alone.returns_a_product or used >> node.number & 1 or node.sources & Source.LOOP)
             and not _stays_in_a_block(node)
             for node in alone.graph.nodes
         )
@@ -244,9 +243,9 @@ def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
     if trace.target.broken:
         guesses.append("a part of the function could not be parsed")
     doubts = [f"`{trace.deliberate}` suggests that 32 bits are chosen on purpose"] if trace.deliberate else []
-    dispatch = library.DELIBERATE.search(trace.target.place.unit.code)
+    dispatch = library.deliberate(trace.target.place.unit.code)
     if dispatch and verdict.node.width is Width.UNKNOWN:
-        doubts.append(f"`{dispatch[0].decode()}` suggests that its type is chosen by size")
+        doubts.append(f"`{dispatch}` suggests that its type is chosen by size")
     for factor in sides(verdict.node.site):
         kind = trace.values[factor].type if factor in trace.values else None
         name = (kind.name or last_name(factor) * (factor.type == "call_expression")) if kind else ""

@@ -103,6 +103,7 @@ class Trace:
     declared: dict[Syntax, Type] = field(default_factory=dict)  # by the declarator's name
     callees: dict[Syntax, list[tuple[Function, list[Type]]]] = field(default_factory=dict)  # by call
     returns: Type | None = None
+    returns_a_product: bool = False
     provenance: dict[Symbol, Provenance] = field(default_factory=dict)
     indexed_as: dict[Symbol, list[str]] = field(
         default_factory=dict

@@ -45,9 +45,10 @@ def trace_chain(resolver: Resolver, chain: Sequence[Function], slices: Slices | 
     target = trace.target
     trace.graph.launched |= not target.on_device or (target.on_host and naming.is_count(target.name))
     for function in chain:
-        if sign := library.DELIBERATE.search(function.code):
-            trace.deliberate = sign[0].decode()
-    naming.assign_roles(trace)
+        if sign := library.deliberate(function.code):
+            trace.deliberate = sign
+    if trace.graph.sinks or trace.returns_a_product or slices is None:
+        naming.assign_roles(trace)
     return trace
 
 
@@ -83,6 +84,7 @@ class Walker(Calls):
                     self.set_field(this, text(name), given[0][1], given[0][0], frame)
         result = build.converted(self._body(function.body, frame), returns)
         self.stack.pop()
+        self.trace.returns_a_product |= observed and result.node in build.suspect
         if observed and function.on_host and naming.is_count(function.name):
             build.sink(Use.SIZE, result, f"only its name says that `{function.name}` gives a size")
         elif observed and naming.is_offset(function.name):
