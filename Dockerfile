@@ -15,7 +15,7 @@ RUN python3 -m venv /opt/int64bot \
 FROM debian:bookworm-slim
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates git openssh-client python3 tini \
+    && apt-get install --yes --no-install-recommends ca-certificates clang-format git openssh-client python3 tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --no-create-home --home-dir /data int64bot \
     && install --directory --owner 10001 --group 10001 --mode 700 /data

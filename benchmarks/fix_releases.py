@@ -14,6 +14,7 @@ from functools import partial
 
 from benchmarks.releases import is_copy, releases
 from bot.checkout import scan_checkout
+from bot.clang_format import laid_out
 from bot.formatter import line_limit
 from rewriters import Confidence, analyse, rewrite
 
@@ -47,7 +48,7 @@ def main():
         shown = [finding for finding in shown if not is_copy(name, finding.path)]
         lengths = {path: accepted_length(scan.tree, path) for path in {f.path for f in shown}}
         patch = rewrite(scan.tree, shown, scan.options, partial(limit_of, scan.tree, lengths))
-        after = {change.path: change.after for change in patch.changes}
+        after = {change.path: laid_out(scan.tree, change).after for change in patch.changes}
         for path in filter(lambda path: path.endswith(".py"), after):
             ast.parse(after[path], path)
         tree = scan.tree.with_contents(after)

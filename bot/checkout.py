@@ -26,12 +26,17 @@ class Scan:
 
     def rewrite(self, findings: Iterable[Finding]) -> Patch:
         """Fixes the findings in memory, within the repository's line limit."""
-        return rewrite(
+        from bot.clang_format import laid_out  # a scan should not wait for its imports
+
+        patch = rewrite(
             self.tree,
             findings,
             self.options,
             lambda path: self.settings.line_length or line_limit(self.tree, path),
         )
+        if self.settings.line_length:
+            return patch
+        return replace(patch, changes=tuple(laid_out(self.tree, change) for change in patch.changes))
 
 
 def scan_checkout(

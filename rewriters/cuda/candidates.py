@@ -6,7 +6,7 @@ from rewriters.cuda import naming
 from rewriters.cuda.lookups import is_constant
 from rewriters.cuda.outline import Outline, Step
 from rewriters.cuda.resolver import parameter_name
-from rewriters.cuda.syntax import Syntax, bare, enclosing, sides
+from rewriters.cuda.syntax import Syntax, bare, sides
 from rewriters.cuda.units import Function, Place
 
 _COMPILE_TIME = re.compile(rb"(?:static\s+)?constexpr\b|static_assert\b|using\b|typedef\b")
@@ -32,7 +32,7 @@ def worth_a_walk(function: Function, outline: Outline, products: list[Syntax]) -
         for product in products
         if not small.holds(product.text or b"")
         and not any(_is_float(s, floats) for s in sides(product))
-        and not _at_compile_time(product)
+        and not _at_compile_time(outline.holding(product))
     ]
 
 
@@ -47,13 +47,8 @@ def _is_float(operand: Syntax, floats: set[bytes]) -> bool:
     return spelt in floats or (_FLOAT.match(spelt) is not None and operand.type != "binary_expression")
 
 
-def _at_compile_time(product: Syntax) -> bool:
-    for node in enclosing(product):
-        if node.type in ("template_argument_list", "static_assert_declaration", "array_declarator"):
-            return True
-        if node.type in ("declaration", "compound_statement"):
-            return node.type == "declaration" and _COMPILE_TIME.match(node.text or b"") is not None
-    return False
+def _at_compile_time(step: Step | None) -> bool:
+    return step is not None and _COMPILE_TIME.match(step.text) is not None
 
 
 class _Small:
@@ -85,7 +80,7 @@ class _Small:
         return _is_constant(name.decode(), self._function.place)
 
     def _writes_small(self, step: Step, name: bytes) -> bool:
-        if _COMPILE_TIME.match(step.text):
+        if _at_compile_time(step):
             return True
         if step.kind == "for_statement":
             return b"<" in step.text and self.holds(step.text, name)

@@ -9,7 +9,7 @@ from rewriters.cuda.lookups import Lookups, is_constant
 from rewriters.cuda.syntax import Syntax, bare, child, items, last_name, operator, sides, text
 from rewriters.cuda.trace import Closure, Frame, Provenance, Value
 from rewriters.cuda.types import Sort, Type
-from rewriters.model.graph import Op, Use, facts_of
+from rewriters.model.graph import Op, Source, Use, facts_of
 from rewriters.model.polynomial import Poly
 
 _ARITHMETIC = {"+": Op.ADD, "-": Op.SUBTRACT, "*": Op.MULTIPLY, "/": Op.DIVIDE, "%": Op.REMAINDER}
@@ -213,6 +213,9 @@ class Expressions(Lookups):
                 build.sink(Use.BOUND if frame.on_device else Use.SIZE, side)
             elif other.type.is_wide and side.type.is_integer and not side.type.is_wide:
                 build.sink(Use.WIDENING, side)
+                end = build.exact.get(other.node)
+                if end and end.symbol and side.node.sources == Source.PROGRAM | Source.LANE:
+                    self.trace.element_counts.add(end.symbol)
         if sign not in ("<", "<=", ">", ">="):
             return build.test(Op.TEST, left, right)
         low, high = (left, right) if "<" in sign else (right, left)

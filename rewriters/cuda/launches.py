@@ -142,6 +142,8 @@ class Launches(Expressions):
         """What the host computed. A step that is not followed is a size."""
         if (poly := self.build.exact.get(node)) is not None or depth > _DEEPEST_FORMULA:
             return poly
+        if node.op is Op.MERGE and node.operands[0].op is Op.CARRIED:
+            node = node.operands[0]  # what a loop has summed or multiplied up
         if node not in self._formulas:
             followed = node.op in (Op.COPY, Op.CAST, Op.MERGE) or node.op in EXACT
             parts = [self._formula(operand, depth + 1) for operand in node.operands] if followed else []
@@ -156,7 +158,7 @@ class Launches(Expressions):
                 )
             elif len(known) == len(parts) and known[-1].constant != 0:
                 poly = EXACT[node.op](*known)
-            if (poly is None or poly.unwieldy) and node.op is Op.COPY and node.name:
+            if (poly is None or poly.unwieldy) and node.op in (Op.COPY, Op.CARRIED) and node.name:
                 poly = self.build.exact.get(self.build.fresh(node.name, types.INT, Provenance.SIZE).node)
                 self.trace.chosen.update([node.name] * (node.unwrapped().op is Op.MERGE))
             self._formulas[node] = None if poly is None or poly.unwieldy else poly

@@ -35,7 +35,11 @@ _STRIDES = _table(
 _SIZES = _table(
     (r"_(row|token)_(len|length|size|bytes|width|dim)_|_(per|in)_(row|token|col)_", Role.HIDDEN, False),
     (r"_(inner|emb|model|out|output|in|input)_(dim|size)_|_actual_[nk]_", Role.HIDDEN, False),
-    (r"_actual_m_|_n_?(samples|queries|points)_|_num_(samples|queries|points)_", Role.TOKENS, False),
+    (
+        r"_outer_(size|dim)_|_actual_m_|_n_?(samples|queries|points)_|_num_(samples|queries|points)_",
+        Role.TOKENS,
+        False,
+    ),
     (r"_(n|num)_?threads_|_block_dim_|_threads_per_", Role.TILE, False),
     (r"_(d?hw|hxw|spatial|n?pixels|voxels)_|_(plane|image|img)_size_", Role.TOKENS, True),
     (r"_lengths_\w", Role.TOKENS, True),
@@ -127,7 +131,7 @@ def assign_roles(trace: Trace) -> None:
             indices = trace.indexed_as.get(symbol, [])
             if provenance is Provenance.CONSTANT:
                 readings[symbol] = _of_constant(known, shared[symbol])
-            elif symbol in trace.element_counts and shared[symbol].guessed:
+            elif symbol in trace.element_counts and (shared[symbol].guessed or _is_lettered(symbol, known)):
                 readings[symbol] = Reading(Role.ELEMENTS, guessed=True)
             elif shared[symbol].role is Role.PAGES and any(symbol in axis.symbols for axis in graph.grid):
                 readings[symbol] = Reading(Role.TOKENS, guessed=True)  # blocks of the grid, not of a cache
@@ -157,6 +161,10 @@ def assign_roles(trace: Trace) -> None:
             unbound = trace.provenance[symbol] in (Provenance.GRID_X, Provenance.GRID_YZ) and graph.launched
             if reading.guessed or unbound:
                 graph.guessed.add(symbol)
+
+
+def _is_lettered(symbol: Symbol, known: list[str]) -> bool:
+    return symbol.kind is Kind.SIZE and all(len(name) == 1 for name in known)
 
 
 def _first(table: _Table, known: list[str]) -> Reading | None:

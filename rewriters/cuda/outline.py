@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from dataclasses import dataclass, field
 
 from rewriters.cuda.syntax import Syntax, child, declarator, matches
@@ -15,6 +16,7 @@ WORD = re.compile(rb"\b[A-Za-z_]\w*")
 
 _SIMPLE = ("declaration", "expression_statement", "alias_declaration", "type_definition")
 _STATEMENTS = f"[{' '.join(f'({kind})' for kind in (*_SIMPLE, *EXITS, *LOOPS, *BRANCHES))}] @it"
+_MACRO_LOOP = re.compile(rb"while\s*\(\s*(\w+)\s*,")
 _WRITTEN = re.compile(
     rb"\b(\w+)(?:\s*(?:\.|->)\s*\w+)*\s*(?:(?:[-+*/%|&^]|<<|>>)?=(?!=)|\+\+|--)|(?:\+\+|--|[(,]\s*&)\s*(\w+)"
 )
@@ -38,6 +40,7 @@ class Outline:
         self.steps: list[Step] = []
         self.readers: dict[bytes, list[Step]] = {}
         self.writers: dict[bytes, list[Step]] = {}
+        self.lambdas: dict[bytes, list[Step]] = {}  # the declarations that hold one, by name
         if function.body is None:
             return
         around: list[tuple[int, Step]] = []
@@ -58,13 +61,16 @@ class Outline:
                 self.readers.setdefault(word, []).append(step)
             for word in step.writes:
                 self.writers.setdefault(word, []).append(step)
+                if step.children and step.kind == "declaration":
+                    self.lambdas.setdefault(word, []).append(step)
 
     def holding(self, node: Syntax) -> Step | None:
         """The innermost statement around a node."""
-        found, level, start = None, [step for step in self.steps if step.parent is None], node.start_byte
-        while inner := next((s for s in level if s.syntax.start_byte <= start < s.syntax.end_byte), None):
-            found, level = inner, inner.children
-        return found
+        at = bisect_right(self.steps, node.start_byte, key=lambda step: step.syntax.start_byte)
+        step = self.steps[at - 1] if at else None
+        while step and step.syntax.end_byte <= node.start_byte:
+            step = step.parent
+        return step
 
 
 def _own_text(step: Step, code: bytes, origin: int) -> bytes:
@@ -79,6 +85,8 @@ def _writes(step: Step) -> set[bytes]:
     node = step.syntax
     if step.kind == "alias_declaration":
         cores = [child(node, "name")]
+    elif step.kind == "while_statement" and (counter := _MACRO_LOOP.match(step.text)):
+        return {counter[1]}
     elif step.kind in ("declaration", "type_definition", "for_range_loop"):
         cores = [declarator(part).core for part in node.children_by_field_name("declarator")]
     else:

@@ -97,10 +97,8 @@ def _fed_by(outline: Outline, seeds: list[Step], names: set[bytes]) -> set[Step]
             # A lambda gives on what it computes, and takes its parameters from the statements that call it.
             holder = _lambda_around(step)
             carriers += [holder] if holder else []
-            for word in step.words:
-                for definition in outline.writers.get(word, ()):
-                    if definition.children and definition.kind == "declaration":
-                        found |= definition.words - definition.writes if word not in names else set()
+            for word in step.words & outline.lambdas.keys():
+                found.update(*(definition.words - definition.writes for definition in outline.lambdas[word]))
         else:
             name = new_names.pop()
             for step in outline.readers.get(name, ()):

@@ -108,6 +108,6 @@ class Trace:
     indexed_as: dict[Symbol, list[str]] = field(
         default_factory=dict
     )  # a grid's extent, and its index's names
-    element_counts: set[Symbol] = field(default_factory=set)  # 64-bit ends of grid-stride loops
+    element_counts: set[Symbol] = field(default_factory=set)  # ends of flat indices
     chosen: set[str] = field(default_factory=set)  # sizes in the grid that a branch on the host picks
     deliberate: str = ""  # what shows that 32 bits were chosen on purpose

@@ -7,7 +7,7 @@ from typing import Any
 
 from rewriters.cuda import library, naming, types
 from rewriters.cuda.builder import Builder
-from rewriters.cuda.calls import Calls
+from rewriters.cuda.loops import Loops
 from rewriters.cuda.outline import EXITS, LOOPS
 from rewriters.cuda.resolver import Resolver
 from rewriters.cuda.slicing import Slices
@@ -19,17 +19,14 @@ from rewriters.cuda.syntax import (
     has_word,
     items,
     last_name,
-    matches,
     operator,
-    sides,
     text,
 )
 from rewriters.cuda.trace import Closure, Frame, Provenance, Trace, Value, Variable
 from rewriters.cuda.types import Sort, Type
 from rewriters.cuda.units import Function
-from rewriters.model.graph import Node, Op, Source, Use, facts_of
+from rewriters.model.graph import Op, Use, facts_of
 
-_ASSIGNED = "[(assignment_expression left: (identifier) @it) (update_expression argument: (identifier) @it)]"
 _CALLS_OF_ONE_CLOSURE = 3
 _NEAR_THE_32_BIT_LIMIT = 2**30
 
@@ -52,7 +49,7 @@ def trace_chain(resolver: Resolver, chain: Sequence[Function], slices: Slices | 
     return trace
 
 
-class Walker(Calls):
+class Walker(Loops):
     def run(
         self,
         function: Function,
@@ -165,14 +162,6 @@ class Walker(Calls):
         members = {member.decode() for member in used}
         return self.resolver.record_using(members, frame.context) if name and len(members) > 1 else None
 
-    def _define(self, name: str, value: Value, frame: Frame, core: Syntax | None = None) -> None:
-        if value.callee:
-            self.leads_on.add(name)
-        variable = frame.scopes[-1][name] = Variable(name, value.type)
-        self.variables[variable] = value
-        if frame.observed and core is not None:
-            self.trace.declared[core] = value.type
-
     def statement(self, node: Syntax, frame: Frame) -> bool:
         """Whether control can reach its end."""
         if node in frame.passed_over:
@@ -273,16 +262,6 @@ class Walker(Calls):
             stored, static=static, on_chip=stored.on_chip or (kind.is_pointer and naming.is_on_chip(name))
         )
 
-    def _condition(self, clause: Syntax | None, frame: Frame) -> Value:
-        if clause is not None and clause.type == "condition_clause":
-            if initialiser := child(clause, "initializer"):
-                self.statement(initialiser, frame)
-            clause = child(clause, "value")
-            if clause is not None and clause.type == "declaration":
-                self.statement(clause, frame)
-                return self.build.unknown(types.BOOL)
-        return self.evaluate(clause, frame)
-
     def _branches(self, node: Syntax, frame: Frame) -> bool:
         """A whole chain of `else if`, without recursion."""
         build, outside = self.build, self.build.facts
@@ -325,86 +304,6 @@ class Walker(Calls):
             for variable, value in arm.items():
                 if self.variables[variable] is not value:
                     self.variables[variable] = self.build.merge([self.variables[variable], value])
-
-    def _loop(self, node: Syntax, frame: Frame) -> None:
-        build, facts, body = self.build, self.build.facts, child(node, "body")
-        frame.scopes.append({})
-        if initialiser := child(node, "initializer"):
-            self.statement(initialiser, frame)
-        if node.type == "for_range_loop":
-            found = declarator(child(node, "declarator"))
-            self.evaluate(child(node, "right"), frame)
-            kind = self.resolver.declared(child(node, "type"), found, frame.context)
-            self._define(found.name, build.unknown(kind, found.name), frame)
-        counter, trips = self._counter(node, frame)
-        carried: dict[Variable, Node] = {}
-        for name in dict.fromkeys(map(text, matches(node, _ASSIGNED))):
-            variable = frame.variable(name)
-            first = self.variables.get(variable) if variable else None
-            if (
-                variable
-                and variable is not counter
-                and first
-                and (first.type.is_integer or first.type.is_unknown)
-            ):
-                head = carried[variable] = build.add(
-                    Op.CARRIED, first.type, first.node, source=Source.LOOP, name=name
-                )
-                head.trips = trips
-                self.variables[variable] = Value(first.type, head, thing=first.thing, on_chip=first.on_chip)
-        if condition := child(node, "condition"):
-            test = self._condition(condition, frame)
-            build.facts += () if node.type == "do_statement" else tuple(facts_of(test.node))
-        if body is not None:
-            self.statement(body, frame)
-        if update := child(node, "update"):
-            self.evaluate(update, frame)
-        for variable, head in carried.items():
-            head.next = self.variables[variable].node
-            self.variables[variable] = replace(
-                self.variables[variable], node=build.add(Op.MERGE, variable.type, head, head.next)
-            )
-        frame.scopes.pop()
-        build.facts = facts
-
-    def _counter(self, loop: Syntax, frame: Frame) -> tuple[Variable | None, Node | None]:
-        """Binds the `i` of `for (...; i < stop; i += step)`, and gives it with the number of rounds."""
-        build, condition, update = self.build, child(loop, "condition"), child(loop, "update")
-        while condition is not None and operator(condition := bare(condition)) == "&&":
-            condition = sides(condition)[0]
-        while update is not None and update.type == "comma_expression":
-            update = sides(update)[0]
-        if condition is None or update is None or operator(condition) not in ("<", "<=", "!="):
-            return None, None
-        name = text(child(update, "left") or child(update, "argument"))
-        variable = frame.variable(name)
-        counts_up = operator(update) in ("++", "+=") and text(sides(condition)[0]) == name
-        if not counts_up or variable not in self.variables or variable is None:
-            return None, None
-        start, kind = self.variables[variable], variable.type
-        if not (kind.is_integer or kind.is_unknown):
-            return None, None
-        one = build.size(1, static=True)
-        stop = self.evaluate(sides(condition)[1], frame)
-        stop = build.arithmetic(Op.ADD, stop, one) if operator(condition) == "<=" else stop
-        step = self.evaluate(child(update, "right"), frame) if child(update, "right") else one
-        trips = build.add(Op.CEIL_DIVIDE, kind, stop.node, step.node)
-        node = build.add(Op.RANGE, kind, start.node, stop.node, step.node, source=Source.LOOP, name=name)
-        self.variables[variable] = Value(kind, node)
-        stride = step.node.unwrapped()
-        if (
-            stop.type.is_wide
-            and kind.is_integer
-            and not kind.is_wide
-            and stride.op is Op.MULTIPLY
-            and stride.site
-        ):
-            # A 32-bit counter that strides up to a 64-bit end is the number of rounds times the stride.
-            end = stop.node.unwrapped().poly
-            self.trace.element_counts |= end.symbols if end and end.symbol else set()
-            rounds = build.add(Op.INDEX, kind, trips, source=Source.LOOP)
-            build.sink(Use.BOUND, Value(kind, build.add(Op.MULTIPLY, kind, rounds, step.node, site=update)))
-        return variable, trips
 
 
 def _pointee(node: Syntax) -> Syntax:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from rewriters.findings import GIB
 from rewriters.model.plausible import DEFAULT_ELEMENT_BYTES, JOINT_LIMITS, Role
-from rewriters.model.polynomial import Poly, Symbol
+from rewriters.model.polynomial import Kind, Poly, Symbol
 from rewriters.model.sizes import Sizes
 from rewriters.model.tensors import Tensor
 
@@ -193,6 +193,14 @@ class Search:
                         divided = second not in multiplied and not second_role.range.grows
                         users = sizes.given(first), sizes.given(second)
                         allowed = max(most, users[0][0] * users[1][0]) if users[0] and users[1] else most
-                        if not divided and witness.values[first] * witness.values[second] > allowed:
+                        # A table with a row for each slot of a pool is padded to the longest sequence.
+                        pooled = (
+                            witness.stretched and first.kind is Kind.OPEN and second_role is Role.SEQUENCE
+                        )
+                        if (
+                            not divided
+                            and not pooled
+                            and witness.values[first] * witness.values[second] > allowed
+                        ):
                             return True
         return False

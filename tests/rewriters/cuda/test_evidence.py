@@ -108,3 +108,46 @@ def test_a_grid_that_a_branch_picks_gives_no_certain_threshold():
           norm<256><<<num_rows / rows_per_block, 256>>>(x, hidden);
         }
     """)
+
+
+def test_a_loop_macro_runs_over_a_tensors_elements():
+    check_marks("""
+        #define KERNEL_LOOP(i, n) for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < (n); i += 65536)
+        #define WIDE_LOOP(i, n) for (int64_t i = blockIdx.x; i < (n); i += gridDim.x)
+        __global__ void unfold(int n, float* columns) {
+          KERNEL_LOOP(index, n) {
+            columns[index * 9] = 0;  // medium
+          }
+          WIDE_LOOP(index, n) {
+            columns[index * 9] = 0;
+          }
+        }
+    """)
+
+
+def test_a_64_bit_count_shows_that_a_flat_index_may_pass_32_bits():
+    check_marks("""
+        template <class Count> __global__ void clear(float* y, Count k) {
+          const int i = blockDim.x * blockIdx.x + threadIdx.x;  // medium
+          if (i < k) y[i] = 0;
+        }
+        __global__ void clear_few(float* y, int k) {
+          const int i = blockDim.x * blockIdx.x + threadIdx.x;
+          if (i < k) y[i] = 0;
+        }
+        void run(float* y, int64_t k) { clear<int64_t><<<(k + 255) / 256, 256>>>(y, k); }
+        void run_few(float* y, int k) { clear_few<<<(k + 255) / 256, 256>>>(y, k); }
+    """)
+
+
+def test_a_grid_that_a_loop_multiplies_up():
+    check_marks("""
+        __global__ void softmax(float* x, int hidden) {
+          x[blockIdx.x * hidden] = 0;  // high
+        }
+        void run(at::Tensor t, float* x, int hidden) {
+          int64_t outer_size = 1;
+          for (int axis = 0; axis < t.dim() - 1; ++axis) outer_size *= t.size(axis);
+          softmax<<<outer_size, 256>>>(x, hidden);
+        }
+    """)

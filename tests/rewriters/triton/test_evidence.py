@@ -107,3 +107,17 @@ def test_the_leading_axis_of_stacked_weights_counts_experts():
                 grouped[(1,)](mat, mat.stride(0), K, N, E)
         """)
     )
+
+
+def test_a_pools_table_is_padded_to_the_longest_sequence():
+    check_marks(
+        module("""
+            @triton.jit
+            def copy(table, req_indices, max_context_len):
+                req_index = tl.load(req_indices + tl.program_id(0))
+                tl.load(table + req_index * max_context_len)  # medium
+
+            def run(table, req_indices, max_context_len):
+                copy[(len(req_indices),)](table, req_indices.int(), max_context_len)
+        """)
+    )
