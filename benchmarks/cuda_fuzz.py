@@ -37,11 +37,13 @@ def mutants(sources: Sequence[bytes], seed: int, count: int) -> Iterator[bytes]:
 
 
 def check(source: bytes) -> int:
-    """The number of findings. Raises where the pre-pass moves a byte."""
+    """The number of findings. Raises where the pre-pass moves a byte, or the analysis fails."""
     for variant in prepare(source).variants:
         assert len(variant.text) == len(source), "the pre-pass changed the length"
     tree = SourceTree(".", ["self.cuh"], {"self.cuh": source})
-    findings = analyse(tree).findings
+    report = analyse(tree)
+    assert not [file for file in report.skipped if "a fault in int64bot" in file.reason], report.skipped
+    findings = report.findings
     rewrite(tree, findings, line_limit=lambda path: 80)
     return len(findings)
 

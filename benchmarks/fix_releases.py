@@ -12,7 +12,7 @@ import subprocess
 import sys
 from functools import partial
 
-from benchmarks.releases import is_copy, releases
+from benchmarks.releases import releases
 from bot.checkout import scan_checkout
 from bot.clang_format import laid_out
 from bot.formatter import line_limit
@@ -45,7 +45,6 @@ def main():
     for name, folder in releases(sys.argv[1:]):
         scan = scan_checkout(folder)
         shown = [f for f in scan.report.findings if f.confidence.at_least(Confidence.MEDIUM)]
-        shown = [finding for finding in shown if not is_copy(name, finding.path)]
         lengths = {path: accepted_length(scan.tree, path) for path in {f.path for f in shown}}
         patch = rewrite(scan.tree, shown, scan.options, partial(limit_of, scan.tree, lengths))
         after = {change.path: laid_out(scan.tree, change).after for change in patch.changes}

@@ -1,5 +1,6 @@
 """The pinned releases that accuracy is measured on. They are downloaded when first needed, and never run."""
 
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -16,8 +17,8 @@ ARCHIVES = [
     "flash-attn==2.8.3.post2",
     "vllm==0.35.0",
 ]
-# Copies of other projects, and of the release's own files.
-COPIES = {"flash-attn": ["/csrc/cutlass", "/csrc/composable_kernel"], "deepspeed": ["/deepspeed/ops/csrc"]}
+# Submodules, and a second copy of the release's own files. A checkout has neither.
+COPIES = {"flash-attn": ["csrc/cutlass", "csrc/composable_kernel"], "deepspeed": ["deepspeed/ops/csrc"]}
 
 
 def releases(names=()):
@@ -26,10 +27,6 @@ def releases(names=()):
         name = requirement.partition("==")[0]
         if not names or name in names:
             yield name, release(requirement) if requirement in WHEELS else _archive(requirement)
-
-
-def is_copy(name, path):
-    return f"/{path}".startswith(tuple(COPIES.get(name, ())))
 
 
 def _archive(requirement):
@@ -42,5 +39,8 @@ def _archive(requirement):
             subprocess.run(download, check=True, stdout=subprocess.DEVNULL)
             with tarfile.open(next(Path(scratch).glob("*.tar.gz"))) as archive:
                 archive.extractall(Path(scratch, "unpacked"), filter="data")
-            next(Path(scratch, "unpacked").iterdir()).rename(folder)
+            unpacked = next(Path(scratch, "unpacked").iterdir())
+            for copy in COPIES.get(requirement.partition("==")[0], ()):
+                shutil.rmtree(unpacked / copy)
+            unpacked.rename(folder)
     return folder

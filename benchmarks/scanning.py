@@ -6,8 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.releases import is_copy
-
 HERE = Path(__file__).resolve().parents[1]
 
 
@@ -21,4 +19,4 @@ def findings(name, folder, bot=HERE):
     done = subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode > 1:
         sys.exit(f"{name}: {done.stderr.strip()}")
-    return [found for found in json.loads(done.stdout)["findings"] if not is_copy(name, found["path"])]
+    return json.loads(done.stdout)["findings"]

@@ -30,6 +30,7 @@ _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _ENDS = ("expression_statement", "for_statement", "condition_clause", "do_statement", "comma_expression")
 _CASTS = ("static_cast", "reinterpret_cast")
 _MOST_VARIABLES = 8
+_MOST_USES = 200  # each is followed again for every product that feeds the variable
 
 
 class Objection(Exception):
@@ -374,9 +375,13 @@ class Flow:
         self.edits.add(Edit(unit.path, unit.span_of(specifier), replacement=self._wide))
 
     def uses(self, core: Syntax, function: Function) -> list[Syntax]:
-        found = uses_of(core, self._trace_of(function), self._project)
-        if found is None:
+        trace = self._trace_of(function)
+        if core not in trace.uses:
+            trace.uses[core] = uses_of(core, trace, self._project)
+        if (found := trace.uses[core]) is None:
             raise Objection(f"`{text(core)}` is also used in a macro, in `asm` or in another `#if` arm")
+        if len(found) > _MOST_USES:
+            raise Objection(f"`{text(core)}` has too many uses to follow")
         return found
 
 

@@ -59,9 +59,16 @@ class Scanner:
 
     def scan(self, path: str) -> Report:
         try:
-            unit = self.project.unit(path)
+            return self._scan(self.project.unit(path))
         except RecursionError:
             return Report(skipped=(Skipped(path, "nested too deeply"),))
+        except Exception as error:  # one odd file must not cost the user all the others
+            return Report(skipped=(Skipped(path, f"a fault in int64bot ({error!r}); please report it"),))
+        finally:
+            self._traces.clear()
+            self._resolver.forget()
+
+    def _scan(self, unit: Unit) -> Report:
         findings: dict[object, Finding] = {}
         left_alone: dict[object, LeftAlone] = {}
         unread = {unit.line(offset): "code" for offset in unit.unread}
@@ -79,8 +86,6 @@ class Scanner:
             for finding in found:
                 findings.setdefault((finding.span, finding.rule), finding)
             left_alone |= {item.span: item for item in _left_alone(function, judged)} if found else {}
-        self._traces.clear()
-        self._resolver.forget()
         bodies = {unit.line(function.syntax.start_byte) for function in unit.functions}
         return Report(
             tuple(sorted(findings.values(), key=lambda finding: (finding.span, finding.rule))),

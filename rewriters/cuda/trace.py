@@ -102,6 +102,7 @@ class Trace:
     values: dict[Syntax, Value] = field(default_factory=dict)  # of the target's expressions
     declared: dict[Syntax, Type] = field(default_factory=dict)  # by the declarator's name
     callees: dict[Syntax, list[tuple[Function, list[Type]]]] = field(default_factory=dict)  # by call
+    uses: dict[Syntax, list[Syntax] | None] = field(default_factory=dict)  # of the variables asked about
     returns: Type | None = None
     returns_a_product: bool = False
     provenance: dict[Symbol, Provenance] = field(default_factory=dict)
@@ -110,4 +111,5 @@ class Trace:
     )  # a grid's extent, and its index's names
     element_counts: set[Symbol] = field(default_factory=set)  # ends of flat indices
     chosen: set[str] = field(default_factory=set)  # sizes in the grid that a branch on the host picks
+    offset_parts: set[int] | None = None  # the numbers of what offsets are made of, once asked for
     deliberate: str = ""  # what shows that 32 bits were chosen on purpose

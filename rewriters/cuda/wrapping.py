@@ -80,13 +80,17 @@ def is_near_a_limit(value: Value) -> bool:
 
 def ends_in_an_offset(product: Node, trace: Trace) -> bool:
     """Otherwise a product may be a hash, which wraps on purpose."""
+    if trace.offset_parts is None:
+        trace.offset_parts = {node.number for node in _offset_parts(trace)}
+    return product.number in trace.offset_parts
+
+
+def _offset_parts(trace: Trace) -> set[Node]:
     pending = [sink.node for sink in trace.graph.sinks if sink.use in (Use.ADDRESS, Use.ESCAPE, Use.SIZE)]
     seen = set()
     while pending:
-        node = pending.pop()
-        if node.number == product.number:
-            return True
-        if node not in seen and node.op not in (*_OPAQUE, Op.OPEN, Op.REMAINDER, Op.BIT_AND, Op.BIT_OR):
+        if (node := pending.pop()) not in seen:
             seen.add(node)
-            pending += [*node.operands, *([node.next] if node.next else [])]
-    return False
+            if node.op not in (*_OPAQUE, Op.OPEN, Op.REMAINDER, Op.BIT_AND, Op.BIT_OR):
+                pending += [*node.operands, *([node.next] if node.next else [])]
+    return seen

@@ -11,6 +11,7 @@ from rewriters.model.polynomial import ZERO, Kind, Poly, Symbol, apply
 from rewriters.model.sizes import Sizes
 
 _DEEPEST_RECURSION = 60
+_MOST_INNER_ROUNDS = 300  # each loop is bounded again for every loop around it
 _SAME_VALUE = frozenset([Op.COPY, Op.CAST])
 _TRUTH_VALUES = frozenset([Op.LESS, Op.AT_MOST, Op.NOT, Op.TEST])
 
@@ -33,6 +34,7 @@ class Bounds:
         self.plain = View(self, (), extents=False)
         self._views: dict[tuple[frozenset[Fact], bool], View] = {}
         self._unknowns: dict[Node, Bound] = {}
+        self.inner_rounds = 0
 
     def under(self, facts: Sequence[Fact], *, extents: bool = False) -> View:
         """With `extents`, an index is taken to run all the way to its mask's limit."""
@@ -232,7 +234,8 @@ class View:
         first = self[node.operands[0]]
         if node.next is None or node.next.number == node.number:
             return first
-        if len(self._at_zero) > 3:
+        self._shared.inner_rounds += len(self._at_zero) > 1
+        if len(self._at_zero) > (3 if self._shared.inner_rounds <= _MOST_INNER_ROUNDS else 1):
             return self._shared.unknown(node)
         one_round = View(self._shared, (), extents=False)
         one_round._at_zero = {*self._at_zero, node}

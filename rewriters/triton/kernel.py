@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Sequence
 
-from rewriters.model.graph import Fact, Guard, Node, Op, Source, Width, facts_of
+from rewriters.model.graph import Fact, Guard, Node, Op, Source, TooComplex, Width, facts_of
 from rewriters.model.polynomial import Kind
 from rewriters.triton.builder import constant, truth
 from rewriters.triton.kernel_expressions import Expressions, Frame
@@ -11,10 +11,14 @@ from rewriters.triton.modules import Function, assigned_names, is_constexpr
 from rewriters.triton.trace import Site, Static, Value
 
 _LONGEST_UNROLLED_LOOP = 256
+_MOST_CALLS = 1000  # the largest released kernels make about a hundred
 
 
 class Walker(Expressions):
     def run(self, function: Function, scope: dict[str, Value]) -> Value:
+        self._inlined += 1
+        if self._inlined > _MOST_CALLS:
+            raise TooComplex("a kernel is too large once its helpers are inlined")
         frame = Frame(function, scope, function.module)
         self._calls.append(function)
         facts = self._build.facts

@@ -47,6 +47,7 @@ class Expressions(ABC):
         self._language = Language(build, grid)
         self._casts = casts
         self._calls: list[Function] = []
+        self._inlined = 0
         self._globals: dict[tuple[Module, str], Value] = {}
         self.width_flags: dict[int, bool] = {}  # by node number: whether the launch ties the flag to a size
 

@@ -76,3 +76,25 @@ def test_definitions_in_terms_of_themselves_end():
         }
     """
     assert [finding.expression for finding in analyse(tree_of(source)).findings] == ["blockIdx.x * hidden"]
+
+
+def test_deeply_nested_loops_that_carry_one_variable():
+    loops = "".join(f"for (int i{n} = 0; i{n} < 4; i{n}++) {{ row += i{n};" for n in range(30))
+    body = f"int row = blockIdx.x; {loops} x[row * hidden] = 0; {'}' * 30}"
+    report = analyse(tree_of(f"__global__ void k(float* x, int hidden) {{ {body} }}"))
+    assert (report.skipped, report.functions) == ((), 1)
+
+
+def test_a_variable_with_hundreds_of_uses_is_not_retyped():
+    body = "int start = blockIdx.x * hidden;" + "x[start] = 0;" * 300
+    (finding,) = analyse(tree_of(f"__global__ void k(float* x, int hidden) {{ {body} }}")).findings
+    assert "too many uses" in finding.unfixable_reason
+
+
+def test_a_fault_in_one_file_does_not_cost_the_others(monkeypatch):
+    def judge(graph, options):
+        raise KeyError("odd")
+
+    monkeypatch.setattr("rewriters.cuda.scanner.judge", judge)
+    report = analyse(tree_of("__global__ void k(float* x, int hidden) { x[blockIdx.x * hidden] = 0; }"))
+    assert ["a fault in int64bot" in item.reason for item in report.skipped] == [True]

@@ -99,3 +99,10 @@ def test_the_number_of_processes_changes_nothing():
     alone = analyse(tree)
     assert len(alone.findings) == 13
     assert analyse(tree, options=Options(jobs=3)) == alone
+
+
+def test_many_helpers_that_call_each_other_are_given_up_on():
+    calls = lambda n: " + ".join(f"f{(n + step) % 40}(row) * 2" for step in (1, 2, 3))  # noqa: E731
+    helpers = "".join(f"@triton.jit\ndef f{n}(row):\n    return {calls(n)}\n" for n in range(40))
+    (skipped,) = analyse(tree_of(module(helpers + kernel("    tl.store(x + f0(row), 0.0)\n")))).skipped
+    assert "too large" in skipped.reason
