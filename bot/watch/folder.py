@@ -12,7 +12,7 @@ from bot.watch.pages import html_page, markdown_page
 from bot.watch.watch_list import WatchList
 
 LATEST = "latest"
-_FORMATS = ("json", "md", "html")
+_FORMATS = ("md", "html", "json")  # the last one stands for all
 _OF_A_RUN = re.compile(r"\d{4}-\d\d-\d\d-run-(\d+)")
 _OF_A_FIX = re.compile(r"[0-9a-f]{16}\.(?:patch|md)")
 SERVED = re.compile(rf"(?:{LATEST}|{_OF_A_RUN.pattern})\.(?:json|md|html)|{PATCHES}/{_OF_A_FIX.pattern}")
@@ -31,7 +31,12 @@ def folder_for(watch_list: WatchList, data_dir: Path, chosen: Path | None = None
 
 
 def has_digest(folder: Path, digest: Digest) -> bool:
-    return (folder / f"{_stem(digest)}.{_FORMATS[-1]}").exists()
+    """After the loss of a database the runs are numbered anew, so a file's name does not settle it."""
+    try:
+        written = json.loads((folder / f"{_stem(digest)}.json").read_bytes())
+    except (FileNotFoundError, ValueError):
+        return False
+    return bool(written["finished_at"] == digest["finished_at"])
 
 
 def write_digest(folder: Path, digest: Digest, keep: int) -> None:
@@ -41,7 +46,7 @@ def write_digest(folder: Path, digest: Digest, keep: int) -> None:
             text = f"# {fix['title']}\n\n{fix['description']}"
             _write(folder / PATCHES / f"{name}.md", text.encode(errors="backslashreplace"))
     public = {key: value for key, value in digest.items() if key != "fixes"}
-    texts = json.dumps(public, indent=1) + "\n", markdown_page(digest), html_page(digest)
+    texts = markdown_page(digest), html_page(digest), json.dumps(public, indent=1) + "\n"
     for stem in (LATEST, _stem(digest)):
         for suffix, text in zip(_FORMATS, texts, strict=True):
             _write(folder / f"{stem}.{suffix}", text.encode(errors="backslashreplace"))
@@ -65,7 +70,7 @@ def _prune(folder: Path, keep: int) -> None:
     for name in unused:
         (folder / PATCHES / name).unlink(missing_ok=True)
     for file in files[keep:]:
-        for suffix in reversed(_FORMATS):
+        for suffix in _FORMATS:
             file.with_suffix(f".{suffix}").unlink(missing_ok=True)
 
 

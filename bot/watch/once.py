@@ -22,7 +22,7 @@ from bot.watch.entries import Entry
 from bot.watch.folder import LATEST, folder_for, has_digest, write_digest
 from bot.watch.ledger import Ledger
 from bot.watch.watch_list import WatchList
-from bot.watch.watcher import Watcher
+from bot.watch.watcher import Watcher, end_questions
 
 EXIT_SOME_FAILED = 1
 
@@ -75,7 +75,8 @@ def _check_all(config: Config, watcher: Watcher, watch_list: WatchList, run: int
             list(pool.map(check, watch_list.entries))
         finally:  # after Ctrl-C, what has been scanned is kept for the next run
             stop.set()
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)
+            end_questions()
 
 
 def _summarise(digest: Digest, folder: Path) -> None:

@@ -2,8 +2,12 @@
 
 import logging
 import os
+import signal
+from contextlib import suppress
 from tempfile import TemporaryDirectory
 from typing import Any
+
+import psutil
 
 from bot.errors import UserError
 from bot.git import GitError, run_git, why_no_clone
@@ -36,6 +40,8 @@ class Watcher:
             except Interrupted:
                 raise
             except Exception as error:
+                if stop.is_set():  # see `end_questions`
+                    raise Interrupted from error
                 result = Failure.of(error)
             if not isinstance(result, Failure):
                 outcome: Outcome = "scanned" if result else "unchanged"
@@ -59,6 +65,14 @@ class Watcher:
         result = run_isolated(carry_out, assignment, assignment.limits, answer, stop)
         state: State | None = result.get("state")
         return state or Failure(**result["failure"])
+
+
+def end_questions() -> None:
+    """Ends the git of each `_head`. Ctrl-C does not reach it, and a silent host would hold it for minutes."""
+    for child in psutil.Process().children():
+        with suppress(psutil.Error, ProcessLookupError):
+            if "ls-remote" in child.cmdline():
+                os.killpg(child.pid, signal.SIGKILL)
 
 
 def _head(assignment: Assignment) -> str:

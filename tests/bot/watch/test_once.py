@@ -2,12 +2,17 @@
 
 import fcntl
 import os
+import signal
+import socket
+import subprocess
 from pathlib import Path
 
 from bot.checkout import scan_checkout
 from bot.proposal import Published
 from bot.watch import once as once_module
 from bot.watch.fixes import prepare_fixes
+from bot.watch.folder import has_digest
+from tests.support.command_line import INT64BOT
 from tests.support.github.kernels import faulty, fixed
 from tests.support.repositories import commit_files, git
 
@@ -131,6 +136,24 @@ def test_news_outlasts_a_run_that_is_cut_short_and_a_rewritten_history(once, mon
     last = once()
     (second,) = last.folder.glob("*-run-2.md")
     assert "**1 new, 1 fixed, 1 still open.**" in second.read_text() and last.news == {}
+
+
+def test_ctrl_c_does_not_wait_for_a_silent_host():
+    with socket.create_server(("127.0.0.1", 0)) as host:
+        Path("kernels.toml").write_text(f'repositories = ["http://127.0.0.1:{host.getsockname()[1]}/a/b"]')
+        host.settimeout(60)
+        # A shell leaves the signal ignored in what it starts in the background.
+        command = ["env", "--default-signal=INT", *INT64BOT, "watch", "kernels.toml", "--once"]
+        with subprocess.Popen(command) as process, host.accept()[0]:
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == 130
+
+
+def test_a_digest_from_a_lost_database_does_not_pass_for_the_new_one_of_its_number(once):
+    commit_files("one", {"README.md": ""})
+    run = once(LOCAL)
+    assert has_digest(run.folder, run.digest)
+    assert not has_digest(run.folder, run.digest | {"finished_at": "later"})
 
 
 def test_old_digests_and_their_patches_are_deleted_and_nothing_else(once):
