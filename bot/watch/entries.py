@@ -98,7 +98,7 @@ def locate(text: str, host: Host, folder: Path) -> Place:
     same_server = not is_web or urlsplit(text).port == urlsplit(host.web_url).port
     if same_server and (full_name := host.repository_at(text)):
         return _on_host(host, full_name, host.clone_url(full_name) if is_web else text)
-    if is_web and re.search(r"://[^/]+/[^/]+/.+?/(tree|blob)/", text):
+    if is_web and re.search(r"://[^/]+/[^/]+/.+?/((tree|blob|commits?|pull|issues)/|(pulls|issues)$)", text):
         raise ValueError(f"is a page, not a repository: {text!r}; shorten it, and set `branch` or `include`")
     return Place(text, _bare(text), "/".join(re.split("[/:]+", _bare(text))[-2:]))
 

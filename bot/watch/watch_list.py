@@ -5,7 +5,8 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,7 @@ def _read(data: dict[str, Any], file: Path, host: Host) -> WatchList:
         entries[entry.address] = entry
     return WatchList(
         name=top.get("name") or re.sub(r"[^\w.-]+", "-", file.stem).strip(".")[:100] or "watch",
-        entries=tuple(entries.values()),
+        entries=_told_apart([*entries.values()]),
         schedule=Schedule(top.get("schedule", Schedule.cron), top.get("timezone", Schedule.zone)),
         output=file.parent / os.path.expanduser(top["output"]) if top.get("output") else None,
         keep=top.get("keep", 30),
@@ -111,6 +112,20 @@ def _entry(number: int, item: object, defaults: Mapping[str, Any], host: Host, f
     address = f"{place.identity}#{branch}" if branch else place.identity
     name = own.get("name") or (f"{place.name} ({branch})" if branch else place.name)
     return Entry(address, name, place.url, place.full_name, branch, mode, confidence, settings)
+
+
+def _told_apart(entries: Sequence[Entry]) -> tuple[Entry, ...]:
+    """Those that share a name, as a/repo and b/repo do, go by their addresses from where these differ."""
+    namesakes: dict[str, list[list[str]]] = {}
+    for entry in entries:
+        namesakes.setdefault(entry.name, []).append(entry.address.split("/"))
+
+    def renamed(entry: Entry) -> Entry:
+        folders = zip(*(parts[:-1] for parts in namesakes[entry.name]), strict=False)
+        shared = [*takewhile(lambda names: len(set(names)) == 1, folders)]
+        return replace(entry, name="/".join(entry.address.split("/")[len(shared) :]))
+
+    return tuple(renamed(entry) if len(namesakes[entry.name]) > 1 else entry for entry in entries)
 
 
 def _require_none_misplaced(keys: Any, table: str) -> None:

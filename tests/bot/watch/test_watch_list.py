@@ -85,6 +85,7 @@ def test_other_addresses_go_to_git_as_they_are(address, name, full_name):
         ('repositories = ["a/b", "kernels"]', "repository 2 must be OWNER/REPO, a git URL, or a path"),
         ('repositories = ["a/b", 3]', "repository 2 must be"),
         ('repositories = ["https://github.com/a/b/tree/main/src"]', "is a page, not a repository"),
+        ('repositories = ["https://github.com/a/b/pull/3"]', "is a page, not a repository"),
         ('repositories = ["https://me:secret-1@example.org/a/b"]', "has credentials in its address"),
         ("keep =\xa01", "line 1, column 7): 'keep =\\xa01'"),
         ("repositories = [https://me:secret-1@example.org/a]", "https://***@example.org"),
@@ -98,6 +99,12 @@ def test_a_mistake_is_named(text, message):
         load(text)
     assert str(caught.value).startswith("list.toml: ") and message in str(caught.value)
     assert "secret-" not in str(caught.value)
+
+
+def test_no_two_entries_have_one_name():
+    listed = ["/srv/a/repo", "/srv/b/repo", "/srv/c", "https://one.example/x/y", "https://two.example/x/y"]
+    names = [entry.name for entry in load(f"repositories = {listed}").entries]
+    assert names == ["a/repo", "b/repo", "c", "one.example/x/y", "two.example/x/y"]
 
 
 def test_an_entry_lies_over_the_list_and_that_over_the_repositorys_own_settings():
