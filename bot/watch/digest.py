@@ -1,5 +1,6 @@
 """What a run found, as data. Without the fixes' texts this is the JSON digest: no field may change or go."""
 
+import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -99,7 +100,18 @@ def _finding(entry: Entry, record: Record) -> dict[str, Any]:
         "first_seen": _iso(record["first_seen"]),
         "patch": f"{PATCHES}/{fix}.patch" if fix else None,
         "description": f"{PATCHES}/{fix}.md" if fix else None,
+        "command": _command(entry, record),
     }
+
+
+def _command(entry: Entry, record: Record) -> str | None:
+    """Sends this finding's patch. `pr` knows nothing of the list, and by itself would choose other files."""
+    can_send = entry.full_name and not entry.branch and entry.mode != "pr"
+    if not (can_send and record["fix"] and record["confidence"] == "high"):
+        return None
+    options = [f"--path={record['path']}", *(["--fixes=blocks"] if record["tensor_bytes"] is None else [])]
+    options += [f"--assume={name}={size}" for name, size in entry.settings.get("sizes", {}).items()]
+    return shlex.join(["int64bot", "pr", str(entry.full_name), "--fork", *options])
 
 
 def _counts(records: Sequence[Record]) -> dict[str, int]:

@@ -1,6 +1,5 @@
 """Arranges a digest for people: findings by kernel, the first few of each kind, and the next steps."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -37,6 +36,7 @@ def outline(digest: Digest) -> dict[str, Any]:
         "dropped": _first(kernels("dropped"), MOST_GONE),
         "open": _first(kernels("open"), MOST_OPEN),
         "repositories": repositories,
+        "policies": {item["address"]: item["policy"] for item in repositories},
     }
 
 
@@ -64,6 +64,7 @@ def _kernel(group: Sequence[Mapping[str, Any]]) -> Item:
         "unmended": sum(not finding["patch"] for finding in group),
         "patch": mended["patch"],
         "description": mended["description"],
+        "command": mended["command"],
         "fix": mended["patch"] and mended["patch"].rpartition("/")[2].removesuffix(".patch"),
         "no_fix": next((finding["no_fix"] for finding in group if finding["no_fix"]), None),
         "pull_requests": list(pulls.values()),
@@ -76,7 +77,7 @@ def _first(kernels: Sequence[Item], most: int) -> Item:
 
 def _repository(item: Mapping[str, Any], present: Sequence[Item], trend: Sequence[Mapping[str, Any]]) -> Item:
     own = [kernel for kernel in present if kernel["address"] == item["address"]]
-    sendable = item["full_name"] and not item["branch"] and any(kernel["patch"] for kernel in own)
+    unclaimed = (kernel["command"] for kernel in own if not kernel["pull_requests"])
     return {
         **item,
         "kernels": own,
@@ -84,5 +85,5 @@ def _repository(item: Mapping[str, Any], present: Sequence[Item], trend: Sequenc
         "history": [
             run["repositories"][item["address"]] for run in trend if item["address"] in run["repositories"]
         ],
-        "command": f"int64bot pr {shlex.quote(item['full_name'])} --fork" if sendable else None,
+        "command": next(filter(None, unclaimed), None),
     }

@@ -1,5 +1,7 @@
 """What a watch list may do in other people's repositories, and in the operator's own."""
 
+import shlex
+
 from bot.cli import main
 from bot.github.branch import BRANCH
 from tests.support.github.kernels import faulty, fixed
@@ -22,7 +24,21 @@ def test_by_default_it_only_reports_and_points_to_the_policy_and_to_open_pull_re
     policy = run.repository("acme/kernels")["policy"]
     assert policy["quote"] == "We close AI-generated pull requests."
     page = (run.folder / "latest.md").read_text()
-    assert "CONTRIBUTING.md?plain=1#L3" in page and "`int64bot pr acme/kernels --fork`" in page
+    assert "CONTRIBUTING.md?plain=1#L3" in page
+    assert "`int64bot pr acme/kernels --fork --path=b.py`" in page  # a.py is somebody else's by now
+    assert "Its description" in (html := (run.folder / "latest.html").read_text())
+    assert (html.count("To send it"), html.count("already changes these lines")) == (1, 1)
+    assert html.count(policy["quote"]) == 3  # beside each patch too
+
+
+def test_a_findings_command_sends_the_patch_that_the_digest_shows(once, github, monkeypatch):
+    upstream = github.create("acme/kernels", {"a.py": faulty("a"), "-my $ops/b.py": faulty("b")})
+    run = once('repositories = [{repo = "acme/kernels", exclude = ["a.py"], sizes.hidden_size = 5120}]')
+    (finding,) = run.digest["findings"]
+    monkeypatch.setenv("GITHUB_TOKEN", github.token_for("operator"))
+    assert main([*shlex.split(finding["command"])[1:], "--yes"]) == 0
+    assert github.find("operator/kernels").changed_by(BRANCH) == ["-my $ops/b.py"]
+    assert "5,120" in finding["example"] and "5,120" in upstream.pulls[0].body
 
 
 def test_fork_mode_makes_a_branch_ready_and_never_writes_upstream(once, github):

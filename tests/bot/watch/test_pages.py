@@ -50,8 +50,11 @@ def test_the_digest_in_a_browser(once, browser, tmp_path):
     assert (requests, complaints) == ([page.url], [])
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert all(table.bounding_box()["width"] < 390 for table in page.locator("table:visible").all())
+    assert 0 < page.locator(".chart circle").last.bounding_box()["x"] < 390
 
     page.set_content(MarkdownIt().enable("table").render((folder / "latest.md").read_text()))
+    assert "Repositories: 1 failed, 2 scanned." in page.locator("p").first.inner_text()
     cells = page.locator("tbody tr").first.locator("td")
     assert cells.count() == 5 and HOSTILE in cells.nth(2).inner_text() and not page.locator("img, b").count()
     assert all((folder / link.get_attribute("href")).is_file() for link in page.locator("a").all())
