@@ -1,46 +1,14 @@
 """Whether the asserts and branches on the way to a line let given sizes through."""
 
 import ast
-import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
-from rewriters.model.polynomial import next_power_of_two
+from rewriters.triton.blocks.arithmetic import Arithmetic
+from rewriters.triton.blocks.syntax import called
 from rewriters.triton.modules import Function, Module
 
-_OPERATORS: Mapping[type, Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.BitAnd: operator.and_,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.In: lambda item, items: item in items,
-    ast.NotIn: lambda item, items: item not in items,
-}
-_FUNCTIONS: Mapping[str, Callable[..., Any]] = {
-    "next_power_of_2": lambda n: n and next_power_of_two(n),
-    "is_power_of_2": lambda n: n > 0 and not n & (n - 1),
-    "is_power_of_two": lambda n: n > 0 and not n & (n - 1),
-    "cdiv": lambda a, b: -(-a // b),
-    "constexpr": lambda value: value,
-    "min": min,
-    "max": max,
-}
-_CHECKS = ("static_assert", "_check", "_assert")
-_DEEPEST_NAME = 4
-_LARGEST = 2**64
-
-
-class _Unknown(Exception):
-    pass
+_CHECKS = ("static_assert", "device_assert", "assume", "_check", "_assert")
 
 
 class Conditions:
@@ -51,45 +19,8 @@ class Conditions:
     def verdicts(self, values: Mapping[str, int]) -> Iterator[tuple[ast.expr, bool | None]]:
         """Each test, and whether these values pass it. A key is a name, or text such as `x.shape[1]`."""
         for test, wanted in self.tests:
-            held = self._truth(test, values)
+            held = Arithmetic(values, self._definitions).truth(test)
             yield test, None if held is None else held == wanted
-
-    def _truth(self, test: ast.expr, values: Mapping[str, int]) -> bool | None:
-        if isinstance(test, ast.BoolOp):
-            decisive = isinstance(test.op, ast.Or)
-            parts = [self._truth(part, values) for part in test.values]
-            return decisive if decisive in parts else None if None in parts else not decisive
-        if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-            inner = self._truth(test.operand, values)
-            return None if inner is None else not inner
-        try:
-            return bool(self._value(test, values, 0))
-        except (_Unknown, ArithmeticError, TypeError, RecursionError):
-            return None
-
-    def _value(self, node: ast.expr, values: Mapping[str, int], depth: int) -> Any:
-        def of(part: ast.expr) -> Any:
-            return self._value(part, values, depth)
-
-        match node:
-            case ast.Constant(value=int(number)):
-                return number
-            case ast.Name() | ast.Attribute() | ast.Subscript() | ast.Call() if ast.unparse(node) in values:
-                return values[ast.unparse(node)]
-            case ast.Name() if depth < _DEEPEST_NAME and (source := self._definitions.get(node.id)):
-                return self._value(source, values, depth + 1)
-            case ast.Tuple() | ast.List() | ast.Set():
-                return {of(item) for item in node.elts}
-            case ast.BinOp() if type(node.op) in _OPERATORS:
-                left, right = of(node.left), of(node.right)
-                if max(abs(left), abs(right)) < _LARGEST:
-                    return _OPERATORS[type(node.op)](left, right)
-            case ast.Compare() if all(type(op) in _OPERATORS for op in node.ops):
-                sides = [of(side) for side in (node.left, *node.comparators)]
-                return all(_OPERATORS[type(op)](*sides[at : at + 2]) for at, op in enumerate(node.ops))
-            case ast.Call() if function := _FUNCTIONS.get(called(node).lstrip("_")):
-                return function(*map(of, node.args))
-        raise _Unknown
 
     @cached_property
     def _definitions(self) -> dict[str, ast.expr | None]:
@@ -109,10 +40,6 @@ def around_line(module: Module, line: int) -> Function | None:
     return next(
         (f for f in module.functions.values() if f.node.lineno <= line <= (f.node.end_lineno or 0)), None
     )
-
-
-def called(call: ast.Call) -> str:
-    return call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
 
 
 def _on_the_way(body: Sequence[ast.stmt], line: int) -> Iterator[tuple[ast.expr, bool]]:

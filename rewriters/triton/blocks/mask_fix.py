@@ -2,29 +2,15 @@
 
 import ast
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from rewriters.findings import Edit
-from rewriters.model.graph import Node
 from rewriters.model.polynomial import ONE, ZERO, Poly, apply
-from rewriters.triton.blocks.conditions import called
+from rewriters.triton.blocks.masked_lanes import zeros_for_masked_lanes
 from rewriters.triton.blocks.scene import Scene
-from rewriters.triton.blocks.syntax import Objection, argument, with_keyword
+from rewriters.triton.blocks.syntax import Objection, called
 from rewriters.triton.modules import assigned_names
 from rewriters.triton.trace import Access, Site
-
-_ZERO_IS_NEUTRAL = ("sum", "cumsum", "dot")
-_OTHER_REDUCTIONS = (
-    "max",
-    "min",
-    "argmax",
-    "argmin",
-    "softmax",
-    "sort",
-    "cumprod",
-    "reduce",
-    "associative_scan",
-)
 
 
 def absolute_mask(
@@ -44,7 +30,7 @@ def absolute_mask(
         raise Objection("the block's start has no name where the mask is made")
     lanes = comparison.left if isinstance(comparison.ops[0], ast.Lt | ast.LtE) else comparison.comparators[0]
     edit = Edit(module.path, module.span(lanes), prefix=f"{' * '.join(start + scaled)} + ")
-    return (edit, *dict.fromkeys(_zeros_for_masked_lanes(scene, accesses)))
+    return (edit, *dict.fromkeys(zeros_for_masked_lanes(scene, comparison, accesses)))
 
 
 def _spelt(factors: Sequence[Poly], spellings: dict[Poly, str]) -> list[str]:
@@ -84,7 +70,9 @@ def _spellings(scene: Scene, comparison: ast.Compare) -> dict[Poly, str]:
 def _loop_variable(scene: Scene, loop: ast.For) -> dict[Poly, str]:
     """It has no value in the trace where the body only advances pointers."""
     call, target = loop.iter, loop.target
-    if not isinstance(call, ast.Call) or not isinstance(target, ast.Name) or call.keywords or not call.args:
+    if not isinstance(call, ast.Call) or not isinstance(target, ast.Name) or not call.args:
+        return {}
+    if any(keyword.arg in (None, "arg2", "step") for keyword in call.keywords):
         return {}
     if target.id in assigned_names(loop.body) or not all(arg in scene.trace.values for arg in call.args):
         return {}
@@ -92,30 +80,3 @@ def _loop_variable(scene: Scene, loop: ast.For) -> dict[Poly, str]:
     given = [scene.forms[node] for node in nodes]
     start, stop, step = (*([ZERO] if len(given) == 1 else []), *given, ONE)[:3]
     return {start + scene.forms.rounds(apply("cdiv", stop - start, step), nodes[0]) * step: target.id}
-
-
-def _zeros_for_masked_lanes(scene: Scene, accesses: Sequence[Access]) -> Iterator[Edit]:
-    """A lane that a load leaves out is undefined, which matters once lanes are combined."""
-    calls = [node for node in ast.walk(scene.kernel.node) if isinstance(node, ast.Call)]
-    summed, reduced = (_inputs(scene, calls, names) for names in (_ZERO_IS_NEUTRAL, _OTHER_REDUCTIONS))
-    for load in (access.site.node for access in accesses):
-        if isinstance(load, ast.Call) and called(load) == "load" and argument(load, 2, "other") is None:
-            results = scene.trace.values.get(load, ())
-            if not reduced.isdisjoint(results):
-                raise Objection(f"the load on line {load.lineno} feeds a reduction, and has no `other` value")
-            if not summed.isdisjoint(results):
-                yield with_keyword(scene.kernel.module, load, "other=0.0")
-
-
-def _inputs(scene: Scene, calls: Sequence[ast.Call], names: Sequence[str]) -> set[Node]:
-    parts = (
-        p for call in calls if called(call) in names for p in (*call.args, getattr(call.func, "value", call))
-    )
-    pending = [node for part in parts for node in scene.trace.values.get(part, ())]
-    found: set[Node] = set()
-    while pending:
-        node = pending.pop()
-        if node not in found:
-            found.add(node)
-            pending += [] if node in scene.trace.addresses else [*node.operands, *filter(None, [node.next])]
-    return found

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, product
 
-from rewriters.findings import Confidence, Misfit, Size
-from rewriters.model.graph import Fact, Node, Op, Source, facts_of
+from rewriters.findings import Confidence, Misfit, Origin, Size
+from rewriters.model.graph import Fact, Node, Op, Source, ancestors, facts_of
 from rewriters.model.notation import written
 from rewriters.model.polynomial import Call, Poly, Symbol, apply
+from rewriters.triton.blocks.conditions import Conditions
 from rewriters.triton.blocks.forms import Counter, coefficient
 from rewriters.triton.blocks.mask_fix import absolute_mask
 from rewriters.triton.blocks.scene import NO_LAUNCH, Case, Fault, Scene, fitting, is_size, value, written_case
@@ -41,8 +42,10 @@ def mask_faults(scene: Scene) -> Iterator[Fault]:
         mask = _local_mask(scene, fact)
         if mask and _may_have_blocks(scene, mask):
             blocks = [_block_index(scene, mask, access) for access in accesses]
-            if any(blocks) and (fault := _fault(scene, fact, mask, accesses, blocks)):
-                yield fault
+            for site, own in _comparisons(scene, fact, accesses).items() if any(blocks) else ():
+                theirs = [blocks[number] for number in own]
+                if any(theirs) and (fault := _fault(scene, site, mask, [accesses[n] for n in own], theirs)):
+                    yield fault
 
 
 def _walks_in_blocks(scene: Scene) -> bool:
@@ -86,7 +89,7 @@ def _block_index(scene: Scene, mask: _LocalMask, access: Access) -> Counter | No
             continue
         if block.count != needed and not (scene.launch is None and block.count.is_open):
             continue
-        limits = [access.mask, *(side for fact in access.facts for side in fact[:2])]
+        limits = [access.mask, *(side for fact in access.facts for side in fact[:2]), *_tests(scene, access)]
         varying = Source.LOADED | (block.node.sources & Source.LOOP)
         if (
             not any(node.ancestry >> block.node.number & 1 for node in limits)
@@ -96,13 +99,16 @@ def _block_index(scene: Scene, mask: _LocalMask, access: Access) -> Counter | No
     return None
 
 
+def _tests(scene: Scene, access: Access) -> Iterator[Node]:
+    """Of the branches on the way. An `==` among them leaves no fact."""
+    for test, _ in Conditions(access.site.function, access.site.node.lineno).tests:
+        yield from scene.trace.values.get(test, ())
+
+
 def _fault(
-    scene: Scene, fact: Fact, mask: _LocalMask, accesses: list[Access], blocks: list[Counter | None]
+    scene: Scene, site: Site, mask: _LocalMask, accesses: list[Access], blocks: list[Counter | None]
 ) -> Fault | None:
     access, block = next((a, b) for a, b in zip(accesses, blocks, strict=True) if b)
-    site = _comparison(scene, fact, access)
-    if site is None:
-        return None
     width = mask.lanes.count
     for case in islice(_cases(scene, mask), _MOST_CASES):
         extent, lanes = value(mask.extent, case), value(width, case)
@@ -112,6 +118,8 @@ def _fault(
         return None
     if any("prune_configs_by" in ast.unparse(decorator) for decorator in scene.kernel.node.decorator_list):
         doubts.append("the autotuner may prune the blocks that do not divide it")
+    if any(case[symbol].origin is Origin.TABLE for symbol in width.symbols - mask.extent.symbols):
+        doubts.append("the block's size is not known, and may be chosen to divide it")
     if block.count.is_open:
         doubts = [f"{NO_LAUNCH}, so the blocks may be padded on purpose", *doubts[1:]]
     whole, part = _operand(mask.extent), _operand(width)
@@ -140,14 +148,23 @@ def _operand(size: Poly) -> str:
     return written(size) if size.symbol or not size.symbols else f"({written(size)})"
 
 
-def _comparison(scene: Scene, fact: Fact, access: Access) -> Site | None:
-    for function in dict.fromkeys([access.site.function, scene.kernel]):
-        for node in ast.walk(function.node):
-            if isinstance(node, ast.Compare):
-                results = scene.trace.values.get(node, ())
-                if any(result.operands == (fact.value, fact.limit) for result in results):
-                    return Site(function, node)
-    return None
+def _comparisons(scene: Scene, fact: Fact, accesses: list[Access]) -> dict[Site, list[int]]:
+    """Each place where the fact is written, with the positions of the accesses that it guards."""
+    sites = {
+        result: Site(function, node)
+        for function in dict.fromkeys([*(access.site.function for access in accesses), scene.kernel])
+        for node in ast.walk(function.node)
+        if isinstance(node, ast.Compare)
+        for result in scene.trace.values.get(node, ())
+        if result.operands == (fact.value, fact.limit)
+    }
+    found: dict[Site, list[int]] = {}
+    for position, access in enumerate(accesses):
+        assert isinstance(access.mask, Node)
+        for node in ancestors([access.mask]):
+            if node in sites:
+                found.setdefault(sites[node], []).append(position)
+    return found
 
 
 def _cases(scene: Scene, mask: _LocalMask) -> Iterator[Case]:

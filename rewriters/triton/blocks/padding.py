@@ -3,11 +3,11 @@
 import ast
 import re
 from collections.abc import Iterable, Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 from rewriters.findings import Edit
-from rewriters.triton.blocks.conditions import called
-from rewriters.triton.blocks.syntax import argument, mask_of, with_conditions
+from rewriters.triton.blocks.syntax import argument, called, mask_of, with_conditions
 from rewriters.triton.modules import LINE_END, Function, assigned_names, is_constexpr
 
 _LANE_BY_LANE = {
@@ -142,7 +142,7 @@ class Padding:
                     if any(isinstance(n, ast.Constant) and n.value is None for n in _arms(statement.value)):
                         self._maybe_none.add(name)
                 case ast.AugAssign(target=ast.Name(name)):
-                    self._scope[name] = self._scope.get(name, _NONE) | self._axes(statement.value)
+                    self._scope[name] = self._union([statement.target, statement.value])
                 case ast.Expr():
                     self._axes(statement.value)
                 case ast.If() | ast.While() | ast.For():
@@ -167,7 +167,13 @@ class Padding:
         self._scope = ends[0] | ends[1]
 
     def _union(self, parts: Iterable[ast.expr | None]) -> _Axes:
-        return _NONE.union(*[self._axes(part) for part in parts if part])
+        axes = _NONE.union(*[self._axes(part) for part in parts if part])
+        for axis, other in permutations(sorted(axes), 2):
+            if axis.place == other.place:
+                self._refuse(
+                    [axis], f"its lanes meet those of `{other.extent}`, which is written differently"
+                )
+        return axes
 
     def _axes(self, node: ast.expr) -> _Axes:
         match node:
@@ -180,7 +186,11 @@ class Padding:
             case ast.Attribute(attr="dtype" | "element_ty"):
                 return _NONE
         axes = self._union(part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
-        if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.BoolOp):
+        is_product_of_matrices = isinstance(getattr(node, "op", None), ast.MatMult)
+        if (
+            isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.BoolOp)
+            and not is_product_of_matrices
+        ):
             return axes
         return self._refuse(axes, f"its lanes reach `{ast.unparse(node)}`")
 
@@ -196,7 +206,8 @@ class Padding:
         name, extent = called(call), extent_of(call)
         if extent in self._extents:
             self._ranges[call] = extent
-            return frozenset([_Axis(extent, 0)])
+        if extent:
+            return _shaped([extent])
         given = [*call.args, *(keyword.value for keyword in call.keywords)]
         axes = self._union([*given, getattr(call.func, "value", None)])
         if name in _LANE_BY_LANE:
@@ -206,7 +217,9 @@ class Padding:
         shapes = [item for each in given for item in getattr(each, "elts", [each])]
         if name != "arange" and "assert" not in name and name not in ("range", "static_range", "cdiv"):
             axes |= {_Axis(text, 0) for text in map(ast.unparse, shapes) if text in self._extents}
-        return self._refuse(axes, f"its lanes reach `{name}`, where added ones would count")
+        self._refuse(axes, f"its lanes reach `{name}`, where added ones would count")
+        shape = argument(call, 0, "shape") if name in ("zeros", "full") else None
+        return _shaped([ast.unparse(side) for side in getattr(shape, "elts", ())])
 
     def _access(self, call: ast.Call, every: _Axes) -> _Axes:
         address, mask = self._union([argument(call, 0, "pointer")]), mask_of(call)
@@ -217,6 +230,10 @@ class Padding:
             self._refuse(address, f"the mask on line {call.lineno} may be None")
         self._accesses[call] = address
         return address
+
+
+def _shaped(extents: Sequence[str]) -> _Axes:
+    return frozenset(_Axis(extent, place) for place, extent in enumerate(reversed(extents)) if extent != "1")
 
 
 def _arms(node: ast.expr | None) -> list[ast.expr]:

@@ -57,7 +57,7 @@ def _uneven(scene: Scene, site: Site, extent: Poly) -> Fault | None:
     ):
         case = dict(zip(symbols, sizes, strict=True))
         lanes = _lanes(extent, case)
-        if (lanes <= 0 or lanes & (lanes - 1)) and (doubts := scene.doubts(case, site)) is not None:
+        if lanes >= 0 and lanes.bit_count() != 1 and (doubts := scene.doubts(case, site)) is not None:
             break
     else:
         return None
@@ -72,7 +72,7 @@ def _uneven(scene: Scene, site: Site, extent: Poly) -> Fault | None:
     unlikely = not known or (from_source and bool(doubts))
     spelt = written(extent) if symbols else ast.unparse(site.node.args[-1]) if site.node.args else str(lanes)  # type: ignore[union-attr]
     misfit = Misfit(
-        condition=f"{spelt} is {'0' if lanes <= 0 else 'not a power of two'}",
+        condition=f"{spelt} is {'0' if lanes == 0 else 'not a power of two'}",
         case=written_case(case) or "this launch",
         consequence=f"`tl.arange` does not compile for {lanes:,} lanes",
         remedy="pad to a power of two, and mask the added lanes",

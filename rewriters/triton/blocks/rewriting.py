@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rewriters.findings import BadPatch, Edit
 from rewriters.sources import UnreadableSource
-from rewriters.triton.blocks.conditions import called
+from rewriters.triton.blocks.syntax import called
 from rewriters.triton.modules import LINE_END, Module, parse
 from rewriters.triton.wrapping import wrap_changed_statements
 

@@ -12,6 +12,7 @@ from rewriters.model.polynomial import Kind, Poly, Symbol
 from rewriters.model.sizes import Sizes
 from rewriters.triton.blocks.conditions import Conditions, around_line
 from rewriters.triton.blocks.forms import Forms
+from rewriters.triton.blocks.walk_through import WalkThrough
 from rewriters.triton.launches import Launch
 from rewriters.triton.modules import Function
 from rewriters.triton.project import Project
@@ -83,12 +84,19 @@ class Scene:
             return None
         doubts = [] if self.launch else [NO_LAUNCH]
         on_host = {name: size.value for symbol, size in case.items() for name in (*symbol.names, symbol.name)}
+        parameters = dict(self._parameters(case))
+        if self._launcher and self.location:
+            walk = WalkThrough(self._launcher, self.location.line, on_host)
+            if any(parameters.get(name, passed) != passed for name, passed in walk.arguments(self.kernel)):
+                return None
+            doubts += [f"`{ast.unparse(call)}` may rule these sizes out" for call in walk.unread]
+            on_host = walk.sources | on_host
         for test, passed in self._host.verdicts(on_host) if self._host else ():
             if passed is False:
                 return None
             if passed is None and _mentions(test, on_host) and _may_be_about_fit(test):
                 doubts.append(f"the launch's check `{ast.unparse(test)}` may rule these sizes out")
-        in_kernel = dict(self._parameters(case)) if site.function is self.kernel else {}
+        in_kernel = parameters if site.function is self.kernel else {}
         for test, passed in Conditions(site.function, site.node.lineno).verdicts(in_kernel):
             if passed is False:
                 return None
@@ -101,11 +109,13 @@ class Scene:
         return doubts
 
     @cached_property
+    def _launcher(self) -> Function | None:
+        location = self.location
+        return around_line(self.project.module(location.path), location.line) if location else None
+
+    @cached_property
     def _host(self) -> Conditions | None:
-        if self.location is None:
-            return None
-        launcher = around_line(self.project.module(self.location.path), self.location.line)
-        return Conditions(launcher, self.location.line) if launcher else None
+        return Conditions(self._launcher, self.location.line) if self._launcher and self.location else None
 
     def _parameters(self, case: Case) -> Iterator[tuple[str, int]]:
         wanted = {parameter.arg for parameter in self.kernel.parameters}

@@ -4,7 +4,6 @@ import ast
 from dataclasses import replace
 
 from rewriters.findings import Edit
-from rewriters.triton.blocks.conditions import called
 from rewriters.triton.modules import Module
 
 _BINDS_LOOSER_THAN_AND = (ast.Compare, ast.BoolOp, ast.IfExp)
@@ -12,6 +11,10 @@ _BINDS_LOOSER_THAN_AND = (ast.Compare, ast.BoolOp, ast.IfExp)
 
 class Objection(Exception):
     """The message says why there is no safe fix."""
+
+
+def called(call: ast.Call) -> str:
+    return call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
 
 
 def argument(call: ast.Call, position: int, *names: str) -> ast.expr | None:
@@ -43,6 +46,6 @@ def with_conditions(module: Module, call: ast.Call, conditions: list[str]) -> Ed
     if mask is None:
         return with_keyword(module, call, f"mask={joined if conditions[1:] else conditions[0]}")
     loose = isinstance(mask, _BINDS_LOOSER_THAN_AND) or isinstance(
-        getattr(mask, "op", 0), ast.BitOr | ast.BitXor
+        getattr(mask, "op", 0), ast.BitOr | ast.BitXor | ast.Not
     )
     return Edit(module.path, module.span(mask), "(" * loose, f"{')' * loose} & {joined}")

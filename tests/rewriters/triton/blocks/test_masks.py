@@ -8,6 +8,7 @@ from tests.support.releases import release
 
 LAUNCH = "kernel[(rows, triton.cdiv(heads, BLOCK))](x, heads, x.stride(0), x.stride(1), BLOCK=BLOCK)"
 ADVANCE = "x += tl.program_id(0).to(tl.int64) * row_stride + block * BLOCK * head_stride"
+LOAD = "v = tl.load(x + lanes * head_stride, mask=lanes < heads)"
 STORE = "tl.store(x + lanes * head_stride, 1.0, mask=mask)"
 
 
@@ -67,6 +68,21 @@ def test_the_example_takes_the_users_size_if_it_fails(assumed, case):
             ),
             "mask=step * BLOCK + lanes < heads",
         ),
+        (
+            (
+                "for start in tl.range(0, heads, BLOCK, num_stages=2):",
+                "    tl.store(x + (start + lanes) * head_stride, 1.0, mask=lanes < heads)",
+            ),
+            "mask=start + lanes < heads",
+        ),
+        (
+            (
+                ADVANCE,
+                "at = x + lanes * head_stride",
+                "tl.store(at, tl.load(at, lanes < heads) + 1, lanes < heads)",
+            ),
+            "tl.load(at, block * BLOCK + lanes < heads) + 1, block * BLOCK + lanes < heads)",
+        ),
     ],
 )
 def test_the_fix_keeps_the_last_block_inside(lines, fixed, tmp_path):
@@ -94,6 +110,15 @@ def test_the_fix_keeps_the_last_block_inside(lines, fixed, tmp_path):
         source(before="assert heads in (8, 16, 32)"),
         source(before="assert heads <= BLOCK"),
         source(before="heads = 24"),
+        source(before="assert x.shape[1] % BLOCK == 0"),
+        source(before="assert x.size(-2) % BLOCK == 0"),
+        source(before="while heads % BLOCK: BLOCK //= 2"),
+        source(before="if heads % 8: BLOCK = 1"),
+        source(block="8 if heads % 8 == 0 else 1"),
+        source(block="math.gcd(heads, 8)"),
+        source(block="heads & -heads"),
+        source(ADVANCE, "tl.assume(heads % BLOCK == 0)", "mask = lanes < heads", STORE),
+        source(ADVANCE, "mask = lanes < heads", "if block != tl.num_programs(1) - 1:", f"    {STORE}"),
         source(block="triton.next_power_of_2(heads)"),
         source(launch=LAUNCH.replace("triton.cdiv(heads, BLOCK)", "heads // BLOCK")),
         source(launch=LAUNCH.replace("triton.cdiv(heads, BLOCK)", "width")),
@@ -108,12 +133,32 @@ def test_is_quiet_where_no_block_overruns(text):
     [
         (source(launch="pass"), "low", "padded on purpose"),
         (source(before="assert divides(heads, BLOCK)"), "medium", "`divides(heads, BLOCK)` may rule"),
+        (source(before="check_shapes(heads, BLOCK)"), "medium", "`check_shapes(heads, BLOCK)` may rule"),
+        (source(before="x = F.pad(x, (0, 0, 0, -heads % BLOCK))"), "medium", "F.pad"),
+        (source(block="planner.block_for(heads)"), "medium", "may be chosen to divide it"),
     ],
 )
 def test_says_what_it_guesses(text, confidence, guess):
     (finding,) = misfits(text)
     assert finding.confidence == confidence
     assert guess in finding.guesses[0]
+
+
+def test_a_block_that_is_chosen_by_the_size_may_still_overrun():
+    (finding,) = misfits(source(block="8 if heads % 8 == 0 else 4"))
+    extent, block = (size.value for size in finding.threshold.sizes)
+    assert (finding.confidence, block) == ("high", 4)
+    assert extent % 4
+
+
+@pytest.mark.parametrize("term", ["v * v", "-v / heads", "v.to(tl.float32) * tl.exp(v)", "v + v"])
+def test_a_term_that_is_zero_for_zero_may_be_summed(term):
+    assert "heads, other=0.0)" in mended(source(ADVANCE, LOAD, f"tl.store(x, tl.sum({term}))"))
+
+
+def test_lanes_that_the_mask_picks_need_no_other_value():
+    lines = "mask = lanes < heads", "v = tl.where(mask, tl.load(x + lanes * head_stride, mask), -1e9)"
+    assert "other" not in mended(source(ADVANCE, *lines, "tl.store(x, tl.max(v))"))
 
 
 def test_masked_lanes_of_a_sum_become_zero():
@@ -128,6 +173,10 @@ def test_masked_lanes_of_a_sum_become_zero():
             (ADVANCE, "tl.store(x, tl.max(tl.load(x + lanes * head_stride, lanes < heads)))"),
             "feeds a reduction",
         ),
+        ((ADVANCE, LOAD, "tl.store(x, tl.sum(tl.exp(v)))"), "would still add"),
+        ((ADVANCE, LOAD, "tl.store(x, tl.sum((v - 3) * (v - 3)))"), "would still add"),
+        ((ADVANCE, LOAD, "tl.store(x + v.to(tl.int32), 1.0)"), "line 11, which has no mask"),
+        ((ADVANCE, LOAD, "tl.atomic_add(x + lanes % 2, val=v)"), "line 11, which has no mask"),
         (("mask = lanes < heads", STORE, ADVANCE, STORE), "does not move with the block"),
         (
             (

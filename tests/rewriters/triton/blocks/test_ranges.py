@@ -65,6 +65,8 @@ def test_without_a_size_that_fails_here_it_is_low(text):
     ("text", "size"),
     [
         (source(), 128),
+        (source(dim="head_dim - 128"), 96),
+        (source(before="if head_dim & (head_dim - 1): head_dim = triton.next_power_of_2(head_dim)"), 96),
         (source(dim="triton.next_power_of_2(head_dim)"), 96),
         (source(before="assert head_dim & (head_dim - 1) == 0"), 96),
         (source(before="assert head_dim == triton.next_power_of_2(head_dim)"), 96),
@@ -113,7 +115,8 @@ def test_a_new_line_ends_as_the_others_do():
     [
         ("tl.store(out_ptr, tl.sum(tl.load(x_ptr + cols)))", "reach `sum`"),
         ("tl.store(out_ptr + cols, tl.zeros((DIM,), tl.float32))", "reach `zeros`"),
-        ("tl.store(out_ptr + tl.arange(0, 8), cols)", "not in its address"),
+        ("tl.store(out_ptr + tl.arange(0, 8), cols)", "meet those of `8`"),
+        ("tl.store(out_ptr, cols)", "not in its address"),
         ("tl.store(out_ptr + cols, 1.0, mask=None)", "may be None"),
     ],
 )
@@ -152,3 +155,21 @@ def test_a_block_as_wide_as_a_vocabulary_gets_advice():
 )
 def test_a_block_that_is_kept_small_gets_none(arguments, assume):
     assert misfits(source(shape="rows, vocab_size", **arguments), assume=assume) == []
+
+
+@pytest.mark.parametrize(
+    ("lines", "reason"),
+    [
+        (("SAME: tl.constexpr = DIM", "v = tl.zeros([SAME], tl.float32) + cols"), "meet those of `SAME`"),
+        (("SAME: tl.constexpr = DIM", "v = cols", "v += tl.arange(0, SAME)"), "meet those of `SAME`"),
+        (("square = cols[:, None] + cols[None, :]", "v = square @ square"), "reach `square @ square`"),
+    ],
+)
+def test_no_range_is_padded_without_those_that_it_meets(lines, reason):
+    (finding,) = misfits(source(COPY[0], *lines), assume={"head_dim": 96})
+    assert reason in finding.unfixable_reason
+
+
+def test_a_negated_mask_gets_brackets():
+    text = source(COPY[0], "tl.store(out_ptr + cols, 1.0, mask=not ROWS)")
+    assert "mask=(not ROWS) & (" in mended(text, assume={"head_dim": 96})
