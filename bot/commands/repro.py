@@ -83,6 +83,8 @@ def _entries(args: argparse.Namespace) -> Iterator["Entry"]:
 
 
 def _write(file: Path, text: str) -> Path:
+    if file.parent.exists() and not file.parent.is_dir():
+        raise UserError(f"--output: {file.parent} is not a folder")
     file.parent.mkdir(parents=True, exist_ok=True)
     if file.is_symlink() or (file.exists() and not file.read_bytes().startswith(_FIRST_LINE.encode())):
         raise UserError(f"{file} is there already, and int64bot did not write it; name another --output")

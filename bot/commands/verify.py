@@ -31,6 +31,7 @@ def run(args: argparse.Namespace) -> int:
     from bot.output.verification import json_verification, text_verification
 
     tools = toolchain_from(args)
+    tell("note", RUNS_CODE, Style.NOTE)
     verified = []
     for scan in scan_paths(args.paths or ["."], args):
         result = Result(scan, Confidence(args.confidence))
@@ -42,7 +43,6 @@ def run(args: argparse.Namespace) -> int:
                 place = f"{result.display(declined.finding.path)}:{declined.finding.span.line}"
                 tell("not fixed", f"{place}: {declined.reason}")
             if patch.fixed:
-                tell("note", RUNS_CODE, Style.NOTE)
                 with progress_line("Compiling") as progress:
                     verified += [(result, kernel) for kernel in verify(scan, patch, tools, progress)]
     if args.format == "json":

@@ -44,9 +44,7 @@ class Examiner:
     def _compiled(self, scan: Scan, patch: Patch) -> list[KernelResult]:
         kernels = verify(scan, patch, self._tools)
         for check in (check for kernel in kernels for check in kernel.checks if check.status.rejects):
-            label = (
-                "the compiler refutes it" if check.status is Status.REFUTED else "its fix fails to compile"
-            )
+            label = "the compiler refutes it" if check.status is Status.REFUTED else "its fix is broken"
             self._dropped[check.finding] = Declined(check.finding, f"{label}: {check.reason}")
         return kernels
 

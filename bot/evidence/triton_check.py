@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -35,21 +35,25 @@ _Reply = dict[str, Any]
 class _Task:
     findings: Sequence[Finding]
     job: Job
+    own: Collection[Finding]  # those that were reported for this launch, which alone can refute them
 
 
 def check_triton(scan: Scan, patch: Patch, findings: Sequence[Finding], tools: Toolchain) -> Iterator[Check]:
     subjects = Subjects(scan.tree, scan.options)
     groups: dict[Subject, list[Finding]] = {}
+    reported: dict[Finding, Subject] = {}
     for finding in findings:
         try:
             for subject in _subjects_for(subjects, finding):
+                reported.setdefault(finding, subject)
                 groups.setdefault(subject, []).append(finding)
         except Unsupported as reason:
             yield Check(finding, Status.NOT_CHECKABLE, str(reason))
     tasks = []
     for subject, group in groups.items():
+        own = [finding for finding in group if reported[finding] is subject]
         try:
-            tasks.append(_Task(group, compile_job(subjects, subject, group)))
+            tasks.append(_Task(group, compile_job(subjects, subject, group), own))
         except Unsupported as reason:
             yield from (Check(finding, Status.NOT_CHECKABLE, str(reason)) for finding in group)
     size = max(1, min(_KERNELS_A_PROCESS, -(-len(tasks) // tools.jobs)))
@@ -111,6 +115,8 @@ def _checks(task: _Task, reply: _Reply, compiler: str) -> Iterator[Check]:
     before, after = (Resources(*each) if each else None for each in reply.get("resources", (None, None)))
     for number, finding in enumerate(task.findings):
         status, reason = _judge(finding, number, reply, before, after)
+        if status is Status.REFUTED and finding not in task.own:
+            status, reason = Status.NOT_CHECKABLE, "only a kernel that passes it 64-bit values was compiled"
         yield Check(finding, status, reason, compiler, after is not None, before, after)
 
 

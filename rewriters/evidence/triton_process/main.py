@@ -81,6 +81,8 @@ class _Trial:
                     self._specialise(variant, floats)
                     break
         resources = self._resources() if self._compiled else self._mended()
+        if self._job["control"] and not self._compiled:
+            self._check_control(mended=resources[1] is not None)
         widths = [{number: sorted(bits) for number, bits in side.items()} for side in self._widths]
         compiled = len(self._compiled)
         reply(widths=widths, error=self._error, broken=self._broken, resources=resources, variants=compiled)
@@ -159,6 +161,17 @@ class _Trial:
                 except Exception:
                     continue
         return [None, None]
+
+    def _check_control(self, *, mended: bool) -> None:
+        """A kernel that compiles at a size that fits must, with the patch, compile at both."""
+        for floats in _FLOATS:
+            if not isinstance(self._front_end(0, self._job["control"], floats), str):
+                cases = [("at a size that compiled before", self._job["control"])]
+                cases += [] if mended else [("still, at the failing size", self._job["variants"][0])]
+                for where, arguments in cases:
+                    if isinstance(after := self._front_end(1, arguments, floats), str):
+                        self._broken = self._broken or f"{where}: {after}"
+                return
 
 
 def _message(error: BaseException, failures: Mapping[str, str]) -> str:

@@ -121,6 +121,11 @@ def test_replaces_its_own_files_only(tmp_path):
     assert done.returncode == 2 and (tmp_path / entry["file"]).read_text() == "mine"
 
 
+def test_an_output_that_is_a_file_is_a_clear_error(tmp_path):
+    done = int64bot(write_files(tmp_path, {"scale.py": FAULTY}), "repro", "-o", "scale.py")
+    assert (done.returncode, done.stderr) == (2, "error: --output: scale.py is not a folder\n")
+
+
 def test_without_a_gpu_a_pull_request_offers_the_test_and_claims_no_run(tmp_path):
     write_files(tmp_path, {"work/scale.py": FAULTY, "bare/torch.py": "raise ImportError(name='torch')"})
     done = int64bot(

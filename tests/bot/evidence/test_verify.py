@@ -93,6 +93,20 @@ def test_confirms_a_helper_without_the_projects_packages_or_our_token(tmp_path):
     assert snapshot(tmp_path) == before
 
 
+def test_a_helpers_other_caller_does_not_refute_its_finding(tmp_path):
+    wide = """
+@triton.jit
+def wide(x_ptr, row_stride):
+    tl.store(x_ptr + start_of(tl.program_id(0).to(tl.int64), row_stride), 0.0)
+"""
+    write_files(
+        tmp_path, {**PACKAGE, "pkg/kernel.py": PACKAGE["pkg/kernel.py"].replace("0.0", "missing") + wide}
+    )
+    done = int64bot(tmp_path, "verify", "--format", "json")
+    (kernel,) = json.loads(done.stdout)["kernels"]
+    assert (done.returncode, kernel["status"]) == (0, "not-checkable")
+
+
 WIDE = FAULTY.replace("program_id(0)", "program_id(0).to(tl.int64)")
 NEVER = FAULTY.replace("x * 2", "x * missing")
 
@@ -115,6 +129,37 @@ NEVER = FAULTY.replace("x * 2", "x * missing")
 def test_tells_what_is_wrong(tmp_path, before, after, status, reason):
     verdict = verdict_on(tmp_path, before, after)
     assert verdict[0] == status and reason in verdict[1]
+
+
+UNEVEN = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def fill(x_ptr, DIM: tl.constexpr):
+    tl.store(x_ptr + tl.arange(0, DIM), 0.0)
+
+def launch(x):
+    (head_dim,) = x.shape
+    fill[(1,)](x, head_dim)
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status", "reason"),
+    [
+        (b"", b"", "confirmed", ""),
+        (b"triton.next_power_of_2(DIM)", b"DIM", "broken", "still, at the failing size: arange"),
+        (b"triton.next_power_of_2(DIM)", b"DIM + 32", "broken", "at a size that compiled before: arange"),
+    ],
+)
+def test_a_padded_range_must_compile_at_both_sizes(tmp_path, old, new, status, reason):
+    settings = {".github/int64bot.toml": "[sizes]\nhead_dim = 96"}
+    scan = scan_checkout(write_files(tmp_path, {"fill.py": UNEVEN, **settings}), jobs=1)
+    patch = scan.rewrite(scan.report.findings)
+    changes = tuple(replace(change, after=change.after.replace(old, new)) for change in patch.changes)
+    (kernel,) = verify(scan, replace(patch, changes=changes), TOOLS)
+    assert kernel.verdict.status == status and kernel.verdict.reason.startswith(reason)
 
 
 def test_a_python_without_triton_is_a_clear_error(tmp_path):
