@@ -1,4 +1,7 @@
-"""What a run found, as data. Without the fixes' texts this is the JSON digest: no field may change or go."""
+"""What a run found, as data. Without the fixes' texts this is the JSON digest: no field may change or go.
+
+A later release renders a stored one, so the pages must do without any field that is added.
+"""
 
 import shlex
 from collections import Counter

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ from bot.watch.entries import clone_name
 from bot.watch.fixes import Fixes, prepare_fixes
 from bot.watch.offers import keep_pull_requests, push_to_fork
 from bot.watch.progress import UNREAD, Evidence, compare
-from bot.watch.records import VERSION, Policy, Record, State, settled_key, short_hash
+from bot.watch.records import VERSION, Offer, Policy, Record, State, settled_key, short_hash
 from rewriters.findings import Confidence, Family, Finding
 from rewriters.sources import UnreadableSource
 from rewriters.version import analyser_digest
@@ -64,6 +64,14 @@ def inspect(assignment: Assignment, ask: Ask) -> dict[str, Any]:
     return {"state": state}
 
 
+@dataclass
+class _Heard:
+    rivals: dict[Finding, list[api.PullRequest]] = field(default_factory=dict)
+    offer: Offer | None = None
+    notes: list[str] = field(default_factory=list)
+    complete: bool = True
+
+
 class _Inspection:
     def __init__(self, assignment: Assignment, clone: Clone, journal: Journal, ask: Ask) -> None:
         self.assignment, self.clone, self.journal, self.ask = assignment, clone, journal, ask
@@ -79,42 +87,48 @@ class _Inspection:
         shown = [f for f in scan.report.findings if f.confidence.at_least(Confidence(entry.confidence))]
         analysis = short_hash([analyser_digest(), asdict(scan.settings), entry.confidence])
         basis = short_hash([analysis, entry.url])
+        # Before the patches: they can wait for the next run, but a job that passes its limit loses all.
+        heard = self._hear_from_github(scan, shown)
         fixes = prepare_fixes(scan, Published(web, commit), shown, self.last, basis, deadline)
-        records = {finding: self._record(finding, fixes) for finding in shown}
-        state: State = {
+        records = [self._record(finding, fixes, heard.rivals.get(finding, ())) for finding in shown]
+        findings, gone = compare(self.last, records, self._evidence(scan, shown, analysis))
+        complete = fixes.complete and heard.complete
+        return {
             "version": VERSION,
-            "settled": settled_key(entry, commit, bool(self.assignment.token)) if fixes.complete else None,
+            "settled": settled_key(entry, commit, bool(self.assignment.token)) if complete else None,
             "analysis": analysis,
             "commit": commit,
             "url": f"{web.base_url}/{web.full_name}" if web else None,
             "commit_url": web.commit(commit) if web else None,
             "scanned_at": self.now,
-            "findings": [],
-            "gone": [],
+            "findings": findings,
+            "gone": gone,
             "fixes": fixes.by_id,
             "skipped": [{"path": item.path, "reason": item.reason} for item in scan.report.skipped],
             "policy": self._policy(),
-            "offer": None,
-            "notes": [],
+            "offer": heard.offer,
+            "notes": heard.notes,
         }
-        evidence = self._evidence(scan, shown, analysis)
-        try:
-            self._consult_github(scan, records, state)
-        except UserError as error:  # the findings are worth having all the same
-            state["settled"] = None
-            reason = self.assignment.remote.redact(str(error))
-            if entry.mode == "report":
-                state["notes"].append(f"open pull requests were not compared: {reason}")
-            else:
-                state["offer"] = {"kind": "failed", "url": None, "note": reason}
-        state["findings"], state["gone"] = compare(self.last, list(records.values()), evidence)
-        return state
 
-    def _consult_github(self, scan: Scan, records: dict[Finding, Record], state: State) -> None:
+    def _hear_from_github(self, scan: Scan, shown: Sequence[Finding]) -> _Heard:
+        heard = _Heard()
+        try:
+            self._consult_github(scan, shown, heard)
+        except UserError as error:  # the findings are worth having all the same
+            heard.complete = False
+            reason = self.assignment.remote.redact(str(error))
+            if self.entry.mode == "report":
+                heard.notes.append(f"open pull requests were not compared: {reason}")
+            else:
+                heard.offer = {"kind": "failed", "url": None, "note": reason}
+                self.clone.check_out(self.commit)  # the offer may have ended on an older commit
+        return heard
+
+    def _consult_github(self, scan: Scan, shown: Sequence[Finding], heard: _Heard) -> None:
         entry, host, token = self.entry, self.assignment.host, self.assignment.token
         if entry.mode != "report" and not token:
             raise UserError(f'`mode = "{entry.mode}"` needs a token in GITHUB_TOKEN or GH_TOKEN')
-        if not (token and entry.full_name) or entry.branch or (entry.mode == "report" and not records):
+        if not (token and entry.full_name) or entry.branch or (entry.mode == "report" and not shown):
             return
         client = Client(
             host,
@@ -130,13 +144,12 @@ class _Inspection:
             repository = replace(repository, clone_url=host.clone_url(repository.full_name))
             visit = Visit(client, repository, self.clone, "", "", self.journal)
             if entry.mode == "pr":
-                state["offer"] = keep_pull_requests(visit, scan, self.commit)
-            rivals = find_rivals(client, repository, self.root, list(records))
-            state["notes"] += filter(None, [rivals.note])
-            for finding, pulls in rivals.of.items():
-                records[finding]["pull_requests"] = [{"number": p.number, "url": p.url} for p in pulls]
+                heard.offer = keep_pull_requests(visit, scan, self.commit)
+            rivals = find_rivals(client, repository, self.root, shown)
+            heard.rivals = rivals.of
+            heard.notes += filter(None, [rivals.note])
             if entry.mode == "fork":
-                state["offer"] = push_to_fork(visit, scan, self.commit, rivals.of)
+                heard.offer = push_to_fork(visit, scan, self.commit, rivals.of)
 
     def _web(self) -> WebRepository | None:
         entry, host = self.entry, self.assignment.host
@@ -167,7 +180,7 @@ class _Inspection:
         url = url and url.replace("#L", "?plain=1#L")
         return {"path": found.path, "line": found.line, "quote": found.quote, "url": url}
 
-    def _record(self, finding: Finding, fixes: Fixes) -> Record:
+    def _record(self, finding: Finding, fixes: Fixes, rivals: Sequence[api.PullRequest]) -> Record:
         span, overflows = finding.span, finding.family is Family.OVERFLOW
         return {
             "status": "new",
@@ -188,14 +201,13 @@ class _Inspection:
             "tensor_bytes": finding.overflow.edges[0].tensor_bytes if overflows else None,
             "fix": fixes.of.get(finding),
             "no_fix": fixes.why_none.get(finding),
-            "pull_requests": [],
+            "pull_requests": [{"number": pull.number, "url": pull.url} for pull in rivals],
         }
 
     def _evidence(self, scan: Scan, shown: Sequence[Finding], analysis: str) -> Evidence:
         last, targets = self.last, set(scan.targets)
         options = ("--name-only", "--no-renames", "-z")
         changed = git_text(self.root, "diff", *options, last["commit"], self.commit, "--") if last else None
-        # Read now: an offer may check out other commits.
         texts = {path: _text(scan, path) for path in {r["path"] for r in last["findings"]}} if last else {}
         present = {path for path in texts if os.path.lexists(self.root / path)}
 

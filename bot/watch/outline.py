@@ -64,7 +64,7 @@ def _kernel(group: Sequence[Mapping[str, Any]]) -> Item:
         "unmended": sum(not finding["patch"] for finding in group),
         "patch": mended["patch"],
         "description": mended["description"],
-        "command": mended["command"],
+        "command": mended.get("command"),
         "fix": mended["patch"] and mended["patch"].rpartition("/")[2].removesuffix(".patch"),
         "no_fix": next((finding["no_fix"] for finding in group if finding["no_fix"]), None),
         "pull_requests": list(pulls.values()),

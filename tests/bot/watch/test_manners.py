@@ -1,6 +1,7 @@
 """What a watch list may do in other people's repositories, and in the operator's own."""
 
 import shlex
+from pathlib import Path
 
 from bot.cli import main
 from bot.github.branch import BRANCH
@@ -39,6 +40,14 @@ def test_a_findings_command_sends_the_patch_that_the_digest_shows(once, github, 
     assert main([*shlex.split(finding["command"])[1:], "--yes"]) == 0
     assert github.find("operator/kernels").changed_by(BRANCH) == ["-my $ops/b.py"]
     assert "5,120" in finding["example"] and "5,120" in upstream.pulls[0].body
+
+
+def test_a_ranges_command_asks_for_that_kind_of_fix(once, github, capfd):
+    unpadded = fixed("a").replace("triton.next_power_of_2(hidden_size)", "hidden_size")
+    github.create("acme/kernels", {"a.py": unpadded})
+    (finding,) = once('repositories = ["acme/kernels"]\nsizes.hidden_size = 96').digest["findings"]
+    assert main([*shlex.split(finding["command"])[1:], "--dry-run"]) == 0
+    assert capfd.readouterr().out.endswith(Path("data/digests/kernels", finding["patch"]).read_text())
 
 
 def test_fork_mode_makes_a_branch_ready_and_never_writes_upstream(once, github):
