@@ -216,7 +216,7 @@ def main(case):
     while hasattr(kernel, "fn") and not isinstance(kernel.fn, types.FunctionType):
         kernel = kernel.fn
     kernel = kernel if hasattr(kernel, "fn") else triton.jit(kernel)
-    for floats in FLOATS:
+    for floats in FLOATS if device == "cuda" else FLOATS[-1:]:  # the interpreter computes in NumPy's types
         ordinary, run = (Run(torch, device, kernel, each, floats) for each in ("ordinary", case))
         try:
             ordinary.compile()

@@ -93,15 +93,17 @@ class Run:
 def reproductions(scan: Scan, findings: Iterable[Finding], names: set[str]) -> Iterator[Reproduction]:
     """One for each function and rule. Nothing of the project's is run. `names` are the file names in use."""
     groups: dict[tuple[str, str, str], list[Finding]] = {}
+    by_function: dict[tuple[str, str], list[Finding]] = {}
     for finding in findings:
+        by_function.setdefault((finding.path, finding.function), []).append(finding)
         groups.setdefault((finding.path, finding.function, finding.rule), []).append(finding)
     subjects, paths = Subjects(scan.tree, scan.options), set(scan.tree.paths)
     template = (TEMPLATES / "reproduction.py").read_text()
-    for (path, _, _), group in groups.items():
+    for (path, function, rule), group in groups.items():
         try:
             if not path.endswith(".py"):
                 raise Unsupported("reproductions are written for Triton only")
-            experiment = plan(subjects, group)
+            experiment = plan(subjects, group, [f for f in by_function[path, function] if f.rule != rule])
         except Unsupported as reason:
             yield Reproduction(group[0], reason=str(reason))
             continue

@@ -7,8 +7,8 @@ from typing import Any
 from rewriters.evidence.signatures import Argument, Signature, Sort
 from rewriters.evidence.subjects import Subject, Subjects, Unsupported, contained
 from rewriters.evidence.triton_process.marks import definitions, products
-from rewriters.evidence.values import Values
-from rewriters.findings import Family, Finding, Misfit
+from rewriters.evidence.values import Values, fitting_sizes
+from rewriters.findings import Family, Finding
 from rewriters.model.graph import Op
 from rewriters.model.polynomial import Poly, next_power_of_two
 from rewriters.triton.blocks.ranges import SIZE_RULE
@@ -37,7 +37,7 @@ def compile_job(subjects: Subjects, subject: Subject, findings: Sequence[Finding
     variants += [(each, small) for each in others]
     # Some backends take any extent. Another one changes no type, unless the extent is what is tested.
     extents = {node.unwrapped().name for _, node in subject.trace.ranges if not misfits}
-    fitting = _fitting_sizes(misfits)
+    fitting = fitting_sizes(finding for finding in misfits if finding.rule == SIZE_RULE)
     control = Values(subject.trace.graph, subjects.options, chosen | fitting, lambda role: _SMALL_SIZE)
     return {
         "kernel": _place(subject.kernel),
@@ -54,12 +54,6 @@ def compile_job(subjects: Subjects, subject: Subject, findings: Sequence[Finding
         ],
         "control": fitting and {name: _plain(argument, control) for name, argument in first.items()},
     }
-
-
-def _fitting_sizes(misfits: Sequence[Finding]) -> dict[str, int]:
-    """At which the ranges that are padded compile as they are."""
-    ranges = (finding.threshold for finding in misfits if finding.rule == SIZE_RULE)
-    return {each.sizes[0].name: each.fits[0] for each in ranges if isinstance(each, Misfit) and each.fits}
 
 
 def _place(function: Function) -> list[Any]:

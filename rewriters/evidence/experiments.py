@@ -10,7 +10,7 @@ from rewriters.evidence.intervals import Interval
 from rewriters.evidence.signatures import Arguments, Signature, Sort
 from rewriters.evidence.subjects import Subject, Subjects, Unsupported, contained
 from rewriters.evidence.trials import Trial, element_of
-from rewriters.evidence.values import Values
+from rewriters.evidence.values import Values, fitting_sizes
 from rewriters.findings import GIB, Finding, Misfit, Origin, Threshold
 from rewriters.model.graph import ancestors
 from rewriters.model.plausible import Role
@@ -66,13 +66,16 @@ class Experiment:
 
 
 @contained()
-def plan(subjects: Subjects, findings: Sequence[Finding]) -> Experiment:
-    """For the first of one function's findings that can be shown. Raises Unsupported."""
+def plan(subjects: Subjects, findings: Sequence[Finding], others: Sequence[Finding] = ()) -> Experiment:
+    """For the first of one function's findings that can be shown. Raises Unsupported.
+
+    `others` are the function's findings of other rules, which the sizes steer clear of where they can.
+    """
     reasons, large = [], []
     for finding in sorted(findings, key=lambda finding: finding.seriousness):
         for most in (_TYPICAL, _MODEST):
             try:
-                experiment = _Planner(subjects, finding, most).plan()
+                experiment = _Planner(subjects, finding, most, fitting_sizes(others)).plan()
             except Unsupported as reason:
                 reasons.append(reason)
                 continue
@@ -88,7 +91,9 @@ def plan(subjects: Subjects, findings: Sequence[Finding]) -> Experiment:
 
 
 class _Planner:
-    def __init__(self, subjects: Subjects, finding: Finding, most: Mapping[Role, int]) -> None:
+    def __init__(
+        self, subjects: Subjects, finding: Finding, most: Mapping[Role, int], fitting: Mapping[str, int]
+    ) -> None:
         self._subjects, self._finding, self._node = subjects, finding, subjects.node(finding)
         if finding.launch is None:
             raise Unsupported("no launch of this kernel was found")
@@ -99,7 +104,7 @@ class _Planner:
             raise Unsupported("the kernel is defined inside other code, so a test cannot import it")
         self._launch, self._signature = subject.launch, Signature(subject)
         threshold = finding.threshold
-        chosen = {size.name: size.value for size in threshold.sizes}
+        chosen = {**fitting, **{size.name: size.value for size in threshold.sizes}}
         # A stride matters only from the second row on.
         fewest = 2 if all(node.uniform for node in subject.trace.values[self._node]) else 1
         self._values = Values(

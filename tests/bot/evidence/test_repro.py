@@ -79,6 +79,17 @@ def test_launches_the_real_kernel_on_both_sides_of_the_edge(tmp_path):
     }
 
 
+def test_each_test_steers_clear_of_the_kernels_other_faults(tmp_path):
+    text = MASKED.format(store="tl.store(out_ptr + tl.arange(0, DIM), 0.0)")
+    text = text.replace("constexpr)", "constexpr, DIM: tl.constexpr)").replace("=8)", "=8, DIM=head_dim)")
+    write_files(tmp_path, {"double.py": text.replace("out, heads)", "out, heads, head_dim)")})
+    failing = {}
+    for entry, test in written(tmp_path, tmp_path / "out", "--assume=head_dim=96", "--assume=heads=12"):
+        arguments = test["launch"](**test["CASES"]["at"])[1]
+        failing[entry["rule"]] = arguments["heads"], arguments["DIM"]
+    assert failing == {"triton-block-mask": (12, 64), "triton-arange-size": (8, 96)}
+
+
 def test_an_index_tensor_reaches_the_last_row(tmp_path):
     ((_, test),) = written(write_files(tmp_path, {"gather.py": GATHER}), tmp_path / "out")
     below, at = (test["launch"](**test["CASES"][case])[1] for case in ("below", "at"))
