@@ -20,6 +20,13 @@ class Scanner(Protocol):
 
     def scan(self, path: str) -> Report: ...
 
+    @property
+    def parsed_bytes(self) -> int:
+        """How much source it holds as syntax trees."""
+
+    def forget(self) -> None:
+        """Lets go of those trees and of all that was derived from them. No result changes by it."""
+
 
 @dataclass(frozen=True)
 class FrontEnd:

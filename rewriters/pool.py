@@ -10,6 +10,7 @@ from rewriters.front_ends import Scanner
 
 _LEAST_BYTES_FOR_A_POOL = 100_000  # less is scanned sooner than processes start
 _BATCHES_FOR_A_PROCESS = 12
+_MOST_PARSED_BYTES = 3_000_000  # in memory, with what is derived, source takes about 60 times its size
 
 
 class Task(NamedTuple):
@@ -51,6 +52,9 @@ def scan_all(tasks: Mapping[str, Task], jobs: int) -> Iterator[Scanned]:
 
 
 def _scan(scanner: Scanner, path: str) -> Scanned:
+    if scanner.parsed_bytes > _MOST_PARSED_BYTES:
+        scanner.forget()
+        gc.collect()
     return Scanned(path, scanner.scan(path), scanner.inputs.take())
 
 
@@ -73,7 +77,8 @@ _worker_tasks: Mapping[str, Task] = {}
 def _adopt(tasks: Mapping[str, Task]) -> None:
     global _worker_tasks
     _worker_tasks = tasks
-    gc.disable()  # syntax trees live to the end, so collecting only costs time
+    gc.freeze()  # what the parent holds stays shared
+    gc.disable()  # syntax trees live until the scanner forgets them, so collecting sooner only costs time
 
 
 def _scan_batch(paths: list[str]) -> list[Scanned]:

@@ -36,7 +36,6 @@ class Project:
         self._tree = tree
         self.paths = [path for path in tree.paths if path.endswith(SUFFIXES)]
         self._sources: dict[str, bytes] = {}
-        self._units: dict[str, Unit] = {}
         # For each kind: the files that declare each name, among those read so far.
         self._declarers: dict[str, tuple[dict[bytes, set[str]], set[str]]] = {
             k: ({}, set()) for k in _PATTERNS
@@ -46,9 +45,14 @@ class Project:
         self._includes = Memo(inputs, self._included)
         self._closures = Memo(inputs, self._closure)
         self._nearby = Memo(inputs, self._nearby_headers)
-        self._declaring = Memo(inputs, self._units_declaring)
-        self._macros = Memo(inputs, self._macro)
-        self._records = Memo(inputs, self._records_with)
+        self.forget()
+
+    def forget(self) -> None:
+        self.parsed_bytes = 0
+        self._units: dict[str, Unit] = {}
+        self._declaring = Memo(self.inputs, self._units_declaring)
+        self._macros = Memo(self.inputs, self._macro)
+        self._records = Memo(self.inputs, self._records_with)
 
     def source(self, path: str) -> bytes:
         """Empty for a file that cannot be read, which its own scan reports."""
@@ -67,6 +71,7 @@ class Project:
         source = self.source(path)
         if path not in self._units:
             self._units[path] = Unit(path, source)
+            self.parsed_bytes += len(source)
         return self._units[path]
 
     @cached_property

@@ -45,11 +45,19 @@ class Scanner:
         self.project = Project(tree)
         self.inputs = self.project.inputs
         self._options = options
+        self.forget()
+
+    @property
+    def parsed_bytes(self) -> int:
+        return self.project.parsed_bytes
+
+    def forget(self) -> None:
+        self.project.forget()
         self._resolver = Resolver(self.project)
         self._callers = Callers(self.project)
         self._slices = Slices()
         self._traces: dict[Function, Trace] = {}
-        self._planner = Planner(self.project, Styles(self._resolver, options.cpp_cast), self._alone)
+        self._planner = Planner(self.project, Styles(self._resolver, self._options.cpp_cast), self._alone)
 
     def prepare(self) -> None:
         """Reads what every file's scan needs, so that worker processes inherit it."""

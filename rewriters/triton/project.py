@@ -77,8 +77,12 @@ def may_launch(function: Function) -> bool:
 class Project:
     def __init__(self, tree: SourceTree) -> None:
         self.tree = tree
-        self._modules: dict[str, Module | UnreadableSource] = {}
         self.inputs = Inputs()
+        self.forget()
+
+    def forget(self) -> None:
+        self.parsed_bytes = 0
+        self._modules: dict[str, Module | UnreadableSource] = {}
         self._jit = Memo(self.inputs, self._jit_functions)
         self._resolved = Memo(self.inputs, self._lookup)
 
@@ -86,7 +90,8 @@ class Project:
         self.inputs.file(path)
         if path not in self._modules:
             try:
-                self._modules[path] = Module(path, self.tree.read(path))
+                self._modules[path] = Module(path, source := self.tree.read(path))
+                self.parsed_bytes += len(source)
             except UnreadableSource as error:
                 self._modules[path] = error
         module = self._modules[path]

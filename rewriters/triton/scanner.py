@@ -39,7 +39,15 @@ class Scanner:
         self.project = Project(tree)
         self.inputs = self.project.inputs
         self._options = options
-        self.launches = Launches(self.project, options)
+        self.forget()
+
+    @property
+    def parsed_bytes(self) -> int:
+        return self.project.parsed_bytes
+
+    def forget(self) -> None:
+        self.project.forget()
+        self.launches = Launches(self.project, self._options)
         self._judgements = Memo(self.inputs, self._judged_launches)
 
     def prepare(self) -> None:

@@ -122,3 +122,14 @@ def test_the_report_does_not_depend_on_the_number_of_processes(tmp_path):
     alone = analyse(tree)
     assert len(alone.findings) == 7
     assert analyse(tree, None, Options(jobs=3)) == alone
+
+
+def test_a_scanner_that_forgets_after_every_file_reports_the_same(tmp_path, monkeypatch):
+    files = {path: states[0] for path, states in STATES.items()} | {"ops/kernel.py": WITH_HELPER}
+    root = write_files(tmp_path / "project", files)
+    expected = analyse(tree_of(root))
+    assert {finding.rule.partition("-")[0] for finding in expected.findings} == {"triton", "cuda"}
+    monkeypatch.setattr("rewriters.pool._MOST_PARSED_BYTES", 0)
+    assert scanned(root, tmp_path / "cache")[0] == expected
+    write_files(root, {"src/index.h": STATES["src/index.h"][1]})
+    assert scanned(root, tmp_path / "cache")[0] == analyse(tree_of(root)) != expected
