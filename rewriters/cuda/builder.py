@@ -153,6 +153,8 @@ class Builder:
         if kind.is_pointer and not own.is_pointer:
             return replace(self.fresh(value.node.name or "pointer", kind), on_chip=value.on_chip)
         if not (kind.is_integer or kind.is_unknown) or not (own.is_integer or own.is_unknown):
+            if kind.is_pointer and (viewed := self._viewed_as(value, kind)):
+                return viewed
             if kind.sort is own.sort or (kind.sort is Sort.RECORD and own.is_unknown):
                 return replace(value, type=kind)
             return self.fresh(value.node.name or "value", kind, Provenance.RESULT)
@@ -169,6 +171,15 @@ class Builder:
         node.implicit, node.site = not (written and own.is_wide), site if own.is_wide else None
         return Value(kind, node, value.static)
 
+    def _viewed_as(self, pointer: Value, kind: Type) -> Value | None:
+        """Offsets from a pointer that was cast count its new elements, such as `float4`s."""
+        size, tensor = kind.element.bits // 8 if kind.element else 0, pointer.node.tensor
+        if not size or tensor is None or (tensor.element and tensor.element.bytes == size):
+            return None
+        node = self.add(Op.COPY, kind, pointer.node, name=pointer.node.name)
+        node.tensor = Tensor(tensor.name, None, Element(size))
+        return replace(pointer, type=kind, node=node)
+
     def arithmetic(self, op: Op, left: Value, right: Value, site: Syntax | None = None) -> Value:
         kind = types.common(left.type, right.type)
         if kind.is_pointer:
@@ -184,12 +195,22 @@ class Builder:
         by_zero = op in (Op.DIVIDE, Op.CEIL_DIVIDE, Op.REMAINDER) and numbers[1] == 0
         if by_zero or (op is Op.MULTIPLY and hashes and not static):
             return self.unknown(kind)
+        if op is Op.ADD and numbers[1] == 1 and (parts := self._one_less_divided(left.node)):
+            op, (left, right) = Op.CEIL_DIVIDE, (replace(left, node=part) for part in parts)
         node = self.add(
             op, kind, left.node, right.node, site=None if static or op is not Op.MULTIPLY else site
         )
         if static and node in self.exact:
             return self.size(self.exact[node], kind, static=True)
         return Value(kind, node, static, on_chip=kind.is_unknown and left.on_chip)
+
+    def _one_less_divided(self, node: Node) -> tuple[Node, Node] | None:
+        """The `n` and `d` of `(n - 1) / d`, to which 1 is added to round up."""
+        if node.op is Op.DIVIDE and (less := node.operands[0]).op is Op.SUBTRACT and node in self.exact:
+            taken = self.exact.get(less.operands[1])
+            if taken is not None and taken.constant == 1 and self.exact[node].symbols:
+                return less.operands[0], node.operands[1]
+        return None
 
     def _pointer_arithmetic(self, op: Op, left: Value, right: Value) -> Value:
         base, offset = (left, right) if left.type.is_pointer else (right, left)

@@ -65,6 +65,7 @@ _ON_CHIP = re.compile(r"_(s?mem|shmem|shm|shared|sram|lds|frag|regs?)_|^_(s|sh|t
 _POINTER = re.compile(r"_(ptr|pointer|data)_$|^_(p|ptr)_[a-z]")
 _COUNT = re.compile(r"_(size|sz|n?bytes|numel|total|count|elements|elems|nelem|nelems)_")
 _OFFSET = re.compile(r"_(offset|offs?)_")
+_RANDOM = re.compile(r"_(rng|philox|seed|rand)_")
 _EXTENTS = re.compile(r"_(lengths|strides|shape|sizes|dims|extents)_$")
 
 
@@ -92,7 +93,7 @@ def is_count(name: str) -> bool:
 
 @lru_cache(maxsize=8192)
 def is_offset(name: str) -> bool:
-    return bool(_OFFSET.search(names.words(name)))
+    return bool(_OFFSET.search(words := names.words(name))) and not _RANDOM.search(words)
 
 
 def holds_extents(name: str) -> bool:

@@ -23,7 +23,6 @@ _NOT_FOLLOWED = (Op.OPEN, Op.REMAINDER, Op.BIT_AND, Op.LESS, Op.AT_MOST, Op.NOT,
 _NO_RUN_TIME_INTEGER = (Width.LITERAL, Width.OTHER)
 _ADDITIVE = (Op.ADD, Op.COPY)
 _DELIBERATE_LIMIT = 2**30
-_VERY_MANY_ELEMENTS = 3 * 2**31
 
 
 @dataclass(frozen=True)
@@ -224,17 +223,23 @@ class _Judge:
             yield "the index's bound is an overestimate"
         if self.search.fails_at_everyday_sizes(value, 2**31):
             yield "by this bound it would fail at everyday sizes, so the bound may be wrong"
-        if witness.values[witness.driver] > _VERY_MANY_ELEMENTS and not self.sizes.given(witness.driver):
-            yield "it takes a tensor of more elements than is typical"
+        if self.search.is_at_the_fringe(witness):
+            yield f"it takes more {self.sizes.role(witness.driver).range.unit} than is typical"
         if witness.stretched:
             yield "it takes a model that is larger than is typical"
         guessed = [
             symbol
             for symbol in sorted(witness.values, key=lambda symbol: symbol.key)
-            if self._is_guessed(symbol)
+            if self._is_guessed(symbol) or self._counts_splits(symbol)
         ]
         if guessed and not self.search.holds_without(guessed, value, witness, limit):
             yield from (f"the range of `{symbol.name}` is a guess" for symbol in guessed)
+
+    def _counts_splits(self, symbol: Symbol) -> bool:
+        """Work is split to fill the GPU, so launchers stop splitting long before a size is large."""
+        spellings = self.sizes.roles.names_of(symbol)
+        few = self.sizes.role(symbol) is Role.FEW and not self.sizes.given(symbol)
+        return few and any(map(names.counts_splits, spellings))
 
     def _is_guessed(self, symbol: Symbol) -> bool:
         guessed = symbol in self.graph.guessed or (self.graph.launched and self.sizes.roles[symbol].guessed)

@@ -74,6 +74,7 @@ _WEIGHT = re.compile(r"_q?weights?_((packed|q|t|fp[48])_)?$|^_w\d*_$")
 _BATCH_STRIDE = re.compile(r"_batch_|^_stride_[a-z]{0,2}z_$")
 _VAGUE = re.compile(r"_(lens?|length|size)_$|^_(row|token|slots)_$")
 _DEFINITE = re.compile(r"seq|context|_(kv|q|k|query|key|model|total|cache|token)_.")
+_SPLITS = re.compile(r"_(n?splits?|k_?split|split_?k|segments|chunks|partitions|parts)_")
 _STRIDE = re.compile(r"stride|_pitch_|^_ld[a-dm]?_$")
 _WIDENING_FLAG = re.compile(r"64|_(long|large|wide|big|huge)_")
 
@@ -125,6 +126,10 @@ def has_one_entry_a_sequence(name: str) -> bool:
 def is_vague(name: str) -> bool:
     """`ring_len` and `pool_size` may count anything."""
     return bool(_VAGUE.search(words(name))) and not _DEFINITE.search(words(name))
+
+
+def counts_splits(name: str) -> bool:
+    return bool(_SPLITS.search(words(name)))
 
 
 def is_weight(name: str) -> bool:

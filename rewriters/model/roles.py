@@ -22,6 +22,7 @@ _PLAIN_LETTERS = {
     "i": Role.HIDDEN,
     "c": Role.HIDDEN,
 }
+_LONG_AXES = (Role.TOKENS, Role.SEQUENCE, Role.ELEMENTS, Role.PAGES)
 _WIDTH_LETTERS = {"d", "k", "v", "dim", "hd"}
 
 
@@ -66,6 +67,8 @@ class Roles:
             role = next(filter(None, found), None)
             return Reading(role or Role.TOKENS, guessed=role is None)
         role = self._of_count(symbol) if symbol.kind is Kind.COUNT else self._of_size(symbol)
+        if role in _LONG_AXES and self._uses.get(symbol) is Role.TILE:
+            return Reading(Role.TILE)  # whatever it counts, one block holds all of it
         if role is None:
             return Reading(self._uses.get(symbol, Role.UNKNOWN), guessed=True)
         return Reading(role, guessed=symbol.kind is Kind.SIZE and not self._is_supported(symbol, role))

@@ -142,7 +142,7 @@ def _is_axis(poly: Poly) -> bool:
 
 
 def _roles_by_use(graph: Graph) -> dict[Symbol, Role]:
-    """For sizes with no telling name or place: one program each means rows, a lane mask means columns."""
+    """One program each means rows, a lane mask means columns, and one lane each means a tile."""
     uses: dict[Symbol, Role] = {}
     if graph.grid and graph.grid[0].symbol:
         uses[graph.grid[0].symbol] = Role.TOKENS
@@ -154,4 +154,10 @@ def _roles_by_use(graph: Graph) -> dict[Symbol, Role]:
                 uses.setdefault(limit.symbol, Role.TOKENS)
             elif fact.value.sources & Source.LANE:
                 uses.setdefault(limit.symbol, Role.HIDDEN)
+    for node in graph.nodes:
+        lanes = (
+            node.operands[0].unwrapped().poly if node.op is Op.INDEX and node.sources == Source.LANE else None
+        )
+        if lanes and lanes.symbol and uses.get(lanes.symbol) is not Role.HIDDEN:
+            uses[lanes.symbol] = Role.TILE
     return uses

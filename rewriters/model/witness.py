@@ -12,6 +12,8 @@ from rewriters.model.tensors import Tensor
 _INNER_SIZE_FOR_MEMORY = 64
 _EVERYDAY_LENGTH = 2048
 _ROLES = list(Role)
+# Plausible beyond this too, but seldom enough that a finding there is not certain to matter.
+_FRINGE = {Role.ELEMENTS: 3 * 2**31, Role.TOKENS: 2_000_000, Role.PAGES: 2**24}
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,13 @@ class Search:
             extremes = fixed(1), fixed(self._sizes.large(symbol))
             value = min(extremes, key=lambda poly: poly.evaluate(witness.values.__getitem__))
         found = self._find(value, limit, ())
-        return isinstance(found, Witness) and not found.stretched
+        return isinstance(found, Witness) and not found.stretched and not self.is_at_the_fringe(found)
+
+    def is_at_the_fringe(self, witness: Witness) -> bool:
+        size = witness.values[witness.driver]
+        return size > _FRINGE.get(self._sizes.role(witness.driver), size) and not self._sizes.given(
+            witness.driver
+        )
 
     def fails_at_everyday_sizes(self, value: Poly, limit: int) -> bool:
         """Released kernels do not, so the bound is then more likely wrong than the kernel."""

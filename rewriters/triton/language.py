@@ -229,7 +229,7 @@ class Language:
         # The far corner, which the hardware reaches in 64 bits, shows how large the axes are.
         corner = base
         for size, stride in zip(nodes_in(shape), nodes_in(strides), strict=False):
-            last = build.cast(build.index(size, Source.LANE), Width.INT64)
+            last = build.cast(build.index(size, Source.LANE | Source.LOOP), Width.INT64)
             corner = build.add(Op.ADD, corner, build.add(Op.MULTIPLY, last, stride))
         build.access(corner)
         return Handle(base)

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from rewriters.findings import Confidence
 from rewriters.model import names
-from rewriters.model.graph import Node
+from rewriters.model.graph import Node, Op, Source, ancestors
 from rewriters.model.judge import Judgement, Verdict
 from rewriters.model.plausible import Role
+from rewriters.model.polynomial import Symbol
 from rewriters.triton.trace import Trace
 
 
@@ -28,6 +29,18 @@ def _guesses(verdict: Verdict, trace: Trace) -> tuple[str, ...]:
     if role in (Role.TOKENS, Role.ELEMENTS) and receivers and trace.static.issuperset(receivers):
         # Each new value costs a compilation, which nobody pays for sizes that a workload sets.
         return (f"`{receivers[0].name}` is a compile-time constant, so it may only ever be small",)
+    if _is_unrolled(verdict.node, driver, trace):
+        return ("its index runs in an unrolled loop, so it may only ever be small",)
     if role is Role.ELEMENTS and verdict.tensor and names.holds_indices(verdict.tensor.name):
         return (f"`{verdict.tensor.name}` is named like a small tensor",)
     return ()
+
+
+def _is_unrolled(product: Node, driver: Symbol, trace: Trace) -> bool:
+    """Whether the size that grows gets into the product only as the end of a `static_range`."""
+    if product.sources & (Source.PROGRAM | Source.LOADED):
+        return False
+    loops = [node for node in ancestors([product]) if node.op is Op.RANGE]
+    scales = ancestors(operand for operand in product.operands if operand.uniform)
+    in_scale = any(node.poly and (driver in node.poly.symbols or not node.poly.symbol) for node in scales)
+    return bool(loops) and trace.static.issuperset(loops) and not in_scale

@@ -1,6 +1,9 @@
 """What makes a finding certain, and what only looks as if it did."""
 
-from tests.support.cpp import check_marks
+import pytest
+
+from rewriters import analyse
+from tests.support.cpp import check_marks, tree_of
 
 
 def test_a_launcher_may_have_its_kernels_name():
@@ -151,3 +154,45 @@ def test_a_grid_that_a_loop_multiplies_up():
           softmax<<<outer_size, 256>>>(x, hidden);
         }
     """)
+
+
+def only_finding(source):
+    (finding,) = analyse(tree_of(source)).findings
+    return finding
+
+
+@pytest.mark.parametrize(("name", "count"), [("row_offset", 1), ("rng_offset", 0)])
+def test_an_offset_into_random_numbers_is_no_address(name, count):
+    source = f"""
+        __global__ void drop(int hidden_size) {{
+          int {name} = (int)blockIdx.x * hidden_size;
+          consume({name});
+        }}
+    """
+    assert len(analyse(tree_of(source)).findings) == count
+
+
+def test_a_cast_pointer_counts_its_new_elements():
+    finding = only_finding("""
+        __global__ void copy(float* x, int hidden_size) {
+          int row = blockIdx.x;
+          float4* vectors = reinterpret_cast<float4*>(x);
+          vectors[row * hidden_size].x = 0;
+        }
+        void run(float* x, int num_rows, int hidden_size) { copy<<<num_rows, 32>>>(x, hidden_size); }
+    """)
+    assert finding.threshold.element_bytes == 16
+
+
+def test_one_less_divided_plus_one_rounds_up():
+    finding = only_finding("""
+        __global__ void fill(float* x, int hidden_size, int pieces) {
+          int row = blockIdx.x / pieces;
+          x[row * hidden_size] = 0;
+        }
+        void run(float* x, int num_rows, int hidden_size) {
+          int pieces = (hidden_size - 1) / 1024 + 1;
+          fill<<<num_rows * pieces, 32>>>(x, hidden_size, pieces);
+        }
+    """)
+    assert finding.threshold.condition == "(num_rows - 1) * hidden_size >= 2**31"

@@ -121,3 +121,66 @@ def test_a_pools_table_is_padded_to_the_longest_sequence():
                 copy[(len(req_indices),)](table, req_indices.int(), max_context_len)
         """)
     )
+
+
+def test_a_size_that_one_block_spans_is_a_tile_whatever_its_use():
+    check_marks(
+        module("""
+            @triton.jit
+            def chunk(x, T, H: tl.constexpr, K: tl.constexpr, WIDTH: tl.constexpr):
+                base = tl.program_id(0).to(tl.int64) * WIDTH
+                rows = tl.arange(0, WIDTH)
+                tl.store(x + base * H * K + rows * (H * K), 0.0, mask=rows < T - base)
+
+            def run(x, scores):
+                B, T, H, K = x.shape
+                rows = scores.shape[-1]
+                chunk[(triton.cdiv(T, rows),)](x, T, H, K, rows)
+        """)
+    )
+
+
+@pytest.mark.parametrize(("count", "mark"), [("num_layers", "high"), ("num_splits", "medium")])
+def test_work_is_not_split_at_large_sizes(count, mark):
+    check_marks(
+        module(f"""
+            @triton.jit
+            def merge(parts, part_stride):
+                tl.store(parts + tl.program_id(1) * part_stride, 0.0)  # {mark}
+
+            def run(parts):
+                {count}, num_tokens, hidden = parts.shape
+                merge[(num_tokens, {count})](parts, parts.stride(0))
+        """)
+    )
+
+
+@pytest.mark.parametrize(("loop", "mark"), [("range", "high"), ("tl.static_range", "medium")])
+def test_an_unrolled_loop_is_short(loop, mark):
+    check_marks(
+        module(f"""
+            @triton.jit
+            def score(q, n_rows, hidden, PADDED: tl.constexpr):
+                for start in {loop}(0, PADDED, 16):
+                    rows = start + tl.arange(0, 16)
+                    tl.store(q + rows * hidden, 0.0, mask=rows < n_rows)  # {mark}
+
+            def run(q):
+                n_rows, hidden = q.shape
+                score[(1,)](q, n_rows, hidden, triton.next_power_of_2(n_rows))
+        """)
+    )
+
+
+@pytest.mark.parametrize(("width", "mark"), [(2048, "high"), (1024, "medium")])
+def test_millions_of_rows_are_not_certain_to_come(width, mark):
+    check_marks(
+        module(f"""
+            @triton.jit
+            def fill(x):
+                tl.store(x + tl.program_id(0) * {width}, 0.0)  # {mark}
+
+            def run(x, num_tokens):
+                fill[(num_tokens,)](x)
+        """)
+    )
