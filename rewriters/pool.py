@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from rewriters.findings import Report
@@ -10,7 +10,7 @@ from rewriters.front_ends import Scanner
 
 _LEAST_BYTES_FOR_A_POOL = 100_000  # less is scanned sooner than processes start
 _BATCHES_FOR_A_PROCESS = 12
-_MOST_PARSED_BYTES = 3_000_000  # in memory, with what is derived, source takes about 60 times its size
+_MOST_PARSED_BYTES = 2_500_000  # in memory, with what is derived, source takes about 90 times its size
 
 
 class Task(NamedTuple):
@@ -28,7 +28,7 @@ def scan_all(tasks: Mapping[str, Task], jobs: int) -> Iterator[Scanned]:
     """Each path's result, in no fixed order."""
     total = sum(task.size for task in tasks.values())
     if jobs < 2 or len(tasks) < 3 or total < _LEAST_BYTES_FOR_A_POOL or not hasattr(os, "fork"):
-        yield from (_scan(task.scanner, path) for path, task in tasks.items())
+        yield from _scan(tasks, tasks)
         return
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
@@ -51,11 +51,15 @@ def scan_all(tasks: Mapping[str, Task], jobs: int) -> Iterator[Scanned]:
         pool.shutdown(cancel_futures=True)
 
 
-def _scan(scanner: Scanner, path: str) -> Scanned:
-    if scanner.parsed_bytes > _MOST_PARSED_BYTES:
-        scanner.forget()
-        gc.collect()
-    return Scanned(path, scanner.scan(path), scanner.inputs.take())
+def _scan(paths: Iterable[str], tasks: Mapping[str, Task]) -> Iterator[Scanned]:
+    scanners = {task.scanner for task in tasks.values()}
+    for path in paths:
+        if sum(scanner.parsed_bytes for scanner in scanners) > _MOST_PARSED_BYTES:
+            for scanner in scanners:
+                scanner.forget()
+            gc.collect()
+        scanner = tasks[path].scanner
+        yield Scanned(path, scanner.scan(path), scanner.inputs.take())
 
 
 def _batches(tasks: Mapping[str, Task], most_bytes: int) -> list[list[str]]:
@@ -82,4 +86,4 @@ def _adopt(tasks: Mapping[str, Task]) -> None:
 
 
 def _scan_batch(paths: list[str]) -> list[Scanned]:
-    return [_scan(_worker_tasks[path].scanner, path) for path in paths]
+    return list(_scan(paths, _worker_tasks))

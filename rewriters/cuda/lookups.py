@@ -4,13 +4,12 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 from rewriters.cuda import naming, types
 from rewriters.cuda.builder import Builder
 from rewriters.cuda.resolver import Context, Deferred, Resolver
-from rewriters.cuda.syntax import Part, Syntax, child, last_name, path_of, text
+from rewriters.cuda.syntax import Part, Syntax, child, last_name, path_of, remembered, text
 from rewriters.cuda.trace import Frame, Provenance, Thing, Value, Variable
 from rewriters.cuda.types import Type
 from rewriters.cuda.units import Declared
@@ -177,7 +176,7 @@ def _record_of(owner: Value) -> Type:
     return owner.type.element if owner.type.is_pointer and owner.type.element else owner.type
 
 
-@lru_cache(maxsize=16_384)
+@remembered
 def is_constant(declared: Declared) -> bool:
     """Whether it is a constant of the program, and no part of an object."""
     statement = declared.statement

@@ -5,12 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any, TypeVar
 
 from rewriters.cuda import types
 from rewriters.cuda.project import Project
-from rewriters.cuda.syntax import Declarator, Part, Syntax, child, declarator, items, path_of, text
+from rewriters.cuda.syntax import (
+    Declarator,
+    Part,
+    Syntax,
+    child,
+    declarator,
+    items,
+    path_of,
+    remembered,
+    text,
+)
 from rewriters.cuda.types import Sort, Type
 from rewriters.cuda.units import Declared, Function, Members, Place, Record, Unit
 from rewriters.inputs import Memo
@@ -53,7 +62,7 @@ class LazyType:
     resolved: Type | None = None
 
 
-@lru_cache(maxsize=4096)
+@remembered
 def parameter_name(parameter: Syntax) -> str:
     if is_type_parameter(parameter):
         names = [part for part in parameter.named_children if part.type == "type_identifier"]
@@ -61,7 +70,7 @@ def parameter_name(parameter: Syntax) -> str:
     return declarator(child(parameter, "declarator")).name
 
 
-@lru_cache(maxsize=4096)
+@remembered
 def is_type_parameter(parameter: Syntax) -> bool:
     return "type_parameter" in parameter.type or parameter.type.startswith("template_template")
 

@@ -12,7 +12,7 @@ from rewriters.cuda.project import Project
 from rewriters.cuda.resolver import Resolver
 from rewriters.cuda.slicing import Slices
 from rewriters.cuda.style import Styles
-from rewriters.cuda.syntax import Syntax, enclosing, last_name, products_in, sides
+from rewriters.cuda.syntax import Syntax, enclosing, forget_readings, last_name, products_in, sides
 from rewriters.cuda.trace import Trace
 from rewriters.cuda.units import Function, Unit
 from rewriters.cuda.walker import trace_chain
@@ -45,7 +45,7 @@ class Scanner:
         self.project = Project(tree)
         self.inputs = self.project.inputs
         self._options = options
-        self.forget()
+        self._start()
 
     @property
     def parsed_bytes(self) -> int:
@@ -53,6 +53,10 @@ class Scanner:
 
     def forget(self) -> None:
         self.project.forget()
+        forget_readings()
+        self._start()
+
+    def _start(self) -> None:
         self._resolver = Resolver(self.project)
         self._callers = Callers(self.project)
         self._slices = Slices()

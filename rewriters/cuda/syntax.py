@@ -1,8 +1,8 @@
 """tree-sitter's syntax trees, and the readings of them that every other module needs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import tree_sitter
 import tree_sitter_cuda
@@ -11,6 +11,21 @@ Syntax = tree_sitter.Node
 
 _NAMES = ("identifier", "field_identifier", "type_identifier", "namespace_identifier", "primitive_type")
 _TEMPLATES = ("template_type", "template_function", "template_method")
+
+_Reading = TypeVar("_Reading", bound=Callable[..., object])
+_cache_clearers: list[Callable[[], None]] = []
+
+
+def remembered(reading: _Reading) -> _Reading:
+    """Caches a reading of syntax. A node keeps its whole tree alive, so `forget_readings` must follow."""
+    cached = lru_cache(maxsize=16_384)(reading)
+    _cache_clearers.append(cached.cache_clear)
+    return cast(_Reading, cached)
+
+
+def forget_readings() -> None:
+    for clear in _cache_clearers:
+        clear()
 
 
 @cache
@@ -82,7 +97,7 @@ class Part(NamedTuple):
     arguments: tuple[Syntax, ...] = ()
 
 
-@lru_cache(maxsize=16_384)
+@remembered
 def path_of(node: Syntax | None) -> list[Part]:
     """Empty for what is no name. The list is shared, so leave it as it is."""
     parts: list[Part] = []
@@ -105,7 +120,7 @@ def path_of(node: Syntax | None) -> list[Part]:
     return []
 
 
-@lru_cache(maxsize=16_384)
+@remembered
 def last_name(node: Syntax | None) -> str:
     """Of a name, a member or a call: `size` for `x.size(0)`."""
     while node is not None and node.type in ("field_expression", "call_expression"):
@@ -127,7 +142,7 @@ class Declarator(NamedTuple):
         return last_name(self.core)
 
 
-@lru_cache(maxsize=16_384)
+@remembered
 def declarator(node: Syntax | None) -> Declarator:
     pointers, array, reference, function, value = 0, False, False, None, None
     while node is not None and node.type.endswith("declarator"):
