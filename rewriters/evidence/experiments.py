@@ -10,6 +10,7 @@ from rewriters.evidence.intervals import Interval
 from rewriters.evidence.signatures import Arguments, Signature, Sort
 from rewriters.evidence.subjects import Subject, Subjects, Unsupported, contained
 from rewriters.evidence.trials import Trial, element_of
+from rewriters.evidence.usage import functions_in
 from rewriters.evidence.values import Values, fitting_sizes
 from rewriters.findings import GIB, Finding, Misfit, Origin, Threshold
 from rewriters.model.graph import ancestors
@@ -30,6 +31,7 @@ _MODEST = {
     **dict.fromkeys([Role.BATCH, Role.HEADS, Role.EXPERTS, Role.FEW], 1),
     **dict.fromkeys([Role.TOKENS, Role.SEQUENCE, Role.PAGES, Role.HIDDEN, Role.VOCABULARY], 128),
 }
+_LOCKS = frozenset(["atomic_cas", "atomic_xchg"])
 _TAKEN = ("cdiv", "next_power_of_2", "min", "max", "dict", "grid", "tl", "triton", "Tensor", "function")
 
 Case = Mapping[Symbol, int]
@@ -103,6 +105,10 @@ class _Planner:
         if subject.kernel.node not in subject.kernel.module.tree.body and subject.kernel.node.col_offset:
             raise Unsupported("the kernel is defined inside other code, so a test cannot import it")
         self._launch, self._signature = subject.launch, Signature(subject)
+        if any(function.words & _LOCKS for function in functions_in(subject.trace)):
+            raise Unsupported("the kernel uses a lock, on which it could wait for ever with made-up contents")
+        if any(usage.addresses for usage in self._signature.usages.values()):
+            raise Unsupported("a tensor holds addresses, which only the project can fill in")
         threshold = finding.threshold
         chosen = {**fitting, **{size.name: size.value for size in threshold.sizes}}
         # A stride matters only from the second row on.

@@ -95,9 +95,10 @@ class Signature:
         if usage.items:
             return [Argument(Sort.TUPLE, tuple(_items(given, name, usage.items)))]
         if usage.dtype:
-            return [Argument(Sort.LIBRARY, f"triton.language.{t}") for t in ("float32", "bfloat16")]
-        if usage.precision:
-            return [Argument(Sort.CONSTANT, "tf32")]
+            types = ("float8e4nv",) if "fp8" in name.lower() else ("float32", "bfloat16")
+            return [Argument(Sort.LIBRARY, f"triton.language.{each}") for each in types]
+        if usage.word is not None:
+            return [Argument(Sort.CONSTANT, usage.word)]
         if words := [option for option in usage.compared_with if isinstance(option, str)]:
             return [*absent, *(Argument(Sort.CONSTANT, word) for word in words)]
         if isinstance(given, Poly):
@@ -139,7 +140,7 @@ def _items(given: host.Value | None, name: str, count: int) -> Iterator[Argument
 
 def _element_type(element: Element | None, usage: Usage) -> str:
     if element is None:
-        return "int32" if usage.whole else ""
+        return "int64" if usage.addresses else "int32" if usage.whole else ""
     if element.integer:
         return f"{'' if element.signed and element.bytes > 1 else 'u'}int{8 * element.bytes}"
     return {1: "float8_e4m3fn", 2: "bfloat16", 4: "float32", 8: "float64"}[element.bytes]

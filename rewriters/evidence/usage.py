@@ -19,7 +19,9 @@ _TAKE_A_SHAPE = (
     "make_block_ptr",
     "make_tensor_descriptor",
 )
+_WORDS = {"input_precision": "tf32", "cache_modifier": "", "eviction_policy": ""}
 _TAKE_A_SEED = ("rand", "randn", "randint", "rand4x", "randint4x", "randn4x")
+_ONLY_ON_INTEGERS = ("atomic_xchg", "atomic_cas", "atomic_and", "atomic_or", "atomic_xor")
 _TYPE_POSITION = {"to": 0, "cast": -1, "zeros": 1, "full": 2, "pointer_type": 0}
 
 
@@ -31,7 +33,8 @@ class Usage:
     tested: bool = False  # as a truth value
     optional: bool = False  # compared with None
     dtype: bool = False
-    precision: bool = False  # of `tl.dot`
+    addresses: bool = False  # of a pointer, that what it holds is cast to a pointer
+    word: str | None = None  # of an option such as `input_precision`, one that is valid
     items: int = 0  # of a tuple
     compared_with: list[int | str] = field(default_factory=list)
 
@@ -96,11 +99,14 @@ class _Reader:
                 continue
             seen.add(node)
             if node in self._trace.addresses:
-                yield from (self._found[root.name] for root in roots_of(self._trace.addresses[node]))
+                yield from self._pointers([self._trace.addresses[node]])
             elif node.op is Op.SIZE and node.width is not Width.POINTER:
                 yield self._found[node.name]
             elif node.op is not Op.OPEN and not (node.op is Op.CAST and self._converts_data(node)):
                 pending += [*node.operands, *filter(None, [node.next])]
+
+    def _pointers(self, addresses: Iterable[Node]) -> list[Usage]:
+        return [self._found[root.name] for address in addresses for root in roots_of(address)]
 
     def _converts_data(self, cast: Node) -> bool:
         return any(node.width is Width.OTHER for node in ancestors([cast]))
@@ -155,10 +161,20 @@ class _Reader:
         for usage in (usage for spelt in types for usage in self._plain(spelt)):
             usage.dtype = True
         for keyword in call.keywords:
-            for usage in self._plain(keyword.value) if keyword.arg == "input_precision" else ():
-                usage.precision = True
+            for usage in self._plain(keyword.value) if keyword.arg in _WORDS else ():
+                usage.word = _WORDS[keyword.arg or ""]
+        if name in _ONLY_ON_INTEGERS and call.args:
+            for usage in self._pointers(self._nodes(call.args[0])):
+                usage.whole = True
+        if name in ("to", "cast") and any("pointer_type" in ast.unparse(spelt) for spelt in types):
+            operand = call.args[0] if call.args[1:] else getattr(call.func, "value", call)
+            loads = (self._trace.addresses.get(node.unwrapped()) for node in self._nodes(operand))
+            for usage in self._pointers(filter(None, loads)):
+                usage.addresses = True
         if name in _TAKE_A_SHAPE:
             given = [*call.args, *(keyword.value for keyword in call.keywords)]
             self._shapes += [n for a in given if isinstance(a, ast.Tuple | ast.List) for n in self._nodes(a)]
+        if name in ("histogram", "xor_sum") and call.args:
+            self._whole += self._nodes(call.args[0])
         if name in _TAKE_A_SEED:
             self._whole += [node for argument in call.args[:2] for node in self._nodes(argument)]

@@ -9,7 +9,7 @@ import importlib
 import linecache
 import os
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -134,6 +134,8 @@ class Namespace(dict[str, Any]):
                 self[name] = self.jit(statement)
             else:
                 self._execute(statement)
+                if isinstance(statement, ast.FunctionDef) and _is_probe(statement):
+                    self[name] = _false_on_failure(self[name])
 
     def _branch(self, branch: ast.If, name: str) -> None:
         """A test may need a GPU or a missing package, so any arm that gives the name a value will do."""
@@ -168,6 +170,9 @@ class Namespace(dict[str, Any]):
         place = self.path, node.name, definitions(self.tree, node.name).index(node)
         copy = marked(node, self.project.marks.get(place, {}))
         copy.decorator_list = []
+        for parameter in copy.args.args:  # Triton looks these up, and makes no use of them
+            if parameter.annotation and ast.unparse(parameter.annotation).startswith("torch."):
+                parameter.annotation = None
         return importlib.import_module("triton").jit(self._execute(copy, keep=False))
 
     def _execute(self, statement: ast.stmt, *, keep: bool = True) -> Any:
@@ -200,6 +205,22 @@ def _decorators(statement: ast.stmt) -> list[str]:
 
 def _is_jit(function: ast.FunctionDef) -> bool:
     return any("jit" in name for name in _decorators(function))
+
+
+def _is_probe(function: ast.FunctionDef) -> bool:
+    """Such as `is_hip()`, which asks about a GPU or a package that may not be there."""
+    asks = function.name.lstrip("_").startswith(("is_", "has_"))
+    return asks and not function.args.args and "constexpr_function" not in _decorators(function)
+
+
+def _false_on_failure(probe: Callable[..., Any]) -> Callable[..., Any]:
+    def answer(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return probe(*arguments, **keywords)
+        except Exception:
+            return False
+
+    return answer
 
 
 def _used_by(statement: ast.stmt) -> list[str]:

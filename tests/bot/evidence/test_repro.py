@@ -107,6 +107,14 @@ def test_a_stride_that_wraps_gets_a_second_row(tmp_path):
     [
         ({"a.py": KERNEL}, "no launch of this kernel was found"),
         ({"a.py": RAGGED}, "`cu_seqlens` holds lengths or offsets"),
+        (
+            {"a.py": GATHER.replace("    page =", "    tl.atomic_cas(ids_ptr, 0, 1)\n    page =")},
+            "uses a lock",
+        ),
+        (
+            {"a.py": GATHER.replace("(out_ptr +", "(tl.load(out_ptr).to(tl.pointer_type(tl.float32)) +")},
+            "holds addresses",
+        ),
         ({"a.py": FAULTY.replace("(n_tokens,)", "grid_for(x)")}, "grid is not understood"),
         ({"a.cu": "__global__ void k(float* x, int n_cols) { x[blockIdx.x * n_cols] = 0; }"}, "Triton only"),
     ],

@@ -131,6 +131,36 @@ def test_tells_what_is_wrong(tmp_path, before, after, status, reason):
     assert verdict[0] == status and reason in verdict[1]
 
 
+UNSTATED = """
+import torch
+import triton
+import triton.language as tl
+
+def is_hip():
+    import not_installed
+    return not_installed.is_hip
+
+WIDTH = tl.constexpr(64 if is_hip() else 32)
+
+@triton.jit
+def fill(x_ptr: torch.Tensor, row_stride, locks, table, FP8_TYPE: tl.constexpr, CACHING: tl.constexpr):
+    x = tl.load(x_ptr + tl.program_id(0) * row_stride + tl.arange(0, WIDTH), cache_modifier=CACHING)
+    out_ptr = tl.load(table).to(tl.pointer_type(tl.uint8))
+    tl.store(out_ptr + tl.arange(0, WIDTH), x.to(FP8_TYPE).to(tl.uint8, bitcast=True))
+    tl.atomic_xchg(locks, 0)
+
+def launch(x, locks, table, options):
+    n_rows, n_cols = x.shape
+    fill[(n_rows,)](x, x.stride(0), locks, table, options.type, options.caching)
+"""
+
+
+def test_what_the_launch_does_not_state_follows_from_its_use(tmp_path):
+    scan = scan_checkout(write_files(tmp_path, {"fill.py": UNSTATED}), jobs=1)
+    (kernel,) = verify(scan, scan.rewrite(scan.report.findings), TOOLS)
+    assert (kernel.verdict.status, kernel.verdict.reason) == ("confirmed", "")
+
+
 UNEVEN = """
 import triton
 import triton.language as tl
