@@ -2,7 +2,7 @@
 
 python -m benchmarks.verify_releases [--python PROGRAM] [--jobs N] [--save FOLDER] FOLDER...
 
-Exits with 1 if a patch breaks a kernel, or if fewer than 300 were compiled.
+Exits with 1 if a patch breaks a kernel, or if fewer than 300 Triton kernels were compiled.
 """
 
 import argparse
@@ -66,7 +66,9 @@ def main() -> int:
         tail = f"{gains[len(gains) * 9 // 10]:+} at the 90th percentile, {gains[-1]:+} at most"
         print(f"registers: {statistics.median(gains):+g} at the median, {tail}; {spills} start to spill")
     broken = any(kernel["status"] == "broken" for kernel in every)
-    return int(broken or sum(kernel["compiled"] for kernel in every) < WANTED)
+    # A C++ template counts as compiled even where nothing instantiates it.
+    compiled = sum(kernel["compiled"] for kernel in every if kernel["path"].endswith(".py"))
+    return int(broken or compiled < WANTED)
 
 
 if __name__ == "__main__":

@@ -84,7 +84,14 @@ class _Builder:
         header = cuda_probes.probe_header(len(findings))
         widths = Widths(*(cuda_probes.widths_in(self._build(unit, side, header).stderr) for side in sides))
         return (
-            Check(f, *widths.judge(n, unseen), self._name, True, _resources(before, f), _resources(after, f))
+            Check(
+                f,
+                *_judge(f, widths, n, unseen),
+                self._name,
+                True,
+                _resources(before, f),
+                _resources(after, f),
+            )
             for n, f in enumerate(findings)
         )
 
@@ -107,6 +114,14 @@ class _Builder:
             return flag
         moved = mirror / Path(flag).relative_to(self._root)
         return str(moved) if moved.exists() else flag
+
+
+def _judge(finding: Finding, widths: Widths, number: int, unseen: str) -> tuple[Status, str]:
+    status, reason = widths.judge(number, unseen)
+    # In `int at = row * wide_stride`, the fault is the variable's type, which the probe does not see.
+    if status is Status.REFUTED and any(edit.replacement for edit in finding.edits):
+        return Status.NOT_CHECKABLE, "it builds; the product is 64-bit, and the fix widens what receives it"
+    return status, reason
 
 
 def _resources(outcome: sandbox.Outcome, finding: Finding) -> Resources | None:

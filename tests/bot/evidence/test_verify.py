@@ -227,6 +227,14 @@ def test_builds_a_header_through_its_unit_with_the_databases_flags(tmp_path):
 
 
 @needs_nvcc
+def test_a_wide_product_in_a_narrow_variable_is_not_refuted(tmp_path):
+    kernel = "__global__ void clear(float* x, size_t stride) { int at = blockIdx.x * stride; x[at] = 0; }"
+    scan = scan_checkout(write_files(tmp_path, {"clear.cu": f"#include <cstdint>\n{kernel}"}), jobs=1)
+    (result,) = verify(scan, scan.rewrite(scan.report.findings), TOOLS)
+    assert (result.verdict.status, result.compiled) == ("not-checkable", True)
+
+
+@needs_nvcc
 def test_a_file_that_does_not_build_says_why(tmp_path):
     done = int64bot(write_files(tmp_path, CUDA), "verify")
     assert done.returncode == 0
