@@ -1,6 +1,6 @@
-"""Applies every fix to copies of the pinned releases, then fixes again, and asks each project's formatter.
+"""Applies every fix to the pinned releases, in memory, then fixes again, and asks each project's formatter.
 
-python -m benchmarks.fix_releases [RELEASE...]
+python -m benchmarks.fix_releases [RELEASE | CHECKOUT]...
 
 A file counts as unformatted if its formatter accepted it before and does not now. Where a release does not
 ship its formatter's settings, the first usual style that accepts the file is taken, and its line length is
@@ -11,6 +11,8 @@ import ast
 import subprocess
 import sys
 from functools import partial
+from itertools import chain
+from pathlib import Path
 
 from benchmarks.releases import releases
 from bot.checkout import scan_checkout
@@ -42,7 +44,8 @@ def limit_of(tree, lengths, path):
 
 
 def main():
-    for name, folder in releases(sys.argv[1:]):
+    checkouts = [(path.name, path.resolve()) for path in map(Path, sys.argv[1:]) if path.is_dir()]
+    for name, folder in chain(releases(sys.argv[1:]), checkouts):
         scan = scan_checkout(folder)
         shown = [f for f in scan.report.findings if f.confidence.at_least(Confidence.MEDIUM)]
         lengths = {path: accepted_length(scan.tree, path) for path in {f.path for f in shown}}

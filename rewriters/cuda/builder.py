@@ -32,6 +32,7 @@ class Builder:
         self.trace, self.graph = trace, trace.graph
         self.facts: tuple[Fact, ...] = ()  # of the branches and loops around the current statement
         self.exact: dict[Node, Poly] = {}  # values that are a formula of sizes
+        self.equalities: dict[Node, Fact] = {}  # tests such as `n == 1 || n == 3`, as the limit that they set
         self.suspect: set[Node] = set()  # values that hold a product of the function that is reported on
 
     def add(
@@ -229,7 +230,17 @@ class Builder:
     def test(self, op: Op, *operands: Value) -> Value:
         node = self.add(op, types.OPAQUE, *(operand.node for operand in operands))
         self.suspect.discard(node)
+        if op is Op.BIT_OR and all(side in self.equalities for side in node.operands):
+            first, second = (self.equalities[side] for side in node.operands)
+            if first.value.number == second.value.number:
+                self.equalities[node] = max(first, second, key=lambda f: self.exact[f.limit].constant or 0)
         return Value(types.BOOL, node, all(operand.static for operand in operands))
+
+    def equal(self, left: Value, right: Value) -> Value:
+        test = self.test(Op.TEST, left, right)
+        if self.constant(right) is not None:
+            self.equalities[test.node] = Fact(left.node, right.node, strict=False)
+        return test
 
     def merge(self, arms: Sequence[Value], *, static: bool = False) -> Value:
         first = arms[0]

@@ -153,6 +153,8 @@ class Calls(Launches):
             if name.endswith(("_LE", "_LT")) and len(arguments) > 1:
                 self.guard([Fact(arguments[0].node, arguments[1].node, strict=name.endswith("_LT"))])
             self.guard(list(facts_of(arguments[0].node)))
+            if equality := build.equalities.get(arguments[0].node):
+                self.guard([equality], least=1)
             for argument in arguments[:2] if re.search("_(EQ|NE|L[ET]|G[ET])$", name) else ():
                 build.sink(Use.SIZE, argument)
             if name.isupper() or name == "assert":

@@ -217,7 +217,7 @@ class Expressions(Lookups):
                 if end and end.symbol and side.node.sources == Source.PROGRAM | Source.LANE:
                     self.trace.element_counts.add(end.symbol)
         if sign not in ("<", "<=", ">", ">="):
-            return build.test(Op.TEST, left, right)
+            return build.equal(left, right) if sign == "==" else build.test(Op.TEST, left, right)
         low, high = (left, right) if "<" in sign else (right, left)
         return build.test(Op.AT_MOST if "=" in sign else Op.LESS, low, high)
 

@@ -66,6 +66,7 @@ _POINTER = re.compile(r"_(ptr|pointer|data)_$|^_(p|ptr)_[a-z]")
 _COUNT = re.compile(r"_(size|sz|n?bytes|numel|total|count|elements|elems|nelem|nelems)_")
 _OFFSET = re.compile(r"_(offset|offs?)_")
 _RANDOM = re.compile(r"_(rng|philox|seed|rand)_")
+_PEERS = re.compile(r"_(world|peers?|n_?ranks|num_ranks)_")
 _EXTENTS = re.compile(r"_(lengths|strides|shape|sizes|dims|extents)_$")
 
 
@@ -94,6 +95,11 @@ def is_count(name: str) -> bool:
 @lru_cache(maxsize=8192)
 def is_offset(name: str) -> bool:
     return bool(_OFFSET.search(words := names.words(name))) and not _RANDOM.search(words)
+
+
+@lru_cache(maxsize=8192)
+def counts_peers(name: str) -> bool:
+    return bool(_PEERS.search(names.words(name)))
 
 
 def holds_extents(name: str) -> bool:

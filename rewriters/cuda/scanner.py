@@ -257,6 +257,11 @@ def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
     """With the guesses and doubts that only this front end knows of."""
     sizes = [size.name for size in verdict.threshold.sizes if size.origin is Origin.TABLE]
     guesses = [f"`{name}` depends on a branch that is not followed" for name in sizes if name in trace.chosen]
+    peers = next(
+        filter(naming.counts_peers, re.findall(r"\w+", trace.target.code.decode(errors="replace"))), None
+    )
+    if peers and verdict.driver:
+        guesses.append(f"`{peers}` suggests an exchange between GPUs, whose buffers have a fixed size")
     if trace.target.broken:
         guesses.append("a part of the function could not be parsed")
     doubts = [f"`{trace.deliberate}` suggests that 32 bits are chosen on purpose"] if trace.deliberate else []

@@ -18,7 +18,7 @@ _FLOAT = re.compile(rb"(?:const\s+)?(?:float|double|bool)\s+\w")
 _MAY_STORE_A_SIZE = re.compile(rb"(?i)(?:size|range|bytes|len|numel|count|num_|stride)\w*\s*(?:=[^=]|[({,}])")
 _KEYWORDS = frozenset(b"if else for while const constexpr auto int return static_cast sizeof std".split())
 _CHECK = re.compile(library.CHECK.pattern.encode())
-_COMPARES = re.compile(rb"<|[^-]>|_L[ET]\b")
+_COMPARES = re.compile(rb"<|[^-]>|_L[ET]\b|==\s*\d")
 
 
 class Slices:

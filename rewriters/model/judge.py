@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from rewriters.findings import Confidence, Options, Shape, Threshold
@@ -93,7 +94,7 @@ class _Judge:
                 if verdict := self._narrowing(sink, view):
                     result.overflows.setdefault(sink.node, verdict)
                 continue
-            tensor = _tensor_of(sink.node)
+            tensor = tensor_of(sink.node)
             for found in _products(sink.node, suspects):
                 if sink.use is Use.ADDRESS:
                     addressed.add(found.node)
@@ -225,21 +226,37 @@ class _Judge:
             yield "by this bound it would fail at everyday sizes, so the bound may be wrong"
         if self.search.is_at_the_fringe(witness):
             yield f"it takes more {self.sizes.role(witness.driver).range.unit} than is typical"
+        if (
+            self._splits
+            and self.sizes.role(witness.driver) is Role.TOKENS
+            and not self.sizes.given(witness.driver)
+        ):
+            yield f"the launch splits its work by `{self._splits[0].name}`, which is mostly done for few rows"
         if witness.stretched:
             yield "it takes a model that is larger than is typical"
         guessed = [
             symbol
             for symbol in sorted(witness.values, key=lambda symbol: symbol.key)
-            if self._is_guessed(symbol) or self._counts_splits(symbol)
+            if self._is_guessed(symbol)
         ]
         if guessed and not self.search.holds_without(guessed, value, witness, limit):
             yield from (f"the range of `{symbol.name}` is a guess" for symbol in guessed)
 
-    def _counts_splits(self, symbol: Symbol) -> bool:
+    @cached_property
+    def _splits(self) -> list[Symbol]:
         """Work is split to fill the GPU, so launchers stop splitting long before a size is large."""
-        spellings = self.sizes.roles.names_of(symbol)
-        few = self.sizes.role(symbol) is Role.FEW and not self.sizes.given(symbol)
-        return few and any(map(names.counts_splits, spellings))
+        tensors = {node.poly.symbol for node in self.graph.nodes if node.poly and node.width is Width.POINTER}
+        return [
+            symbol
+            for symbol in (
+                *self.graph.aliases,
+                *(s for axis in self.graph.grid for s in axis.ordered_symbols),
+            )
+            if symbol not in tensors
+            and any(map(names.counts_splits, self.sizes.roles.names_of(symbol)))
+            and self.sizes.role(symbol) is Role.FEW
+            and not self.sizes.given(symbol)
+        ]
 
     def _is_guessed(self, symbol: Symbol) -> bool:
         guessed = symbol in self.graph.guessed or (self.graph.launched and self.sizes.roles[symbol].guessed)
@@ -298,7 +315,7 @@ def _is_argument(node: Node) -> bool:
     return node.unwrapped().op in (Op.SIZE, Op.RANGE) or node.width is Width.LITERAL
 
 
-def _tensor_of(address: Node) -> Tensor | None:
+def tensor_of(address: Node) -> Tensor | None:
     node: Node | None = address
     while node is not None and node.tensor is None:
         node = next((operand for operand in node.operands if operand.width is Width.POINTER), None)

@@ -43,6 +43,7 @@ class Role(Tag):
 JOINT_LIMITS: dict[tuple[Role, Role], int] = {
     (Role.BATCH, Role.SEQUENCE): Role.TOKENS.range.most,
     (Role.BATCH, Role.TOKENS): Role.TOKENS.range.most,
+    (Role.EXPERTS, Role.TOKENS): 2 * Role.TOKENS.range.most,
     (Role.BATCH, Role.BLOCKS): 2**18,
     (Role.TOKENS, Role.BLOCKS): 2**30,
     (Role.PAGES, Role.TILE): Role.PAGES.range.most,

@@ -40,6 +40,7 @@ class Roles:
         self._readings: dict[Symbol, Reading] = {}
         known = [name for symbol in aliases for name in self.names_of(symbol)]
         self._letters = {_letter(name) for name in known}
+        self._has_four_axes = any((_rank(symbol) or 0) >= 4 for symbol in aliases)
         self._has_heads = any(names.role_of_size(name) is Role.HEADS for name in known) or any(
             self._h_counts_heads(symbol) for symbol in aliases if "h" in map(_letter, self.names_of(symbol))
         )
@@ -168,7 +169,9 @@ class Roles:
         if _in_thin_tensor(symbol):
             return Role.FEW
         if _is_last(symbol):
-            return Role.HEAD_SIZE if (rank or 0) >= 4 or (self._has_heads and rank != 2) else Role.HIDDEN
+            like_the_others = rank is None and self._has_four_axes
+            in_a_head = (rank or 0) >= 4 or (self._has_heads and rank != 2) or like_the_others
+            return Role.HEAD_SIZE if in_a_head else Role.HIDDEN
         if rank is None and axis == 1 and len(symbol.layout.sizes) <= 2 and not self._has_heads:
             return Role.HIDDEN
         if self._has_heads and (axis == -2 or (rank and axis == rank - 2)):

@@ -11,6 +11,7 @@ from rewriters.triton.modules import Function, assigned_names, is_constexpr
 from rewriters.triton.trace import Site, Static, Value
 
 _LONGEST_UNROLLED_LOOP = 256
+_MOST_FLAGS = 16
 _MOST_CALLS = 1000  # the largest released kernels make about a hundred
 
 
@@ -98,21 +99,38 @@ class Walker(Expressions):
             return self._block(node.body if known else node.orelse, frame)
         before, facts, returns = frame.scope, build.facts, len(frame.returned)
         live: list[tuple[dict[str, Value], tuple[Fact, ...]]] = []
+        starts = []
         for body, holds in ((node.body, True), (node.orelse, False)):
-            frame.scope, build.facts = dict(before), facts + tuple(facts_of(condition, holds))
+            starts.append(self._scope_where(before, condition, holds))
+            frame.scope, build.facts = dict(starts[-1]), facts + tuple(facts_of(condition, holds))
             if self._block(body, frame):
                 live.append((frame.scope, build.facts))
             for name, value in before.items() if not static else ():
                 # The compiler holds each arm to the type from before the branch, even if no arm keeps it.
-                build.merge([value, frame.scope.get(name, value)], at_run_time=True, name=name)
+                if (now := frame.scope.get(name, value)) is not starts[-1][name]:
+                    build.merge([value, now], at_run_time=True, name=name)
         # Triton goes on compiling after an early return in a compile-time branch, so the types must agree.
         frame.returns_at_run_time |= (bool(live) or not static) and len(frame.returned) > returns
         frame.scope, build.facts = live[0] if len(live) == 1 else (dict(before), facts)
         if len(live) == 2:
             for name in live[0][0] | live[1][0]:
                 arms = [scope[name] for scope, _ in live if name in scope]
-                frame.scope[name] = self._merged(arms, condition, node.test, name)
+                if name not in before or any(a is not s[name] for a, s in zip(arms, starts, strict=False)):
+                    frame.scope[name] = self._merged(arms, condition, node.test, name)
         return bool(live)
+
+    def _scope_where(self, scope: dict[str, Value], condition: Node, holds: bool) -> dict[str, Value]:
+        """A variable that an earlier test of the same compile-time flag chose has only that arm's value."""
+        choices = self._trace.choices
+        chosen = {name: choices[v] for name, v in scope.items() if isinstance(v, Node) and v in choices}
+        if not chosen:
+            return scope
+        flags, narrowed = _flags_of(condition, holds), dict(scope)
+        for name, (earlier, *arms) in chosen.items():
+            for arm, case in zip(arms, (True, False), strict=True):
+                if _flags_of(earlier, case) <= flags:
+                    narrowed[name] = arm
+        return narrowed
 
     def _loop(self, node: ast.For | ast.While, frame: Frame) -> None:
         build, trace = self._build, self._trace
@@ -170,6 +188,22 @@ class Walker(Expressions):
         length = build.add(Op.SUBTRACT, stop, start)
         trips = start if (constant(step) or 0) < 0 else build.add(Op.CEIL_DIVIDE, length, step)
         return variable, trips, name == "static_range"
+
+
+def _flags_of(condition: Node, holds: bool) -> set[tuple[int, bool]]:
+    """The parts that a condition comes to, by node number, each with its truth."""
+    flags: set[tuple[int, bool]] = set()
+    pending = [(condition, holds)]
+    while pending and len(flags) < _MOST_FLAGS:
+        node, true = pending.pop()
+        node = node.unwrapped()
+        if node.op is Op.NOT:
+            pending.append((node.operands[0], not true))
+        elif node.op is (Op.BIT_AND if true else Op.BIT_OR) and len(pending) < _MOST_FLAGS:
+            pending += [(operand, true) for operand in set(node.operands)]
+        else:
+            flags.add((node.number, true))
+    return flags | {(node.number, true) for node, true in pending}
 
 
 def _name_origin(value: Node, name: str) -> None:

@@ -63,6 +63,8 @@ class Expressions(ABC):
             undecided = self.width_flags.get(condition.number, True)
             if self._chooses_width(test, condition) or (one_value and undecided):
                 self._trace.dispatches.add(value)
+            elif len(arms) == 2:
+                self._trace.choices[value] = condition, arms[0], arms[1]
         return value
 
     def _chooses_width(self, test: ast.expr, condition: Node) -> bool:

@@ -64,6 +64,8 @@ class Trace:
     dispatches: set[Node] = field(
         default_factory=set
     )  # taken to be 64-bit, though a launch may have it otherwise
+    # Merges at compile time: the condition, and the values where it holds and where it does not.
+    choices: dict[Node, tuple[Node, Value, Value]] = field(default_factory=dict)
     demands: list[Demand] = field(default_factory=list)
     inserted: set[Node] = field(default_factory=set)  # casts that are being tried out
     definitions: dict[Node, Site] = field(default_factory=dict)  # the right-hand side of each assignment

@@ -5,7 +5,7 @@ from dataclasses import replace
 from rewriters.findings import Confidence
 from rewriters.model import names
 from rewriters.model.graph import Node, Op, Source, ancestors
-from rewriters.model.judge import Judgement, Verdict
+from rewriters.model.judge import Judgement, Verdict, tensor_of
 from rewriters.model.plausible import Role
 from rewriters.model.polynomial import Symbol
 from rewriters.triton.trace import Trace
@@ -31,8 +31,15 @@ def _guesses(verdict: Verdict, trace: Trace) -> tuple[str, ...]:
         return (f"`{receivers[0].name}` is a compile-time constant, so it may only ever be small",)
     if _is_unrolled(verdict.node, driver, trace):
         return ("its index runs in an unrolled loop, so it may only ever be small",)
-    if role is Role.ELEMENTS and verdict.tensor and names.holds_indices(verdict.tensor.name):
-        return (f"`{verdict.tensor.name}` is named like a small tensor",)
+    if role is Role.ELEMENTS:
+        indexed = (
+            tensor_of(sink.node)
+            for sink in trace.graph.sinks
+            if sink.node.ancestry >> verdict.node.number & 1
+        )
+        for tensor in indexed:
+            if tensor and names.holds_indices(tensor.name):
+                return (f"`{tensor.name}` is named like a small tensor",)
     return ()
 
 

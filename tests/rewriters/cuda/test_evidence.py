@@ -196,3 +196,29 @@ def test_one_less_divided_plus_one_rounds_up():
         }
     """)
     assert finding.threshold.condition == "(num_rows - 1) * hidden_size >= 2**31"
+
+
+@pytest.mark.parametrize(
+    ("check", "mark"),
+    [("num_rows == 1 || num_rows == 3", ""), ("num_rows == 1 || hidden_size == 4096", "high")],
+)
+def test_a_check_that_lists_the_sizes_limits_them(check, mark):
+    check_marks(f"""
+        __global__ void fill(float* x, int hidden_size) {{
+          x[blockIdx.x * hidden_size] = 0;  // {mark}
+        }}
+        void run(float* x, int num_rows, int hidden_size) {{
+          TORCH_CHECK({check});
+          fill<<<num_rows, 32>>>(x, hidden_size);
+        }}
+    """)
+
+
+@pytest.mark.parametrize(("count", "mark"), [("num_layers", "high"), ("world_size", "medium")])
+def test_buffers_between_gpus_may_be_small(count, mark):
+    check_marks(f"""
+        __global__ void push(float* x, int hidden_size, int {count}) {{
+          x[blockIdx.x * hidden_size + {count}] = 0;  // {mark}
+        }}
+        void run(float* x, int num_rows, int hidden_size) {{ push<<<num_rows, 32>>>(x, hidden_size, 8); }}
+    """)

@@ -184,3 +184,48 @@ def test_millions_of_rows_are_not_certain_to_come(width, mark):
                 fill[(num_tokens,)](x)
         """)
     )
+
+
+@pytest.mark.parametrize(
+    ("test", "mark"),
+    [
+        ("TRACK", ""),
+        ("TRACK and row > 0", ""),
+        ("not TRACK", "high"),
+        ("OTHER", "high"),
+        ("TRACK or OTHER", "high"),
+    ],
+)
+def test_a_flag_that_is_tested_twice_has_one_value(test, mark):
+    check_marks(
+        module(f"""
+            @triton.jit
+            def copy(x, ids, row_stride, TRACK: tl.constexpr, OTHER: tl.constexpr):
+                if TRACK:
+                    row = tl.load(ids + tl.program_id(0)).to(tl.int64)
+                else:
+                    row = tl.program_id(0)
+                if {test}:
+                    tl.store(x + row * row_stride, 0.0)  # {mark}
+                tl.store(x + 1 + row * row_stride, 0.0)  # high
+
+            def run(x, ids, track, other):
+                n_rows, n_cols = x.shape
+                copy[(n_rows,)](x, ids, x.stride(0), track, other)
+        """)
+    )
+
+
+@pytest.mark.parametrize(("output", "mark"), [("out", "high"), ("topk_ids", "medium")])
+def test_a_flat_index_is_as_small_as_any_tensor_that_it_runs_over(output, mark):
+    check_marks(
+        module(f"""
+            @triton.jit
+            def unpack(packed, {output}, numel, BLOCK: tl.constexpr):
+                at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)  # {mark}
+                tl.store({output} + at, tl.load(packed + at, mask=at < numel), mask=at < numel)
+
+            def run(packed, {output}):
+                unpack[(triton.cdiv(packed.numel(), 1024),)](packed, {output}, packed.numel(), 1024)
+        """)
+    )
