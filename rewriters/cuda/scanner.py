@@ -121,10 +121,14 @@ class Scanner:
         used = 0
         for sink in alone.graph.sinks:
             used |= sink.node.ancestry
+        cut_short = 0  # what feeds a conversion from 64 bits to 32
+        for node in alone.graph.nodes:
+            if node.op is Op.CAST and node.implicit and node.site and node.width.narrow:
+                cut_short |= node.ancestry
         narrow = any(
             node.op is Op.MULTIPLY
             and node.site
-            and node.width is not Width.INT64
+            and (node.width is not Width.INT64 or cut_short >> node.number & 1)
             and (alone.returns_a_product or used >> node.number & 1 or node.sources & Source.LOOP)
             and not _stays_in_a_block(node)
             for node in alone.graph.nodes

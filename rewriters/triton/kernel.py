@@ -12,6 +12,7 @@ from rewriters.triton.trace import Site, Static, Value
 
 _LONGEST_UNROLLED_LOOP = 256
 _MOST_FLAGS = 16
+_DEEPEST_CHOICE = 3
 _MOST_CALLS = 1000  # the largest released kernels make about a hundred
 
 
@@ -122,15 +123,24 @@ class Walker(Expressions):
     def _scope_where(self, scope: dict[str, Value], condition: Node, holds: bool) -> dict[str, Value]:
         """A variable that an earlier test of the same compile-time flag chose has only that arm's value."""
         choices = self._trace.choices
-        chosen = {name: choices[v] for name, v in scope.items() if isinstance(v, Node) and v in choices}
-        if not chosen:
-            return scope
-        flags, narrowed = _flags_of(condition, holds), dict(scope)
-        for name, (earlier, *arms) in chosen.items():
-            for arm, case in zip(arms, (True, False), strict=True):
-                if _flags_of(earlier, case) <= flags:
-                    narrowed[name] = arm
-        return narrowed
+        chosen = [name for name, value in scope.items() if isinstance(value, Node) and value in choices]
+        flags = _flags_of(condition, holds) if chosen else set()
+        return scope | {name: self._value_where(scope[name], flags, _DEEPEST_CHOICE) for name in chosen}
+
+    def _value_where(self, value: Value, flags: set[tuple[int, bool]], depth: int) -> Value:
+        if not depth or not isinstance(value, Node) or value not in self._trace.choices:
+            return value
+        condition, *arms = self._trace.choices[value]
+        then, otherwise = (self._value_where(arm, flags, depth - 1) for arm in arms)
+        for arm, holds in ((then, True), (otherwise, False)):
+            if _flags_of(condition, holds) <= flags:
+                return arm
+        if then is arms[0] and otherwise is arms[1]:
+            return value
+        merged = self._build.merge([then, otherwise], at_run_time=False, name=value.name)
+        if isinstance(merged, Node) and merged is not then:
+            self._trace.choices[merged] = condition, then, otherwise
+        return merged
 
     def _loop(self, node: ast.For | ast.While, frame: Frame) -> None:
         build, trace = self._build, self._trace

@@ -222,3 +222,14 @@ def test_buffers_between_gpus_may_be_small(count, mark):
         }}
         void run(float* x, int num_rows, int hidden_size) {{ push<<<num_rows, 32>>>(x, hidden_size, 8); }}
     """)
+
+
+def test_a_wide_product_that_is_cut_short_has_its_launch_too():
+    check_marks("""
+        __global__ void fill(float* x, size_t row_stride) {
+          int row = blockIdx.x;
+          int at = row * row_stride;  // high
+          x[at + threadIdx.x] = 0;
+        }
+        void run(float* x, int num_rows, int row_stride) { fill<<<num_rows, 32>>>(x, row_stride); }
+    """)

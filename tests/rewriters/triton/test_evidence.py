@@ -229,3 +229,25 @@ def test_a_flat_index_is_as_small_as_any_tensor_that_it_runs_over(output, mark):
                 unpack[(triton.cdiv(packed.numel(), 1024),)](packed, {output}, packed.numel(), 1024)
         """)
     )
+
+
+@pytest.mark.parametrize(("test", "mark"), [("SECOND", ""), ("not SECOND", "high")])
+def test_a_flag_from_an_elif_has_one_value_too(test, mark):
+    check_marks(
+        module(f"""
+            @triton.jit
+            def copy(x, ids, row_stride, FIRST: tl.constexpr, SECOND: tl.constexpr):
+                if FIRST:
+                    row = tl.load(ids).to(tl.int64)
+                elif SECOND:
+                    row = tl.load(ids + 1).to(tl.int64)
+                else:
+                    row = tl.program_id(0)
+                if {test}:
+                    tl.store(x + row * row_stride, 0.0)  # {mark}
+
+            def run(x, ids, first, second):
+                n_rows, n_cols = x.shape
+                copy[(n_rows,)](x, ids, x.stride(0), first, second)
+        """)
+    )
