@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from rewriters.cuda import types
+from rewriters.cuda import naming, types
 from rewriters.cuda.builder import EXACT, MOST_BLOCKS, Builder
 from rewriters.cuda.expressions import Expressions
 from rewriters.cuda.resolver import Resolver
@@ -48,6 +48,8 @@ class Launches(Expressions):
             wraps_itself = fact.value in self.build.suspect and fact.value.width.narrow
             if value and limit and value.symbols and (limit.constant or 0) > least and not wraps_itself:
                 self.build.graph.guards.append(Guard(value, (limit.constant or 0) - fact.strict))
+            elif value and limit and limit.symbol and naming.is_capacity(limit.symbol.name):
+                self.trace.capacities |= {symbol.name: limit.symbol.name for symbol in value.symbols}
 
     def _deduced(
         self, function: Function, explicit: dict[str, Any], arguments: list[Value]

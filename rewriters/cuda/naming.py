@@ -67,6 +67,7 @@ _COUNT = re.compile(r"_(size|sz|n?bytes|numel|total|count|elements|elems|nelem|n
 _OFFSET = re.compile(r"_(offset|offs?)_")
 _RANDOM = re.compile(r"_(rng|philox|seed|rand)_")
 _PEERS = re.compile(r"_(world|peers?|n_?ranks|num_ranks)_")
+_CAPACITY = re.compile(r"_(bytes|capacity|workspace|buffer)_")
 _EXTENTS = re.compile(r"_(lengths|strides|shape|sizes|dims|extents)_$")
 
 
@@ -100,6 +101,10 @@ def is_offset(name: str) -> bool:
 @lru_cache(maxsize=8192)
 def counts_peers(name: str) -> bool:
     return bool(_PEERS.search(names.words(name)))
+
+
+def is_capacity(name: str) -> bool:
+    return bool(_CAPACITY.search(names.words(name)))
 
 
 def holds_extents(name: str) -> bool:

@@ -266,6 +266,8 @@ def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
     )
     if peers and verdict.driver:
         guesses.append(f"`{peers}` suggests an exchange between GPUs, whose buffers have a fixed size")
+    if verdict.driver and (capacity := trace.capacities.get(verdict.driver[0].name)):
+        guesses.append(f"a check holds it to `{capacity}`, whose value is not visible")
     if trace.target.broken:
         guesses.append("a part of the function could not be parsed")
     doubts = [f"`{trace.deliberate}` suggests that 32 bits are chosen on purpose"] if trace.deliberate else []

@@ -1,6 +1,6 @@
 """Decides what each size of one launch counts, from its place in a shape, its names and its use."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from rewriters.model import names
@@ -33,10 +33,16 @@ class Reading:
 
 
 class Roles:
-    def __init__(self, aliases: Mapping[Symbol, Sequence[str]], uses: Mapping[Symbol, Role]) -> None:
+    def __init__(
+        self,
+        aliases: Mapping[Symbol, Sequence[str]],
+        uses: Mapping[Symbol, Role],
+        blocks: Collection[Symbol] = (),
+    ) -> None:
         """`aliases` are kernel parameters that receive a size; `uses` are what the kernel's use suggests."""
         self._aliases = aliases
         self._uses = uses
+        self._blocks = blocks
         self._readings: dict[Symbol, Reading] = {}
         known = [name for symbol in aliases for name in self.names_of(symbol)]
         self._letters = {_letter(name) for name in known}
@@ -68,7 +74,7 @@ class Roles:
             role = next(filter(None, found), None)
             return Reading(role or Role.TOKENS, guessed=role is None)
         role = self._of_count(symbol) if symbol.kind is Kind.COUNT else self._of_size(symbol)
-        if role in _LONG_AXES and self._uses.get(symbol) is Role.TILE:
+        if symbol in self._blocks and (role or self._uses.get(symbol)) in _LONG_AXES:
             return Reading(Role.TILE)  # whatever it counts, one block holds all of it
         if role is None:
             return Reading(self._uses.get(symbol, Role.UNKNOWN), guessed=True)

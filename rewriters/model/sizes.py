@@ -13,7 +13,7 @@ from rewriters.model.roles import Roles
 class Sizes:
     def __init__(self, graph: Graph, options: Options) -> None:
         self.options = options
-        self.roles = Roles(graph.aliases, _roles_by_use(graph))
+        self.roles = Roles(graph.aliases, _roles_by_use(graph), _blocks(graph))
         self.guessed = graph.guessed
         self.estimates: dict[Symbol, Poly] = {}  # of strides, from how the kernel walks the tensor
         self.rough_estimates: set[Symbol] = set()  # those that rest on a guess
@@ -142,7 +142,7 @@ def _is_axis(poly: Poly) -> bool:
 
 
 def _roles_by_use(graph: Graph) -> dict[Symbol, Role]:
-    """One program each means rows, a lane mask means columns, and one lane each means a tile."""
+    """For sizes with no telling name or place: one program each means rows, a lane mask means columns."""
     uses: dict[Symbol, Role] = {}
     if graph.grid and graph.grid[0].symbol:
         uses[graph.grid[0].symbol] = Role.TOKENS
@@ -154,10 +154,10 @@ def _roles_by_use(graph: Graph) -> dict[Symbol, Role]:
                 uses.setdefault(limit.symbol, Role.TOKENS)
             elif fact.value.sources & Source.LANE:
                 uses.setdefault(limit.symbol, Role.HIDDEN)
-    for node in graph.nodes:
-        lanes = (
-            node.operands[0].unwrapped().poly if node.op is Op.INDEX and node.sources == Source.LANE else None
-        )
-        if lanes and lanes.symbol and uses.get(lanes.symbol) is not Role.HIDDEN:
-            uses[lanes.symbol] = Role.TILE
     return uses
+
+
+def _blocks(graph: Graph) -> set[Symbol]:
+    """The sizes that have one lane each."""
+    lanes = (node for node in graph.nodes if node.op is Op.INDEX and node.sources == Source.LANE)
+    return {poly.symbol for node in lanes if (poly := node.operands[0].unwrapped().poly) and poly.symbol}

@@ -61,6 +61,7 @@ class Evaluator(ABC):
     ) -> None:
         self.project = project
         self.guards: list[Guard] = []
+        self.compared: list[Guard] = []  # each size that is compared with a number, on any path
         self._options = options
         self._on_launch = on_launch
         self._globals: dict[tuple[Module, str], Value] = {}
@@ -120,7 +121,9 @@ class Evaluator(ABC):
                 return operators.binary(ast.Sub(), Poly.of(0), self.evaluate(node.operand, frame))
             case ast.Compare():
                 sides = [self.evaluate(side, frame) for side in (node.left, *node.comparators)]
-                return operators.all_of([*map(operators.compare, node.ops, sides, sides[1:])])
+                tests = [*map(operators.compare, node.ops, sides, sides[1:])]
+                self.compared += [g for t in tests if isinstance(t, Test) for g in t.if_true + t.if_false]
+                return operators.all_of(tests)
             case ast.BoolOp():
                 return self._boolean(node, frame)
             case ast.IfExp():

@@ -29,6 +29,7 @@ class Launch:
     arguments: dict[str, Value]
     grid: list[Poly] | None
     guards: list[Guard]
+    compared: list[Guard]
 
 
 class Launches:
@@ -112,7 +113,14 @@ def _bind(host: Evaluator, call: KernelCall, kernel: Function) -> Launch:
     axes = as_items(grid)
     known = axes is not None and not any(isinstance(axis, Run) for axis in axes)
     sizes = [as_size(axis) for axis in axes or ()] if known else None
-    return Launch(kernel, Location(call.frame.module.path, call.line), arguments, sizes, list(host.guards))
+    return Launch(
+        kernel,
+        Location(call.frame.module.path, call.line),
+        arguments,
+        sizes,
+        list(host.guards),
+        host.compared,
+    )
 
 
 def _positional(parameters: Sequence[str], values: Sequence[Value]) -> dict[str, Value]:

@@ -130,7 +130,7 @@ class Scanner:
         for launch in launches or [None]:
             trace = trace_kernel(self.project, kernel, launch, self._options)
             faults = block_faults(self.project, kernel, launch, trace, self._options)
-            judgement = weighed(judge(trace.graph, self._options, self._loads_int32), trace)
+            judgement = weighed(judge(trace.graph, self._options, self._loads_int32), trace, launch)
             judged.append((judgement, launch.location if launch else None, faults))
         return judged
 

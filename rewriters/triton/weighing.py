@@ -8,20 +8,23 @@ from rewriters.model.graph import Node, Op, Source, ancestors
 from rewriters.model.judge import Judgement, Verdict, tensor_of
 from rewriters.model.plausible import Role
 from rewriters.model.polynomial import Symbol
+from rewriters.triton.launches import Launch
 from rewriters.triton.trace import Trace
 
+_FEW_ROWS = 256
 
-def weighed(judgement: Judgement, trace: Trace) -> Judgement:
+
+def weighed(judgement: Judgement, trace: Trace, launch: Launch | None) -> Judgement:
     overflows: dict[Node, Verdict] = {}
     for node, verdict in judgement.overflows.items():
-        guesses = _guesses(verdict, trace) if verdict.confidence is Confidence.HIGH else ()
+        guesses = _guesses(verdict, trace, launch) if verdict.confidence is Confidence.HIGH else ()
         overflows[node] = (
             replace(verdict, confidence=Confidence.MEDIUM, guesses=guesses) if guesses else verdict
         )
     return replace(judgement, overflows=overflows)
 
 
-def _guesses(verdict: Verdict, trace: Trace) -> tuple[str, ...]:
+def _guesses(verdict: Verdict, trace: Trace, launch: Launch | None) -> tuple[str, ...]:
     if verdict.driver is None:
         return ()
     driver, role = verdict.driver
@@ -29,6 +32,10 @@ def _guesses(verdict: Verdict, trace: Trace) -> tuple[str, ...]:
     if role in (Role.TOKENS, Role.ELEMENTS) and receivers and trace.static.issuperset(receivers):
         # Each new value costs a compilation, which nobody pays for sizes that a workload sets.
         return (f"`{receivers[0].name}` is a compile-time constant, so it may only ever be small",)
+    compared = launch.compared if launch and role is Role.TOKENS else []
+    steps = {g.most for g in compared if g.most > 0 and driver.name in {s.name for s in g.value.symbols}}
+    if len(steps) > 1 and max(steps) <= _FEW_ROWS:
+        return (f"the launch is tuned for `{driver.name}` up to {max(steps)}, so it may only ever be small",)
     if _is_unrolled(verdict.node, driver, trace):
         return ("its index runs in an unrolled loop, so it may only ever be small",)
     if role is Role.ELEMENTS:

@@ -233,3 +233,16 @@ def test_a_wide_product_that_is_cut_short_has_its_launch_too():
         }
         void run(float* x, int num_rows, int row_stride) { fill<<<num_rows, 32>>>(x, row_stride); }
     """)
+
+
+@pytest.mark.parametrize(("limit", "mark"), [("slot_bytes", "medium"), ("total", "high")])
+def test_a_size_that_must_fit_a_buffer_may_be_small(limit, mark):
+    check_marks(f"""
+        __global__ void fill(float* x, int hidden_size) {{
+          x[blockIdx.x * hidden_size] = 0;  // {mark}
+        }}
+        void run(float* x, int num_rows, int hidden_size, int64_t {limit}) {{
+          TORCH_CHECK(int64_t(num_rows) * hidden_size * 4 <= {limit});
+          fill<<<num_rows, 32>>>(x, hidden_size);
+        }}
+    """)

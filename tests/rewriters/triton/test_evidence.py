@@ -130,7 +130,7 @@ def test_a_size_that_one_block_spans_is_a_tile_whatever_its_use():
             def chunk(x, T, H: tl.constexpr, K: tl.constexpr, WIDTH: tl.constexpr):
                 base = tl.program_id(0).to(tl.int64) * WIDTH
                 rows = tl.arange(0, WIDTH)
-                tl.store(x + base * H * K + rows * (H * K), 0.0, mask=rows < T - base)
+                tl.store(x + base * H * K + rows * (H * K), 0.0, mask=(rows < T - base) & (rows < WIDTH))
 
             def run(x, scores):
                 B, T, H, K = x.shape
@@ -249,5 +249,21 @@ def test_a_flag_from_an_elif_has_one_value_too(test, mark):
             def run(x, ids, first, second):
                 n_rows, n_cols = x.shape
                 copy[(n_rows,)](x, ids, x.stride(0), first, second)
+        """)
+    )
+
+
+@pytest.mark.parametrize(("steps", "mark"), [((1, 16), "medium"), ((0, 16), "high"), ((16, 4096), "high")])
+def test_a_launch_that_is_tuned_for_a_few_rows_may_get_no_more(steps, mark):
+    check_marks(
+        module(f"""
+            @triton.jit
+            def combine(x, hidden):
+                tl.store(x + tl.program_id(0) * hidden, 0.0)  # {mark}
+
+            def run(x):
+                m, hidden = x.shape
+                warps = 1 if m == {steps[0]} else 2 if m <= {steps[1]} else 4
+                combine[(m,)](x, hidden, num_warps=warps)
         """)
     )
