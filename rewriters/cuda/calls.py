@@ -93,7 +93,9 @@ class Calls(Launches):
                 self.build.size(kind.most, kind, static=True) if kind.is_integer else self.build.unknown(kind)
             )
         is_local = len(path) == 1 and frame.variable(name) is not None
-        if path and not is_local and (made := self.resolver.find_type(path, frame.context)):
+        # A check can be a struct, whose constructor takes the caller's place as a default argument.
+        checks = library.CHECK.search(name) and node.parent and node.parent.type == "expression_statement"
+        if path and not (is_local or checks) and (made := self.resolver.find_type(path, frame.context)):
             return self.constructed(made, sources, frame)
 
         owner = (

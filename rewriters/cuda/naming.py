@@ -103,6 +103,10 @@ def counts_peers(name: str) -> bool:
     return bool(_PEERS.search(names.words(name)))
 
 
+def is_random_state(name: str) -> bool:
+    return bool(_RANDOM.search(names.words(name)))
+
+
 def is_capacity(name: str) -> bool:
     return bool(_CAPACITY.search(names.words(name)))
 

@@ -257,6 +257,18 @@ def _stays_in_a_block(product: Node) -> bool:
     )
 
 
+def _random_state_fed_by(product: Node, trace: Trace) -> str | None:
+    uses = {sink.use for sink in trace.graph.sinks if sink.node.ancestry >> product.number & 1}
+    # By operands, since an equal product elsewhere has the same number.
+    fed, holder = {product}, ""
+    for node in trace.graph.nodes[product.serial :]:
+        if not fed.isdisjoint(node.operands):
+            fed.add(node)
+            if holder := node.name:
+                break
+    return holder if Use.ADDRESS not in uses and naming.is_random_state(holder) else None
+
+
 def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
     """With the guesses and doubts that only this front end knows of."""
     sizes = [size.name for size in verdict.threshold.sizes if size.origin is Origin.TABLE]
@@ -271,6 +283,8 @@ def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
     if trace.target.broken:
         guesses.append("a part of the function could not be parsed")
     doubts = [f"`{trace.deliberate}` suggests that 32 bits are chosen on purpose"] if trace.deliberate else []
+    if state := _random_state_fed_by(verdict.node, trace):
+        doubts.append(f"it reaches no address, and `{state}` is named like a random generator's state")
     dispatch = library.deliberate(trace.target.place.unit.code)
     if dispatch and verdict.node.width is Width.UNKNOWN:
         doubts.append(f"`{dispatch}` suggests that its type is chosen by size")

@@ -246,3 +246,39 @@ def test_a_size_that_must_fit_a_buffer_may_be_small(limit, mark):
           fill<<<num_rows, 32>>>(x, hidden_size);
         }}
     """)
+
+
+@pytest.mark.parametrize(("check", "mark"), [("num_rows <= 4096", ""), ("num_rows >= 1", "// high")])
+def test_a_check_may_be_the_constructor_of_a_struct(check, mark):
+    check_marks(f"""
+        struct RuntimeCheck {{ RuntimeCheck(bool holds, const char* message); }};
+        __global__ void fill(float* x, int hidden_size) {{
+          x[blockIdx.x * hidden_size] = 0;  {mark}
+        }}
+        void run(float* x, int num_rows, int hidden_size) {{
+          RuntimeCheck({check}, "rows");
+          fill<<<num_rows, 32>>>(x, hidden_size);
+        }}
+    """)
+
+
+@pytest.mark.parametrize(("use", "mark"), [("reseed(rng_offset)", "low"), ("x[rng_offset] = 0", "high")])
+def test_a_random_generator_takes_any_offset(use, mark):
+    check_marks(f"""
+        __global__ void drop(float* x, int hidden_size) {{
+          uint64_t rng_offset = blockIdx.x * hidden_size;  // {mark}
+          {use};
+        }}
+        void run(float* x, int num_rows, int hidden_size) {{ drop<<<num_rows, 32>>>(x, hidden_size); }}
+    """)
+
+
+def test_an_equal_product_is_not_taken_for_the_random_one():
+    check_marks("""
+        __global__ void drop(float* x, int hidden_size) {
+          uint64_t rng_offset = blockIdx.x * hidden_size;  // low
+          uint64_t start = blockIdx.x * hidden_size;  // high
+          mask_row(x + start, rng_offset);
+        }
+        void run(float* x, int num_rows, int hidden_size) { drop<<<num_rows, 32>>>(x, hidden_size); }
+    """)
