@@ -2,7 +2,8 @@
 
 python -m benchmarks.speed CHECKOUT... [--runs N] [--memory FOLDER]
 
-A rescan changes one file of each checkout and restores it. One file and growth are timed on the first.
+Rescans change five files of each checkout, one at a time, and restore them. One file and growth are timed on
+the first checkout.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -48,45 +50,51 @@ def with_findings(folder):
     return sorted(set(paths), key=lambda path: (paths.count(path), path))
 
 
-def rescan(folder, path):
-    file, before = folder / path, (folder / path).read_bytes()
-    scan(folder)
+def rescans(folder, paths):
+    """What a change costs depends on who reads the file, so several are tried, evenly spread."""
+    files = [folder / paths[len(paths) * tenth // 10] for tenth in (1, 3, 5, 7, 9)]
+    originals, taken = {file: file.read_bytes() for file in files}, []
     try:
-        file.write_bytes(b"\n" + before)
-        return scan(folder)
+        for file, before in originals.items():
+            file.write_bytes(b"\n" + before)
+            taken.append(scan(folder))
     finally:
-        file.write_bytes(before)
+        for file, before in originals.items():
+            file.write_bytes(before)
+    return sorted(taken)
 
 
 def compare(folder, runs):
     paths = with_findings(folder)
-    language = "python" if paths[-1].endswith(".py") else "cpp"
+    language = statistics.mode("python" if path.endswith(".py") else "cpp" for path in paths)
     taken = medians(
         runs,
         ours=lambda: scan(folder, "--no-cache"),
         ast_grep=lambda: seconds(["ast-grep", "run", "-p", PATTERN, "--json=stream", "."], folder),
         semgrep=lambda: seconds([*SEMGREP, "--lang", language, "."], folder),
-        rescan=lambda: rescan(folder, paths[len(paths) // 2]),
     )
     ours = taken.pop("ours")
     print(
         f"{folder.name}: {ours:.2f} s;",
         f"ast-grep {taken['ast_grep']:.2f} s ({ours / taken['ast_grep']:.2f} times that);",
         f"semgrep, for {language} alone, {taken['semgrep']:.2f} s ({ours / taken['semgrep']:.2f} times);",
-        f"rescan {taken['rescan']:.2f} s ({taken['rescan'] / ours:.0%} of a cold scan)",
+        "rescans, as a share of a cold scan:",
+        *(f"{rescan / ours:.0%}" for rescan in rescans(folder, paths)),
         flush=True,
     )
 
 
 def one_file(folder, runs):
-    paths = with_findings(folder)
-    path = paths[len(paths) // 2]
-    taken = medians(
-        5 * runs,
-        ours=lambda: scan(folder, path),
-        bare=lambda: seconds([sys.executable, "-c", "pass"], folder),
-    )
-    print(f"{path}: {taken['ours']:.3f} s; the target is {5 * taken['bare'] + 0.3:.3f} s", flush=True)
+    found = with_findings(folder)
+    for is_python in (True, False):
+        if paths := [path for path in found if path.endswith(".py") == is_python]:
+            path = paths[len(paths) // 2]
+            taken = medians(
+                5 * runs,
+                ours=partial(scan, folder, path, "--no-cache"),
+                bare=lambda: seconds([sys.executable, "-c", "pass"], folder),
+            )
+            print(f"{path}: {taken['ours']:.3f} s; the target is {5 * taken['bare'] + 0.3:.3f} s", flush=True)
 
 
 def growth(folder, runs):
