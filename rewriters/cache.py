@@ -35,7 +35,8 @@ class Cache:
         now = {path: _digest(self._read(path)) for path in tree.paths if path.endswith(front_end.suffixes)}
         self._changed = now != contents.digests
         if self._changed and contents.results:
-            stale = self._bits(spoilt(contents.digests, now, self._read) & contents.notes.keys())
+            notes = spoilt(contents.digests, now, self._read, front_end.declarations)
+            stale = self._bits(notes & contents.notes.keys())
             contents.results = {path: kept for path, kept in contents.results.items() if not kept[0] & stale}
         if not contents.results:
             contents.notes = {}

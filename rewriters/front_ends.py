@@ -7,7 +7,7 @@ from typing import Protocol
 
 from rewriters.cuda import files as cuda_files
 from rewriters.findings import Edit, Options, Report
-from rewriters.inputs import Inputs
+from rewriters.inputs import Declarations, Inputs
 from rewriters.sources import SourceTree
 from rewriters.triton import files as triton_files
 
@@ -37,6 +37,7 @@ class FrontEnd:
     rewritten: Callable[[str, bytes, Sequence[Edit], int | None], bytes]  # raises BadPatch
     trailing_comment: re.Pattern[bytes]
     checks: tuple[str, ...]  # what a patch has passed, a sentence each
+    declarations: Declarations = lambda source: ()  # for a scanner that notes them
 
 
 def _triton_scanner(tree: SourceTree, options: Options) -> Scanner:
@@ -61,6 +62,12 @@ def _cuda_scanner(tree: SourceTree, options: Options) -> Scanner:
     from rewriters.cuda.scanner import Scanner
 
     return Scanner(tree, options)
+
+
+def _cuda_declarations(source: bytes) -> list[tuple[str, str]]:
+    from rewriters.cuda.declared import KINDS, declared
+
+    return [(kind, name.decode()) for kind in KINDS for name in declared(source, kind)]
 
 
 def _cuda_rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int | None) -> bytes:
@@ -100,6 +107,7 @@ CUDA = FrontEnd(
         "Every use of a widened value or variable takes 64 bits: none reaches `min`, `max`, braces, "
         "a format string, a template's deduction or a per-element division.",
     ),
+    _cuda_declarations,
 )
 # The same files and scanner as TRITON, for the fixes that are no casts.
 TRITON_BLOCKS = replace(

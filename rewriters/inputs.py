@@ -11,6 +11,8 @@ _Value = TypeVar("_Value")
 
 _LISTING = "listing"
 
+Declarations = Callable[[bytes], Iterable[tuple[str, str]]]  # the kind and name of each that a source holds
+
 
 class Inputs:
     """A scanner notes here each question that it puts to the files of its language."""
@@ -26,6 +28,10 @@ class Inputs:
     def word(self, word: str) -> None:
         """Which files hold this word. Note those that matched as files too."""
         self.noted.add(f"word {word}")
+
+    def declaration(self, kind: str, name: str) -> None:
+        """Which files declare this name. Note those that do as files too."""
+        self.noted.add(f"declaration {kind} {name}")
 
     def name(self, name: str) -> None:
         """Which files or folders have this name, up to its first dot."""
@@ -78,7 +84,12 @@ class Memo(Generic[_Key, _Value]):
         self._entries.clear()
 
 
-def spoilt(before: Mapping[str, bytes], now: Mapping[str, bytes], read: Callable[[str], bytes]) -> set[str]:
+def spoilt(
+    before: Mapping[str, bytes],
+    now: Mapping[str, bytes],
+    read: Callable[[str], bytes],
+    declarations: Declarations,
+) -> set[str]:
     """The notes whose answer may differ between two states of a language's files, given as digests."""
     changed = {path for path, _ in before.items() ^ now.items()}
     notes = {f"file {path}" for path in changed}
@@ -86,6 +97,7 @@ def spoilt(before: Mapping[str, bytes], now: Mapping[str, bytes], read: Callable
         source = read(path)
         words = {*re.findall(r"\w+", source.decode(errors="replace")), *_ascii_words(source)}
         notes.update(f"word {word}" for word in words)
+        notes.update(f"declaration {kind} {name}" for kind, name in declarations(source))
     if before.keys() != now.keys():
         moved = _with_folders(before) ^ _with_folders(now)
         notes |= {_LISTING, *(f"name {_stem(path.rpartition('/')[2])}" for path in moved)}

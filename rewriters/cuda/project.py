@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
 
+from rewriters.cuda.declared import KINDS, declared
 from rewriters.cuda.files import HEADER_SUFFIXES, SUFFIXES
 from rewriters.cuda.prepass import Macro
 from rewriters.cuda.units import Record, Unit
@@ -16,19 +17,6 @@ from rewriters.sources import SourceTree, UnreadableSource
 _NEIGHBOURS = 120
 _MOST_FILES_FOR_A_NAME = 6
 _INCLUDE = re.compile(rb'#[ \t]*include[ \t]*[<"]([^">\n]+)')
-# What may declare a name. Beginning with a literal lets `re` skip ahead.
-_DECLARING = {
-    "type": [
-        *(rb"%s\s+(?:\w+\([\w ]*\)\s+)?(\w+)\s*[:{=<f]" % word for word in (b"struct", b"class", b"using")),
-        rb"typedef\b[^;{]{1,200}?(\w+)\s*;",
-        rb"\n\}\s*(\w+)\s*;",
-    ],
-    "value": [rb"\n(?:static |inline |__device__ )*const(?:expr)?\s[\w\s:]{1,60}?(\w+)\s*[={]"],
-    "member": [rb"[ *&](\w++)\s*+[;,={\[]"],
-    "macro": [rb"define[ \t]+(\w+)"],
-    "function": [rb"\n(?:[A-Za-z_][^\n(;=]{0,200}[ *&])?(\w+)\s*\("],
-}
-_PATTERNS = {kind: [re.compile(pattern) for pattern in patterns] for kind, patterns in _DECLARING.items()}
 
 
 class Project:
@@ -37,9 +25,7 @@ class Project:
         self.paths = [path for path in tree.paths if path.endswith(SUFFIXES)]
         self._sources: dict[str, bytes] = {}
         # For each kind: the files that declare each name, among those read so far.
-        self._declarers: dict[str, tuple[dict[bytes, set[str]], set[str]]] = {
-            k: ({}, set()) for k in _PATTERNS
-        }
+        self._declarers: dict[str, tuple[dict[bytes, set[str]], set[str]]] = {k: ({}, set()) for k in KINDS}
         self._mentions: dict[str, list[str]] = {}
         self.inputs = inputs = Inputs()
         self._includes = Memo(inputs, self._included)
@@ -116,13 +102,19 @@ class Project:
         near = self.neighbours(path) if path.endswith(HEADER_SUFFIXES) else []
         return [other for other in near if other.endswith(HEADER_SUFFIXES)]
 
+    def _near(self, path: str, kind: str, name: str) -> list[str]:
+        """Where else to look for a name. Unlike included files, these are not inputs until they have it."""
+        if paths := self._nearby[path]:
+            self.inputs.declaration(kind, name)
+        return paths
+
     def declaring(self, unit: Unit, kind: str, name: str, *, nearby: bool = False) -> list[Unit]:
         """The files that may declare a name: included ones, or those `nearby` that an includer may add."""
         return self._declaring[unit, kind, name, nearby]
 
     def _units_declaring(self, key: tuple[Unit, str, str, bool]) -> list[Unit]:
         unit, kind, name, nearby = key
-        paths = self._nearby[unit.path] if nearby else self.closure(unit.path)[1:]
+        paths = self._near(unit.path, kind, name) if nearby else self.closure(unit.path)[1:]
         found = self._having(name, kind, paths)
         return ([] if nearby else [unit]) + [self.unit(path) for path in found[:_MOST_FILES_FOR_A_NAME]]
 
@@ -132,10 +124,8 @@ class Project:
         for path in paths if not indexed.issuperset(paths) else ():
             if path not in indexed:
                 indexed.add(path)
-                source = b"\n" + self._source(path)
-                for word in {word for pattern in _PATTERNS[kind] for word in pattern.findall(source)}:
+                for word in declared(self._source(path), kind):
                     index.setdefault(word, set()).add(path)
-        self.inputs.word(name)
         declarers = index.get(name.encode())
         found = [path for path in paths if path in declarers] if declarers else []
         for path in found:
@@ -157,7 +147,7 @@ class Project:
     def _records_with(self, key: tuple[str, str]) -> list[Record]:
         path, member = key
         in_sight = list(self._records_in(self.closure(path)[:_NEIGHBOURS], member))
-        return in_sight or list(self._records_in(self._nearby[path], member))
+        return in_sight or list(self._records_in(self._near(path, "member", member), member))
 
     def _records_in(self, paths: list[str], member: str) -> Iterator[Record]:
         for path in self._having(member, "member", paths)[:_MOST_FILES_FOR_A_NAME]:

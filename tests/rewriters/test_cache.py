@@ -35,6 +35,7 @@ STATES = {
     "src/scale.cuh": [CUDA, CUDA.replace("token *", "token +"), None],
     "src/run.cu": [CUDA_LAUNCH.format("num_tokens"), CUDA_LAUNCH.format("8"), "", None],
     "src/index.h": ["using index_t = int;", "using index_t = long long;", None],
+    "src/near.h": ["using index_t = int;", "using index_t = long long;", "void log(index_t);", None],
     "include/index.h": ["using index_t = unsigned;", "using index_t = long long;", None],
 }
 
@@ -81,6 +82,20 @@ def test_only_the_files_that_a_change_reaches_are_scanned_again(root, tmp_path):
     assert count == 2
     assert [finding.path for finding in first.findings] == ["ops/kernel.py", "other.py"]
     assert [finding.path for finding in report.findings] == ["other.py"]
+
+
+def test_a_nearby_header_matters_once_it_declares_a_name_and_not_for_using_it(tmp_path):
+    options = Options(cpp_cast="(size_t)")  # or the neighbours would be read for their casts
+    kernel = CUDA.replace('#include "index.h"', "")
+    files = {"scale.cuh": kernel, "near.h": "void log(index_t token);"}
+    root, cache = write_files(tmp_path / "project", files), tmp_path / "cache"
+    first, _ = scanned(root, cache, options)
+    assert len(first.findings) == 1
+    write_files(root, {"near.h": "void trace(index_t token);"})
+    assert scanned(root, cache, options) == (first, 0)
+    write_files(root, {"near.h": "using index_t = long long;"})
+    report, count = scanned(root, cache, options)
+    assert (report.findings, count) == ((), 1)
 
 
 def test_other_options_get_their_own_results_but_the_number_of_processes_does_not(root, tmp_path):
