@@ -49,7 +49,7 @@ class Launches(Expressions):
             if value and limit and value.symbols and (limit.constant or 0) > least and not wraps_itself:
                 self.build.graph.guards.append(Guard(value, (limit.constant or 0) - fact.strict))
             elif value and limit and limit.symbol and naming.is_capacity(limit.symbol.name):
-                self.trace.capacities |= {symbol.name: limit.symbol.name for symbol in value.symbols}
+                self.trace.capacities.append(({symbol.name for symbol in value.symbols}, limit.symbol.name))
 
     def _deduced(
         self, function: Function, explicit: dict[str, Any], arguments: list[Value]

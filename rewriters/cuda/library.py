@@ -11,7 +11,7 @@ from rewriters.cuda.types import Type
 from rewriters.model.graph import Op, Source, Use
 from rewriters.model.tensors import MAX_RANK, Layout
 
-CHECK = re.compile(r"(?i)assert|check|enforce|require|expects")
+CHECK = re.compile(r"(?i)assert|check(?!point|sum|er)|enforce|require|expects")
 _DELIBERATE = re.compile(
     rb"(?i)(?:32|64)_?bit_?index|use_?(?:int)?32|is_?32_?bit|fits_?(?:in_?)?int(?:32)?\b"
 )

@@ -104,7 +104,8 @@ def counts_peers(name: str) -> bool:
 
 
 def is_random_state(name: str) -> bool:
-    return bool(_RANDOM.search(names.words(name)))
+    # A tensor of random numbers, which is memory like any other, goes by `rand`.
+    return bool(_RANDOM.search(names.words(name).replace("_rand_", "_")))
 
 
 def is_capacity(name: str) -> bool:

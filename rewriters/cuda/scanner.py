@@ -258,15 +258,22 @@ def _stays_in_a_block(product: Node) -> bool:
 
 
 def _random_state_fed_by(product: Node, trace: Trace) -> str | None:
-    uses = {sink.use for sink in trace.graph.sinks if sink.node.ancestry >> product.number & 1}
     # By operands, since an equal product elsewhere has the same number.
-    fed, holder = {product}, ""
+    fed = {product: None}
     for node in trace.graph.nodes[product.serial :]:
-        if not fed.isdisjoint(node.operands):
-            fed.add(node)
-            if holder := node.name:
-                break
-    return holder if Use.ADDRESS not in uses and naming.is_random_state(holder) else None
+        if any(operand in fed for operand in node.operands):
+            fed[node] = None
+    if any(sink.node in fed and sink.use is not Use.WIDENING for sink in trace.graph.sinks):
+        return None
+    holder = next((node.name for node in fed if node.name), "")
+    return holder if naming.is_random_state(holder) else None
+
+
+def _capacity_for(verdict: Verdict, trace: Trace) -> str | None:
+    """The limit on a product of the growing size and another: a buffer with a value a row limits nothing."""
+    grows = verdict.driver[0].name if verdict.driver else ""
+    sizes = {size.name for size in verdict.threshold.sizes}
+    return next((limit for held, limit in trace.capacities if grows in held and len(held & sizes) > 1), None)
 
 
 def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
@@ -278,7 +285,7 @@ def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
     )
     if peers and verdict.driver:
         guesses.append(f"`{peers}` suggests an exchange between GPUs, whose buffers have a fixed size")
-    if verdict.driver and (capacity := trace.capacities.get(verdict.driver[0].name)):
+    if capacity := _capacity_for(verdict, trace):
         guesses.append(f"a check holds it to `{capacity}`, whose value is not visible")
     if trace.target.broken:
         guesses.append("a part of the function could not be parsed")

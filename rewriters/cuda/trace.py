@@ -111,8 +111,6 @@ class Trace:
     )  # a grid's extent, and its index's names
     element_counts: set[Symbol] = field(default_factory=set)  # ends of flat indices
     chosen: set[str] = field(default_factory=set)  # sizes in the grid that a branch on the host picks
-    capacities: dict[str, str] = field(
-        default_factory=dict
-    )  # a size, and a run-time limit that it is held to
+    capacities: list[tuple[set[str], str]] = field(default_factory=list)  # sizes, and their run-time limit
     offset_parts: set[int] | None = None  # the numbers of what offsets are made of, once asked for
     deliberate: str = ""  # what shows that 32 bits were chosen on purpose

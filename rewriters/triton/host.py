@@ -109,6 +109,8 @@ class Host(Evaluator):
         live = [arm for arm in arms if arm is not None]
         if len(live) == 1:
             self.guards = live[0][1]
+        elif live:
+            self.note_tuning(test)
         for index, (scope, _) in enumerate(live):
             for name, value in scope.items():
                 joins = index and name in live[0][0]

@@ -61,7 +61,7 @@ class Evaluator(ABC):
     ) -> None:
         self.project = project
         self.guards: list[Guard] = []
-        self.compared: list[Guard] = []  # each size that is compared with a number, on any path
+        self.tuning: list[Guard] = []  # limits on sizes that chose a value, where either outcome goes on
         self._options = options
         self._on_launch = on_launch
         self._globals: dict[tuple[Module, str], Value] = {}
@@ -121,9 +121,7 @@ class Evaluator(ABC):
                 return operators.binary(ast.Sub(), Poly.of(0), self.evaluate(node.operand, frame))
             case ast.Compare():
                 sides = [self.evaluate(side, frame) for side in (node.left, *node.comparators)]
-                tests = [*map(operators.compare, node.ops, sides, sides[1:])]
-                self.compared += [g for t in tests if isinstance(t, Test) for g in t.if_true + t.if_false]
-                return operators.all_of(tests)
+                return operators.all_of([*map(operators.compare, node.ops, sides, sides[1:])])
             case ast.BoolOp():
                 return self._boolean(node, frame)
             case ast.IfExp():
@@ -143,10 +141,15 @@ class Evaluator(ABC):
             return values[0] if truth(values[0]) else merged(values[0], values[-1])
         return operators.negated(operators.all_of([operators.negated(value) for value in values]))
 
+    def note_tuning(self, test: Value) -> None:
+        if isinstance(test, Test):
+            self.tuning += [*test.if_true, *test.if_false]
+
     def _choice(self, node: ast.IfExp, frame: Frame) -> Value:
         test = self.evaluate(node.test, frame)
         if (known := truth(test)) is not None:
             return self.evaluate(node.body if known else node.orelse, frame)
+        self.note_tuning(test)
         arms = self.evaluate(node.body, frame), self.evaluate(node.orelse, frame)
         if isinstance(test, Test) and {truth(arm) for arm in arms} == {True, False} and test.chooses_width:
             return test if truth(arms[0]) else operators.negated(test)

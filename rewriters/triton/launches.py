@@ -29,7 +29,7 @@ class Launch:
     arguments: dict[str, Value]
     grid: list[Poly] | None
     guards: list[Guard]
-    compared: list[Guard]
+    tuning: list[Guard]
 
 
 class Launches:
@@ -119,7 +119,7 @@ def _bind(host: Evaluator, call: KernelCall, kernel: Function) -> Launch:
         arguments,
         sizes,
         list(host.guards),
-        host.compared,
+        list(host.tuning),
     )
 
 

@@ -32,8 +32,8 @@ def _guesses(verdict: Verdict, trace: Trace, launch: Launch | None) -> tuple[str
     if role in (Role.TOKENS, Role.ELEMENTS) and receivers and trace.static.issuperset(receivers):
         # Each new value costs a compilation, which nobody pays for sizes that a workload sets.
         return (f"`{receivers[0].name}` is a compile-time constant, so it may only ever be small",)
-    compared = launch.compared if launch and role is Role.TOKENS else []
-    steps = {g.most for g in compared if g.most > 0 and driver.name in {s.name for s in g.value.symbols}}
+    tuning = launch.tuning if launch and role is Role.TOKENS else []
+    steps = {g.most for g in tuning if g.most > 0 and g.value.symbol and g.value.symbol.name == driver.name}
     if len(steps) > 1 and max(steps) <= _FEW_ROWS:
         return (f"the launch is tuned for `{driver.name}` up to {max(steps)}, so it may only ever be small",)
     if _is_unrolled(verdict.node, driver, trace):

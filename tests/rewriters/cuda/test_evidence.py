@@ -282,3 +282,34 @@ def test_an_equal_product_is_not_taken_for_the_random_one():
         }
         void run(float* x, int num_rows, int hidden_size) { drop<<<num_rows, 32>>>(x, hidden_size); }
     """)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "int64_t rng_offset = {0}; load_row(x + rng_offset);",
+        "int64_t rand_offset = {0}; load_row(x, rand_offset);",
+    ],
+)
+def test_random_numbers_in_memory_are_addressed_like_any_others(body):
+    check_marks(f"""
+        __global__ void drop(float* x, int hidden_size) {{
+          {body.format("blockIdx.x * hidden_size")}  // high
+        }}
+        void run(float* x, int num_rows, int hidden_size) {{ drop<<<num_rows, 32>>>(x, hidden_size); }}
+    """)
+
+
+@pytest.mark.parametrize(
+    "line", ["TORCH_CHECK(num_rows * sizeof(float) <= workspace_bytes);", "checkpoint(num_rows <= 4096);"]
+)
+def test_what_does_not_limit_the_product_costs_no_confidence(line):
+    check_marks(f"""
+        __global__ void fill(float* x, int hidden_size) {{
+          x[blockIdx.x * hidden_size] = 0;  // high
+        }}
+        void run(float* x, int num_rows, int hidden_size, size_t workspace_bytes) {{
+          {line}
+          fill<<<num_rows, 32>>>(x, hidden_size);
+        }}
+    """)

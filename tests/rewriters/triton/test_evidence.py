@@ -267,3 +267,30 @@ def test_a_launch_that_is_tuned_for_a_few_rows_may_get_no_more(steps, mark):
                 combine[(m,)](x, hidden, num_warps=warps)
         """)
     )
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "after", "mark"),
+    [
+        ("if m <= 16: warps = 1", "if m <= 256: stages = 2", "", "medium"),
+        ("if m <= 16: return tiny(x)", "if m <= 256: return small(x)", "", "high"),
+        ("assert m > 1", "assert m >= 128", "", "high"),
+        ("if m // 1024 <= 4: warps = 1", "if m // 1024 <= 128: stages = 2", "", "high"),
+        ("", "", "kind = 1 if m <= 16 else 2 if m <= 64 else 3", "high"),
+    ],
+)
+def test_only_a_choice_among_few_rows_before_the_launch_is_tuning(first, second, after, mark):
+    check_marks(
+        module(f"""
+            @triton.jit
+            def combine(x, hidden):
+                tl.store(x + tl.program_id(0) * hidden, 0.0)  # {mark}
+
+            def run(x):
+                m, hidden = x.shape
+                {first}
+                {second}
+                combine[(m,)](x, hidden)
+                {after}
+        """)
+    )
