@@ -8,6 +8,9 @@ DEMO_RELEASE := liger-kernel==0.8.1
 DEMO_FILES := liger_kernel/ops/llama4_rope.py liger_kernel/ops/qwen2vl_mrope.py
 DEMO_SIZES := batch_size=4 seq_len=420000 n_q_heads=40 n_q_head=40 head_dim=128
 
+# The tests start many processes, and each would compile everything again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help demo test lint
 
 help:
@@ -45,6 +48,7 @@ $(BIN)/pip:
 	$(INSTALL) --editable .
 	@touch $@
 
+# Most of these packages' modules are never imported, and compiling them all takes over a minute.
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --no-compile --editable '.[dev]'
 	@touch .venv/.installed $@
