@@ -30,10 +30,10 @@ demo: .venv/.installed
 	printf '\n== The pull request for them (`int64bot pr . --dry-run`)\n\n'; \
 	int64bot pr . --dry-run $(addprefix --path ,$(DEMO_FILES)) $(addprefix --assume ,$(DEMO_SIZES))
 
-# One worker more than cores, since the service's tests spend much of their time waiting.
+# More workers than cores, since the service's tests spend much of their time waiting.
 test: .venv/.installed-dev
 	@.ci/postgresql $(BIN)/python
-	$(BIN)/python -m pytest --dist worksteal -n $$(($$(getconf _NPROCESSORS_ONLN) + 1))
+	$(BIN)/python -m pytest --dist worksteal -n $$(($$(getconf _NPROCESSORS_ONLN) + 2))
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
