@@ -33,7 +33,7 @@ demo: .venv/.installed
 # More workers than cores, since the service's tests spend much of their time waiting.
 test: .venv/.installed-dev
 	@.ci/postgresql $(BIN)/python
-	$(BIN)/python -m pytest --dist worksteal -n $$(($$(getconf _NPROCESSORS_ONLN) + 2))
+	$(BIN)/python -m pytest --dist worksteal -n $$(($$(getconf _NPROCESSORS_ONLN) + 1))
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
