@@ -48,7 +48,7 @@ $(BIN)/pip:
 	$(INSTALL) --editable .
 	@touch $@
 
-# Most of these packages' modules are never imported, and compiling them all takes over a minute.
+# Most of these packages' modules are never imported, so compiling them all is wasted.
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(INSTALL) --no-compile --editable '.[dev]'
 	@touch .venv/.installed $@

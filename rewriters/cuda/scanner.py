@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from rewriters.cuda import library, naming
 from rewriters.cuda.callers import Callers
 from rewriters.cuda.casts import without_casts
 from rewriters.cuda.planner import Plan, Planner
@@ -12,11 +11,12 @@ from rewriters.cuda.project import Project
 from rewriters.cuda.resolver import Resolver
 from rewriters.cuda.slicing import Slices
 from rewriters.cuda.style import Styles
-from rewriters.cuda.syntax import Syntax, enclosing, forget_readings, last_name, products_in, sides
+from rewriters.cuda.syntax import Syntax, enclosing, forget_readings, products_in
 from rewriters.cuda.trace import Trace
 from rewriters.cuda.units import Function, Unit
 from rewriters.cuda.walker import trace_chain
-from rewriters.findings import GIB, Confidence, Finding, LeftAlone, Location, Options, Origin, Report, Skipped
+from rewriters.cuda.weighing import weighed
+from rewriters.findings import GIB, Confidence, Finding, LeftAlone, Location, Options, Report, Skipped
 from rewriters.fingerprints import fingerprint
 from rewriters.model.graph import Node, Op, Source, TooComplex, Use, Width, ancestors
 from rewriters.model.judge import NO_LAUNCH, Verdict, judge
@@ -173,9 +173,7 @@ class Scanner:
                 judged.narrowings.setdefault(node.site, verdict)
             elif verdict.threshold.edges[0].tensor_bytes > self._options.gpu_memory_gib * GIB:
                 judged.safe[node.site] = f"its tensor would not fit in {self._options.gpu_memory_gib} GiB"
-            elif (verdict := _weighed(verdict, trace)) and (
-                earlier is None or verdict.rank < earlier[0].rank
-            ):
+            elif (verdict := weighed(verdict, trace)) and (earlier is None or verdict.rank < earlier[0].rank):
                 judged.overflows[node.site] = verdict, trace.launch
         return {node.site for node in judgement.unsure if node.width.narrow}
 
@@ -254,67 +252,6 @@ def _stays_in_a_block(product: Node) -> bool:
     return all(
         node.poly is not None and all(symbol.role in (Role.TILE, Role.FEW) for symbol in node.poly.symbols)
         for node in leaves
-    )
-
-
-def _random_state_fed_by(product: Node, trace: Trace) -> str | None:
-    # By operands, since an equal product elsewhere has the same number.
-    fed = {product: None}
-    for node in trace.graph.nodes[product.serial :]:
-        if any(operand in fed for operand in node.operands):
-            fed[node] = None
-    if any(sink.node in fed and sink.use is not Use.WIDENING for sink in trace.graph.sinks):
-        return None
-    holder = next((node.name for node in fed if node.name), "")
-    return holder if naming.is_random_state(holder) else None
-
-
-def _capacity_for(verdict: Verdict, trace: Trace) -> str | None:
-    """The limit on a product of the growing size and another: a buffer with a value a row limits nothing."""
-    grows = verdict.driver[0].name if verdict.driver else ""
-    sizes = {size.name for size in verdict.threshold.sizes}
-    return next((limit for held, limit in trace.capacities if grows in held and len(held & sizes) > 1), None)
-
-
-def _weighed(verdict: Verdict, trace: Trace) -> Verdict:
-    """With the guesses and doubts that only this front end knows of."""
-    sizes = [size.name for size in verdict.threshold.sizes if size.origin is Origin.TABLE]
-    guesses = [f"`{name}` depends on a branch that is not followed" for name in sizes if name in trace.chosen]
-    peers = next(
-        filter(naming.counts_peers, re.findall(r"\w+", trace.target.code.decode(errors="replace"))), None
-    )
-    if peers and verdict.driver:
-        guesses.append(f"`{peers}` suggests an exchange between GPUs, whose buffers have a fixed size")
-    if capacity := _capacity_for(verdict, trace):
-        guesses.append(f"a check holds it to `{capacity}`, whose value is not visible")
-    if trace.target.broken:
-        guesses.append("a part of the function could not be parsed")
-    doubts = [f"`{trace.deliberate}` suggests that 32 bits are chosen on purpose"] if trace.deliberate else []
-    if state := _random_state_fed_by(verdict.node, trace):
-        doubts.append(f"it reaches no address, and `{state}` is named like a random generator's state")
-    dispatch = library.deliberate(trace.target.place.unit.code)
-    if dispatch and verdict.node.width is Width.UNKNOWN:
-        doubts.append(f"`{dispatch}` suggests that its type is chosen by size")
-    for factor in sides(verdict.node.site):
-        kind = trace.values[factor].type if factor in trace.values else None
-        name = (kind.name or last_name(factor) * (factor.type == "call_expression")) if kind else ""
-        if kind and kind.is_unknown and re.search("(?i)long|64", name):
-            doubts.append(f"`{name}` is not visible, and is named like a 64-bit type")
-    if verdict.stretched and (guesses or len(verdict.guesses) > 1):
-        doubts.append("it takes unusual sizes as well as guesses")
-    if verdict.tensor and naming.is_thin(verdict.tensor.name):
-        (doubts if guesses or verdict.guesses else guesses).append(
-            f"`{verdict.tensor.name}` is named like a small tensor"
-        )
-    confidence = Confidence.LOW if doubts else Confidence.MEDIUM if guesses else Confidence.HIGH
-    threshold = verdict.threshold
-    return replace(
-        verdict,
-        threshold=replace(threshold, unit="blocks")
-        if threshold.quantity.startswith("gridDim.")
-        else threshold,
-        confidence=confidence if verdict.confidence.at_least(confidence) else verdict.confidence,
-        guesses=tuple(dict.fromkeys([*doubts, *verdict.guesses, *guesses])),
     )
 
 

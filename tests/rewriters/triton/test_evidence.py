@@ -123,14 +123,15 @@ def test_a_pools_table_is_padded_to_the_longest_sequence():
     )
 
 
-def test_a_size_that_one_block_spans_is_a_tile_whatever_its_use():
+@pytest.mark.parametrize("mask", ["rows < T - base", "(rows < T - base) & (rows < WIDTH)"])
+def test_a_size_that_one_block_spans_is_a_tile_whatever_its_use(mask):
     check_marks(
-        module("""
+        module(f"""
             @triton.jit
             def chunk(x, T, H: tl.constexpr, K: tl.constexpr, WIDTH: tl.constexpr):
                 base = tl.program_id(0).to(tl.int64) * WIDTH
                 rows = tl.arange(0, WIDTH)
-                tl.store(x + base * H * K + rows * (H * K), 0.0, mask=(rows < T - base) & (rows < WIDTH))
+                tl.store(x + base * H * K + rows * (H * K), 0.0, mask={mask})
 
             def run(x, scores):
                 B, T, H, K = x.shape
@@ -253,25 +254,12 @@ def test_a_flag_from_an_elif_has_one_value_too(test, mark):
     )
 
 
-@pytest.mark.parametrize(("steps", "mark"), [((1, 16), "medium"), ((0, 16), "high"), ((16, 4096), "high")])
-def test_a_launch_that_is_tuned_for_a_few_rows_may_get_no_more(steps, mark):
-    check_marks(
-        module(f"""
-            @triton.jit
-            def combine(x, hidden):
-                tl.store(x + tl.program_id(0) * hidden, 0.0)  # {mark}
-
-            def run(x):
-                m, hidden = x.shape
-                warps = 1 if m == {steps[0]} else 2 if m <= {steps[1]} else 4
-                combine[(m,)](x, hidden, num_warps=warps)
-        """)
-    )
-
-
 @pytest.mark.parametrize(
     ("first", "second", "after", "mark"),
     [
+        ("warps = 1 if m == 1 else 2 if m <= 16 else 4", "", "", "medium"),
+        ("warps = 1 if m == 0 else 2 if m <= 16 else 4", "", "", "high"),
+        ("warps = 1 if m == 16 else 2 if m <= 4096 else 4", "", "", "high"),
         ("if m <= 16: warps = 1", "if m <= 256: stages = 2", "", "medium"),
         ("if m <= 16: return tiny(x)", "if m <= 256: return small(x)", "", "high"),
         ("assert m > 1", "assert m >= 128", "", "high"),
@@ -288,9 +276,10 @@ def test_only_a_choice_among_few_rows_before_the_launch_is_tuning(first, second,
 
             def run(x):
                 m, hidden = x.shape
+                warps = 4
                 {first}
                 {second}
-                combine[(m,)](x, hidden)
+                combine[(m,)](x, hidden, num_warps=warps)
                 {after}
         """)
     )
