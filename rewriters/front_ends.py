@@ -8,8 +8,8 @@ from typing import Protocol
 from rewriters.cuda import files as cuda_files
 from rewriters.findings import Edit, Options, Report
 from rewriters.inputs import Declarations, Inputs
+from rewriters.python import files as triton_files
 from rewriters.sources import SourceTree
-from rewriters.triton import files as triton_files
 
 
 class Scanner(Protocol):
@@ -53,7 +53,7 @@ def _triton_rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limi
 
 
 def _blocks_rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int | None) -> bytes:
-    from rewriters.triton.blocks.rewriting import rewritten
+    from rewriters.rules.blocks.rewriting import rewritten
 
     return rewritten(path, source, edits, line_limit)
 

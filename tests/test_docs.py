@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from rewriters.model.plausible import JOINT_LIMITS, Role
+from rewriters.ranking.plausible import JOINT_LIMITS, Role
 from tests.support.kernels import fixed, module
 
 ROOT = Path(__file__).parents[1]

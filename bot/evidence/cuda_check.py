@@ -10,10 +10,10 @@ from pathlib import Path
 
 from bot import sandbox
 from bot.checkout import Scan
+from bot.evidence import cuda_probes
 from bot.evidence.build_flags import find_database, read_database
 from bot.evidence.mirror import mirrored
 from bot.evidence.results import Check, Resources, Status, Toolchain, Widths
-from rewriters.evidence import cuda_probes
 from rewriters.findings import BadPatch, Finding, Patch
 
 _MOST_UNITS = 3  # that are tried for a header

@@ -14,13 +14,13 @@ from pathlib import Path
 
 from bot import sandbox
 from bot.checkout import Scan
+from bot.evidence.experiment_source import source_of
+from bot.evidence.experiments import plan
 from bot.evidence.mirror import mirrored
 from bot.evidence.results import Toolchain
+from bot.evidence.subjects import Subjects, Unsupported
+from bot.evidence.usage import functions_in
 from bot.templating import TEMPLATES
-from rewriters.evidence.experiment_source import source_of
-from rewriters.evidence.experiments import plan
-from rewriters.evidence.subjects import Subjects, Unsupported
-from rewriters.evidence.usage import functions_in
 from rewriters.findings import Finding, Patch, Threshold
 
 _OWN_PART = re.compile(r"# The kernel: begin\n.*# The kernel: end\n", re.DOTALL)

@@ -12,10 +12,10 @@ from typing import Any
 from bot import sandbox
 from bot.checkout import Scan
 from bot.errors import UserError
+from bot.evidence import triton_process
+from bot.evidence.compile_jobs import Job, compile_job
 from bot.evidence.results import Check, Resources, Status, Toolchain, Widths
-from rewriters.evidence import triton_process
-from rewriters.evidence.compile_jobs import Job, compile_job
-from rewriters.evidence.subjects import Subject, Subjects, Unsupported, contained
+from bot.evidence.subjects import Subject, Subjects, Unsupported, contained
 from rewriters.findings import Family, Finding, Patch
 
 _KERNELS_A_PROCESS = 24

@@ -8,10 +8,10 @@ from rewriters.cuda import naming, types
 from rewriters.cuda.syntax import Syntax
 from rewriters.cuda.trace import Provenance, Thing, Trace, Value
 from rewriters.cuda.types import Sort, Type
-from rewriters.model.graph import Fact, Node, Op, Sink, Source, Sources, Use, Width
-from rewriters.model.plausible import Role
-from rewriters.model.polynomial import Kind, Poly, Symbol, apply
-from rewriters.model.tensors import Element, Tensor
+from rewriters.ir.graph import Fact, Node, Op, Sink, Source, Sources, Use, Width
+from rewriters.ir.polynomial import Kind, Poly, Symbol, apply
+from rewriters.ir.tensors import Element, Tensor
+from rewriters.ranking.plausible import Role
 
 MOST_BLOCKS = {"x": 2**31 - 1, "y": 65_535, "z": 65_535}
 

@@ -17,7 +17,7 @@ from rewriters.cuda.syntax import Part, Syntax, bare, child, items, last_name, p
 from rewriters.cuda.trace import Callee, Closure, Frame, Provenance, Value
 from rewriters.cuda.types import Sort, Type
 from rewriters.cuda.units import Function, Unit
-from rewriters.model.graph import Fact, Op, Use, facts_of
+from rewriters.ir.graph import Fact, Op, Use, facts_of
 
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast")
 _HARDWARE_INDEX = re.compile(r"(block|workgroup|thread|workitem)_id_([xyz])$")

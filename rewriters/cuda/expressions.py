@@ -9,8 +9,8 @@ from rewriters.cuda.lookups import Lookups, is_constant
 from rewriters.cuda.syntax import Syntax, bare, child, items, last_name, operator, sides, text
 from rewriters.cuda.trace import Closure, Frame, Provenance, Value
 from rewriters.cuda.types import Sort, Type
-from rewriters.model.graph import Op, Source, Use, facts_of
-from rewriters.model.polynomial import Poly
+from rewriters.ir.graph import Op, Source, Use, facts_of
+from rewriters.ir.polynomial import Poly
 
 _ARITHMETIC = {"+": Op.ADD, "-": Op.SUBTRACT, "*": Op.MULTIPLY, "/": Op.DIVIDE, "%": Op.REMAINDER}
 _BITWISE = {"&": Op.BIT_AND, "|": Op.BIT_OR, "^": Op.BIT_OR}

@@ -24,7 +24,7 @@ from rewriters.cuda.types import Sort, Type
 from rewriters.cuda.units import Function
 from rewriters.cuda.variables import declaration_of, statement_of, uses_of
 from rewriters.findings import Edit
-from rewriters.model.graph import Source
+from rewriters.ir.graph import Source
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _ENDS = ("expression_statement", "for_statement", "condition_clause", "do_statement", "comma_expression")

@@ -14,8 +14,8 @@ from rewriters.cuda.trace import Callee, Frame, Provenance, Value
 from rewriters.cuda.types import Type
 from rewriters.cuda.units import Function
 from rewriters.findings import Location
-from rewriters.model.graph import Fact, Guard, Node, Op, Use, Width
-from rewriters.model.polynomial import Poly
+from rewriters.ir.graph import Fact, Guard, Node, Op, Use, Width
+from rewriters.ir.polynomial import Poly
 
 _LAUNCHES = re.compile("(?i)launch")
 _LAUNCHES_DIRECTLY = re.compile(r"Launch\w*Kernel")

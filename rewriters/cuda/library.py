@@ -8,8 +8,8 @@ from rewriters.cuda import types
 from rewriters.cuda.builder import Builder
 from rewriters.cuda.trace import Provenance, Value
 from rewriters.cuda.types import Type
-from rewriters.model.graph import Op, Source, Use
-from rewriters.model.tensors import MAX_RANK, Layout
+from rewriters.ir.graph import Op, Source, Use
+from rewriters.ir.tensors import MAX_RANK, Layout
 
 CHECK = re.compile(r"(?i)assert|check(?!point|sum|er)|enforce|require|expects")
 _DELIBERATE = re.compile(

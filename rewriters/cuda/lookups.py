@@ -13,8 +13,8 @@ from rewriters.cuda.syntax import Part, Syntax, child, last_name, path_of, remem
 from rewriters.cuda.trace import Frame, Provenance, Thing, Value, Variable
 from rewriters.cuda.types import Type
 from rewriters.cuda.units import Declared
-from rewriters.model.graph import Op, Source
-from rewriters.model.tensors import Layout
+from rewriters.ir.graph import Op, Source
+from rewriters.ir.tensors import Layout
 
 _LIMITS = {
     **dict.fromkeys(("INT_MAX", "INT32_MAX"), types.INT),

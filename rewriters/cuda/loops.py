@@ -16,7 +16,7 @@ from rewriters.cuda.syntax import (
     text,
 )
 from rewriters.cuda.trace import Frame, Value, Variable
-from rewriters.model.graph import Node, Op, Source, Use, facts_of
+from rewriters.ir.graph import Node, Op, Source, Use, facts_of
 
 _ASSIGNED = "[(assignment_expression left: (identifier) @it) (update_expression argument: (identifier) @it)]"
 

@@ -4,12 +4,12 @@ import re
 from functools import lru_cache
 
 from rewriters.cuda.trace import Provenance, Trace
-from rewriters.model import names
-from rewriters.model.graph import Graph, Node, Op, Source, Use, Width, ancestors
-from rewriters.model.plausible import Role
-from rewriters.model.polynomial import Kind, Poly, Symbol
-from rewriters.model.roles import Reading, Roles
-from rewriters.model.sizes import terms_of
+from rewriters.ir.graph import Graph, Node, Op, Source, Use, Width, ancestors
+from rewriters.ir.polynomial import Kind, Poly, Symbol
+from rewriters.ranking import names
+from rewriters.ranking.plausible import Role
+from rewriters.ranking.roles import Reading, Roles
+from rewriters.ranking.sizes import terms_of
 
 ROWS = Role.TOKENS
 

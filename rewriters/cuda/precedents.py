@@ -25,7 +25,7 @@ def _kernels(source: bytes) -> Iterator[Kernel]:
     from rewriters.cuda.syntax import text
     from rewriters.cuda.walker import trace_chain
     from rewriters.cuda.widenings import widening_of
-    from rewriters.model.graph import Op, TooComplex, Width
+    from rewriters.ir.graph import Op, TooComplex, Width
     from rewriters.sources import SourceTree
 
     project = Project(SourceTree(".", [_PATH], {_PATH: source}))

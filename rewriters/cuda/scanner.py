@@ -18,9 +18,9 @@ from rewriters.cuda.walker import trace_chain
 from rewriters.cuda.weighing import weighed
 from rewriters.findings import GIB, Confidence, Finding, LeftAlone, Location, Options, Report, Skipped
 from rewriters.fingerprints import fingerprint
-from rewriters.model.graph import Node, Op, Source, TooComplex, Use, Width, ancestors
-from rewriters.model.judge import NO_LAUNCH, Verdict, judge
-from rewriters.model.plausible import Role
+from rewriters.ir.graph import Node, Op, Source, TooComplex, Use, Width, ancestors
+from rewriters.ranking.judge import NO_LAUNCH, Verdict, judge
+from rewriters.ranking.plausible import Role
 from rewriters.sources import SourceTree
 
 OFFSET_RULE, SIZE_RULE, NARROWING_RULE = "cuda-offset-overflow", "cuda-size-overflow", "cuda-narrow-size"

@@ -11,10 +11,10 @@ from rewriters.cuda.syntax import Syntax
 from rewriters.cuda.types import Type
 from rewriters.cuda.units import Function
 from rewriters.findings import Location
-from rewriters.model.graph import Graph, Node
-from rewriters.model.polynomial import Symbol
-from rewriters.model.tags import Tag
-from rewriters.model.tensors import Layout
+from rewriters.ir.graph import Graph, Node
+from rewriters.ir.polynomial import Symbol
+from rewriters.ir.tags import Tag
+from rewriters.ir.tensors import Layout
 
 
 class Provenance(Tag):

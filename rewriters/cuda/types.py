@@ -9,8 +9,8 @@ from enum import auto
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from rewriters.model.graph import Width
-from rewriters.model.tags import Tag
+from rewriters.ir.graph import Width
+from rewriters.ir.tags import Tag
 
 if TYPE_CHECKING:
     from rewriters.cuda.units import Record

@@ -25,7 +25,7 @@ from rewriters.cuda.syntax import (
 from rewriters.cuda.trace import Closure, Frame, Provenance, Trace, Value, Variable
 from rewriters.cuda.types import Sort, Type
 from rewriters.cuda.units import Function
-from rewriters.model.graph import Op, Use, facts_of
+from rewriters.ir.graph import Op, Use, facts_of
 
 _CALLS_OF_ONE_CLOSURE = 3
 _NEAR_THE_32_BIT_LIMIT = 2**30

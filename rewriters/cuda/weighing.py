@@ -7,8 +7,8 @@ from rewriters.cuda import library, naming
 from rewriters.cuda.syntax import last_name, sides
 from rewriters.cuda.trace import Trace
 from rewriters.findings import Confidence, Origin
-from rewriters.model.graph import Node, Use, Width
-from rewriters.model.judge import Verdict
+from rewriters.ir.graph import Node, Use, Width
+from rewriters.ranking.judge import Verdict
 
 
 def weighed(verdict: Verdict, trace: Trace) -> Verdict:

@@ -3,9 +3,9 @@
 from rewriters.cuda.casts import is_wide_cast
 from rewriters.cuda.syntax import Syntax, bare, child, is_product, sides, text
 from rewriters.cuda.trace import Trace
-from rewriters.model.graph import Node
-from rewriters.model.judge import shape_of
+from rewriters.ir.graph import Node
 from rewriters.precedents import Cast
+from rewriters.ranking.judge import shape_of
 
 
 def widening_of(product: Node, trace: Trace) -> Cast | None:

@@ -4,8 +4,8 @@ import re
 
 from rewriters.cuda import naming
 from rewriters.cuda.trace import Provenance, Trace, Value
-from rewriters.model import names
-from rewriters.model.graph import Node, Op, Source, Use, Width, ancestors
+from rewriters.ir.graph import Node, Op, Source, Use, Width, ancestors
+from rewriters.ranking import names
 
 _SIGNED_NAME = re.compile(r"_(d[xyzijhw]|delta|shift|dir|direction|step|sign|off|offs|offset|diff|pad)_")
 _EXTENT_NAME = re.compile(r"^_([a-z]|dim|width|height|size|len|count)_$")

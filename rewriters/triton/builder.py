@@ -3,8 +3,8 @@
 import operator
 from collections.abc import Callable, Hashable, Sequence
 
-from rewriters.model.graph import Fact, Node, Op, Sink, Source, Sources, Use, Width, facts_of
-from rewriters.model.polynomial import Kind, Poly, Symbol
+from rewriters.ir.graph import Fact, Node, Op, Sink, Source, Sources, Use, Width, facts_of
+from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.triton.trace import Demand, Handle, Site, Static, Trace, Value, nodes_in
 
 _FOLDS: dict[Op, Callable[[int, int], int]] = {

@@ -5,8 +5,8 @@ import copy
 from dataclasses import replace
 
 from rewriters.findings import Edit
-from rewriters.triton.modules import Module
-from rewriters.triton.project import LANGUAGE, External, Project
+from rewriters.python.modules import Module
+from rewriters.python.project import LANGUAGE, External, Project
 
 _NEEDS_NO_PARENTHESES = (ast.Name, ast.Call, ast.Subscript, ast.Attribute)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rewriters.model.graph import Node, Op, Width
+from rewriters.ir.graph import Node, Op, Width
 from rewriters.triton.trace import Trace
 
 _SAME_TYPE_AS_OPERANDS = set(Op) - {Op.LESS, Op.AT_MOST, Op.NOT, Op.TEST, Op.CAST, Op.INDEX}

@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Sequence
 
-from rewriters.model.graph import Fact, Guard, Node, Op, Source, TooComplex, Width, facts_of
-from rewriters.model.polynomial import Kind
+from rewriters.ir.graph import Fact, Guard, Node, Op, Source, TooComplex, Width, facts_of
+from rewriters.ir.polynomial import Kind
+from rewriters.python.modules import Function, assigned_names, is_constexpr
 from rewriters.triton.builder import constant, truth
 from rewriters.triton.kernel_expressions import Expressions, Frame
-from rewriters.triton.modules import Function, assigned_names, is_constexpr
 from rewriters.triton.trace import Site, Static, Value
 
 _LONGEST_UNROLLED_LOOP = 256

@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from rewriters.model import names
-from rewriters.model.graph import Node, Op, Width
-from rewriters.model.polynomial import Kind, Poly, Symbol
+from rewriters.ir.graph import Node, Op, Width
+from rewriters.ir.polynomial import Kind, Poly, Symbol
+from rewriters.python.modules import Function, Module
+from rewriters.python.project import LANGUAGE, Definition, External, Global, Package, Project
+from rewriters.ranking import names
 from rewriters.triton.builder import Builder, constant, truth
 from rewriters.triton.language import Call, Language
-from rewriters.triton.modules import Function, Module
-from rewriters.triton.project import LANGUAGE, Definition, External, Global, Package, Project
 from rewriters.triton.trace import Site, Static, Value
 
 _DEEPEST_CALL = 8

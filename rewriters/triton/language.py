@@ -4,12 +4,12 @@ import ast
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from rewriters.model.graph import Guard, Node, Op, Sink, Source, Use, Width, facts_of
-from rewriters.model.plausible import Role
-from rewriters.model.polynomial import Kind, Poly, Symbol
+from rewriters.ir.graph import Guard, Node, Op, Sink, Source, Use, Width, facts_of
+from rewriters.ir.polynomial import Kind, Poly, Symbol
+from rewriters.python.modules import Function
+from rewriters.python.project import External
+from rewriters.ranking.plausible import Role
 from rewriters.triton.builder import Builder, constant, truth
-from rewriters.triton.modules import Function
-from rewriters.triton.project import External
 from rewriters.triton.trace import Access, Handle, Site, Value, nodes_in
 
 WIDTHS = {

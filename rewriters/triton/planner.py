@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rewriters.findings import Edit
-from rewriters.model.graph import Node, Op, Source
+from rewriters.ir.graph import Node, Op, Source
+from rewriters.python.modules import Function
+from rewriters.python.project import Project
 from rewriters.triton import casts
 from rewriters.triton.harms import Harm, harms, surely_wide
-from rewriters.triton.modules import Function
-from rewriters.triton.project import Project
 from rewriters.triton.trace import Trace
 from rewriters.triton.tracing import trace_kernel
 

@@ -8,9 +8,9 @@ import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
 from rewriters.findings import BadPatch, Edit, Span
+from rewriters.python.modules import LINE_END, Module, parse
 from rewriters.sources import UnreadableSource
 from rewriters.triton.casts import without_casts
-from rewriters.triton.modules import LINE_END, Module, parse
 from rewriters.triton.wrapping import wrap_changed_statements
 
 _OPERAND = "int64bot_operand"

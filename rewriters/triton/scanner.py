@@ -8,16 +8,16 @@ from dataclasses import dataclass, field, replace
 from rewriters.findings import Confidence, Finding, LeftAlone, Location, Options, Report, Skipped
 from rewriters.fingerprints import fingerprint
 from rewriters.inputs import Memo
-from rewriters.model.graph import Node, Op, TooComplex, ancestors
-from rewriters.model.judge import Judgement, Verdict, judge
+from rewriters.ir.graph import Node, Op, TooComplex, ancestors
+from rewriters.python.launches import Launch, Launches
+from rewriters.python.modules import Function, Module
+from rewriters.python.project import Project
+from rewriters.ranking.judge import Judgement, Verdict, judge
+from rewriters.rules.blocks.findings import block_faults, block_findings
+from rewriters.rules.blocks.scene import Fault
 from rewriters.sources import SourceTree, UnreadableSource
-from rewriters.triton.blocks.findings import block_faults, block_findings
-from rewriters.triton.blocks.scene import Fault
 from rewriters.triton.casts import without_casts
-from rewriters.triton.launches import Launch, Launches
-from rewriters.triton.modules import Function, Module
 from rewriters.triton.planner import Plan, Planner, Product
-from rewriters.triton.project import Project
 from rewriters.triton.tracing import trace_kernel
 from rewriters.triton.weighing import weighed
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rewriters.model.graph import Fact, Graph, Node, Width
-from rewriters.triton.modules import Function
-from rewriters.triton.project import External, Package
+from rewriters.ir.graph import Fact, Graph, Node, Width
+from rewriters.python.modules import Function
+from rewriters.python.project import External, Package
 
 
 class Site(NamedTuple):

@@ -4,17 +4,17 @@ import ast
 from collections.abc import Collection
 
 from rewriters.findings import Options
-from rewriters.model import names
-from rewriters.model.graph import Node, Op, Width
-from rewriters.model.polynomial import Kind, Poly, Symbol
-from rewriters.model.tensors import Tensor
-from rewriters.triton import host_values as host
+from rewriters.ir.graph import Node, Op, Width
+from rewriters.ir.polynomial import Kind, Poly, Symbol
+from rewriters.ir.tensors import Tensor
+from rewriters.python import host_values as host
+from rewriters.python.launches import Launch
+from rewriters.python.modules import Function, is_constexpr
+from rewriters.python.project import External, Project
+from rewriters.ranking import names
 from rewriters.triton.builder import Builder
 from rewriters.triton.kernel import Walker
 from rewriters.triton.language import width_of_type
-from rewriters.triton.launches import Launch
-from rewriters.triton.modules import Function, is_constexpr
-from rewriters.triton.project import External, Project
 from rewriters.triton.trace import Static, Trace, Value
 from rewriters.triton.widths import assign_widths
 

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from rewriters.findings import Confidence
-from rewriters.model import names
-from rewriters.model.graph import Node, Op, Source, ancestors
-from rewriters.model.judge import Judgement, Verdict, tensor_of
-from rewriters.model.plausible import Role
-from rewriters.model.polynomial import Symbol
-from rewriters.triton.launches import Launch
+from rewriters.ir.graph import Node, Op, Source, ancestors
+from rewriters.ir.polynomial import Symbol
+from rewriters.python.launches import Launch
+from rewriters.ranking import names
+from rewriters.ranking.judge import Judgement, Verdict, tensor_of
+from rewriters.ranking.plausible import Role
 from rewriters.triton.trace import Trace
 
 _FEW_ROWS = 256

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from rewriters.model import names
-from rewriters.model.graph import Node, Op, Use, Width
-from rewriters.model.tensors import Tensor
+from rewriters.ir.graph import Node, Op, Use, Width
+from rewriters.ir.tensors import Tensor
+from rewriters.ranking import names
 from rewriters.triton.trace import Trace
 
 _PROMOTION = [

@@ -1,0 +1,1 @@
+"""Values, polynomials and tensors: what a front end lowers code to."""

@@ -1,0 +1,1 @@
+"""Modules and host code, for every kernel that Python launches."""

@@ -1,0 +1,176 @@
+"""Walks host code symbolically, once through every branch, up to the kernel launches in it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from rewriters.ir.graph import Guard
+from rewriters.python import host_operators as operators
+from rewriters.python.host_expressions import Evaluator, Frame
+from rewriters.python.host_sequences import unpacked, without_conflict
+from rewriters.python.host_values import (
+    ELEMENTS,
+    Closure,
+    Kernels,
+    Literal,
+    Test,
+    Thing,
+    Value,
+    as_element,
+    merged,
+    truth,
+)
+from rewriters.python.modules import Function, assigned_names
+
+
+class Host(Evaluator):
+    def run(self, function: Function) -> None:
+        """With nothing known about the arguments."""
+        scope: dict[str, Value] = {
+            p.arg: Thing(p.arg, None, ELEMENTS.get(_tensor_type(p))) for p in function.parameters
+        }
+        self._calls.append(function.node)
+        self.block(function.node.body, Frame(function.module, scope, function))
+
+    def block(self, body: Sequence[ast.stmt], frame: Frame) -> bool:
+        return all(self._statement(statement, frame) for statement in body)
+
+    def _statement(self, node: ast.stmt, frame: Frame) -> bool:
+        self._statements_left -= 1
+        match node:
+            case ast.Assign() | ast.AnnAssign() if node.value is not None:
+                value = self.evaluate(node.value, frame)
+                for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                    self._assign(target, value, frame)
+            case ast.AugAssign():
+                left, right = self.evaluate(node.target, frame), self.evaluate(node.value, frame)
+                self._assign(node.target, operators.binary(node.op, left, right), frame)
+            case ast.Expr(ast.Call(ast.Attribute(attr="_check" | "_assert"), [test, *_])):
+                self._assume(test, frame)
+            case ast.Expr():
+                self.evaluate(node.value, frame)
+            case ast.Assert():
+                self._assume(node.test, frame)
+            case ast.If():
+                return self._branch(node, frame)
+            case ast.For() | ast.While():
+                self._loop(node, frame)
+            case ast.With():
+                return self.block(node.body, frame)
+            case ast.Try():
+                return self.block([*node.body, *node.orelse], frame) or bool(node.handlers)
+            case ast.Match():
+                for case in node.cases:
+                    self._arm(case.body, (), frame)
+            case ast.FunctionDef():
+                function = frame.module.functions[node]
+                jit = self.project.is_jit(function)
+                frame.scope[node.name] = (
+                    Kernels((function,)) if jit else Closure(node, frame.scope, frame.module)
+                )
+            case ast.Return():
+                frame.returned.append(self.evaluate(node.value, frame) if node.value else Literal(None))
+                return False
+            case ast.Raise() | ast.Continue() | ast.Break():
+                return False
+        return True
+
+    def _assume(self, test: ast.expr, frame: Frame, *, holds: bool = True) -> None:
+        match test:
+            case ast.BoolOp() if isinstance(test.op, ast.And) == holds:
+                for part in test.values:
+                    self._assume(part, frame, holds=holds)
+            case ast.Compare(ops=[ast.Eq() | ast.Is() | ast.NotEq() | ast.IsNot() as operator, *more]) if (
+                isinstance(operator, ast.Eq | ast.Is) == holds
+                and all(type(o) is type(operator) for o in more)
+            ):
+                sides = [self.evaluate(side, frame) for side in (test.left, *test.comparators)]
+                for side in sides[:-1]:
+                    operators.learn_equal(side, sides[-1])
+                    if isinstance(outcome := operators.compare(ast.Eq(), side, sides[-1]), Test):
+                        self.guards += outcome.if_true
+            case _ if isinstance(outcome := self.evaluate(test, frame), Test):
+                self.guards += outcome.if_true if holds else outcome.if_false
+
+    def _branch(self, node: ast.If, frame: Frame) -> bool:
+        if not node.orelse and isinstance(node.body[-1], ast.Raise):
+            self._assume(node.test, frame, holds=False)
+            return True
+        test = self.evaluate(node.test, frame)
+        if (known := truth(test)) is not None:
+            return self.block(node.body if known else node.orelse, frame)
+        test = test if isinstance(test, Test) else Test()
+        typed = self._typed_by(node.test, frame)
+        arms = [
+            self._arm(node.body, test.if_true, frame, typed.get(True)),
+            self._arm(node.orelse, test.if_false, frame, typed.get(False)),
+        ]
+        live = [arm for arm in arms if arm is not None]
+        if len(live) == 1:
+            self.guards = live[0][1]
+        elif live:
+            self.note_tuning(test)
+        for index, (scope, _) in enumerate(live):
+            for name, value in scope.items():
+                joins = index and name in live[0][0]
+                frame.scope[name] = self.named(name, merged(frame.scope[name], value)) if joins else value
+        return bool(live)
+
+    def _typed_by(self, test: ast.expr, frame: Frame) -> dict[bool, dict[str, Value]]:
+        """The outcome of `x.dtype == ...` after which the type of `x` is known, with `x` as it then is."""
+        match test:
+            case ast.Compare(ast.Attribute(ast.Name(name), "dtype"), [ast.Eq() | ast.NotEq() as op], [dtype]):
+                tensor, element = frame.scope.get(name), as_element(self.evaluate(dtype, frame))
+                if isinstance(tensor, Thing) and element:
+                    return {isinstance(op, ast.Eq): {name: Thing(tensor.name, tensor.layout, element)}}
+        return {}
+
+    def _arm(
+        self,
+        body: Sequence[ast.stmt],
+        guards: Sequence[Guard],
+        frame: Frame,
+        known: dict[str, Value] | None = None,
+    ) -> tuple[dict[str, Value], list[Guard]] | None:
+        """The variables and guards at the arm's end, if it has one. Leaves both as it found them."""
+        scope, outer = dict(frame.scope), self.guards
+        self.guards = [*outer, *guards]
+        frame.scope.update(known or {})
+        result = (dict(frame.scope), self.guards) if self.block(body, frame) else None
+        frame.scope.clear()
+        frame.scope.update(scope)
+        self.guards = outer
+        return result
+
+    def _loop(self, node: ast.For | ast.While, frame: Frame) -> None:
+        for name in assigned_names([node]):
+            if not isinstance(frame.scope.get(name), Thing):
+                frame.scope[name] = Thing(name)
+        if isinstance(node, ast.For):
+            rounds = self.evaluate(node.iter, frame)
+            if isinstance(rounds, Thing) and rounds.item:
+                self._assign(node.target, rounds.item, frame)
+        if after := self._arm(node.body, (), frame):
+            frame.scope.update(after[0])
+
+    def _assign(self, target: ast.expr, value: Value, frame: Frame) -> None:
+        match target:
+            case ast.Name():
+                frame.scope[target.id] = self.named(target.id, value)
+            case ast.Tuple() | ast.List():
+                value = without_conflict(target.elts, value, frame.scope)
+                for inner, item in zip(target.elts, unpacked(target.elts, value), strict=True):
+                    self._assign(inner.value if isinstance(inner, ast.Starred) else inner, item, frame)
+            case ast.Attribute() if isinstance(owner := self.evaluate(target.value, frame), Thing):
+                owner.members[target.attr] = value
+            case ast.Subscript(value=ast.Name(id=name), slice=ast.Constant(value=str(key))):
+                if isinstance(mapping := frame.scope.get(name), dict):
+                    frame.scope[name] = {**mapping, key: value}
+
+
+def _tensor_type(parameter: ast.arg) -> str:
+    """Only `IntTensor` is believed: `LongTensor` is commonly written for indices of either width."""
+    hint = parameter.annotation
+    annotation = (hint.attr if isinstance(hint, ast.Attribute) else ast.unparse(hint)) if hint else ""
+    return "IntTensor" if "IntTensor" in annotation else ""

@@ -1,0 +1,298 @@
+"""Evaluates the expressions of host code symbolically, following calls and noting launches."""
+
+from __future__ import annotations
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from rewriters.findings import Options
+from rewriters.ir.graph import Guard
+from rewriters.ir.polynomial import Poly, Symbol, apply
+from rewriters.ir.tensors import MAX_RANK
+from rewriters.python import host_operators as operators
+from rewriters.python import host_tensors as tensors
+from rewriters.python.host_sequences import item_of
+from rewriters.python.host_values import (
+    Axes,
+    Closure,
+    Kernels,
+    Literal,
+    Run,
+    Test,
+    Thing,
+    Value,
+    as_int,
+    as_items,
+    as_size,
+    limited,
+    merged,
+    truth,
+)
+from rewriters.python.modules import Function, Module
+from rewriters.python.project import Definition, External, Global, Package, Project
+
+_DEEPEST_CALL = 3
+_MOST_STATEMENTS = 4000
+_INT32_MAX = Poly.of(2**31 - 1)
+
+
+@dataclass
+class Frame:
+    module: Module
+    scope: dict[str, Value]
+    function: Function | None = None
+    returned: list[Value] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class KernelCall:
+    kernels: Kernels
+    arguments: list[Value]
+    keywords: dict[str, Value]
+    frame: Frame
+    line: int
+
+
+class Evaluator(ABC):
+    def __init__(
+        self, project: Project, options: Options, on_launch: Callable[[Evaluator, KernelCall], None]
+    ) -> None:
+        self.project = project
+        self.guards: list[Guard] = []
+        self.tuning: list[Guard] = []  # limits on sizes that chose a value, where either outcome goes on
+        self._options = options
+        self._on_launch = on_launch
+        self._globals: dict[tuple[Module, str], Value] = {}
+        self._calls: list[ast.AST] = []
+        self._statements_left = _MOST_STATEMENTS
+
+    @abstractmethod
+    def block(self, body: Sequence[ast.stmt], frame: Frame) -> bool:
+        """Walks the statements, and tells whether control can reach their end."""
+
+    @abstractmethod
+    def _assign(self, target: ast.expr, value: Value, frame: Frame) -> None: ...
+
+    def named(self, name: str, value: Value) -> Value:
+        """Lets the variable's name stand for the value in thresholds."""
+        if not name.strip("_"):
+            return value
+        if isinstance(value, Thing):
+            value.call_it(name)
+        elif isinstance(value, Poly) and value.symbols:
+            if value.symbol is None and name in self._options.assume:
+                value = Poly.of(Symbol(name))
+            if value.symbol and name not in value.symbol.names:
+                value.symbol.names.append(name)
+        return value
+
+    def evaluate(self, node: ast.expr, frame: Frame) -> Value:
+        match node:
+            case ast.Constant():
+                return Poly.of(node.value) if type(node.value) is int else Literal(node.value)
+            case ast.Name():
+                return frame.scope[node.id] if node.id in frame.scope else self._global(frame.module, node.id)
+            case ast.Attribute():
+                return self._attribute(self.evaluate(node.value, frame), node.attr)
+            case ast.Subscript():
+                return self._subscript(self.evaluate(node.value, frame), node.slice, frame)
+            case ast.Call():
+                return self._call(node, frame)
+            case ast.Tuple() | ast.List() | ast.Set():
+                return self._items(node.elts, frame)
+            case ast.Dict():
+                keys = [None if key is None else str(getattr(key, "value", "")) for key in node.keys]
+                return self._keywords(list(zip(keys, node.values, strict=True)), frame)
+            case ast.BinOp(
+                left=ast.Constant(value=1),
+                op=ast.LShift(),
+                right=ast.Call(func=ast.Attribute(value=below, attr="bit_length")),
+            ):
+                return apply("next_power_of_2", as_size(self.evaluate(below, frame)) + 1)
+            case ast.BinOp():
+                return operators.binary(
+                    node.op, self.evaluate(node.left, frame), self.evaluate(node.right, frame)
+                )
+            case ast.UnaryOp(op=ast.Not()):
+                return operators.negated(self.evaluate(node.operand, frame))
+            case ast.UnaryOp(op=ast.USub()):
+                return operators.binary(ast.Sub(), Poly.of(0), self.evaluate(node.operand, frame))
+            case ast.Compare():
+                sides = [self.evaluate(side, frame) for side in (node.left, *node.comparators)]
+                return operators.all_of([*map(operators.compare, node.ops, sides, sides[1:])])
+            case ast.BoolOp():
+                return self._boolean(node, frame)
+            case ast.IfExp():
+                return self._choice(node, frame)
+            case ast.Lambda():
+                return Closure(node, frame.scope, frame.module)
+            case ast.NamedExpr():
+                self._assign(node.target, self.evaluate(node.value, frame), frame)
+                return frame.scope[node.target.id]
+        return Thing()
+
+    def _boolean(self, node: ast.BoolOp, frame: Frame) -> Value:
+        values = [self.evaluate(value, frame) for value in node.values]
+        if isinstance(node.op, ast.And):
+            return operators.all_of(values)
+        if isinstance(values[-1], Poly):
+            return values[0] if truth(values[0]) else merged(values[0], values[-1])
+        return operators.negated(operators.all_of([operators.negated(value) for value in values]))
+
+    def note_tuning(self, test: Value) -> None:
+        if isinstance(test, Test):
+            self.tuning += [*test.if_true, *test.if_false]
+
+    def _choice(self, node: ast.IfExp, frame: Frame) -> Value:
+        test = self.evaluate(node.test, frame)
+        if (known := truth(test)) is not None:
+            return self.evaluate(node.body if known else node.orelse, frame)
+        self.note_tuning(test)
+        arms = self.evaluate(node.body, frame), self.evaluate(node.orelse, frame)
+        if isinstance(test, Test) and {truth(arm) for arm in arms} == {True, False} and test.chooses_width:
+            return test if truth(arms[0]) else operators.negated(test)
+        return merged(*arms)
+
+    def _global(self, module: Module, name: str) -> Value:
+        if (module, name) not in self._globals:
+            self._globals[module, name] = Thing(name)
+            self._globals[module, name] = self._defined(self.project.lookup(module, name), name)
+        return self._globals[module, name]
+
+    def _defined(self, definition: Definition, name: str) -> Value:
+        if isinstance(definition, Global):
+            value = self.evaluate(definition.value, Frame(definition.module, {}))
+            # A global flag is often set again at run time, so only numbers are taken at their word.
+            return Thing(name) if isinstance(value, Literal) else self.named(name, value)
+        if isinstance(definition, Function) and self.project.is_jit(definition):
+            return Kernels(
+                tuple(f for f in definition.module.named[definition.name] if self.project.is_jit(f))
+            )
+        return Thing(name) if definition is None else definition
+
+    def _attribute(self, owner: Value, name: str) -> Value:
+        if isinstance(owner, External | Package):
+            return self._defined(self.project.member(owner, name), name)
+        if isinstance(owner, Thing):
+            return tensors.attribute(owner, name)
+        return (
+            owner if isinstance(owner, Kernels) or (isinstance(owner, Poly) and name == "value") else Thing()
+        )
+
+    def _subscript(self, owner: Value, index: ast.expr, frame: Frame) -> Value:
+        if isinstance(owner, Kernels):
+            return Kernels(owner.functions, self.evaluate(index, frame))
+        keys = [self._key(part, frame) for part in (index.elts if isinstance(index, ast.Tuple) else [index])]
+        key = keys[0] if len(keys) == 1 else None
+        position = None if isinstance(key, slice) else as_int(key)
+        if isinstance(owner, Axes) and position is not None and abs(position) < MAX_RANK:
+            return owner[position]
+        if (items := as_items(owner)) is not None:
+            return item_of(items, key)
+        if isinstance(owner, dict):
+            if isinstance(key, Literal):
+                return owner.get(str(key.value)) or Thing(str(key.value))
+            kernels = [f for value in owner.values() if isinstance(value, Kernels) for f in value.functions]
+            return Kernels(tuple(kernels)) if kernels else Thing()
+        if not isinstance(owner, Thing):
+            return Thing()
+        if isinstance(key, Literal) and isinstance(key.value, str):
+            return owner.members.setdefault(key.value, Thing(key.value))
+        if position is not None and not (owner.known_layout or owner.element):
+            return owner.member(str(position), f"[{position}]")
+        return tensors.sliced(owner, keys)
+
+    def _key(self, node: ast.expr, frame: Frame) -> Value | slice:
+        if isinstance(node, ast.Slice):
+            return slice(
+                *(part and self.evaluate(part, frame) for part in (node.lower, node.upper, node.step))
+            )
+        return self.evaluate(node, frame)
+
+    def _items(self, nodes: Sequence[ast.expr], frame: Frame) -> list[Value]:
+        items: list[Value] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                items += as_items(self.evaluate(node.value, frame)) or [Run()]
+            else:
+                items.append(self.evaluate(node, frame))
+        return limited(items)
+
+    def _keywords(self, pairs: Sequence[tuple[str | None, ast.expr]], frame: Frame) -> dict[str, Value]:
+        """The key `**` marks that more keywords may follow than are known."""
+        keywords: dict[str, Value] = {}
+        for key, node in pairs:
+            value = self.evaluate(node, frame)
+            keywords |= (
+                {key: value} if key is not None else value if isinstance(value, dict) else {"**": value}
+            )
+        return keywords
+
+    def _call(self, node: ast.Call, frame: Frame) -> Value:
+        owner = self.evaluate(node.func.value, frame) if isinstance(node.func, ast.Attribute) else None
+        name = node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", "")
+        arguments = self._items(node.args, frame)
+        keywords = self._keywords([(keyword.arg, keyword.value) for keyword in node.keywords], frame)
+        if isinstance(owner, Thing) and owner.name != "self":
+            return tensors.method(owner, name, arguments, keywords)
+        if isinstance(owner, dict) and name == "update" and isinstance(node.func, ast.Attribute):
+            added = arguments[0] if arguments and isinstance(arguments[0], dict) else {"**": Thing()}
+            self._assign(node.func.value, {**owner, **(added if arguments else {}), **keywords}, frame)
+            return Literal(None)
+        callee = self.evaluate(node.func, frame) if owner is None else self._attribute(owner, name)
+        if isinstance(callee, Kernels):
+            grid = keywords.get("grid") if name == "run" else callee.grid
+            if grid is not None:
+                self._on_launch(
+                    self, KernelCall(Kernels(callee.functions, grid), arguments, keywords, frame, node.lineno)
+                )
+            return Thing()
+        if isinstance(callee, External) and callee.name == "torch.iinfo":
+            limits = Thing()
+            limits.members["max"] = _INT32_MAX if arguments == [External("torch.int32")] else Thing()
+            return limits
+        if arguments and isinstance(arguments[0], Kernels) and not isinstance(callee, Function):
+            return arguments[0]  # a decorator applied by hand
+        is_torch = isinstance(callee, External) and callee.name.startswith("torch.") and name != "Size"
+        if is_torch:
+            return tensors.function(name, arguments, keywords)
+        if name == "dict" and not arguments:
+            return keywords
+        if (result := operators.builtin(name, arguments)) is not None:
+            return result
+        result = self.invoke(callee, arguments, keywords)
+        return arguments[0] if arguments and isinstance(arguments[0], Kernels) else result
+
+    def invoke(self, callee: Value, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+        if not isinstance(callee, Function | Closure) or callee.node in self._calls:
+            return Thing()
+        if isinstance(callee, Function) and (len(self._calls) > _DEEPEST_CALL or self._statements_left < 0):
+            return Thing()
+        if len(self._calls) > 2 * _DEEPEST_CALL or self._statements_left < -_MOST_STATEMENTS:
+            return Thing()
+        signature = callee.node.args
+        positional = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]
+        known = next((i for i, value in enumerate(arguments) if isinstance(value, Run)), len(arguments))
+        given = dict(zip(positional, arguments[:known], strict=False)) | keywords
+        defaults = callee.defaults if isinstance(callee, Function) and known == len(arguments) else {}
+        scope = dict(callee.scope) if isinstance(callee, Closure) else {}
+        frame = Frame(callee.module, scope, callee if isinstance(callee, Function) else None)
+        for name in [*positional, *(parameter.arg for parameter in signature.kwonlyargs)]:
+            if name not in given and name in defaults and "**" not in given:
+                given[name] = self.evaluate(defaults[name], Frame(callee.module, {}))
+            scope[name] = self.named(name, given.get(name, Thing()))
+        self._calls.append(callee.node)
+        guards = list(self.guards)
+        if isinstance(callee.node, ast.Lambda):
+            frame.returned.append(self.evaluate(callee.node.body, frame))
+        else:
+            self.block(callee.node.body, frame)
+        self._calls.pop()
+        if len(frame.returned) > 1:
+            self.guards = guards  # those of the last way out do not hold for the others
+        result = frame.returned[0] if frame.returned else Thing()
+        for other in frame.returned[1:]:
+            result = merged(result, other)
+        return result

@@ -1,0 +1,199 @@
+"""Arithmetic, comparisons and Python's built-in functions on host values."""
+
+import ast
+from collections.abc import Sequence
+from functools import reduce
+
+from rewriters.ir.graph import Guard
+from rewriters.ir.polynomial import Call, Kind, Poly, Symbol, apply, product
+from rewriters.python.host_values import (
+    Axes,
+    Literal,
+    Property,
+    Run,
+    Test,
+    Thing,
+    Value,
+    as_element,
+    as_int,
+    as_items,
+    as_size,
+    limited,
+    truth,
+)
+from rewriters.python.project import External
+
+_CEILING_DIVISIONS = ("cdiv", "ceil_div", "ceildiv", "div_ceil", "div_up", "divup", "triton_cdiv")
+_POWERS_OF_TWO = ("next_power_of_2", "next_power_of_two", "next_pow2")
+
+
+def binary(operator: ast.operator, left: Value, right: Value) -> Value:
+    if isinstance(operator, ast.Add) and (as_items(left) is not None or as_items(right) is not None):
+        return limited([*(as_items(left) or [Run()]), *(as_items(right) or [Run()])])
+    for operand in (left, right):
+        if isinstance(operand, Thing) and (operand.known_layout or operand.element):
+            scaled = isinstance(left, Poly) or isinstance(right, Poly)
+            return Thing("", operand.known_layout, operand.element if scaled else None)
+        if not isinstance(operand, Poly | Thing):
+            return Thing()
+    a, b = as_size(left), as_size(right)
+    small = b.constant if b.constant is not None and 0 <= b.constant <= 64 else None
+    match operator:
+        case ast.Add():
+            return a + b
+        case ast.Sub():
+            return a - b
+        case ast.Mult():
+            return a * b
+        case ast.FloorDiv() | ast.Div():
+            return _rows_of(a, b) or a // b
+        case ast.LShift() if small is not None:
+            return a * (1 << small)
+        case ast.RShift() if small is not None:
+            return a // (1 << small)
+        case ast.Pow() if small is not None and (small <= 3 or a.constant is not None):
+            return product([a] * small)
+    return Thing()
+
+
+def _rows_of(count: Poly, width: Poly) -> Poly | None:
+    """`x.numel() // x.shape[-1]` counts rows, where the other axes are unknown."""
+    whole, part = count.symbol, width.symbol
+    if not (whole and part and whole.kind is Kind.COUNT and whole.layout and whole.layout is part.layout):
+        return None
+    if whole.layout.rank is not None or part.axis != -1:
+        return None
+    return Poly.of(Symbol(f"({whole.name} // {part.name})", layout=whole.layout, axis=0))
+
+
+def negated(value: Value) -> Value:
+    if (known := truth(value)) is not None:
+        return Literal(not known)
+    return Test(value.if_false, value.if_true, value.about_dtype) if isinstance(value, Test) else Test()
+
+
+def all_of(values: Sequence[Value]) -> Value:
+    undecided = [value for value in values if truth(value) is not True]
+    if any(truth(value) is False for value in values) or not undecided:
+        return Literal(not undecided)
+    tests = [value for value in undecided if isinstance(value, Test)]
+    if len(undecided) == 1:
+        return undecided[0]
+    if_true = tuple(guard for test in tests for guard in test.if_true)
+    # Whichever part fails, the code knows of the 32-bit limit; a limit from one part alone is no fact.
+    if_false = tuple(Guard(Poly.of(0), g.most) for test in tests for g in test.if_false)
+    return Test(if_true, if_false, any(test.about_dtype for test in tests))
+
+
+def compare(operator: ast.cmpop, left: Value, right: Value) -> Value:
+    if isinstance(operator, ast.NotEq | ast.IsNot | ast.NotIn):
+        opposite = {ast.NotEq: ast.Eq, ast.IsNot: ast.Is, ast.NotIn: ast.In}[type(operator)]
+        return negated(compare(opposite(), left, right))
+    if any(isinstance(side, Property) and side.name == "dtype" for side in (left, right)):
+        return Test(about_dtype=True)
+    if isinstance(operator, ast.Eq | ast.Is):
+        return _equal(left, right)
+    if isinstance(operator, ast.In):
+        options = [as_int(item) for item in right] if isinstance(right, list) else [None]
+        if options and None not in options and isinstance(left, Poly | Thing):
+            return Test((Guard(as_size(left), max(o for o in options if o is not None)),))
+        return Test()
+    if not isinstance(left, Poly | Thing) or not isinstance(right, Poly | Thing):
+        return Test()
+    low, high = (left, right) if isinstance(operator, ast.Lt | ast.LtE) else (right, left)
+    a, b, strict = as_size(low), as_size(high), int(isinstance(operator, ast.Lt | ast.Gt))
+    if a.constant is not None and b.constant is not None:
+        return Literal(a.constant + strict <= b.constant)
+    return Test(_at_most(a, b - strict), _at_most(b, a - 1 + strict))
+
+
+def _at_most(value: Poly, limit: Poly) -> tuple[Guard, ...]:
+    if limit.constant is None:
+        return ()
+    atoms = next(iter(value.terms), ())
+    if (
+        len(atoms) == 1
+        and isinstance(atoms[0], Call)
+        and value == Poly.of(atoms[0])
+        and atoms[0].function == "max"
+    ):
+        return tuple(guard for part in atoms[0].arguments for guard in _at_most(part, limit))
+    return (Guard(value, limit.constant),)
+
+
+def _equal(left: Value, right: Value) -> Value:
+    if isinstance(left, Literal | External) and isinstance(right, Literal | External):
+        return Literal(left == right)
+    if Literal(None) in (left, right):
+        other = right if left == Literal(None) else left
+        return Literal(False) if as_int(other) is not None or isinstance(other, list | dict) else Test()
+    if isinstance(left, Poly | Thing) and isinstance(right, Poly | Thing):
+        a, b = as_size(left), as_size(right)
+        if a.constant is not None and b.constant is not None:
+            return Literal(a == b)
+        return Test(_at_most(a, b) + _at_most(b, a))
+    lefts, rights = as_items(left) or [], as_items(right) or []
+    if len(lefts) == len(rights) and not any(isinstance(item, Run | list) for item in lefts + rights):
+        tests = [_equal(a, b) for a, b in zip(lefts, rights, strict=True)]
+        return Test(tuple(guard for test in tests if isinstance(test, Test) for guard in test.if_true))
+    return Test()
+
+
+def learn_equal(left: Value, right: Value) -> None:
+    """What `assert left == right` says about a tensor."""
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, Property) and one.name == "dtype":
+            one.owner.element = one.owner.element or as_element(other)
+        elif isinstance(one, Property) and (rank := as_int(other)) is not None:
+            one.owner.layout.learn_rank(rank)
+        elif isinstance(one, Poly) and one.symbol and isinstance(other, Poly) and len(other.terms) > 1:
+            if one.symbol not in other.symbols:
+                one.symbol.formula = other
+        elif isinstance(one, Axes) and not one.strides and (items := as_items(other)):
+            complete = not any(isinstance(item, Run) for item in items)
+            if complete:
+                one.owner.layout.learn_sizes([as_size(item) for item in items])
+
+
+def builtin(name: str, arguments: Sequence[Value]) -> Value | None:
+    """Functions that are known by their last name, whichever module has them."""
+    first = arguments[0] if arguments else None
+    name = name.lstrip("_")
+    if name in _CEILING_DIVISIONS and len(arguments) == 2:
+        return apply("cdiv", *map(as_size, arguments))
+    if name in _POWERS_OF_TWO and len(arguments) == 1:
+        return apply("next_power_of_2", as_size(first))
+    match name, first:
+        case "min" | "max", _:
+            items = arguments if len(arguments) > 1 else as_items(first)
+            return reduce(lambda a, b: as_size(apply(name, a, b)), map(as_size, items)) if items else Thing()
+        case "int" | "bool" | "round" | "floor" | "constexpr" | "abs", Poly() | Thing() | Test() | Literal():
+            return first
+        case "ceil", Poly():
+            atoms = next(iter(first.terms), ())
+            division = atoms[0] if len(atoms) == 1 and first == Poly.of(atoms[0]) else None
+            rounds = isinstance(division, Call) and division.function == "floor"
+            return apply("cdiv", *division.arguments) if rounds and isinstance(division, Call) else first
+        case "tuple" | "list" | "Size", list() | Axes():
+            return first
+        case "zip" | "enumerate", _ if any(isinstance(a, Thing) and a.item for a in arguments):
+            together = Thing()
+            parts = [a.item if isinstance(a, Thing) and a.item else Thing() for a in arguments]
+            together.item = parts if name == "zip" else [Thing(), parts[0]]
+            return together
+        case "len", Thing():
+            return first.layout.size(0)
+        case "len", Axes():
+            return (
+                Property(first.owner, "ndim") if first.items() is None else Poly.of(len(first.items() or ()))
+            )
+        case "prod", list() | Axes():
+            return _product_of(as_items(first) or [])
+    return None
+
+
+def _product_of(items: Sequence[Value]) -> Value:
+    if len(items) == 1 and isinstance(run := items[0], Run) and run.axes and not run.axes.strides:
+        layout = run.axes.owner.layout
+        return _rows_of(layout.count(), layout.size(-1)) or Thing() if run.leading else layout.count()
+    return Thing() if any(isinstance(item, Run) for item in items) else product(map(as_size, items))

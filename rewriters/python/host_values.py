@@ -1,0 +1,228 @@
+"""The values of host code, as far as they can be known without running it."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+
+from rewriters.ir.graph import Guard
+from rewriters.ir.polynomial import Kind, Poly, Symbol, apply
+from rewriters.ir.tensors import MAX_RANK, Element, Layout, Tensor
+from rewriters.python.modules import Function, Module
+from rewriters.python.project import External, Package
+
+ELEMENTS = {
+    **dict.fromkeys(["int64", "long", "LongTensor"], Element(8, integer=True)),
+    **dict.fromkeys(["int32", "int", "IntTensor"], Element(4, integer=True)),
+    **dict.fromkeys(["int16", "short"], Element(2, integer=True)),
+    **dict.fromkeys(["int8", "uint8", "bool", "char", "byte"], Element(1, integer=True)),
+    "uint64": Element(8, integer=True, signed=False),
+    "uint32": Element(4, integer=True, signed=False),
+    **dict.fromkeys(["float64", "double"], Element(8)),
+    **dict.fromkeys(["float32", "float"], Element(4)),
+    **dict.fromkeys(["float16", "half", "bfloat16"], Element(2)),
+    **dict.fromkeys(["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2"], Element(1)),
+}
+
+
+class Thing:
+    """A value of unknown type. It becomes a tensor, or a size, by being used as one."""
+
+    def __init__(self, name: str = "", layout: Layout | None = None, element: Element | None = None) -> None:
+        self.name = name
+        self.known_layout = layout
+        self.element = element
+        self.item: Value | None = None  # what a loop over it gives
+        self.members: dict[str, Value] = {}
+        self._size: Poly | None = None
+        self._names = [name] if name.isidentifier() else []
+
+    @property
+    def layout(self) -> Layout:
+        if self.known_layout is None:
+            self.known_layout = Layout(self.name)
+        return self.known_layout
+
+    @property
+    def size(self) -> Poly:
+        if self._size is None:
+            symbol = Symbol(self.name or "size")
+            symbol.names = self._names
+            self._size = Poly.of(symbol)
+        return self._size
+
+    def call_it(self, variable: str) -> None:
+        if variable not in self._names:
+            self._names.append(variable)
+        if not self.name.isidentifier():
+            self.name = variable
+        if self.known_layout and not self.known_layout.name:
+            self.known_layout.name = variable
+
+    def member(self, name: str, spelling: str) -> Value:
+        if name not in self.members:
+            self.members[name] = Thing(self.name + spelling if self.name else "")
+        return self.members[name]
+
+    def tensor(self, name: str) -> Tensor:
+        return Tensor(self.name or name, self.known_layout, self.element)
+
+
+@dataclass(frozen=True)
+class Literal:
+    """None, a truth value, a string or a float."""
+
+    value: object
+
+
+@dataclass(frozen=True)
+class Axes:
+    """`x.shape` or `x.stride()`, whose length may be unknown."""
+
+    owner: Thing
+    strides: bool = False
+
+    def __getitem__(self, axis: int) -> Poly:
+        return self.owner.layout.stride(axis) if self.strides else self.owner.layout.size(axis)
+
+    def items(self) -> list[Value] | None:
+        rank = self.owner.layout.rank
+        return None if rank is None else [self[axis] for axis in range(rank)]
+
+
+@dataclass(frozen=True)
+class Run:
+    """Any number of items inside a sequence: `*x.shape[:-1]`."""
+
+    axes: Axes | None = None
+    leading: bool = False  # all the axes but the last
+
+
+@dataclass(frozen=True)
+class Property:
+    """`x.dtype` or `x.ndim`, not yet known: comparing it teaches something about `x`."""
+
+    owner: Thing
+    name: str
+
+
+@dataclass(frozen=True)
+class Test:
+    """An undecided condition, with the limits that follow from either outcome."""
+
+    if_true: tuple[Guard, ...] = ()
+    if_false: tuple[Guard, ...] = ()
+    about_dtype: bool = False
+
+    @property
+    def chooses_width(self) -> bool:
+        return any(guard.most >= 2**29 for guard in self.if_true + self.if_false)
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    node: ast.Lambda | ast.FunctionDef
+    scope: dict[str, Value]
+    module: Module
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """One of these kernels; with its grid once it has been subscripted."""
+
+    functions: tuple[Function, ...]
+    grid: Value | None = field(default=None, compare=False)
+
+
+Value = (
+    Poly | Thing | Literal | Axes | Run | Property | Test | Closure | Kernels | Function | External | Package
+    | list["Value"] | dict[str, "Value"]
+)  # fmt: skip
+
+
+def limited(items: list[Value]) -> list[Value]:
+    return items if len(items) < 500 else [Run()]
+
+
+def as_size(value: Value | None) -> Poly:
+    if isinstance(value, Poly):
+        return Thing().size if value.unwieldy else value
+    if isinstance(value, Literal) and isinstance(value.value, bool | float) and abs(value.value) < 2**63:
+        return Poly.of(int(value.value))
+    return (value if isinstance(value, Thing) else Thing()).size
+
+
+def as_int(value: Value | None) -> int | None:
+    return value.constant if isinstance(value, Poly) else None
+
+
+def as_items(value: Value | None) -> list[Value] | None:
+    if isinstance(value, Axes):
+        return value.items() or [Run(value)]
+    return value if isinstance(value, list) else None
+
+
+def as_element(value: Value | None) -> Element | None:
+    if isinstance(value, Property) and value.name == "dtype":
+        return value.owner.element
+    return ELEMENTS.get(value.name.rpartition(".")[2]) if isinstance(value, External) else None
+
+
+def truth(value: Value) -> bool | None:
+    if isinstance(value, Literal):
+        return bool(value.value)
+    constant = as_int(value)
+    return None if constant is None else bool(constant)
+
+
+def merged(first: Value, second: Value) -> Value:
+    """One value for the two that the arms of a branch give: the larger size, the better known tensor."""
+    if first is second or (
+        type(first) is type(second) and not isinstance(first, list | dict) and first == second
+    ):
+        return first
+    for one, other in ((first, second), (second, first)):
+        if other == Literal(None):
+            return one if isinstance(one, Thing | Kernels | Closure | list) else Thing()
+    if isinstance(first, Kernels) and isinstance(second, Kernels):
+        return Kernels(tuple(dict.fromkeys(first.functions + second.functions)), first.grid)
+    if isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
+        return [merged(a, b) for a, b in zip(first, second, strict=True)]
+    if isinstance(first, dict) and isinstance(second, dict):
+        both = {key: merged(first[key], second[key]) for key in first if key in second}
+        return {**first, **second, **both}
+    if any(s.kind is Kind.STRIDE for side in (first, second) if isinstance(side, Poly) for s in side.symbols):
+        return Thing()  # each arm has a layout of its own, and the largest of each stride fits neither
+    if isinstance(first, Poly) and isinstance(second, Poly):
+        return _merged_sizes(first, second)
+    if isinstance(first, Thing) and isinstance(second, Thing):
+        best = max(first, second, key=_how_well_known)
+        result = Thing(first.name or second.name, best.known_layout)
+        result.element = first.element if first.element == second.element else None
+        return result
+    for one, other in ((first, second), (second, first)):
+        if isinstance(one, Poly) and isinstance(other, Thing):
+            return one if one.symbols else other
+        if isinstance(one, Kernels | Closure) or (isinstance(one, Test) and one.chooses_width):
+            return one
+    return Thing()
+
+
+def _how_well_known(tensor: Thing) -> int:
+    layout = tensor.known_layout
+    return -1 if layout is None else MAX_RANK if layout.rank is not None else len(layout.sizes)
+
+
+def _merged_sizes(first: Poly, second: Poly) -> Poly:
+    if first.constant is not None and second.constant is not None:
+        # Not a constant: as a flag, it must not decide a branch of the kernel.
+        choice = Symbol("size")
+        choice.choices = (first.constant, second.constant)
+        return Poly.of(choice)
+    if first.symbol and second.symbol and first.symbol.layout and first.symbol.layout is second.symbol.layout:
+        return first  # two orders of one tensor's axes
+    if first.symbol and second.symbol and first.symbol.names[:1] == second.symbol.names[:1] != []:
+        return first  # two shapes that are unpacked into one name
+    if first.constant in (0, 1) or second.constant in (0, 1):
+        return first if first.symbols else second
+    return as_size(apply("max", first, second))

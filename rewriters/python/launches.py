@@ -1,0 +1,196 @@
+"""Finds where kernels are launched, and binds their parameters, grid and guards there."""
+
+import ast
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from rewriters.findings import Location, Options
+from rewriters.inputs import Memo
+from rewriters.ir.graph import Guard
+from rewriters.ir.polynomial import Poly, Symbol
+from rewriters.python.host import Host
+from rewriters.python.host_expressions import Evaluator, Frame, KernelCall
+from rewriters.python.host_values import Closure, Run, Thing, Value, as_items, as_size
+from rewriters.python.modules import Function, Module
+from rewriters.python.project import External, Global, Project, may_launch
+from rewriters.ranking import names
+from rewriters.ranking.plausible import Role
+
+_MOST_LAUNCHES = 8
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: Function
+    location: Location
+    arguments: dict[str, Value]
+    grid: list[Poly] | None
+    guards: list[Guard]
+    tuning: list[Guard]
+
+
+class Launches:
+    def __init__(self, project: Project, options: Options) -> None:
+        self._project = project
+        self._options = options
+        self._by_module: Memo[Module, list[Launch]] = Memo(project.inputs, lambda m: list(self._search(m)))
+
+    def of(self, kernel: Function) -> list[Launch]:
+        module = kernel.module
+        wrappers = [name for name, value in module.globals.items() if _mentions(module, value, kernel.name)]
+        modules = [module, *self._project.users(module, [kernel.name, *wrappers])]
+        found = [launch for m in modules for launch in self._by_module[m] if launch.kernel is kernel]
+        return found[:_MOST_LAUNCHES]
+
+    def _search(self, module: Module) -> Iterator[Launch]:
+        """A private launcher is entered through its callers, who know more. A public one has more callers."""
+        hosts = [function for function in module.functions.values() if not self._project.is_jit(function)]
+        for launcher in filter(may_launch, hosts):
+            private = launcher.name.startswith("_") and not launcher.name.endswith("__")
+            callers = [f for f in hosts if private and f is not launcher and launcher.name in f.words]
+            through_callers = [launch for caller in callers[:4] for launch in self._run(caller, launcher)]
+            yield from through_callers or self._run(launcher, launcher)
+        if any(_is_launch(statement) for statement in module.tree.body):
+            yield from self._run(module, None)
+
+    def _run(self, entry: Function | Module, launcher: Function | None) -> list[Launch]:
+        found: list[Launch] = []
+
+        def record(host: Evaluator, call: KernelCall) -> None:
+            if call.frame.function in (launcher, None):
+                found.extend(_bind(host, call, kernel) for kernel in call.kernels.functions)
+
+        host = Host(self._project, self._options, record)
+        # Host code that is too deep to follow leaves the kernel without a launch, which its findings say.
+        with contextlib.suppress(RecursionError):
+            if isinstance(entry, Module):
+                host.block(entry.tree.body, Frame(entry, {}))
+            else:
+                host.run(entry)
+        return found
+
+
+def _mentions(module: Module, value: ast.expr, name: str) -> bool:
+    return any(name in line for line in module.lines[value.lineno - 1 : value.end_lineno])
+
+
+def _is_launch(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom | ast.Assign):
+        return False
+    return any(isinstance(n, ast.Call) and isinstance(n.func, ast.Subscript) for n in ast.walk(statement))
+
+
+def _bind(host: Evaluator, call: KernelCall, kernel: Function) -> Launch:
+    parameters = [parameter.arg for parameter in kernel.parameters]
+    free = [name for name in parameters if name not in call.keywords]
+    arguments = _positional(free, call.arguments)
+    complete = len(arguments) >= len(call.arguments) and "**" not in call.keywords
+    arguments |= {name: value for name, value in call.keywords.items() if name in parameters}
+    tuned = _tuned_values(host.project, kernel)
+    frame = Frame(kernel.module, {})
+    heuristics = _heuristics(host, kernel, frame)
+    for name in (name for name in parameters if name not in arguments and name not in heuristics):
+        if name in kernel.defaults and name not in tuned and complete:
+            arguments[name] = host.evaluate(kernel.defaults[name], frame)
+        elif tuned.get(name) or (complete and tuned):
+            symbol = Symbol(name, role=Role.TILE)
+            symbol.choices = tuned.get(name, ())
+            arguments[name] = Poly.of(symbol)
+        else:
+            arguments[name] = Thing(name)
+    for name, rule in heuristics.items():
+        arguments[name] = host.invoke(rule, [arguments], {})
+    for name, value in arguments.items():
+        if isinstance(value, Thing) and not value.name:
+            value.call_it(name)
+
+    grid = call.kernels.grid
+    if isinstance(grid, Closure | Function):
+        grid = host.invoke(grid, [arguments], {})
+    axes = as_items(grid)
+    known = axes is not None and not any(isinstance(axis, Run) for axis in axes)
+    sizes = [as_size(axis) for axis in axes or ()] if known else None
+    return Launch(
+        kernel,
+        Location(call.frame.module.path, call.line),
+        arguments,
+        sizes,
+        list(host.guards),
+        list(host.tuning),
+    )
+
+
+def _positional(parameters: Sequence[str], values: Sequence[Value]) -> dict[str, Value]:
+    """Up to the first starred argument whose length cannot be told."""
+    bound: list[Value] = []
+    for value in values:
+        if not isinstance(value, Run):
+            bound.append(value)
+            continue
+        count = _strides_of_one_tensor(parameters[len(bound) :])
+        if not (value.axes and value.axes.strides and count) or value.leading:
+            break
+        bound += [value.axes[axis] for axis in range(count)]
+    return dict(zip(parameters, bound, strict=False))
+
+
+def _strides_of_one_tensor(parameters: Sequence[str]) -> int:
+    """How many parameters `*x.stride()` fills: `stride_qb, stride_qh` share a stem that `stride_kb` lacks."""
+    if len(parameters) < 2 or not all(map(names.is_stride, parameters[:2])):
+        return int(bool(parameters) and names.is_stride(parameters[0]))
+    stem = "".join(
+        a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(*parameters[:2], strict=False))
+    )
+    if not re.sub("strides?|_", "", stem):
+        return 0
+    same = [name.startswith(stem) and names.is_stride(name) for name in parameters]
+    return [*same, False].index(False)
+
+
+def _heuristics(host: Evaluator, kernel: Function, frame: Frame) -> dict[str, Value]:
+    rules: dict[str, Value] = {}
+    for decorator in (d for d in kernel.node.decorator_list if isinstance(d, ast.Call)):
+        if host.project.resolve(kernel.module, decorator.func) == External("triton.heuristics"):
+            for argument in [*decorator.args, *(keyword.value for keyword in decorator.keywords)]:
+                if isinstance(table := host.evaluate(argument, frame), dict):
+                    rules |= table
+    return rules
+
+
+def _tuned_values(project: Project, kernel: Function) -> dict[str, tuple[int, ...]]:
+    """The parameters that `triton.Config`s set, with their values unless some are computed."""
+    sources: list[ast.AST] = list(kernel.node.decorator_list)
+    for node in [node for decorator in sources for node in ast.walk(decorator)]:
+        if isinstance(node, ast.Name) and node.id not in kernel.module.imports:
+            definition = project.lookup(kernel.module, node.id)
+            if isinstance(definition, Global | Function):
+                sources.append(definition.value if isinstance(definition, Global) else definition.node)
+    nodes = [node for source in sources for node in ast.walk(source)]
+    lists = {
+        node.target.id: node.iter.elts
+        for node in nodes
+        if isinstance(node, ast.comprehension | ast.For)
+        and isinstance(node.target, ast.Name)
+        and isinstance(node.iter, ast.List | ast.Tuple)
+    }
+    values: dict[str, list[object]] = {}
+    for node in nodes:
+        if (
+            isinstance(node, ast.Call)
+            and getattr(node.func, "attr", getattr(node.func, "id", "")) == "Config"
+        ):
+            for table in [*node.args[:1], *(k.value for k in node.keywords if k.arg == "kwargs")]:
+                for key, value in (
+                    zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else ()
+                ):
+                    options = lists.get(getattr(value, "id", ""), [value])
+                    values.setdefault(str(getattr(key, "value", "")), []).extend(
+                        option.value if isinstance(option, ast.Constant) else None for option in options
+                    )
+    return {
+        name: tuple(v for v in found if isinstance(v, int)) if all(isinstance(v, int) for v in found) else ()
+        for name, found in values.items()
+    }

@@ -1,0 +1,248 @@
+"""Resolves names across the Python files of a tree, parsing only the files that it has to."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from rewriters.inputs import Inputs, Memo
+from rewriters.python.conventions import Conventions
+from rewriters.python.files import may_define_kernels
+from rewriters.python.modules import Function, Import, Module
+from rewriters.sources import SourceTree, UnreadableSource
+
+LANGUAGE = "triton.language"
+
+_LIBRARIES = ("triton", "torch", "math", "functools", "numpy", "builtins")
+_SAME_AS = {
+    "triton.experimental.gluon.language": LANGUAGE,
+    "triton.experimental.gluon": "triton",
+    "triton.language.core": LANGUAGE,
+    "triton.language.standard": LANGUAGE,
+    "triton.runtime.jit.jit": "triton.jit",
+}
+# Projects re-export these through a module that stands in for Triton where it is not installed.
+_RE_EXPORTED = {"tl": LANGUAGE, "gl": LANGUAGE, "triton": "triton", "gluon": "triton"}
+_FROM_IMPORT = re.compile(
+    rb"^[ \t]*(?:from[ \t]+[\w.]+[ \t]+)?import[ \t]+(?:\([^)]*\)|(?:.*\\\r?\n)*.*)", re.M
+)
+_JIT_CALL = re.compile(r"jit\s*\((?:[^()\n]*\)\s*\()?\s*(?:fn\s*=\s*)?\w+\s*[,)]")
+_LAUNCH = re.compile(r"\]\s*\(|\.run\(")
+
+
+@dataclass(frozen=True)
+class External:
+    """Something from a library, by its full dotted name."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Package:
+    """A module or folder of the tree. `path` has no suffix."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Global:
+    module: Module
+    name: str
+    value: ast.expr
+
+
+Definition = Function | External | Package | Global | None
+
+
+@lru_cache(maxsize=4096)
+def external(name: str) -> External:
+    for long, short in _SAME_AS.items():
+        if name == long or name.startswith(long + "."):
+            return External(short + name.removeprefix(long))
+    return External(name)
+
+
+def _holds_word(source: bytes, word: bytes) -> bool:
+    return word in source and re.search(rb"%s\b(?<!\w%s)" % (word, word), source) is not None
+
+
+def may_launch(function: Function) -> bool:
+    return _LAUNCH.search(function.text) is not None
+
+
+class Project:
+    def __init__(self, tree: SourceTree) -> None:
+        self.tree = tree
+        self.inputs = Inputs()
+        self.forget()
+
+    def forget(self) -> None:
+        self.parsed_bytes = 0
+        self._modules: dict[str, Module | UnreadableSource] = {}
+        self._jit = Memo(self.inputs, self._jit_functions)
+        self._resolved = Memo(self.inputs, self._lookup)
+
+    def module(self, path: str) -> Module:
+        self.inputs.file(path)
+        if path not in self._modules:
+            try:
+                self._modules[path] = Module(path, source := self.tree.read(path))
+                self.parsed_bytes += len(source)
+            except UnreadableSource as error:
+                self._modules[path] = error
+        module = self._modules[path]
+        if isinstance(module, UnreadableSource):
+            raise UnreadableSource(str(module))
+        return module
+
+    def readable(self, paths: Iterable[str]) -> list[Module]:
+        modules = []
+        for path in paths:
+            try:
+                modules.append(self.module(path))
+            except UnreadableSource:
+                continue  # reported when the file itself is scanned
+        return modules
+
+    @cached_property
+    def _packages(self) -> dict[str, list[str]]:
+        """Each module's and folder's path, under its last name."""
+        found: dict[str, dict[str, None]] = {}
+        for path in self._python_files:
+            stem = path.removesuffix(".py").removesuffix("/__init__")
+            while stem and stem not in found.setdefault(stem.rpartition("/")[2], {}):
+                found[stem.rpartition("/")[2]][stem] = None
+                stem = stem.rpartition("/")[0]
+        return {name: list(paths) for name, paths in found.items()}
+
+    def _packages_named(self, name: str) -> list[str]:
+        self.inputs.name(name)
+        return self._packages.get(name, [])
+
+    @cached_property
+    def _python_files(self) -> dict[str, None]:
+        return dict.fromkeys(path for path in self.tree.paths if path.endswith(".py"))
+
+    @cached_property
+    def importers(self) -> dict[str, list[str]]:
+        """For each imported name, the files that import it and may launch or call a kernel."""
+        index: dict[str, list[str]] = {}
+        for path in self._python_files:
+            try:
+                source = self.tree.read(path)
+            except UnreadableSource:
+                continue
+            if b"](" in source or may_define_kernels(source):
+                statements = _FROM_IMPORT.findall(source)
+                listed = b" ".join(s if s.endswith(b"*") else s.partition(b"import")[2] for s in statements)
+                for name in set(re.findall(r"\w+", listed.decode(errors="replace"))):
+                    index.setdefault(name, []).append(path)
+        return index
+
+    @cached_property
+    def conventions(self) -> Conventions:
+        return Conventions(self.tree, self._python_files, self.inputs)
+
+    def users(self, module: Module, names: Iterable[str]) -> list[Module]:
+        """The other files that may refer to these names of `module`."""
+        wanted = list(names)
+        stem = module.path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
+        paths = {path for name in wanted for path in self.importers.get(name, ())}
+        for path in set(self.importers.get(stem, ())) - paths:
+            source = self.tree.read(path)
+            if any(_holds_word(source, name.encode()) for name in wanted):
+                paths.add(path)
+        for name in wanted:
+            self.inputs.word(name)
+        return self.readable(sorted(paths - {module.path}))
+
+    def jit_functions(self, module: Module) -> dict[Function, None]:
+        """In source order: those with the decorator, and those handed to `triton.jit(...)`."""
+        return self._jit[module]
+
+    def _jit_functions(self, module: Module) -> dict[Function, None]:
+        functions = module.functions.values()
+        found = {f for f in functions if any(self._is_jit(module, d) for d in f.node.decorator_list)}
+        if _JIT_CALL.search(module.text):
+            for call in ast.walk(module.tree):
+                if isinstance(call, ast.Call) and self._is_jit(module, call.func):
+                    for argument in [*call.args, *(k.value for k in call.keywords if k.arg == "fn")][:1]:
+                        found.update(module.named.get(getattr(argument, "id", ""), ()))
+        return {function: None for function in functions if function in found}
+
+    def is_jit(self, function: Function) -> bool:
+        return function in self.jit_functions(function.module)
+
+    def _is_jit(self, module: Module, node: ast.expr) -> bool:
+        named = node.func if isinstance(node, ast.Call) else node
+        spelling = named.attr if isinstance(named, ast.Attribute) else getattr(named, "id", "")
+        imported = module.imports.get(spelling)
+        if "jit" not in spelling and not (imported and imported.name == "jit"):
+            return False
+        return self.resolve(module, named) == External("triton.jit") or "triton" in spelling
+
+    def resolve(self, module: Module, node: ast.expr) -> Definition:
+        """What a global name, or a dotted one, stands for."""
+        if isinstance(node, ast.Name):
+            return self.lookup(module, node.id)
+        if isinstance(node, ast.Attribute):
+            return self.member(self.resolve(module, node.value), node.attr)
+        return None
+
+    def lookup(self, module: Module, name: str) -> Definition:
+        return self._resolved[module, name]
+
+    def _lookup(self, key: tuple[Module, str]) -> Definition:
+        module, name = key
+        self._resolved.meanwhile(key, None)  # ends a cycle of imports
+        if name in module.named:
+            return module.named[name][-1]
+        if name in module.imports:
+            return self._imported(module, module.imports[name])
+        if name in module.globals:
+            value = module.globals[name]
+            return self.resolve(module, value) or Global(module, name, value)
+        for star in module.star_imports:
+            source = self._imported(module, star)
+            if isinstance(source, Package) and (found := self.member(source, name)):
+                return found
+        return None
+
+    def member(self, owner: Definition, name: str) -> Definition:
+        if isinstance(owner, External):
+            return external(f"{owner.name}.{name}")
+        if not isinstance(owner, Package):
+            return None
+        files = (f"{owner.path}.py", f"{owner.path}/__init__.py".lstrip("/"))
+        for path in files:
+            self.inputs.file(path)
+        for module in self.readable(path for path in files if path in self._python_files):
+            if found := self.lookup(module, name):
+                return found
+        inner = f"{owner.path}/{name}".lstrip("/")
+        return Package(inner) if inner in self._packages_named(name) else None
+
+    def _imported(self, module: Module, imported: Import) -> Definition:
+        if not imported.level and imported.module.partition(".")[0] in _LIBRARIES:
+            return external(".".join(filter(None, [imported.module, imported.name])))
+        if imported.name in _RE_EXPORTED:
+            return External(_RE_EXPORTED[imported.name])
+        package = self._package(module.path, imported)
+        return self.member(package, imported.name) if imported.name else package
+
+    def _package(self, importer: str, imported: Import) -> Package | None:
+        parts = imported.module.split(".") if imported.module else []
+        if imported.level:
+            return Package("/".join(importer.split("/")[: -imported.level] + parts))
+        # The tree's root may lie above the import root (`src/`) or inside the package.
+        for skipped in range(len(parts)):
+            tail = "/".join(parts[skipped:])
+            known = self._packages_named(parts[-1])
+            fitting = [p for p in known if p == tail or (not skipped and p.endswith("/" + tail))]
+            if fitting and (not skipped or parts[skipped - 1] == self.tree.root.name):
+                return Package(max(fitting, key=lambda path: len(os.path.commonpath([path, importer]))))
+        return None

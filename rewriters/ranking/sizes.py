@@ -1,0 +1,163 @@
+"""The sizes of one launch: what each counts, how large it may get, and what the user said of it."""
+
+from collections.abc import Iterator, Mapping
+
+from rewriters.findings import Options, Origin
+from rewriters.ir.graph import Graph, Guard, Node, Op, Source
+from rewriters.ir.polynomial import Atom, Call, Kind, Poly, Symbol, product
+from rewriters.ranking import names
+from rewriters.ranking.plausible import Role
+from rewriters.ranking.roles import Roles
+
+
+class Sizes:
+    def __init__(self, graph: Graph, options: Options) -> None:
+        self.options = options
+        self.roles = Roles(graph.aliases, _roles_by_use(graph), _blocks(graph))
+        self.guessed = graph.guessed
+        self.estimates: dict[Symbol, Poly] = {}  # of strides, from how the kernel walks the tensor
+        self.rough_estimates: set[Symbol] = set()  # those that rest on a guess
+        self._block_of: dict[Symbol, Poly] = {}
+        self._ceilings: dict[Symbol, int] = {}
+        self._by_name: dict[str, Symbol] = {}
+        self._settled: dict[Poly, Poly] = {}
+        # Other limits of 0 or 1 test a flag, a remainder or a unit stride.
+        self.guards = [
+            Guard(self.settle(guard.value), guard.most)
+            for guard in graph.guards
+            if guard.most > 1 or (guard.most == 1 and _is_axis(guard.value))
+        ]
+        for guard in self.guards:
+            if symbol := guard.value.symbol:
+                self._ceilings[symbol] = min(max(guard.most, 1), self._ceilings.get(symbol, guard.most + 1))
+        self._find_block_indices(graph)
+
+    def role(self, symbol: Symbol) -> Role:
+        return self.roles[symbol].role
+
+    def given(self, symbol: Symbol) -> tuple[int, Origin] | None:
+        """The user's value: for one of the size's names, else for everything of its role."""
+        if not self.options.assume and not self.options.sizes:
+            return None
+        own = [*self.roles.names_of(symbol), symbol.name]
+        if symbol.kind is not Kind.STRIDE and symbol not in self._block_of:
+            own.append(self.role(symbol).name.lower())
+        sources: list[tuple[Mapping[str, int], Origin]] = [
+            (self.options.assume, Origin.ASSUMED),
+            (self.options.sizes, Origin.SETTINGS),
+        ]
+        return next(((v[name], origin) for v, origin in sources for name in own if v.get(name)), None)
+
+    def typical(self, symbol: Symbol) -> int:
+        return self._limited(symbol, self.role(symbol).range.typical)
+
+    def large(self, symbol: Symbol) -> int:
+        return self._limited(symbol, self.role(symbol).range.large)
+
+    def most(self, symbol: Symbol) -> int:
+        return self._limited(symbol, self.role(symbol).range.most)
+
+    def _limited(self, symbol: Symbol, value: int) -> int:
+        if symbol.choices:
+            return max(symbol.choices)
+        if symbol in self._block_of:
+            value = max(value // max(self._block_of[symbol].evaluate(self.large), 1), 1)
+        return max(min(value, self._ceilings.get(symbol, value), symbol.ceiling or value), 1)
+
+    def reach(self, poly: Poly) -> int:
+        """With every size at its most: good for comparing bounds, and no witness."""
+        return poly.evaluate(self._reach)
+
+    def _reach(self, symbol: Symbol) -> int:
+        given = self.given(symbol)
+        most = self.reach(self.estimates[symbol]) if symbol in self.estimates else self.most(symbol)
+        return max(most, given[0]) if given else most
+
+    def is_soft(self, poly: Poly) -> bool:
+        """Whether the bound rests on a size that the source does not tie down."""
+        return any(s.kind is Kind.OPEN or self.roles[s].guessed for s in poly.symbols)
+
+    def settle(self, poly: Poly) -> Poly:
+        """In sizes alone: strides and counts of known shapes multiplied out, and min and max decided."""
+        if poly.symbols and poly not in self._settled:
+            self._settled[poly] = poly  # a shape that is given in terms of itself stays as it is
+            self._settled[poly] = poly.substitute(self._settle_atom)
+        return self._settled.get(poly, poly)
+
+    def _settle_atom(self, atom: Atom) -> Poly | None:
+        if isinstance(atom, Call):
+            if atom.function not in ("min", "max"):
+                return None
+            return (min if atom.function == "min" else max)(atom.arguments, key=self.reach)
+        if atom.formula and not self._given_by_name(atom):
+            return self.settle(atom.formula)
+        if atom.layout and atom.kind is not Kind.SIZE and not self._given_by_name(atom):
+            parts = atom.layout.all_sizes() if atom.axis is None else atom.layout.sizes_inside(atom.axis)
+            if parts is not None:
+                settled = [self.settle(part) for part in parts]
+                if not any(self._is_anonymous(part) for part in settled) and not product(settled).unwieldy:
+                    return product(settled)
+        if atom.kind is Kind.OPEN:
+            return None
+        # Two shapes unpacked into one name are one size to the reader, so they are one here.
+        return Poly.of(self._by_name.setdefault(atom.name, atom))
+
+    def _given_by_name(self, symbol: Symbol) -> bool:
+        return any(name in self.options.assume for name in [*self.roles.names_of(symbol), symbol.name])
+
+    def _is_anonymous(self, size: Poly) -> bool:
+        return size.symbol is not None and not self.roles.names_of(size.symbol)
+
+    def _find_block_indices(self, graph: Graph) -> None:
+        """An open index that is multiplied by a tile's size counts tiles, so it runs that much less far."""
+        for node in graph.nodes:
+            if node.op is not Op.MULTIPLY:
+                continue
+            for index, tile in (node.operands, node.operands[::-1]):
+                size = tile.unwrapped()
+                if size.op is Op.SIZE and size.poly and names.is_tile(size.name) and not index.uniform:
+                    value = self.settle(size.poly)
+                    if self.reach(value) > 4096 or any(s.kind is Kind.OPEN for s in value.symbols):
+                        continue
+                    for leaf in terms_of(index):
+                        symbol = leaf.poly.symbol if leaf.poly else None
+                        if symbol and symbol.kind is Kind.OPEN:
+                            self._block_of.setdefault(symbol, value)
+
+
+def terms_of(index: Node) -> Iterator[Node]:
+    """The values that an index is a plain sum of."""
+    pending, seen = [index], set()
+    while pending:
+        node = pending.pop()
+        if node not in seen:
+            seen.add(node)
+            if node.op in (Op.ADD, Op.COPY, Op.CAST, Op.MERGE, Op.INDEX):
+                pending += node.operands
+            yield node
+
+
+def _is_axis(poly: Poly) -> bool:
+    return poly.symbol is not None and poly.symbol.kind is Kind.SIZE
+
+
+def _roles_by_use(graph: Graph) -> dict[Symbol, Role]:
+    """For sizes with no telling name or place: one program each means rows, a lane mask means columns."""
+    uses: dict[Symbol, Role] = {}
+    if graph.grid and graph.grid[0].symbol:
+        uses[graph.grid[0].symbol] = Role.TOKENS
+    scaled = {operand.number for node in graph.nodes if node.op is Op.MULTIPLY for operand in node.operands}
+    for fact in (fact for sink in graph.sinks for fact in sink.facts):
+        limit = fact.limit.unwrapped().poly
+        if limit and limit.symbol:
+            if fact.value.sources & Source.PROGRAM and fact.value.number in scaled:
+                uses.setdefault(limit.symbol, Role.TOKENS)
+            elif fact.value.sources & Source.LANE:
+                uses.setdefault(limit.symbol, Role.HIDDEN)
+    return uses
+
+
+def _blocks(graph: Graph) -> set[Symbol]:
+    """The sizes that have one lane each."""
+    lanes = (node for node in graph.nodes if node.op is Op.INDEX and node.sources == Source.LANE)
+    return {poly.symbol for node in lanes if (poly := node.operands[0].unwrapped().poly) and poly.symbol}

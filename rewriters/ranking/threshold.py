@@ -1,0 +1,165 @@
+"""Turns a witness into the arithmetic that a maintainer reads: condition, first failing size, example."""
+
+from dataclasses import dataclass
+
+from rewriters.findings import Edge, Example, Origin, Size, Threshold
+from rewriters.ir.notation import written, written_product
+from rewriters.ir.polynomial import Atom, Call, Monomial, Poly, Symbol, apply, next_power_of_two
+from rewriters.ir.tensors import Element
+from rewriters.ranking.plausible import DEFAULT_ELEMENT_BYTES, Role
+from rewriters.ranking.sizes import Sizes
+from rewriters.ranking.witness import Witness, first_reaching
+
+_LARGEST_SIZE = 2**62
+_ROW_ROLES = (Role.BATCH, Role.SEQUENCE)
+
+
+@dataclass(frozen=True)
+class Overflow:
+    """`index * stride` is the product; `total` is the 32-bit sum that it leads, or the product again."""
+
+    index: Poly
+    stride: Poly
+    total: Poly
+    signed: bool
+    element: Element | None
+
+
+def wrapped(value: int, *, signed: bool) -> int:
+    return (value + 2**31) % 2**32 - 2**31 if signed else value % 2**32
+
+
+def threshold(overflow: Overflow, witness: Witness, sizes: Sizes) -> Threshold | None:
+    """With the user's sizes wherever they leave a size at which the product overflows.
+
+    None where a mask on the sum keeps the product from every overflowing value.
+    """
+    found = _threshold(overflow, witness, sizes, use_given=True)
+    return found or _threshold(overflow, witness, sizes, use_given=False)
+
+
+def _threshold(overflow: Overflow, witness: Witness, sizes: Sizes, *, use_given: bool) -> Threshold | None:
+    driver = witness.driver
+
+    def spelt_out(atom: Atom) -> Poly | None:
+        # A stride keeps its own name unless the size that grows is inside it.
+        estimate = sizes.estimates.get(atom) if isinstance(atom, Symbol) else None
+        return estimate if estimate and driver in estimate.symbols else None
+
+    parts = [poly.substitute(spelt_out) for poly in (overflow.index, overflow.stride, overflow.total)]
+    symbols = sorted({symbol for poly in parts for symbol in poly.symbols}, key=lambda symbol: symbol.key)
+    chosen = {symbol: _choose(symbol, witness, sizes, use_given=use_given) for symbol in symbols}
+    if driver not in chosen:
+        return None
+    values = {symbol: size.value for symbol, size in chosen.items()}
+    index, stride, total = parts
+    if (total - index * stride).evaluate(values.__getitem__) > (index * stride).evaluate(values.__getitem__):
+        total = index * stride  # another term leads the sum, and has a finding of its own
+
+    grown, (grown_index, grown_stride, grown_total) = _rows_together(driver, [index, stride, total], sizes)
+    element_bytes = overflow.element.bytes if overflow.element else DEFAULT_ELEMENT_BYTES
+
+    def at(poly: Poly, size: int) -> int:
+        return poly.evaluate(lambda symbol: size if symbol is driver else values[symbol])
+
+    def tensor_bytes(size: int) -> int:
+        if total != index * stride:
+            return (at(grown_total, size) + 1) * element_bytes
+        return (at(grown_index, size) + 1) * at(grown_stride, size) * element_bytes
+
+    edges = []
+    for bits in (31, 32) if overflow.signed else (32,):
+        size = first_reaching(2**bits, lambda size: at(grown_total, size), _LARGEST_SIZE)
+        if size is not None:
+            edges.append(Edge(bits, size, at(grown_index, size), tensor_bytes(size)))
+    limit = 2**31 if overflow.signed else 2**32
+    failing = first_reaching(limit, lambda size: at(grown_index * grown_stride, size), _LARGEST_SIZE)
+    if not edges or failing is None:
+        return None
+
+    others = 1
+    for symbol in grown:
+        others *= values[symbol] if symbol is not driver else 1
+    if chosen[driver].origin is Origin.TABLE:
+        least = -(-failing // others)
+        round_size = max(min(next_power_of_two(least), sizes.most(driver)), least)
+        chosen[driver] = Size(driver.name, round_size, Origin.TABLE)
+    example_size = chosen[driver].value * others
+    example_index, example_stride = at(grown_index, example_size), at(grown_stride, example_size)
+    true_value = example_index * example_stride
+    return Threshold(
+        condition=f"{_left_side(index, stride, total)} >= 2**{edges[0].bits}",
+        quantity=" * ".join(symbol.name for symbol in grown),
+        unit=(Role.TOKENS if len(grown) > 1 else sizes.role(driver)).range.unit,
+        edges=tuple(edges),
+        example=Example(
+            example_index,
+            example_stride,
+            true_value,
+            wrapped(true_value, signed=overflow.signed),
+            tensor_bytes(example_size),
+        ),
+        sizes=tuple(chosen[s] for s in symbols if s in total.symbols | index.symbols | stride.symbols),
+        element_bytes=element_bytes,
+        element_bytes_known=overflow.element is not None,
+    )
+
+
+def _choose(symbol: Symbol, witness: Witness, sizes: Sizes, *, use_given: bool) -> Size:
+    if use_given and (given := sizes.given(symbol)):
+        return Size(symbol.name, *given)
+    if symbol in sizes.estimates and not sizes.given(symbol):
+        parts = {s: _choose(s, witness, sizes, use_given=use_given) for s in sizes.estimates[symbol].symbols}
+        origins = {part.origin for part in parts.values()}
+        value = sizes.estimates[symbol].evaluate(lambda part: parts[part].value)
+        return Size(symbol.name, value, origins.pop() if len(origins) == 1 else Origin.TABLE)
+    return Size(symbol.name, witness.values.get(symbol) or sizes.typical(symbol), Origin.TABLE)
+
+
+def _rows_together(driver: Symbol, polys: list[Poly], sizes: Sizes) -> tuple[list[Symbol], list[Poly]]:
+    """Batch and sequence length count as one size, the rows, where only their product matters.
+
+    Gives the sizes that grow, and the polynomials with the driver standing for their product.
+    """
+    if sizes.role(driver) in _ROW_ROLES:
+        for partner in polys[0].ordered_symbols:
+            if sizes.role(partner) in _ROW_ROLES and sizes.role(partner) is not sizes.role(driver):
+                pair = sorted([driver, partner], key=lambda symbol: symbol.key)
+                merged = [m for poly in polys if (m := _merged(poly, pair, driver)) is not None]
+                if len(merged) == len(polys):
+                    return pair, merged
+    return [driver], polys
+
+
+def _merged(poly: Poly, pair: list[Symbol], quantity: Symbol) -> Poly | None:
+    """With `quantity` in place of the pair's product; None if one of the two also stands alone."""
+    total = Poly.of(0)
+    for monomial, factor in poly.terms.items():
+        term = _merged_term(monomial, pair, quantity)
+        if term is None:
+            return None
+        total += term * factor
+    return total
+
+
+def _merged_term(monomial: Monomial, pair: list[Symbol], quantity: Symbol) -> Poly | None:
+    if monomial.count(pair[0]) != monomial.count(pair[1]):
+        return None
+    term = Poly.of(1)
+    for atom in monomial:
+        if isinstance(atom, Call):
+            arguments = [m for a in atom.arguments if (m := _merged(a, pair, quantity)) is not None]
+            if len(arguments) < len(atom.arguments):
+                return None
+            term *= apply(atom.function, *arguments)
+        elif atom is not pair[1]:
+            term *= Poly.of(quantity if atom is pair[0] else atom)
+    return term
+
+
+def _left_side(index: Poly, stride: Poly, total: Poly) -> str:
+    as_product = written_product(index, stride)
+    rest = total - index * stride
+    if not rest.terms:
+        return as_product
+    return min(f"{as_product} + {written(rest)}".replace("+ -", "- "), written(total), key=len)

@@ -1,0 +1,1 @@
+"""The rules. Each registers with the engine."""
