@@ -32,7 +32,8 @@ class Cache:
         self._tree = tree
         self._context = repr((analyser_digest(), tree.root.name, replace(options, jobs=1))).encode()
         self._contents = contents = self._load()
-        now = {path: _digest(self._read(path)) for path in tree.paths if path.endswith(front_end.suffixes)}
+        paths = (path for path in (*tree.paths, *tree.others) if path.endswith(front_end.suffixes))
+        now = {path: _digest(self._read(path)) for path in paths}
         self._changed = now != contents.digests
         if self._changed and contents.results:
             notes = spoilt(contents.digests, now, self._read, front_end.declarations)

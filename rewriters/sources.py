@@ -13,21 +13,27 @@ class UnreadableSource(Exception):
 
 
 class SourceTree:
-    """The files under `root` that the analysis may read, as relative POSIX paths."""
+    """The files under `root` that the analysis may read, as relative POSIX paths.
+
+    `others` are tests and vendored code. They say nothing of sizes and are never changed, but a fix must
+    not break them.
+    """
 
     def __init__(
         self,
         root: str | os.PathLike[str],
         paths: Iterable[str],
         overlay: Mapping[str, bytes] | None = None,
+        others: Iterable[str] = (),
     ) -> None:
         self.root = Path(root).resolve()
         self.paths = tuple(sorted(set(paths)))
+        self.others = tuple(sorted(set(others) - set(self.paths)))
         self._overlay = dict(overlay or {})
 
     def with_contents(self, contents: Mapping[str, bytes]) -> "SourceTree":
         """The same tree as it would be with these files rewritten."""
-        return SourceTree(self.root, [*self.paths, *contents], {**self._overlay, **contents})
+        return SourceTree(self.root, [*self.paths, *contents], {**self._overlay, **contents}, self.others)
 
     def locate(self, path: str) -> Path:
         """Where the file really is. Refuses a link, or a `..`, that leads out of the tree."""
@@ -38,7 +44,7 @@ class SourceTree:
 
     def snapshot(self) -> "SourceTree":
         """The same tree, in which each file stays as it was when first read."""
-        return _Snapshot(self.root, self.paths, self._overlay)
+        return _Snapshot(self.root, self.paths, self._overlay, self.others)
 
     def read(self, path: str) -> bytes:
         if path in self._overlay:
@@ -65,8 +71,10 @@ class SourceTree:
 
 
 class _Snapshot(SourceTree):
-    def __init__(self, root: Path, paths: Iterable[str], overlay: Mapping[str, bytes]) -> None:
-        super().__init__(root, paths, overlay)
+    def __init__(
+        self, root: Path, paths: Iterable[str], overlay: Mapping[str, bytes], others: Iterable[str]
+    ) -> None:
+        super().__init__(root, paths, overlay, others)
         self._folders: dict[str, str] = {}
 
     def read(self, path: str) -> bytes:

@@ -1,0 +1,222 @@
+"""Shows that a use computes the same from a 64-bit value as it did from the 32-bit one.
+
+This is the one rule behind every fix, in every language: a value stays wide only where this module shows
+that. At any other use a planner gives the 32-bit value back, or declines.
+
+Sums and products differ between the widths only where they wrap. Wherever the old code was right, an offset
+did not wrap, and nor did a sum of indices and sizes. Any other sum or product may be a hash.
+"""
+
+from collections import Counter
+from enum import auto
+
+from rewriters.ir.graph import Graph, Node, Op, Source, Use, Width
+from rewriters.ir.tags import Tag
+
+_RING = (Op.ADD, Op.SUBTRACT, Op.MULTIPLY)
+_CHOICES = (Op.MERGE, Op.CARRIED, Op.MINIMUM, Op.MAXIMUM)
+_DIVISIONS = (Op.DIVIDE, Op.CEIL_DIVIDE, Op.REMAINDER)
+_ORDERS = (Op.LESS, Op.AT_MOST)
+_TAKE_A_SIZE = (*_ORDERS, *_DIVISIONS, Op.RANGE)  # as their second operand
+_TRUTHS = (*_ORDERS, Op.TEST, Op.NOT)
+_LARGEST_SCALE = 2**16  # of an index, by a constant. A hash needs more to fill 32 bits
+_LARGEST_TERM = 2**24  # a constant that is added to an index
+_MOST_TERMS = 64
+
+_Term = tuple[int, ...]  # the value numbers of its factors, in order
+_Sum = dict[_Term, int]
+
+
+class Reading(Tag):
+    """How a use may take a value that has become 64-bit."""
+
+    WIDE = auto()
+    UNSIGNED = auto()  # as 64 bits without a sign, so that it still rejects a negative value
+    NARROW = auto()  # only as the 32-bit value that it had
+
+
+class SameResults:
+    def __init__(self, graph: Graph) -> None:
+        self._sums: dict[Node, _Sum] = {}
+        self._factors: dict[int, Node] = {}
+        self._indices: dict[Node, bool] = {}
+        self._signs: dict[Node, bool] = {}
+        for node in graph.nodes:
+            self._sums[node] = self._expanded(node)
+        self._offsets = self._offset_parts(graph)
+        self._scaled: dict[int, set[_Term]] = {}  # the terms of offsets, under each of their factors
+        for term in {
+            term for node in graph.nodes if node.number in self._offsets for term in self._sums[node]
+        }:
+            for factor in term:
+                self._scaled.setdefault(factor, set()).add(term)
+        self._limits = {
+            n.operands[1].number for n in graph.nodes if n.op in (*_ORDERS, *_DIVISIONS, Op.RANGE)
+        }
+        self._tiles = {node.operands[0].number for node in graph.nodes if node.op is Op.INDEX}
+        for node in graph.nodes:  # in order, so that nothing recurses
+            self._indices[node], self._signs[node] = self._counts(node), self._has_no_sign(node)
+
+    def reading(self, user: Node) -> Reading:
+        """Of an operand of `user` that is exact, and now a signed 64-bit value."""
+        operands = user.operands
+        if user.op in _RING or user.op in (Op.COPY, Op.MERGE, Op.CARRIED):
+            return Reading.WIDE if self.is_exact(user) and not _steps_a_marker(user) else Reading.NARROW
+        if user.op not in (*_TRUTHS, *_DIVISIONS, Op.MINIMUM, Op.MAXIMUM, Op.RANGE, Op.BIT_AND, Op.BIT_OR):
+            return Reading.NARROW
+        unsigned = [operand for operand in operands if _may_be_unsigned(operand)]
+        if not unsigned:
+            return Reading.WIDE
+        if all(operand.width is Width.UNKNOWN for operand in unsigned):
+            # It would take both an unsigned tensor and a negative limit or divisor to change the result.
+            sizes = operands[1:] if user.op in _TAKE_A_SIZE else ()
+            operands = tuple(operand for operand in operands if not (operand in sizes and _is_given(operand)))
+        if all(map(self.not_negative, operands)):
+            return Reading.WIDE
+        certain = user.op in _ORDERS and any(operand.width is Width.UINT32 for operand in operands)
+        return Reading.UNSIGNED if certain and not any(map(_is_marker, operands)) else Reading.NARROW
+
+    def is_exact(self, node: Node) -> bool:
+        """Whether it did not wrap wherever the old code was right, unless below zero as an unsigned value."""
+        return node.number in self._offsets or node.unwrapped().op not in _RING or self._indices[node]
+
+    def extends(self, node: Node) -> bool:
+        """Whether a 32-bit operand keeps its meaning beside a 64-bit one. An unsigned -1 does not."""
+        return node.width is not Width.UINT32 or self.not_negative(node)
+
+    def not_negative(self, node: Node) -> bool:
+        """As a whole number, before any wrapping. A size that scales an index is taken to be positive."""
+        return self._signs[node]
+
+    def is_offset(self, node: Node) -> bool:
+        """Whether it is a part of an address or a size. A product that is none may wrap on purpose."""
+        return node.number in self._offsets
+
+    def _expanded(self, node: Node) -> _Sum:
+        """As a sum of products of the values that are no sums or products themselves."""
+        if node.op in (Op.COPY, Op.CAST):
+            return self._sums[node.operands[0]]
+        if node.op is Op.SIZE and node.poly and node.poly.constant is not None:
+            return {(): node.poly.constant}
+        if node.op in _RING and node.width is not Width.POINTER:
+            left, right = (self._sums[operand] for operand in node.operands)
+            total: _Sum = {} if node.op is Op.MULTIPLY else dict(left)
+            for term, scale in right.items():
+                if node.op is Op.MULTIPLY:
+                    for other, factor in left.items():
+                        product = tuple(sorted(term + other))
+                        total[product] = total.get(product, 0) + scale * factor
+                else:
+                    total[term] = total.get(term, 0) + (scale if node.op is Op.ADD else -scale)
+            if len(total) <= _MOST_TERMS and all(len(t) <= 8 and abs(s) < 2**64 for t, s in total.items()):
+                return total
+        self._factors.setdefault(node.number, node)
+        return {(node.number,): 1}
+
+    def _offset_parts(self, graph: Graph) -> set[int]:
+        """A term of an address is one whatever it holds. Behind a division or a clamp it may be a hash."""
+        pending = [(sink.node, sink.use in (Use.ADDRESS, Use.ESCAPE)) for sink in graph.sinks]
+        seen, parts = set(), set()
+        while pending:
+            entry = node, direct = pending.pop()
+            if entry in seen or node.op in _TRUTHS or (not direct and self._mixes_bits(node)):
+                continue
+            seen.add(entry)
+            parts.add(node.number)
+            if node.op in (*_RING, *_CHOICES, Op.COPY, Op.CAST, Op.RANGE):
+                direct &= node.op not in (Op.MINIMUM, Op.MAXIMUM, Op.RANGE)
+                pending += [(operand, direct) for operand in (*node.operands, node.next) if operand]
+            elif node.op in (Op.DIVIDE, Op.CEIL_DIVIDE) and self._sums[node.operands[1]].get((), 0) < 2**16:
+                pending.append((node.operands[0], False))
+        return parts
+
+    def _mixes_bits(self, node: Node) -> bool:
+        """A large odd constant fills all 32 bits at once, which no extent does."""
+        return any(abs(scale) > 2**20 and scale % 1024 for scale in self._sums[node].values())
+
+    def _counts(self, node: Node) -> bool:
+        """Whether it is an index or a size: as small as the tensors are. Data can be anything."""
+        known = self._indices
+        if node.op in (Op.COPY, Op.CAST):
+            return known[node.operands[0]]
+        if node.op in _RING and (node.number,) not in self._sums[node]:
+            return all(self._is_modest(term, scale) for term, scale in self._sums[node].items())
+        if node.op is Op.SIZE:
+            constant = node.poly.constant if node.poly else None
+            if constant is not None:
+                return abs(constant) <= _LARGEST_TERM
+            return any(node.number in sizes for sizes in (self._scaled, self._limits, self._tiles))
+        if node.op is Op.CARRIED:
+            step = self._sums[node.next] if node.next else {}
+            return node.number in self._offsets or (
+                known[node.operands[0]]
+                and step.get((node.number,)) == 1
+                and all(self._is_modest(term, s) for term, s in step.items() if term != (node.number,))
+            )
+        if node.op in (Op.REMAINDER, Op.DIVIDE, Op.CEIL_DIVIDE):
+            operand = node.operands[node.op is Op.REMAINDER]
+            return known[operand] or (operand.number in self._offsets and operand.unwrapped().op in _RING)
+        if node.op in (*_CHOICES, Op.RANGE):
+            return node.number in self._offsets or all(known[operand] for operand in node.operands)
+        return node.op is Op.INDEX or node.op in _TRUTHS
+
+    def _is_modest(self, term: _Term, scale: int) -> bool:
+        if not term:
+            return abs(scale) <= _LARGEST_TERM
+        if abs(scale) > _LARGEST_SCALE:
+            return False
+        if len(term) > 1 and any(
+            not Counter(term) - Counter(whole) for whole in self._scaled.get(term[0], ())
+        ):
+            return True
+        others = [number for number in term if number not in self._tiles]
+        counted = all(self._indices.get(self._factors[number], False) for number in term)
+        return counted and len(others) <= 1 and len(term) <= 2
+
+    def _has_no_sign(self, node: Node) -> bool:
+        known = self._signs
+        if node.op is Op.SIZE and node.poly and node.poly.constant is not None:
+            return 0 <= node.poly.constant < 2**31
+        if node.op in (Op.SIZE, Op.OPEN):
+            scales = node.op is Op.SIZE and any(len(term) > 1 for term in self._scaled.get(node.number, ()))
+            extent = node.op is Op.SIZE and node.poly is not None and node.poly.is_extent
+            loaded = node.op is Op.OPEN and node.width is Width.UNKNOWN  # if it is signed, so is its use
+            return node.width is Width.UINT32 or scales or extent or loaded or node.number in self._tiles
+        if node.op is Op.CARRIED:
+            step = self._sums[node.next] if node.next else {}
+            return known[node.operands[0]] and all(
+                scale >= 0 and all(n == node.number or known.get(self._factors[n], False) for n in term)
+                for term, scale in step.items()
+            )
+        if node.op is Op.RANGE:
+            start, _, step_by = node.operands
+            return known[start] and known[step_by]
+        if node.op is Op.REMAINDER:
+            return known[node.operands[0]] or node.width is Width.UINT32
+        if node.op in (Op.MAXIMUM, Op.BIT_AND) and node.width is Width.INT32 and not node.selects:
+            return any(known[operand] for operand in node.operands)
+        if node.op is Op.INDEX or node.op in _TRUTHS:
+            return True
+        return node.op is not Op.SUBTRACT and all(known[operand] for operand in node.operands)
+
+
+def _may_be_unsigned(node: Node) -> bool:
+    return node.width in (Width.UINT32, Width.UNKNOWN) or _is_marker(node)
+
+
+def _is_marker(node: Node) -> bool:
+    """A constant such as 0xffffffff, which equals -1 in 32 bits and not in 64."""
+    poly = node.unwrapped().poly
+    return poly is not None and 2**31 <= (poly.constant or 0) < 2**32 and node.width is not Width.INT64
+
+
+def _is_given(node: Node) -> bool:
+    inner = node.unwrapped()
+    return inner.op is Op.SIZE and inner.poly is not None and inner.poly.constant is None
+
+
+def _steps_a_marker(user: Node) -> bool:
+    """`slot + 1` turns the marker for "none" into 0, where a loaded `slot` is unsigned."""
+    terms = [operand.unwrapped() for operand in user.operands] if user.op is Op.ADD else []
+    loaded = any(t.op is Op.OPEN and t.sources & Source.LOADED and _may_be_unsigned(t) for t in terms)
+    return loaded and any(term.poly and term.poly.constant for term in terms)
