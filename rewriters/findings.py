@@ -147,6 +147,14 @@ class Edit:
 
 
 @dataclass(frozen=True)
+class Plan:
+    """The edits that make one expression 64-bit, or why none are safe."""
+
+    edits: tuple[Edit, ...] = ()
+    objection: str = ""
+
+
+@dataclass(frozen=True)
 class Finding:
     """One product that overflows, or one block that does not fit.
 

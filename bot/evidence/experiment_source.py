@@ -48,7 +48,7 @@ def import_path(module: Module, paths: Collection[str]) -> tuple[str, str]:
     """The folder to import from, and the module's name there."""
     parts = module.path.removesuffix(".py").removesuffix("/__init__").split("/")
     # A package need not have an `__init__.py`, but the file's own imports may name it.
-    imported = {each.module.partition(".")[0] for each in module.imports.values() if not each.level}
+    imported = {each.module.partition(".")[0] for each, *_ in module.imports.values() if not each.level}
     packages = (
         at
         for at, part in enumerate(parts[:-1])

@@ -19,7 +19,7 @@ _DIVISIONS = (Op.DIVIDE, Op.CEIL_DIVIDE, Op.REMAINDER)
 _ORDERS = (Op.LESS, Op.AT_MOST)
 _TAKE_A_SIZE = (*_ORDERS, *_DIVISIONS, Op.RANGE)  # as their second operand
 _TRUTHS = (*_ORDERS, Op.TEST, Op.NOT)
-_LARGEST_SCALE = 2**16  # of an index, by a constant. A hash needs more to fill 32 bits
+_LARGEST_SCALE = 128  # of an index, by a constant that is no tile's size
 _LARGEST_TERM = 2**24  # a constant that is added to an index
 _MOST_TERMS = 64
 
@@ -44,16 +44,16 @@ class SameResults:
         for node in graph.nodes:
             self._sums[node] = self._expanded(node)
         self._offsets = self._offset_parts(graph)
-        self._scaled: dict[int, set[_Term]] = {}  # the terms of offsets, under each of their factors
-        for term in {
-            term for node in graph.nodes if node.number in self._offsets for term in self._sums[node]
-        }:
-            for factor in term:
-                self._scaled.setdefault(factor, set()).add(term)
+        self._scaled: dict[int, _Sum] = {}  # the terms of offsets, under each of their factors
+        offsets = (self._sums[node].items() for node in filter(self.is_offset, graph.nodes))
+        for term, scale in set().union(*offsets):
+            for terms in (self._scaled.setdefault(factor, {}) for factor in term):
+                terms[term] = max(abs(scale), terms.get(term, 0))
         self._limits = {
             n.operands[1].number for n in graph.nodes if n.op in (*_ORDERS, *_DIVISIONS, Op.RANGE)
         }
         self._tiles = {node.operands[0].number for node in graph.nodes if node.op is Op.INDEX}
+        self._tile_sizes = {self._sums[node].get(()) for node in graph.nodes if node.number in self._tiles}
         for node in graph.nodes:  # in order, so that nothing recurses
             self._indices[node], self._signs[node] = self._counts(node), self._has_no_sign(node)
 
@@ -163,12 +163,13 @@ class SameResults:
     def _is_modest(self, term: _Term, scale: int) -> bool:
         if not term:
             return abs(scale) <= _LARGEST_TERM
-        if abs(scale) > _LARGEST_SCALE:
-            return False
-        if len(term) > 1 and any(
-            not Counter(term) - Counter(whole) for whole in self._scaled.get(term[0], ())
+        wholes = self._scaled.get(term[0], {}) if len(term) > 1 or abs(scale) > 1 else {}
+        if wholes.get(term, 0) >= abs(scale) or any(
+            most >= abs(scale) and Counter(term) <= Counter(whole) for whole, most in wholes.items()
         ):
             return True
+        if abs(scale) > _LARGEST_SCALE and abs(scale) not in self._tile_sizes:
+            return False
         others = [number for number in term if number not in self._tiles]
         counted = all(self._indices.get(self._factors[number], False) for number in term)
         return counted and len(others) <= 1 and len(term) <= 2

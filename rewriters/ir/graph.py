@@ -11,7 +11,7 @@ from rewriters.ir.polynomial import Poly, Symbol
 from rewriters.ir.tags import Tag
 from rewriters.ir.tensors import Tensor
 
-MAX_NODES = 60_000
+MAX_NODES = 150_000
 
 
 class TooComplex(Exception):
@@ -61,6 +61,8 @@ class Op(Tag):
     TEST = auto()  # any other truth value
 
 
+TRUTHS = frozenset([Op.LESS, Op.AT_MOST, Op.NOT, Op.TEST])
+DIVISIONS = frozenset([Op.DIVIDE, Op.CEIL_DIVIDE, Op.REMAINDER])
 _TRANSPARENT = frozenset([Op.COPY, Op.CAST])
 _COMMUTATIVE = frozenset([Op.ADD, Op.MULTIPLY])
 _UNIQUE = frozenset([Op.OPEN, Op.RANGE, Op.MERGE, Op.CARRIED, Op.TEST, Op.INDEX])
@@ -91,10 +93,12 @@ class Node:
     site: Any = None  # the front end's handle on the source text; only nodes with one are reported
     name: str = ""
     width: Width = Width.UNKNOWN
+    bits: int = 32  # of a narrow value. Triton computes in 8 and 16 bits too
     tensor: Tensor | None = None  # for the root of a pointer
     next: Node | None = None
     trips: Node | None = None
     implicit: bool = False  # of a cast: the language's doing, so no sign of what the author meant
+    elastic: bool = False  # of an argument: it arrives as 64-bit where its value needs that
     selects: bool = False  # of a maximum: it stands for a choice, which may take the smaller operand
 
     @property

@@ -2,7 +2,8 @@
 
 
 def may_define_kernels(source: bytes) -> bool:
-    return b"jit" in source and (b"triton" in source or b"gluon" in source or b"tl." in source)
+    decorated = b"jit" in source and (b"triton" in source or b"gluon" in source or b"tl." in source)
+    return decorated or b"tl.load(" in source or b"tl.store(" in source
 
 
 def wants(path: str, source: bytes) -> bool:

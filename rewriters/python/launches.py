@@ -19,8 +19,6 @@ from rewriters.python.project import External, Global, Project, may_launch
 from rewriters.ranking import names
 from rewriters.ranking.plausible import Role
 
-_MOST_LAUNCHES = 8
-
 
 @dataclass(frozen=True)
 class Launch:
@@ -42,8 +40,7 @@ class Launches:
         module = kernel.module
         wrappers = [name for name, value in module.globals.items() if _mentions(module, value, kernel.name)]
         modules = [module, *self._project.users(module, [kernel.name, *wrappers])]
-        found = [launch for m in modules for launch in self._by_module[m] if launch.kernel is kernel]
-        return found[:_MOST_LAUNCHES]
+        return [launch for m in modules for launch in self._by_module[m] if launch.kernel is kernel]
 
     def _search(self, module: Module) -> Iterator[Launch]:
         """A private launcher is entered through its callers, who know more. A public one has more callers."""
@@ -51,7 +48,7 @@ class Launches:
         for launcher in filter(may_launch, hosts):
             private = launcher.name.startswith("_") and not launcher.name.endswith("__")
             callers = [f for f in hosts if private and f is not launcher and launcher.name in f.words]
-            through_callers = [launch for caller in callers[:4] for launch in self._run(caller, launcher)]
+            through_callers = [launch for caller in callers for launch in self._run(caller, launcher)]
             yield from through_callers or self._run(launcher, launcher)
         if any(_is_launch(statement) for statement in module.tree.body):
             yield from self._run(module, None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import io
 import re
+import sys
 import tokenize
 import warnings
 from collections.abc import Iterator
@@ -78,11 +79,25 @@ def parse(text: str) -> ast.Module:
     except SyntaxError as error:
         if "too many" in error.msg:
             raise UnreadableSource("nested too deeply") from error
+        if _is_newer_python(text):
+            version = "{}.{}".format(*sys.version_info)
+            advice = f"newer than Python {version}; run int64bot with a newer Python"
+            raise UnreadableSource(f"the syntax on line {error.lineno} is {advice}") from error
         raise UnreadableSource(f"syntax error on line {error.lineno}: {error.msg}") from error
     except (RecursionError, MemoryError) as error:
         raise UnreadableSource("nested too deeply") from error
     except ValueError as error:
         raise UnreadableSource(f"cannot be parsed: {error}") from error
+
+
+def _is_newer_python(text: str) -> bool:
+    """LibCST knows the newest grammar, whichever Python runs it."""
+    import libcst
+
+    try:
+        return bool(libcst.parse_module(text))
+    except (libcst.ParserSyntaxError, libcst.CSTValidationError):
+        return False
 
 
 class Module:
@@ -92,7 +107,7 @@ class Module:
         self.tree = parse(self.text)
         self.functions: dict[ast.FunctionDef, Function] = {}
         self.named: dict[str, list[Function]] = {}
-        self.imports: dict[str, Import] = {}
+        self.imports: dict[str, list[Import]] = {}  # several where one stands in for another that fails
         self.star_imports: list[Import] = []
         self.globals: dict[str, ast.expr] = {}
         for statement, at_top in _statements(self.tree.body):
@@ -107,16 +122,17 @@ class Module:
             case ast.Import():
                 for alias in statement.names:
                     head = alias.name.partition(".")[0]
-                    self.imports.setdefault(
-                        alias.asname or head, Import(alias.name if alias.asname else head)
-                    )
+                    imported = Import(alias.name if alias.asname else head)
+                    self.imports.setdefault(alias.asname or head, []).append(imported)
             case ast.ImportFrom():
                 for alias in statement.names:
                     source = statement.module or "", statement.level
                     if alias.name == "*":
                         self.star_imports.append(Import(*source))
                     else:
-                        self.imports.setdefault(alias.asname or alias.name, Import(*source, alias.name))
+                        self.imports.setdefault(alias.asname or alias.name, []).append(
+                            Import(*source, alias.name)
+                        )
             case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
                 if at_top and statement.value is not None:
                     self.globals[name] = statement.value

@@ -31,6 +31,8 @@ _FROM_IMPORT = re.compile(
     rb"^[ \t]*(?:from[ \t]+[\w.]+[ \t]+)?import[ \t]+(?:\([^)]*\)|(?:.*\\\r?\n)*.*)", re.M
 )
 _JIT_CALL = re.compile(r"jit\s*\((?:[^()\n]*\)\s*\()?\s*(?:fn\s*=\s*)?\w+\s*[,)]")
+_DEVICE_ONLY = ("program_id", "load", "store", "atomic_add", "make_block_ptr")
+_DEVICE_CALL = re.compile(rf"(?<!torch)(?<!json)\.(?:{'|'.join(_DEVICE_ONLY)})\(")
 _LAUNCH = re.compile(r"\]\s*\(|\.run\(")
 
 
@@ -78,6 +80,7 @@ class Project:
     def __init__(self, tree: SourceTree) -> None:
         self.tree = tree
         self.inputs = Inputs()
+        self._others = set(tree.others)
         self.forget()
 
     def forget(self) -> None:
@@ -125,7 +128,7 @@ class Project:
 
     @cached_property
     def _python_files(self) -> dict[str, None]:
-        return dict.fromkeys(path for path in self.tree.paths if path.endswith(".py"))
+        return dict.fromkeys(path for path in (*self.tree.paths, *self.tree.others) if path.endswith(".py"))
 
     @cached_property
     def importers(self) -> dict[str, list[str]]:
@@ -133,7 +136,7 @@ class Project:
         index: dict[str, list[str]] = {}
         for path in self._python_files:
             try:
-                source = self.tree.read(path)
+                source = self.tree.read(path).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             except UnreadableSource:
                 continue
             if b"](" in source or may_define_kernels(source):
@@ -147,8 +150,8 @@ class Project:
     def conventions(self) -> Conventions:
         return Conventions(self.tree, self._python_files, self.inputs)
 
-    def users(self, module: Module, names: Iterable[str]) -> list[Module]:
-        """The other files that may refer to these names of `module`."""
+    def users(self, module: Module, names: Iterable[str], *, in_tests: bool = False) -> list[Module]:
+        """The other files that may refer to these names of `module`; tests and vendored code on request."""
         wanted = list(names)
         stem = module.path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
         paths = {path for name in wanted for path in self.importers.get(name, ())}
@@ -158,15 +161,16 @@ class Project:
                 paths.add(path)
         for name in wanted:
             self.inputs.word(name)
-        return self.readable(sorted(paths - {module.path}))
+        return self.readable(sorted(paths - {module.path} - (set() if in_tests else self._others)))
 
     def jit_functions(self, module: Module) -> dict[Function, None]:
-        """In source order: those with the decorator, and those handed to `triton.jit(...)`."""
+        """In source order: those with the decorator, those handed to `triton.jit(...)`, and other kernels."""
         return self._jit[module]
 
     def _jit_functions(self, module: Module) -> dict[Function, None]:
         functions = module.functions.values()
         found = {f for f in functions if any(self._is_jit(module, d) for d in f.node.decorator_list)}
+        found.update(f for f in functions if f not in found and self._touches_the_device(f))
         if _JIT_CALL.search(module.text):
             for call in ast.walk(module.tree):
                 if isinstance(call, ast.Call) and self._is_jit(module, call.func):
@@ -174,14 +178,36 @@ class Project:
                         found.update(module.named.get(getattr(argument, "id", ""), ()))
         return {function: None for function in functions if function in found}
 
+    def _touches_the_device(self, function: Function) -> bool:
+        """Such a function runs only as a kernel, however the project spells `triton.jit`."""
+        if not _DEVICE_CALL.search(function.text):
+            return False
+        decorators = (
+            self.resolve(function.module, getattr(d, "func", d)) for d in function.node.decorator_list
+        )
+        if any(isinstance(each, External) and each.name.startswith("torch.") for each in decorators):
+            return False
+        pending: list[ast.AST] = list(function.node.body)
+        while pending:
+            node = pending.pop()
+            if isinstance(node, ast.Attribute) and node.attr in _DEVICE_ONLY:
+                if self.resolve(function.module, node.value) == External(LANGUAGE):
+                    return True
+            elif not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda):
+                pending += ast.iter_child_nodes(node)
+        return False
+
     def is_jit(self, function: Function) -> bool:
         return function in self.jit_functions(function.module)
 
     def _is_jit(self, module: Module, node: ast.expr) -> bool:
         named = node.func if isinstance(node, ast.Call) else node
         spelling = named.attr if isinstance(named, ast.Attribute) else getattr(named, "id", "")
-        imported = module.imports.get(spelling)
-        if "jit" not in spelling and not (imported and imported.name == "jit"):
+        alias = module.globals.get(spelling)  # such as `functools.partial(triton.jit, ...)`
+        if alias is not None and not isinstance(alias, ast.Lambda):
+            parts = (part for part in ast.walk(alias) if isinstance(part, ast.Attribute | ast.Name))
+            return any(self.resolve(module, part) == External("triton.jit") for part in parts)
+        if "jit" not in spelling and all(each.name != "jit" for each in module.imports.get(spelling, ())):
             return False
         return self.resolve(module, named) == External("triton.jit") or "triton" in spelling
 
@@ -202,7 +228,7 @@ class Project:
         if name in module.named:
             return module.named[name][-1]
         if name in module.imports:
-            return self._imported(module, module.imports[name])
+            return next(filter(None, (self._imported(module, each) for each in module.imports[name])), None)
         if name in module.globals:
             value = module.globals[name]
             return self.resolve(module, value) or Global(module, name, value)

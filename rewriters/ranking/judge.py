@@ -117,7 +117,7 @@ class _Judge:
     def _judge(self, found: _Product, sink: Sink, view: View, tensor: Tensor | None) -> Verdict | NoWitness:
         node = found.node
         signed = (found.narrowed_by or node).width is not Width.UINT32
-        limit = 2**31 if signed else 2**32
+        limit = 2 ** (node.bits - signed)
         factors = _factors(node, view)
         value = product(poly for _, poly in factors)
         if value.unwieldy:
@@ -128,6 +128,7 @@ class _Judge:
         arguments = [
             poly for poly, operand in zip(operands, node.operands, strict=True) if _is_argument(operand)
         ]
+        arguments += [view[argument].poly for argument in _elastic_inputs(node)]
         witness = self.search.find(value, limit, [] if found.narrowed_by else arguments)
         if isinstance(witness, NoWitness):
             return witness
@@ -149,7 +150,7 @@ class _Judge:
         total = view[found.carrier]
         summed = total.poly if found.carrier is not node and witness.driver in total.poly.symbols else value
         overflow = Overflow(
-            product(leading), product(rest), summed, signed, tensor.element if tensor else None
+            product(leading), product(rest), summed, signed, tensor.element if tensor else None, node.bits
         )
         arithmetic = threshold(overflow, witness, self.sizes)
         if arithmetic is None:
@@ -308,6 +309,15 @@ def _factors(node: Node, view: View) -> list[tuple[Node, Poly]]:
         parts = [] if whole else _factors(operand, view)
         factors += parts if parts and product(p for _, p in parts) == bound.poly else [(operand, bound.poly)]
     return factors
+
+
+def _elastic_inputs(node: Node) -> list[Node]:
+    """The arguments whose type it takes."""
+    found = [node]
+    for each in found:
+        if each.op not in (Op.INDEX, Op.OPEN, Op.CAST, Op.MERGE) and len(found) < 200:
+            found += [operand for operand in each.operands if operand not in found]
+    return [each for each in found if each.elastic]
 
 
 def _is_argument(node: Node) -> bool:

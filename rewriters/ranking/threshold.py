@@ -23,10 +23,12 @@ class Overflow:
     total: Poly
     signed: bool
     element: Element | None
+    bits: int = 32
 
 
-def wrapped(value: int, *, signed: bool) -> int:
-    return (value + 2**31) % 2**32 - 2**31 if signed else value % 2**32
+def wrapped(value: int, *, signed: bool, bits: int = 32) -> int:
+    half = 1 << bits - 1 if signed else 0
+    return (value + half) % (1 << bits) - half
 
 
 def threshold(overflow: Overflow, witness: Witness, sizes: Sizes) -> Threshold | None:
@@ -68,11 +70,11 @@ def _threshold(overflow: Overflow, witness: Witness, sizes: Sizes, *, use_given:
         return (at(grown_index, size) + 1) * at(grown_stride, size) * element_bytes
 
     edges = []
-    for bits in (31, 32) if overflow.signed else (32,):
+    for bits in range(overflow.bits - overflow.signed, overflow.bits + 1):
         size = first_reaching(2**bits, lambda size: at(grown_total, size), _LARGEST_SIZE)
         if size is not None:
             edges.append(Edge(bits, size, at(grown_index, size), tensor_bytes(size)))
-    limit = 2**31 if overflow.signed else 2**32
+    limit = 1 << overflow.bits - overflow.signed
     failing = first_reaching(limit, lambda size: at(grown_index * grown_stride, size), _LARGEST_SIZE)
     if not edges or failing is None:
         return None
@@ -96,7 +98,7 @@ def _threshold(overflow: Overflow, witness: Witness, sizes: Sizes, *, use_given:
             example_index,
             example_stride,
             true_value,
-            wrapped(true_value, signed=overflow.signed),
+            wrapped(true_value, signed=overflow.signed, bits=overflow.bits),
             tensor_bytes(example_size),
         ),
         sizes=tuple(chosen[s] for s in symbols if s in total.symbols | index.symbols | stride.symbols),

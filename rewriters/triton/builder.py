@@ -114,6 +114,7 @@ class Builder:
         if isinstance(value, Node):
             return value
         node = self.open(width=Width.OTHER) if isinstance(value, Static) else self.unknown()
+        self.demand(value, "a tuple that is not followed")
         if not isinstance(value, Handle | list):
             self.trace.static.add(node)
         return node

@@ -1,61 +1,99 @@
-"""How a cast to 64 bits is spelt in a file, and how to see through one."""
+"""How a cast is spelt in a function, and how to see through one."""
 
 import ast
 import copy
 from dataclasses import replace
 
 from rewriters.findings import Edit
-from rewriters.python.modules import Module
+from rewriters.python.modules import Function, Module
 from rewriters.python.project import LANGUAGE, External, Project
+from rewriters.triton.trace import Site
 
 _NEEDS_NO_PARENTHESES = (ast.Name, ast.Call, ast.Subscript, ast.Attribute)
 
 
-def language_name(project: Project, module: Module) -> str | None:
-    """What the file calls `triton.language`."""
-    names = {
-        name: project.lookup(module, name)
-        for name, imported in module.imports.items()
-        if _may_be_triton(name, imported.module, imported.name)
-    }
-    language = [name for name, definition in names.items() if definition == External(LANGUAGE)]
-    package = [f"{name}.language" for name, definition in names.items() if definition == External("triton")]
-    return next(iter(sorted(language, key=lambda name: -module.text.count(f"{name}.")) + package), None)
+def language_name(project: Project, function: Function) -> str | None:
+    """What the function's file calls its language. A file may hold both Triton and Gluon."""
+    module, gluon = function.module, _is_gluon(function)
+    spellings = [
+        f"{name}.language" if definition == External("triton") else name
+        for name, imports in module.imports.items()
+        if imports[0].module.startswith("triton") or {name, imports[0].name} & {"tl", "gl", "triton"}
+        if (definition := project.lookup(module, name)) in (External(LANGUAGE), External("triton"))
+        if _names_gluon(module, name) == gluon
+    ]
+    return min(spellings, key=lambda name: (f"{name}." not in function.text, "." in name), default=None)
 
 
-def _may_be_triton(*spellings: str | None) -> bool:
-    return any(s and (s in ("tl", "gl", "language") or s.startswith("triton")) for s in spellings)
+def _is_gluon(function: Function) -> bool:
+    words = (node for decorator in function.node.decorator_list for node in ast.walk(decorator))
+    return any(_names_gluon(function.module, node.id) for node in words if isinstance(node, ast.Name))
+
+
+def _names_gluon(module: Module, name: str) -> bool:
+    sources = (f"{each.module}.{each.name}" for each in module.imports.get(name, ()))
+    return "gluon" in name or any("gluon" in source or source.endswith(".gl") for source in sources)
 
 
 def _last_name(node: ast.AST) -> str:
     return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
-def wrapping(module: Module, node: ast.expr, language: str, *, has_methods: bool) -> Edit:
+def operands_of(node: ast.expr, *, sums: bool) -> list[ast.expr]:
+    """Those of a product, or a sum, that give it their type."""
+    match node:
+        case ast.BinOp(op=ast.LShift()):
+            return [node.left]
+        case ast.BinOp(op=ast.Add() | ast.Sub()) if sums:
+            return [node.left, node.right]
+        case ast.BinOp(op=ast.Mult()):
+            return [node.left, node.right]
+        case ast.Call(args=[_, _, *_]) if _last_name(node.func) in ("mul", *("add", "sub") * sums):
+            return node.args[:2]
+    return []
+
+
+def wrapping(project: Project, site: Site, dtype: str, *, has_methods: bool) -> Edit:
     """`.to` is the precedented form, but a value that may be a Python int at compile time lacks it."""
-    span = module.span(node)
+    module, language = site.function.module, language_name(project, site.function)
+    span, method = module.span(site.node), f".to({language}.{dtype})"
+    if not has_methods and _is_gluon(site.function):
+        return Edit(module.path, span, f"{language}.to_tensor(", f"){method}")  # `gl.cast` is new in 3.6
     if not has_methods:
-        return Edit(module.path, span, f"{language}.cast(", f", {language}.int64)")
-    if isinstance(node, _NEEDS_NO_PARENTHESES):
-        return Edit(module.path, span, suffix=f".to({language}.int64)")
+        return Edit(module.path, span, f"{language}.cast(", f", {language}.{dtype})")
+    if isinstance(site.node, _NEEDS_NO_PARENTHESES):
+        return Edit(module.path, span, suffix=method)
     before = module.lines[span.line - 1][: span.column - 1]
-    if before.endswith("(") and module.lines[span.end_line - 1][span.end_column - 1 :].startswith(")"):
+    opens = (
+        before.endswith("(") and not before[:-1].rstrip()[-1:].isidentifier() and before[-2:-1] not in ")]"
+    )
+    if opens and module.lines[span.end_line - 1][span.end_column - 1 :].startswith(")"):
         bracketed = replace(span, column=span.column - 1, end_column=span.end_column + 1)
-        return Edit(module.path, bracketed, suffix=f".to({language}.int64)")
-    return Edit(module.path, span, "(", f").to({language}.int64)")
+        return Edit(module.path, bracketed, suffix=method)
+    return Edit(module.path, span, "(", f"){method}")
 
 
 class _WithoutCasts(ast.NodeTransformer):
+    def __init__(self, types: tuple[str, ...]) -> None:
+        self._types = types
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
-        if not arguments or _last_name(arguments[-1]) != "int64" or not isinstance(node.func, ast.Attribute):
+        if not arguments or not isinstance(node.func, ast.Attribute):
+            return node
+        if _last_name(arguments[-1]) not in self._types:
             return node
         if node.func.attr == "cast" and len(arguments) == 2:
             return arguments[0]
-        return node.func.value if node.func.attr in ("to", "cast") and len(arguments) == 1 else node
+        if node.func.attr not in ("to", "cast") or len(arguments) > 1:
+            return node
+        match node.func.value:
+            case ast.Call(ast.Attribute(attr="to_tensor"), [operand]):
+                return operand
+        return node.func.value
 
 
-def without_casts(node: ast.AST, *, in_place: bool = False) -> ast.AST:
-    stripped: ast.AST = _WithoutCasts().visit(node if in_place else copy.deepcopy(node))
+def without_casts(node: ast.AST, *, in_place: bool = False, types: tuple[str, ...] = ("int64",)) -> ast.AST:
+    stripped: ast.AST = _WithoutCasts(types).visit(node if in_place else copy.deepcopy(node))
     return stripped

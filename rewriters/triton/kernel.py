@@ -13,7 +13,7 @@ from rewriters.triton.trace import Site, Static, Value
 _LONGEST_UNROLLED_LOOP = 256
 _MOST_FLAGS = 16
 _DEEPEST_CHOICE = 3
-_MOST_CALLS = 1000  # the largest released kernels make about a hundred
+_MOST_CALLS = 3000
 
 
 class Walker(Expressions):
@@ -36,19 +36,17 @@ class Walker(Expressions):
                 case ast.Assign():
                     value = self._evaluate(statement.value, frame)
                     for target in statement.targets:
-                        self._assign(target, value, statement.value, frame)
+                        self._assign(target, value, frame)
                 case ast.AnnAssign(value=ast.expr() as source):
                     static = is_constexpr(statement.annotation)
-                    self._assign(
-                        statement.target, self._evaluate(source, frame), source, frame, static=static
-                    )
+                    self._assign(statement.target, self._evaluate(source, frame), frame, static=static)
                 case ast.AugAssign():
                     left, right = (
                         self._evaluate(statement.target, frame),
                         self._evaluate(statement.value, frame),
                     )
                     result = self._binary(statement.op, left, right, Site(frame.function, statement))
-                    self._assign(statement.target, self._noted(statement, result), None, frame)
+                    self._assign(statement.target, self._noted(statement, result), frame)
                 case ast.Expr():
                     self._evaluate(statement.value, frame)
                 case ast.If() if not self._branch(statement, frame):
@@ -62,21 +60,19 @@ class Walker(Expressions):
                         self._evaluate(statement.value, frame) if statement.value else Static(None)
                     )
                     return False
+                case ast.Assert():
+                    self._evaluate(statement.test, frame)
+                case ast.Try() | ast.Match() | ast.ClassDef():
+                    self._unread(statement, frame)
         return True
 
-    def _assign(
-        self, target: ast.expr, value: Value, source: ast.expr | None, frame: Frame, *, static: bool = False
-    ) -> None:
+    def _assign(self, target: ast.expr, value: Value, frame: Frame, *, static: bool = False) -> None:
         build, trace = self._build, self._trace
         if isinstance(target, ast.Tuple | ast.List):
-            count = len(target.elts)
-            sources = (
-                source.elts if isinstance(source, ast.Tuple) and len(source.elts) == count else [None] * count
-            )
-            if not isinstance(value, list) or len(value) != count:
+            if not isinstance(value, list) or len(value) != len(target.elts):
                 value = [build.open(build.node(value)) for _ in target.elts]
-            for inner, item, part in zip(target.elts, value, sources, strict=True):
-                self._assign(inner, item, part, frame)
+            for inner, item in zip(target.elts, value, strict=True):
+                self._assign(inner, item, frame)
         elif not isinstance(target, ast.Name):
             build.demand(value, "a field or an element")
         elif not isinstance(value, Node):
@@ -87,8 +83,6 @@ class Walker(Expressions):
             if not static:
                 # An assignment turns even a literal into a run-time value.
                 trace.static.discard(variable)
-                if source is not None:
-                    trace.definitions[variable] = Site(frame.function, source)
 
     def _branch(self, node: ast.If, frame: Frame) -> bool:
         build = self._build
@@ -163,7 +157,7 @@ class Walker(Expressions):
         if isinstance(node, ast.While):
             build.facts += tuple(facts_of(build.node(self._evaluate(node.test, frame))))
         elif variable is not None:
-            self._assign(node.target, variable, None, frame, static=True)
+            self._assign(node.target, variable, frame, static=True)
         before = dict(frame.scope)
         self._block(node.body, frame)
         build.facts = facts
@@ -176,11 +170,16 @@ class Walker(Expressions):
             frame.scope = {name: frame.scope[name] for name in outside}
 
     def _iteration(self, node: ast.expr, frame: Frame) -> tuple[Value, Node | None, bool]:
-        """The loop variable, the number of rounds, and whether the compiler unrolls them."""
         build = self._build
         name = self._callee_name(node.func, frame) if isinstance(node, ast.Call) else ""
         if not isinstance(node, ast.Call) or name not in ("range", "static_range") or not node.args:
-            return build.open(build.node(self._evaluate(node, frame))), None, True
+            items = self._evaluate(node, frame)
+            listed = isinstance(items, list) and items
+            return (
+                build.merge(listed, at_run_time=False) if listed else build.open(build.node(items)),
+                None,
+                True,
+            )
         given = [build.node(self._evaluate(argument, frame)) for argument in node.args[:3]]
         start, stop = given[:2] if len(given) > 1 else (build.literal(0), given[0])
         steps = given[2:] + [

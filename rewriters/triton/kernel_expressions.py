@@ -2,8 +2,8 @@
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from rewriters.ir.graph import Node, Op, Width
 from rewriters.ir.polynomial import Kind, Poly, Symbol
@@ -12,9 +12,9 @@ from rewriters.python.project import LANGUAGE, Definition, External, Global, Pac
 from rewriters.ranking import names
 from rewriters.triton.builder import Builder, constant, truth
 from rewriters.triton.language import Call, Language
-from rewriters.triton.trace import Site, Static, Value
+from rewriters.triton.trace import Gap, Site, Static, Value, nodes_in
 
-_DEEPEST_CALL = 8
+_DEEPEST_CALL = 32
 _LONGEST_TUPLE = 256
 _ARITHMETIC = {
     ast.Add: Op.ADD,
@@ -37,15 +37,13 @@ class Frame:
 
 
 class Expressions(ABC):
-    def __init__(
-        self, project: Project, build: Builder, grid: Sequence[Poly] | None, casts: Collection[ast.AST]
-    ) -> None:
-        """The expressions in `casts` are read as if they were cast to 64 bits."""
+    def __init__(self, project: Project, build: Builder, grid: Sequence[Poly] | None, planning: bool) -> None:
+        """For `planning`, each expression gets a node of its own, in whose place a cast could stand."""
         self._project = project
         self._build = build
         self._trace = build.trace
         self._language = Language(build, grid)
-        self._casts = casts
+        self._planning = planning
         self._calls: list[Function] = []
         self._inlined = 0
         self._globals: dict[tuple[Module, str], Value] = {}
@@ -54,6 +52,13 @@ class Expressions(ABC):
     @abstractmethod
     def run(self, function: Function, scope: dict[str, Value]) -> Value:
         """Walks a function's body, and gives what it returns."""
+
+    @abstractmethod
+    def _assign(self, target: ast.expr, value: Value, frame: Frame, *, static: bool = False) -> None: ...
+
+    @abstractmethod
+    def _iteration(self, node: ast.expr, frame: Frame) -> tuple[Value, Node | None, bool]:
+        """The loop variable, the number of rounds, and whether the compiler unrolls them."""
 
     def _merged(self, arms: Sequence[Value], condition: Node, test: ast.expr, name: str = "") -> Value:
         static = condition in self._trace.static
@@ -79,10 +84,10 @@ class Expressions(ABC):
         if value is None:
             value = self._compute(node, frame)
         if type(value) is Node:
+            if self._planning:
+                value = self._build.add(Op.COPY, value, name=value.name)
+                self._trace.expressions[value] = Site(frame.function, node)
             self._trace.values.setdefault(node, []).append(value)
-            if node in self._casts:
-                value = self._build.cast(value, Width.INT64)
-                self._trace.inserted.add(value)
         return value
 
     def _noted(self, node: ast.AST, value: Value) -> Value:
@@ -132,10 +137,50 @@ class Expressions(ABC):
                 arms = [self._evaluate(arm, frame) for arm in (node.body, node.orelse)]
                 return self._merged(arms, condition, node.test)
             case ast.Tuple() | ast.List():
-                return [self._evaluate(item, frame) for item in node.elts]
-        used = [frame.scope[n.id] for n in ast.walk(node) if isinstance(n, ast.Name) and n.id in frame.scope]
-        build.demand(used, "an expression that is not followed")
-        return build.unknown()
+                return self._items(node.elts, frame)[0]
+            case ast.ListComp(generators=[loop]) | ast.GeneratorExp(generators=[loop]):
+                return self._comprehension(node.elt, loop, frame)
+            case ast.NamedExpr():
+                self._assign(node.target, self._evaluate(node.value, frame), frame)
+                return frame.scope[node.target.id]
+            case ast.JoinedStr():
+                return Static("text")
+        return self._unread(node, frame)
+
+    def _unread(self, node: ast.expr | ast.stmt, frame: Frame) -> Node:
+        inner = list(ast.walk(node))
+        used = [frame.scope[n.id] for n in inner if isinstance(n, ast.Name) and n.id in frame.scope]
+        self._build.demand(used, "code that is not followed")
+        result = self._build.unknown(*nodes_in(used))
+        if any(isinstance(part, ast.Mult | ast.LShift | ast.Call) for part in inner):
+            self._trace.unread[result] = Gap(frame.function, f"line {node.lineno} is not understood")
+        return result
+
+    def _items(self, nodes: Sequence[ast.expr], frame: Frame) -> tuple[list[Value], bool]:
+        """The values, and whether it is known how many there are."""
+        items: list[Value] = []
+        counted = True
+        for node in nodes:
+            value = self._evaluate(node.value if isinstance(node, ast.Starred) else node, frame)
+            spread = isinstance(node, ast.Starred)
+            items += value if spread and isinstance(value, list) else [value]
+            counted &= not spread or isinstance(value, list)
+        return items[:_LONGEST_TUPLE], counted
+
+    def _comprehension(self, element: ast.expr, loop: ast.comprehension, frame: Frame) -> list[Value]:
+        """Over anything but a tuple, one item stands for all."""
+        counts = isinstance(loop.iter, ast.Call) and self._callee_name(loop.iter.func, frame).endswith(
+            "range"
+        )
+        items = [self._iteration(loop.iter, frame)[0]] if counts else self._evaluate(loop.iter, frame)
+        results = []
+        for item in items if isinstance(items, list) else [self._unknown_member(self._build.node(items))]:
+            inner = replace(frame, scope=dict(frame.scope))
+            self._assign(loop.target, item, inner, static=True)
+            for test in loop.ifs:
+                self._evaluate(test, inner)
+            results.append(self._evaluate(element, inner))
+        return results
 
     def _binary(self, operator: ast.operator, left: Value, right: Value, site: Site) -> Value:
         build = self._build
@@ -144,12 +189,15 @@ class Expressions(ABC):
         a, b = build.node(left), build.node(right)
         op = _ARITHMETIC.get(type(operator))
         amount = constant(b)
-        if isinstance(operator, ast.BitXor | ast.LShift):
-            build.demand([a, b], "bit mixing")
-        if isinstance(operator, ast.LShift | ast.RShift) and amount is not None and 0 <= amount < 64:
-            if isinstance(operator, ast.LShift):
-                return build.add(Op.MULTIPLY, a, build.literal(1 << amount))
-            return build.add(Op.DIVIDE, a, build.literal(1 << amount))
+        if isinstance(operator, ast.LShift | ast.RShift):
+            known = amount is not None and 0 <= amount < 64
+            power = build.literal(1 << (amount or 0) if known else Poly.of(Symbol(f"2**{b.name or 'shift'}")))
+            build.demand(b, "the amount of a shift")
+            if isinstance(operator, ast.RShift):
+                return build.add(Op.DIVIDE, a, power) if known else build.open(a, b)
+            scale = power if b in self._trace.static else build.cast(power, Width.INT32)
+            self._trace.shifts.add(shifted := build.add(Op.MULTIPLY, a, scale, site=site))
+            return shifted
         if (
             isinstance(operator, ast.Pow)
             and (base := constant(a))
@@ -273,18 +321,29 @@ class Expressions(ABC):
                 arguments.append(owner)
         elif name in frame.scope or self._project.lookup(frame.module, name):
             callee = self._evaluate(node.func, frame)
-        arguments += [self._evaluate(argument, frame) for argument in node.args]
+        given, counted = self._items(node.args, frame)
+        arguments += given
         keywords = {keyword.arg or "**": self._evaluate(keyword.value, frame) for keyword in node.keywords}
         site = Site(frame.function, node)
         if isinstance(callee, Function) and self._project.is_jit(callee):
-            spread = "**" in keywords or any(isinstance(argument, ast.Starred) for argument in node.args)
-            if callee not in self._calls and len(self._calls) < _DEEPEST_CALL and not spread:
+            shallow = self._calls.count(callee) < 2 and len(self._calls) < _DEEPEST_CALL
+            if shallow and counted and "**" not in keywords:
                 return self.run(callee, self._bound(callee, arguments, keywords))
             self._trace.unfollowed.add(callee)
+            result = self._language.unknown(Call(name, arguments, keywords, site))
+            if callee not in self._calls:  # what a recursive call does has been seen in the outer ones
+                self._trace.unread[result] = Gap(
+                    frame.function, f"the call on line {node.lineno} is not followed"
+                )
+            return result
         if isinstance(callee, External):
             name = callee.name.removeprefix(f"{LANGUAGE}.").removeprefix("math.").removeprefix("triton.")
         elif callee is not None:
             return self._language.unknown(Call(name, arguments, keywords, site))
+        elif (imported := frame.module.imports.get(name)) and imported[0].level:
+            result = self._language.unknown(Call(name, arguments, keywords, site))
+            self._trace.unread[result] = Gap(frame.function, f"`{name}`, which it calls, was not found")
+            return result
         return self._language.call(Call(name, arguments, keywords, site))
 
     def _bound(

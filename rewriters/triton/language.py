@@ -1,6 +1,7 @@
 """What the functions of `triton.language` do to indices. Methods arrive here with their tensor first."""
 
 import ast
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -21,12 +22,16 @@ WIDTHS = {
 GRID_AXIS_LIMIT = 65_535
 _WIDEST_BLOCK = 2**18  # a large vocabulary. Triton's own limit is 2^20, but such blocks do not fit a GPU
 
+_SHORT = re.compile(r"int(8|16)$")
 _BINARY = {
     "minimum": Op.MINIMUM,
     "min": Op.MINIMUM,
     "maximum": Op.MAXIMUM,
     "max": Op.MAXIMUM,
     "cdiv": Op.CEIL_DIVIDE,
+    "add": Op.ADD,
+    "sub": Op.SUBTRACT,
+    "mul": Op.MULTIPLY,
 }
 _SAME_VALUES = {
     *("multiple_of", "max_contiguous", "max_constancy", "constexpr", "int", "abs", "convert_layout"),
@@ -42,7 +47,7 @@ _SAME_VALUES = {
         "item",
     ),
 }
-_HARMLESS = {"assume", "device_assert", "device_print", "static_print", "debug_barrier", "print", "len"}
+_HARMLESS = {"device_assert", "device_print", "static_print", "debug_barrier", "print", "len"}
 _CARRYING = {"sum", "cumsum", "sort"}
 
 
@@ -109,6 +114,7 @@ class Language:
             case "where":
                 arms = build.node(call.get(1, "x")), build.node(call.get(2, "y"))
                 chosen = build.add(Op.MAXIMUM, *arms, source=build.node(first).sources)
+                chosen.selects = True
                 return self._vector(chosen) if first in build.trace.vectors else chosen
             case "full" | "zeros" | "zeros_like":
                 return self._filled(call)
@@ -116,6 +122,9 @@ class Language:
                 return build.add(Op.POWER_OF_TWO, build.node(first))
             case "pointer_type":
                 return External("triton.language.pointer_type")
+            case "assume" if isinstance(first, Node):
+                build.facts += tuple(facts_of(first))
+                return first
             case "static_assert" if isinstance(first, Node) and not build.facts:
                 for fact in facts_of(first):
                     size, most = fact.value.unwrapped().poly, constant(fact.limit)
@@ -178,14 +187,17 @@ class Language:
 
     def _cast(self, operand: Node, call: Call) -> Node:
         build = self._build
-        width = width_of_type(call.get(1, "dtype"))
+        width = width_of_type(dtype := call.get(1, "dtype"))
         bitcast = call.get(3, "bitcast")
         if bitcast is not None and truth(bitcast) is not False:
             build.demand(operand, "a bitcast")
             return build.open(operand, width=width) if width else build.unknown(operand)
         if width is Width.INT64:
             build.trace.graph.sinks.append(Sink(Use.WIDENING, operand, build.facts))
-        return build.cast(operand, width)
+        result = build.cast(operand, width)
+        if isinstance(dtype, External) and (short := _SHORT.search(dtype.name)):
+            result.bits = int(short[1])
+        return result
 
     def _filled(self, call: Call) -> Node:
         build = self._build
@@ -212,6 +224,8 @@ class Language:
             build.demand(others, "`atomic_cas`")
         mask = call.get(1 if call.name == "load" else 2, "mask") if call.name != "atomic_cas" else None
         build.access(pointer, mask)
+        for stored in nodes_in([other for other in others if other is not mask]):
+            build.trace.declared[build.add(Op.CAST, stored)] = Width.OTHER  # to the tensor's type
         build.trace.accesses.append(Access(call.site, pointer, mask, build.facts))
         loaded = build.open(pointer, site=call.site)
         build.trace.addresses[loaded] = pointer

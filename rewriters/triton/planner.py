@@ -1,34 +1,44 @@
-"""Chooses the casts for a function's overflowing products.
+"""Chooses the casts for a function's open offsets.
 
-Each choice is tried out by tracing every kernel that reaches the function again, through all its
-compile-time branches, as if the casts were there. It is kept if the product is then 64-bit and no harm shows.
+The kernels that reach the function are traced once, through all their compile-time branches, and each choice
+is tried out on those traces.
 """
 
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rewriters.findings import Edit
+from rewriters.findings import Plan
 from rewriters.ir.graph import Node, Op, Source
 from rewriters.python.modules import Function
 from rewriters.python.project import Project
 from rewriters.triton import casts
-from rewriters.triton.harms import Harm, harms, surely_wide
-from rewriters.triton.trace import Trace
+from rewriters.triton.spread import Spread, Uses
+from rewriters.triton.trace import Site
 from rewriters.triton.tracing import trace_kernel
 
 Casts = frozenset[ast.expr]
 Product = ast.expr | ast.AugAssign
 
 _MOST_DEFINITIONS = 2
-_MOST_COMPANIONS = 4
 _FOLLOWED_BACK = (Op.COPY, Op.ADD, Op.MULTIPLY, Op.SUBTRACT, Op.DIVIDE, Op.REMAINDER, Op.MINIMUM, Op.RANGE)
 
 
 @dataclass(frozen=True)
-class Plan:
-    edits: tuple[Edit, ...] = ()
-    objection: str = ""
+class _Trial:
+    casts: Casts
+    spreads: tuple[Spread, ...]  # one for each kernel
+
+    @property
+    def objection(self) -> str:
+        lagging = any(spread.lagging for spread in self.spreads)
+        reasons = (spread.objection for spread in self.spreads)
+        return next(filter(None, reasons), "a variable would have two types" if lagging else "")
+
+    @property
+    def is_plain(self) -> bool:
+        """No other edit follows from the casts, and no 64-bit division of each element, which is slow."""
+        return not self.objection and not any(each.narrowed or each.divides_lanes for each in self.spreads)
 
 
 class Planner:
@@ -36,151 +46,158 @@ class Planner:
         self, project: Project, function: Function, kernels: Sequence[Function], callers: set[Function]
     ) -> None:
         """`kernels` reach `function` through `callers`, which include it."""
-        self._callers = callers
-        self._project = project
-        self._function = function
-        self._kernels = kernels
-        self._language = casts.language_name(project, function.module)
-        self._traces: dict[Casts, list[Trace]] = {}
-        self._wide_values: dict[int, set[Node]] = {}
-        self._chosen: list[Casts] = []
+        self._project, self._function = project, function
+        traces = [trace_kernel(project, kernel, planning=True) for kernel in kernels]
+        self._unfollowed = any(trace.unfollowed & callers for trace in traces)
+        # Of any other function, not every caller was traced.
+        editable = {function} | {kernel for kernel in kernels if kernel.module is function.module}
+        editable -= {caller for caller in editable if casts.language_name(project, caller) is None}
+        self._editable = editable
+        self._uses = list(map(Uses, traces))
+        uncastable = {site for uses in self._uses for site in uses.uncastable}
+        for uses in self._uses:
+            uses.find_refusals(lambda site: site.function in editable and site not in uncastable)
+        self._origins_of: dict[Node, Casts | None] = {}
+        self._at_definitions: dict[Casts, _Trial] = {}
+        self._widened_by: dict[Node, Plan] = {}
 
     def plan(self, products: Sequence[Product]) -> Plan:
-        """`products` is the reported product, then those inside it that overflow too."""
-        if self._language is None:
+        """`products` is the reported expression, then those inside it that are open too."""
+        values = [pair for product in products for pair in self._values(product)]
+        if self._function not in self._editable:
             return Plan(objection="the file has no name for `triton.language`")
-        if not all(self._values(product, frozenset()) for product in products):
+        if not all(map(self._values, products)):
             return Plan(objection="the kernel could not be followed to this product without its launch")
-        if any(trace.unfollowed & self._callers for trace in self._traced(frozenset())):
+        if self._unfollowed:
             return Plan(objection="this helper is also used in a way that is not followed")
-        if any(value in trace.static for trace, value in self._values(products[0], frozenset())):
+        if any(value in uses.trace.static for uses, value in self._values(products[0])):
             return Plan(objection="some caller needs this product at compile time")
+        narrow = [
+            value for uses, value in values if value not in uses.wide and value not in uses.trace.static
+        ]
+        earlier = [self._widened_by.get(value) for value in narrow]
+        if earlier and all(earlier):
+            return Plan(tuple(sorted({edit for plan in earlier if plan for edit in plan.edits})))
         objection = "no cast makes the product 64-bit"
-        for attempt in self._attempts(products):
-            if attempt and self._widens(attempt, products):
-                harm = self._harm(attempt)
-                if harm is None:
-                    return self._keep(attempt)
-                objection = harm.reason
-        completed = self._with_companions(self._at_use(products))
-        return (
-            self._keep(completed)
-            if completed and self._widens(completed, products)
-            else Plan(objection=objection)
+        for trial in self._trials(products):
+            objection = trial.objection or objection
+            if not trial.objection and all(any(v in each.wide for each in trial.spreads) for v in narrow):
+                return self._keep(trial)
+        return Plan(objection=objection)
+
+    def _trials(self, products: Sequence[Product]) -> Iterator[_Trial]:
+        """The precedented form first: the program id, or the load, is widened where it gets its name."""
+        origins = [
+            self._origins(value, uses) for product in products for uses, value in self._values(product)
+        ]
+        definitions = frozenset().union(*filter(None, origins))
+        if None not in origins and 0 < len(definitions) <= _MOST_DEFINITIONS:
+            if definitions not in self._at_definitions:
+                self._at_definitions[definitions] = self._tried(definitions)
+            if self._at_definitions[definitions].is_plain:
+                yield self._at_definitions[definitions]
+        for inside_sums in (True, False):
+            trial = self._tried(frozenset())
+            for product in sorted(products, key=lambda product: len(list(ast.walk(product)))):
+                done = (
+                    v in uses.wide or any(v in s.wide for s in trial.spreads)
+                    for uses, v in self._values(product)
+                )
+                if not all(done):
+                    trial = self._completed(trial.casts | self._at_use(product, inside_sums))
+            yield trial
+
+    def _tried(self, chosen: Casts) -> _Trial:
+        seeds = (
+            [value for node in chosen for value in uses.trace.values.get(node, ())] for uses in self._uses
         )
+        return _Trial(chosen, tuple(map(Uses.spread, self._uses, seeds)))
 
-    def _attempts(self, products: Sequence[Product]) -> Iterator[Casts]:
-        yield from list(self._chosen)
-        yield from self._at_definition(products)
-        yield self._at_use(products)
+    def _completed(self, chosen: Casts) -> _Trial:
+        """Where a variable would have two types, its other values are widened too."""
+        while True:
+            trial = self._tried(chosen)
+            pairs = zip(self._uses, trial.spreads, strict=True)
+            more = {
+                node for uses, s in pairs for arm in s.lagging[:1] for node in self._making_wide(arm, uses)
+            }
+            if more <= chosen:
+                return trial
+            chosen |= more
 
-    def _keep(self, chosen: Casts) -> Plan:
-        if chosen not in self._chosen:
-            self._chosen.append(chosen)
-        return Plan(tuple(sorted(self._edit(node) for node in chosen)))
+    def _keep(self, trial: _Trial) -> Plan:
+        sites = {Site(self._function, node): "int64" for node in trial.casts}
+        for uses, spread in zip(self._uses, trial.spreads, strict=True):
+            sites |= {uses.trace.expressions[node]: "int32" for node in spread.narrowed}
+        edits = (
+            casts.wrapping(self._project, site, dtype, has_methods=self._has_methods(site.node))
+            for site, dtype in sites.items()
+        )
+        plan = Plan(tuple(sorted(edits)))
+        for spread in trial.spreads:
+            for node in spread.wide:
+                self._widened_by.setdefault(node, plan)
+        return plan
 
-    def _traced(self, attempt: Casts) -> list[Trace]:
-        if attempt not in self._traces:
-            self._traces[attempt] = [trace_kernel(self._project, k, casts=attempt) for k in self._kernels]
-        return self._traces[attempt]
+    def _values(self, node: ast.AST) -> list[tuple[Uses, Node]]:
+        return [(uses, value) for uses in self._uses for value in uses.trace.values.get(node, ())]
 
-    def _values(self, node: ast.AST, attempt: Casts) -> list[tuple[Trace, Node]]:
-        return [(trace, value) for trace in self._traced(attempt) for value in trace.values.get(node, ())]
+    def _has_methods(self, node: ast.AST) -> bool:
+        return all(value in uses.trace.tensors for uses, value in self._values(node))
 
-    def _widens(self, attempt: Casts, products: Sequence[Product]) -> bool:
-        values = [pair for product in products for pair in self._values(product, attempt)]
-        return all(value in self._wide(trace) or value in trace.static for trace, value in values)
-
-    def _wide(self, trace: Trace) -> set[Node]:
-        if id(trace) not in self._wide_values:
-            self._wide_values[id(trace)] = surely_wide(trace)
-        return self._wide_values[id(trace)]
-
-    def _harm(self, attempt: Casts) -> Harm | None:
-        return next((harm for trace in self._traced(attempt) for harm in harms(trace)), None)
-
-    def _at_definition(self, products: Sequence[Product]) -> Iterator[Casts]:
-        """The precedented form: widen the program id, or the load, where it first gets a name."""
-        needed: set[ast.expr] = set()
-        for product in products:
-            for trace, value in self._values(product, frozenset()):
-                origins = self._origins(value, trace, {})
-                if origins is None:
-                    return
-                needed |= origins
-        if 0 < len(needed) <= _MOST_DEFINITIONS:
-            yield frozenset(needed)
-
-    def _origins(
-        self, node: Node, trace: Trace, known: dict[Node, Casts | None], depth: int = 0
-    ) -> Casts | None:
+    def _origins(self, node: Node, uses: Uses, depth: int = 0) -> Casts | None:
         """Expressions of this function whose widening makes `node` wide."""
-        if node in self._wide(trace):
+        if node in uses.wide:
             return frozenset()
-        if node in known or depth > 80:
-            return known.get(node)
+        if node in self._origins_of or depth > 160:
+            return self._origins_of.get(node)
         result: Casts | None = None
-        is_origin = node in trace.addresses or (node.op, node.sources) == (Op.INDEX, Source.PROGRAM)
-        if is_origin:
+        if node in uses.trace.addresses or (node.op, node.sources) == (Op.INDEX, Source.PROGRAM):
             if node.site is not None and node.site.function is self._function:
                 result = frozenset([node.site.node])
         elif node.op is Op.MERGE:
-            arms = [self._origins(arm, trace, known, depth + 1) for arm in node.operands]
+            arms = [self._origins(arm, uses, depth + 1) for arm in node.operands]
             result = None if None in arms else frozenset().union(*filter(None, arms))
         elif node.op in _FOLLOWED_BACK:
             operands = node.operands if node.op in (Op.ADD, Op.MULTIPLY, Op.MINIMUM) else node.operands[:1]
-            found = (
-                self._origins(operand, trace, known, depth + 1) for operand in operands if not operand.uniform
-            )
+            found = (self._origins(operand, uses, depth + 1) for operand in operands if not operand.uniform)
             result = next(filter(None, found), None)
-        known[node] = result
+        self._origins_of[node] = result
         return result
 
-    def _at_use(self, products: Sequence[Product]) -> Casts:
-        chosen: Casts = frozenset()
-        for product in sorted(products, key=lambda product: len(list(ast.walk(product)))):
-            if not chosen or not self._widens(chosen, [product]):
-                chosen |= {self._index_in(product)}
-        return chosen
+    def _at_use(self, product: Product, inside_sums: bool) -> Casts:
+        if isinstance(product, ast.AugAssign):
+            # A running offset is best made wide where it starts.
+            starts = (
+                self._making_wide(v.operands[0], uses) for uses, v in self._values(product) if v.operands
+            )
+            return frozenset().union(*starts) if inside_sums else frozenset([product.value])
+        return frozenset([self._index_in(product, inside_sums)])
 
-    def _index_in(self, node: Product) -> ast.expr:
+    def _index_in(self, node: ast.expr, inside_sums: bool = True, *, outermost: bool = True) -> ast.expr:
         """The first varying operand, which is widened before anything is added to it or multiplied by it."""
-        if isinstance(node, ast.AugAssign):
-            return node.value
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Add | ast.Sub):
+        operands = casts.operands_of(node, sums=inside_sums or outermost)
+        if not operands:
+            return node
 
-            def preference(operand: ast.expr) -> tuple[bool, bool]:
-                values = self._values(operand, frozenset())
-                return all(v.uniform for _, v in values), all(v in trace.static for trace, v in values)
+        def preference(operand: ast.expr) -> tuple[bool, bool]:
+            values = self._values(operand)
+            return all(v.uniform for _, v in values), all(v in uses.trace.static for uses, v in values)
 
-            return self._index_in(min(node.left, node.right, key=preference))
-        return node
+        return self._index_in(min(operands, key=preference), inside_sums, outermost=False)
 
-    def _with_companions(self, attempt: Casts) -> Casts | None:
-        """Where a variable would have two types, its other definitions are widened too."""
-        for _ in range(_MOST_COMPANIONS):
-            found = [(trace, harm) for trace in self._traced(attempt) for harm in harms(trace)]
-            if not found:
-                return attempt
-            trace, harm = found[0]
-            sites = [trace.definitions.get(_first_value(arm)) for arm in harm.narrow_arms]
-            own = [site.node for site in sites if site and site.function is self._function]
-            more = {self._index_in(node) for node in own}
-            if not more - attempt:
-                return None
-            attempt |= more
-        return None
-
-    def _edit(self, node: ast.expr) -> Edit:
-        assert self._language is not None
-        values = self._values(node, frozenset())
-        module = self._function.module
-        return casts.wrapping(
-            module, node, self._language, has_methods=all(v in t.tensors for t, v in values)
-        )
-
-
-def _first_value(node: Node) -> Node:
-    while node.op is Op.CARRIED:
-        node = node.operands[0]
-    return node
+    def _making_wide(self, value: Node, uses: Uses) -> Casts:
+        """The expressions that gave a variable this value."""
+        found, pending, seen = set(), [value], set()
+        while pending:
+            if (node := pending.pop()) in seen or node in uses.wide:
+                continue
+            seen.add(node)
+            site = uses.trace.expressions.get(node)
+            read = node is value and site is not None and isinstance(site.node, ast.Name | ast.Subscript)
+            read &= node.unwrapped().op is Op.CARRIED
+            if site and site.function is self._function and isinstance(site.node, ast.expr) and not read:
+                found.add(self._index_in(site.node))
+            else:
+                pending += node.operands if node.op is Op.MERGE else node.operands[:1]
+        return frozenset(found)

@@ -23,13 +23,14 @@ def rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int |
     starts = [0, *(match.end() for match in LINE_END.finditer(module.text))]
     text = module.text
     # LibCST is slow, so it sees only the outermost expressions that change.
-    for outer in reversed(_outermost({edit.span for edit in edits})):
+    for outer, inside in reversed(_by_outermost(edits).items()):
         begin, end = (
             starts[outer.line - 1] + outer.column - 1,
             starts[outer.end_line - 1] + outer.end_column - 1,
         )
-        inside = [edit for edit in edits if _contains(outer, edit.span)]
         text = text[:begin] + _rewritten_expression(text[begin:end], outer, inside) + text[end:]
+    if len({edit.span for edit in edits}) < len(edits):
+        raise BadPatch("two of the file's fixes change the same text")
     if line_limit is not None:
         text = wrap_changed_statements(module.text, text, line_limit)
     try:
@@ -46,10 +47,15 @@ def _contains(outer: Span, inner: Span) -> bool:
     return starts_first and (inner.end_line, inner.end_column) <= (outer.end_line, outer.end_column)
 
 
-def _outermost(spans: set[Span]) -> list[Span]:
-    return sorted(
-        span for span in spans if not any(other != span and _contains(other, span) for other in spans)
-    )
+def _by_outermost(edits: Sequence[Edit]) -> dict[Span, list[Edit]]:
+    groups: dict[Span, list[Edit]] = {}
+    outer = None
+    for edit in sorted(
+        edits, key=lambda e: (e.span.line, e.span.column, -e.span.end_line, -e.span.end_column)
+    ):
+        outer = outer if outer and _contains(outer, edit.span) else edit.span
+        groups.setdefault(outer, []).append(edit)
+    return groups
 
 
 def _rewritten_expression(text: str, at: Span, edits: Sequence[Edit]) -> str:
@@ -109,4 +115,5 @@ class _Operand(cst.CSTTransformer):
 
 
 def _differs_beyond_casts(before: ast.Module, after: ast.Module) -> bool:
-    return ast.dump(without_casts(before, in_place=True)) != ast.dump(without_casts(after, in_place=True))
+    sides = (without_casts(side, in_place=True, types=("int64", "int32")) for side in (before, after))
+    return len(set(map(ast.dump, sides))) > 1

@@ -4,8 +4,9 @@ import ast
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from rewriters.findings import Confidence, Finding, LeftAlone, Location, Options, Report, Skipped
+from rewriters.findings import Confidence, Finding, LeftAlone, Location, Options, Plan, Report, Skipped
 from rewriters.fingerprints import fingerprint
 from rewriters.inputs import Memo
 from rewriters.ir.graph import Node, Op, TooComplex, ancestors
@@ -16,14 +17,20 @@ from rewriters.ranking.judge import Judgement, Verdict, judge
 from rewriters.rules.blocks.findings import block_faults, block_findings
 from rewriters.rules.blocks.scene import Fault
 from rewriters.sources import SourceTree, UnreadableSource
-from rewriters.triton.casts import without_casts
-from rewriters.triton.planner import Plan, Planner, Product
+from rewriters.triton.casts import operands_of, without_casts
+from rewriters.triton.planner import Planner, Product
+from rewriters.triton.trace import Gap
 from rewriters.triton.tracing import trace_kernel
 from rewriters.triton.weighing import weighed
 
 RULE = "triton-offset-overflow"
 
-_DEEPEST_CALLER = 6
+
+class _Launched(NamedTuple):
+    judgement: Judgement
+    location: Location | None
+    faults: list[Fault]
+    gaps: list[Gap]
 
 
 @dataclass
@@ -48,6 +55,7 @@ class Scanner:
     def forget(self) -> None:
         self.project.forget()
         self.launches = Launches(self.project, self._options)
+        self._callers = Memo(self.inputs, self._callers_of)
         self._judgements = Memo(self.inputs, self._judged_launches)
 
     def prepare(self) -> None:
@@ -68,40 +76,40 @@ class Scanner:
         functions = self.project.jit_functions(module)
         findings: list[Finding] = []
         left_alone: list[LeftAlone] = []
+        skipped: list[Skipped] = []
         seen: Counter[tuple[str, str]] = Counter()
         for function in functions:
-            if "*" not in function.text and "arange" not in function.text:
-                continue
-            kernels, callers = self.kernels_reaching(function)
-            faults = (f for kernel in kernels for _, _, each in self._judgements[kernel] for f in each)
-            findings += block_findings(function, faults)
+            kernels, _ = self.kernels_reaching(function)
+            launches = [each for kernel in kernels for each in self._judgements[kernel]]
+            findings += block_findings(function, (fault for each in launches for fault in each.faults))
             judged = self._judge(function, kernels)
-            if found := list(
-                self._findings(function, judged, Planner(self.project, function, kernels, callers), seen)
-            ):
+            if found := list(self._findings(function, judged, seen)):
                 findings += found
                 left_alone += _left_alone(function, judged)
+            gaps = [gap for each in launches for gap in each.gaps if gap.function is function]
+            for gap in gaps[:1]:
+                reason = f"`{function.name}` at line {function.node.lineno} was not analysed: {gap.what}"
+                skipped.append(Skipped(module.path, reason, function.node.lineno))
         findings.sort(key=lambda finding: finding.span)
-        return Report(tuple(findings), tuple(left_alone), functions=len(functions))
+        return Report(tuple(findings), tuple(left_alone), tuple(skipped), len(functions) - len(skipped))
 
-    def kernels_reaching(self, function: Function) -> tuple[list[Function], set[Function]]:
+    def kernels_reaching(
+        self, function: Function, *, in_tests: bool = False
+    ) -> tuple[list[Function], set[Function]]:
         """The launched or uncalled functions among it and its callers; and all of those."""
-        kernels, level, seen = [], [function], {function}
-        for _ in range(_DEEPEST_CALLER):
-            above = []
-            for callee in level:
-                callers = self._callers(callee)
-                if not callers or self.launches.of(callee):
-                    kernels.append(callee)
-                above += [caller for caller in callers if caller not in seen]
-                seen.update(callers)
-            level = list(dict.fromkeys(above))
-        return kernels or [function], seen
+        kernels, order = [], [function]
+        for callee in order:
+            callers = self._callers[callee, in_tests]
+            if not callers or self.launches.of(callee):
+                kernels.append(callee)
+            order += [caller for caller in callers if caller not in order]
+        return kernels or [function], set(order)
 
-    def _callers(self, callee: Function) -> list[Function]:
+    def _callers_of(self, key: tuple[Function, bool]) -> list[Function]:
+        callee, in_tests = key
         callers = []
-        for module in [callee.module, *self.project.users(callee.module, [callee.name])]:
-            aliases = {name for name, imported in module.imports.items() if imported.name == callee.name}
+        for module in [callee.module, *self.project.users(callee.module, [callee.name], in_tests=in_tests)]:
+            aliases = {name for name, imports in module.imports.items() if imports[0].name == callee.name}
             if any(self.project.lookup(module, name) is not callee for name in aliases):
                 continue
             if module is not callee.module and callee.name in module.named:
@@ -114,7 +122,7 @@ class Scanner:
     def _judge(self, function: Function, kernels: list[Function]) -> _Judged:
         judged = _Judged()
         for kernel in kernels:
-            for judgement, location, _ in self._judgements[kernel]:
+            for judgement, location, *_ in self._judgements[kernel]:
                 for node, reason in judgement.safe.items():
                     if node.site.function is function:
                         judged.safe.setdefault(node.site.node, reason)
@@ -124,14 +132,17 @@ class Scanner:
                         judged.overflows[node.site.node] = verdict, location
         return judged
 
-    def _judged_launches(self, kernel: Function) -> list[tuple[Judgement, Location | None, list[Fault]]]:
+    def _judged_launches(self, kernel: Function) -> list[_Launched]:
         launches: list[Launch | None] = [*self.launches.of(kernel)]
         judged = []
         for launch in launches or [None]:
-            trace = trace_kernel(self.project, kernel, launch, self._options)
+            try:
+                trace = trace_kernel(self.project, kernel, launch, self._options)
+            except TooComplex as error:
+                return [_Launched(Judgement(), None, [], [Gap(kernel, str(error))])]
             faults = block_faults(self.project, kernel, launch, trace, self._options)
             judgement = weighed(judge(trace.graph, self._options, self._loads_int32), trace, launch)
-            judged.append((judgement, launch.location if launch else None, faults))
+            judged.append(_Launched(judgement, launch.location if launch else None, faults, trace.gaps()))
         return judged
 
     def _loads_int32(self, loaded: Node) -> bool:
@@ -139,17 +150,20 @@ class Scanner:
         return symbol is not None and self.project.conventions.is_int32(symbol.label)
 
     def _findings(
-        self, function: Function, judged: _Judged, planner: Planner, seen: Counter[tuple[str, str]]
+        self, function: Function, judged: _Judged, seen: Counter[tuple[str, str]]
     ) -> Iterator[Finding]:
         module = function.module
         groups = _outermost(list(judged.overflows))
-        identities = _identities(function, seen) if groups else {}
+        if not groups:
+            return
+        identities = _identities(function, seen)
+        planner = Planner(self.project, function, *self.kernels_reaching(function, in_tests=True))
         plans = _plans(groups, judged, planner)
         for product, plan in plans.items():
             if any(map(module.ignores, [module.span(product), *(edit.span for edit in plan.edits)])):
                 continue
             verdict, launch = judged.overflows[product]
-            if launch is None and _is_helper(function) and not self._callers(function):
+            if launch is None and _is_helper(function) and not self._callers[function, False]:
                 guess = "no caller of this helper was found"
                 verdict = replace(verdict, confidence=Confidence.LOW, guesses=(guess,))
             yield Finding(
@@ -206,7 +220,8 @@ def _parts(product: Product) -> Iterator[Product]:
 
 def _outermost(products: list[Product]) -> dict[Product, list[Product]]:
     """`a * b * c` is one product to a reader: each that is inside no other, with those inside it."""
-    groups = {product: [part for part in _parts(product) if part in products] for product in products}
+    known = set(products)
+    groups = {product: [part for part in _parts(product) if part in known] for product in products}
     inner = {part for parts in groups.values() for part in parts}
     return {product: parts for product, parts in groups.items() if product not in inner}
 
@@ -216,7 +231,8 @@ def _identities(function: Function, seen: Counter[tuple[str, str]]) -> dict[ast.
     products = [
         node
         for node in ast.walk(function.node)
-        if isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.Mult)
+        if isinstance(node, ast.BinOp | ast.AugAssign)
+        or (isinstance(node, ast.Call) and operands_of(node, sums=True))
     ]
     identities: dict[ast.AST, tuple[str, int]] = {}
     for product in sorted(products, key=lambda node: (node.lineno, node.col_offset)):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rewriters.ir.graph import Fact, Graph, Node, Width
+from rewriters.ir.graph import Fact, Graph, Node, Use, Width, ancestors
 from rewriters.python.modules import Function
 from rewriters.python.project import External, Package
 
@@ -41,6 +41,13 @@ class Demand(NamedTuple):
     reason: str
 
 
+class Gap(NamedTuple):
+    """Code that may hide an offset."""
+
+    function: Function
+    what: str
+
+
 class Access(NamedTuple):
     """A load, a store or an atomic, through a plain pointer."""
 
@@ -67,12 +74,24 @@ class Trace:
     # Merges at compile time: the condition, and the values where it holds and where it does not.
     choices: dict[Node, tuple[Node, Value, Value]] = field(default_factory=dict)
     demands: list[Demand] = field(default_factory=list)
-    inserted: set[Node] = field(default_factory=set)  # casts that are being tried out
-    definitions: dict[Node, Site] = field(default_factory=dict)  # the right-hand side of each assignment
+    shifts: set[Node] = field(default_factory=set)  # products that are written `x << n`
+    expressions: dict[Node, Site] = field(default_factory=dict)  # in a trace for planning, a node for each
+    unread: dict[Node, Gap] = field(default_factory=dict)  # results of code that is not followed
     values: dict[ast.AST, list[Node]] = field(default_factory=dict)  # what each expression gave
     unfollowed: set[Function] = field(default_factory=set)  # used in a way that was not traced
     accesses: list[Access] = field(default_factory=list)
     ranges: list[tuple[Site, Node]] = field(default_factory=list)  # each `arange`, with its extent
+
+    def gaps(self) -> list[Gap]:
+        """The code that was not followed, and that is given a pointer or has a part in an address."""
+        addressed = (
+            set(ancestors(s.node for s in self.graph.sinks if s.use is Use.ADDRESS)) if self.unread else ()
+        )
+        return [
+            gap
+            for node, gap in self.unread.items()
+            if node in addressed or any(operand.width is Width.POINTER for operand in node.operands)
+        ]
 
 
 def nodes_in(value: Value | None) -> Iterator[Node]:

@@ -1,7 +1,6 @@
 """Traces a kernel for one launch, or for every launch at once."""
 
 import ast
-from collections.abc import Collection
 
 from rewriters.findings import Options
 from rewriters.ir.graph import Node, Op, Width
@@ -26,12 +25,13 @@ def trace_kernel(
     kernel: Function,
     launch: Launch | None = None,
     options: Options | None = None,
-    casts: Collection[ast.AST] = (),
+    *,
+    planning: bool = False,
 ) -> Trace:
     """Without a launch, no compile-time branch is ruled out."""
     build = Builder()
     graph = build.trace.graph
-    walker = Walker(project, build, launch.grid if launch else None, casts)
+    walker = Walker(project, build, launch.grid if launch else None, planning)
     if launch:
         graph.launched, graph.guards, graph.grid = True, list(launch.guards), launch.grid or []
     scope: dict[str, Value] = {}
@@ -94,4 +94,5 @@ def _parameter(build: Builder, name: str, argument: host.Value | None, width: Wi
         build.trace.static.add(node)
     else:
         build.trace.parameters[node] = name
+        node.elastic = True
     return node

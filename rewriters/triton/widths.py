@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from rewriters.ir.graph import Node, Op, Use, Width
+from rewriters.ir.graph import TRUTHS, Node, Op, Use, Width
 from rewriters.ir.tensors import Tensor
 from rewriters.ranking import names
 from rewriters.triton.trace import Trace
@@ -17,7 +17,6 @@ _PROMOTION = [
     Width.POINTER,
 ]
 _RANKS = {width: rank for rank, width in enumerate(_PROMOTION)}
-_TRUTH_VALUES = (Op.LESS, Op.AT_MOST, Op.NOT, Op.TEST)
 _POINTER_PATH = (Op.ADD, Op.SUBTRACT, Op.COPY, Op.MERGE, Op.CARRIED, Op.MAXIMUM)
 
 
@@ -27,6 +26,9 @@ def assign_widths(trace: Trace, tensors: dict[Node, Tensor]) -> None:
     roots: dict[Node, Tensor] = {}
     for node in trace.graph.nodes:
         node.width = _width(node, trace, roots)
+        if node.width is Width.INT32 and node not in trace.declared and node not in trace.addresses:
+            # A constant takes the type of the tensor beside it.
+            node.bits = max((o.bits for o in node.operands if o.width is not Width.LITERAL), default=32)
         if node.width is Width.POINTER:
             inherited = (roots[operand] for operand in node.operands if operand in roots)
             root = node.tensor or (None if node.op is Op.CAST else next(inherited, None))
@@ -80,7 +82,7 @@ def _width(node: Node, trace: Trace, roots: dict[Node, Tensor]) -> Width:
         return trace.declared[node]
     if node in trace.addresses:
         return _loaded_width(node, roots.get(trace.addresses[node]))
-    if node.op in _TRUTH_VALUES:
+    if node.op in TRUTHS:
         return Width.LITERAL if node in trace.static else Width.INT32
     if node.op is Op.MERGE:
         width = _merged_width(node, trace)
@@ -107,6 +109,7 @@ def _loaded_width(node: Node, tensor: Tensor | None) -> Width:
         return Width.OTHER
     if element.bytes == 8:
         return Width.INT64
+    node.bits = 8 * element.bytes
     return Width.INT32 if element.signed else Width.UINT32
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from rewriters import rewrite
+from rewriters import SourceTree, rewrite
 from tests.support.compiler import triton_ir
-from tests.support.kernels import HEADER, PATH, findings_in, fixed, module, only_finding, shown, tree_of
+from tests.support.kernels import HEADER, PATH, fixed, module, only_finding, shown, tree_of
 
 SIGNATURE = "\n@triton.jit\ndef kernel(x_ptr, index_ptr, stride, n, FLAG: tl.constexpr):\n"
 
@@ -207,7 +207,7 @@ def test_a_cast_in_a_helper_must_suit_every_caller():
     ("other_use", "reason"),
     [
         ("tl.arange(0, scaled(2, 16))", "at compile time"),
-        ("scaled(*(1, 2))", "not followed"),
+        ("scaled(*stride)", "not followed"),
         ("tl.reduce(tl.arange(0, 4), 0, scaled)", "not followed"),
     ],
 )
@@ -224,33 +224,64 @@ def test_a_helper_with_another_kind_of_use_is_declined(other_use, reason):
     assert (finding.fixable, reason in finding.unfixable_reason) == (False, True)
 
 
-def test_a_cast_that_comes_after_an_unfixed_overflow_is_not_offered():
-    findings = findings_in("""
-        @triton.jit
-        def kernel(x, n_cols, stride, BLOCK: tl.constexpr):
-            offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-            tl.store(x + offsets // n_cols * stride + offsets % n_cols, 0.0)
+FLAT = """
+@triton.jit
+def kernel(x, count, width, stride, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0){} * BLOCK + tl.arange(0, BLOCK)
+    tl.store(x + offsets // width * stride + offsets % width, {}, mask=offsets < count)
 
-        def launch(x):
-            n_rows, n_cols = x.shape
-            kernel[(triton.cdiv(x.numel(), 256),)](x, n_cols, x.stride(0), 256)
-        """)
-    assert [finding.fixable for finding in findings] == [False, False]
-    assert "comes from line 7" in findings[1].unfixable_reason
+def launch(x):
+    n_rows, n_cols = x.shape
+    kernel[(triton.cdiv(x.numel(), 256),)](x, x.numel(), n_cols, x.stride(0), 256)
+"""
 
 
-def test_a_flat_index_that_is_divided_for_each_element_is_declined():
+@pytest.mark.parametrize(
+    ("use", "kept"),
+    [
+        ("0.0", "0.0"),
+        ("tl.rand(7, offsets)", "tl.rand(7, offsets.to(tl.int32))"),
+        ("offsets * 1103515245 > 0", "offsets.to(tl.int32) * 1103515245 > 0"),
+        ("offsets ^ 5", "offsets.to(tl.int32) ^ 5"),
+    ],
+)
+def test_a_flat_index_that_overflows_is_divided_in_64_bits_and_narrowed_for_an_odd_use(use, kept):
+    assert fixed(module(FLAT.format("", use))).decode() == module(FLAT.format(".to(tl.int64)", kept))
+
+
+def test_a_value_whose_type_is_not_in_sight_is_not_cast_back():
     finding = only_finding("""
         @triton.jit
-        def kernel(x, count, width, BLOCK: tl.constexpr):
-            offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-            tl.store(x + offsets, offsets % width, mask=offsets < count)
-
-        def launch(x):
-            kernel[(triton.cdiv(x.numel(), 256),)](x, x.numel(), x.shape[-1], 256)
+        def kernel(x, rows, stride):
+            offset = tl.load(rows + tl.program_id(0)) * stride
+            tl.store(x + offset, tl.rand(7, offset))
         """)
-    assert not finding.fixable
-    assert "division of every element" in finding.unfixable_reason
+    assert (finding.fixable, finding.unfixable_reason) == (False, "a 64-bit value would reach `rand`")
+
+
+def test_a_helper_is_not_changed_under_a_caller_in_the_tests():
+    helper = module("@triton.jit\ndef start(stride):\n    return tl.program_id(0) * stride\n")
+    helper += "@triton.jit\ndef first(x, stride):\n    tl.store(x + start(stride), 0.0)\n"
+    test = module("from kernels import start\n@triton.jit\ndef k(p):\n    tl.atomic_cas(p, 0, start(2))\n")
+    files = {PATH: helper.encode(), "tests/test_it.py": test.encode()}
+    (finding,) = shown(SourceTree("project", [PATH], files, others=files))
+    assert (finding.fixable, finding.unfixable_reason) == (False, "a 64-bit value would reach `atomic_cas`")
+
+
+def test_each_kernel_gets_the_cast_of_its_own_language():
+    loop = (
+        "def {}(x, stride, n_rows):\n    for row in range(n_rows):\n        {}.store(x + {} * stride, 0.0)\n"
+    )
+    imports = "from triton.experimental import gluon\nfrom triton.experimental.gluon import language as gl\n"
+
+    def source(in_gluon, in_triton):
+        kernels = (
+            f"@gluon.jit\n{loop.format('a', 'gl', in_gluon)}@triton.jit\n{loop.format('b', 'tl', in_triton)}"
+        )
+        return module(imports + kernels)
+
+    expected = source("gl.to_tensor(row).to(gl.int64)", "tl.cast(row, tl.int64)")
+    assert fixed(source("row", "row")).decode() == expected
 
 
 def test_the_cast_uses_the_files_own_name_for_the_language():
@@ -295,7 +326,8 @@ def test_a_line_that_the_cast_makes_too_long_is_wrapped():
     ("change", "reason"),
     [
         ({"span": "elsewhere"}, "still overflows"),
-        ({"suffix": ".to(tl.int32)"}, "more than casts"),
+        ({"suffix": ".to(tl.int32)"}, "still overflows"),
+        ({"suffix": ".to(tl.float32)"}, "more than casts"),
         ({"suffix": ".to(tl.int64).abs()"}, "more than casts"),
         ({"span": "moved"}, "has changed"),
     ],
