@@ -3,11 +3,12 @@
 import difflib
 from dataclasses import dataclass
 
-from tests.support.generated import cpp_kernels, cpp_runs
+from tests.support.generated import cpp_kernels, cpp_runs, triton_builds, triton_kernels, triton_runs
 from tests.support.generated.fixes import PROJECT, fixes
 
 LANGUAGES = {
     "cuda": ("kernels.cu", cpp_kernels, cpp_runs),
+    "triton": ("kernels.py", triton_kernels, triton_runs),
 }
 
 
@@ -37,7 +38,7 @@ def trials(language, seeds, bot=PROJECT, naive=False):
     texts = [text for pair in pairs for text in pair]
     outcome = dict(zip(texts, runs.outcomes(texts), strict=True))
     return [
-        Trial(seed, before, after, declined, _harm(before, after, outcome))
+        Trial(seed, before, after, declined, _harm(language, seed, before, after, outcome))
         for seed, before, (after, declined) in zip(seeds, sources, fixed, strict=True)
     ]
 
@@ -47,10 +48,12 @@ def harmed(trials):
     return sorted((trial for trial in trials if trial.harm), key=lambda trial: len(trial.before))
 
 
-def _harm(before, after, outcome):
+def _harm(language, seed, before, after, outcome):
     if after == before:
         return None
     assert not outcome[before].startswith("fails"), f"a generated kernel {outcome[before]}\n{before}"
+    if language == "triton" and (error := triton_builds.new_error(before, after, seed)):
+        return f"fails to build: {error}"
     if outcome[after] == outcome[before]:
         return None
     return outcome[after] if outcome[after].startswith("fails") else "computes something else"

@@ -32,7 +32,10 @@ INDICES = [
     ("blockIdx.x * blockDim.x + threadIdx.x", []),
     ("blockIdx.x * blockDim.x + threadIdx.x", ["row < num_tokens"]),
     ("ids[blockIdx.x]", ["row >= 0 && row < num_tokens", "row < n", "row != -1 && row != INT_MAX"]),
-    ("ids[blockIdx.x]", ["(unsigned)row < num_tokens", "row + 1 > 0 && row + 1 < 99", "row < gridDim.x"]),
+    (
+        "ids[blockIdx.x]",
+        ["(unsigned)row < num_tokens", "row + 1 > 0 && row + 1 <= num_tokens", "row < gridDim.x"],
+    ),
     ("slots[blockIdx.x]", ["row != 0xffffffff", "row + 1 != 0", "row != -1", "~row", "(int)row >= 0"]),
     ("shorts[blockIdx.x]", ["row != -1", "row < n"]),
 ]
@@ -118,7 +121,14 @@ class _Writer:
         lines, term = self.offset()
         self.names += ["off", "off"]
         lines += self.uses(2)
-        bound = self.pick(["off < n", "off < n * 9", "off >= 0 && off < 99", "(unsigned)off < 99"])
+        bound = self.pick(
+            [
+                "off < n",
+                "off < n * 9",
+                "off >= 0 && off < num_tokens * hidden_size",
+                "(unsigned)off < num_tokens * hidden_size",
+            ]
+        )
         forms = [f"if ({bound}) y[off] = x[off];"]
         at = "off + 3" if "- " in term or "delta" in term else "off"
         forms += [f"x[{at}] += 1.f;", f"y[{at}] = x[{at}];", f"*(x + ({at})) += 1.f;"]
