@@ -22,6 +22,7 @@ _TRUTHS = (*_ORDERS, Op.TEST, Op.NOT)
 _LARGEST_SCALE = 128  # of an index, by a constant that is no tile's size
 _LARGEST_TERM = 2**24  # a constant that is added to an index
 _MOST_TERMS = 64
+_UNSIGNED = "an unsigned value"
 
 _Term = tuple[int, ...]  # the value numbers of its factors, in order
 _Sum = dict[_Term, int]
@@ -41,8 +42,9 @@ class SameResults:
         self._factors: dict[int, Node] = {}
         self._indices: dict[Node, bool] = {}
         self._signs: dict[Node, bool] = {}
+        self._unseen: dict[Node, frozenset[str]] = {}
         for node in graph.nodes:
-            self._sums[node] = self._expanded(node)
+            self._sums[node], self._unseen[node] = self._expanded(node), self._unseen_tensors(node)
         self._offsets = self._offset_parts(graph)
         self._scaled: dict[int, _Sum] = {}  # the terms of offsets, under each of their factors
         offsets = (self._sums[node].items() for node in filter(self.is_offset, graph.nodes))
@@ -67,6 +69,8 @@ class SameResults:
         unsigned = [operand for operand in operands if _may_be_unsigned(operand)]
         if not unsigned:
             return Reading.WIDE
+        if len(frozenset().union(*(self._unseen[operand] for operand in operands))) > 1:
+            return Reading.NARROW  # one tensor may be signed, and hold -1, and the other unsigned
         if all(operand.width is Width.UNKNOWN for operand in unsigned):
             # It would take both an unsigned tensor and a negative limit or divisor to change the result.
             sizes = operands[1:] if user.op in _TAKE_A_SIZE else ()
@@ -82,7 +86,8 @@ class SameResults:
 
     def extends(self, node: Node) -> bool:
         """Whether a 32-bit operand keeps its meaning beside a 64-bit one. An unsigned -1 does not."""
-        return node.width is not Width.UINT32 or self.not_negative(node)
+        mixed = len(self._unseen[node]) > 1 and _UNSIGNED in self._unseen[node]
+        return not mixed and (node.width is not Width.UINT32 or self.not_negative(node))
 
     def not_negative(self, node: Node) -> bool:
         """As a whole number, before any wrapping. A size that scales an index is taken to be positive."""
@@ -112,6 +117,14 @@ class SameResults:
                 return total
         self._factors.setdefault(node.number, node)
         return {(node.number,): 1}
+
+    def _unseen_tensors(self, node: Node) -> frozenset[str]:
+        """Those that it is loaded from, and takes its type from, where that type is not in sight."""
+        if node.width is not Width.UNKNOWN:
+            return frozenset([_UNSIGNED] * (node.width is Width.UINT32))
+        if node.op is Op.OPEN and node.poly and node.poly.symbol and node.sources & Source.LOADED:
+            return frozenset([node.poly.symbol.label])
+        return frozenset().union(*(self._unseen[operand] for operand in node.operands))
 
     def _offset_parts(self, graph: Graph) -> set[int]:
         """A term of an address is one whatever it holds. Behind a division or a clamp it may be a hash."""

@@ -17,6 +17,7 @@ ELEMENTS = {
     **dict.fromkeys(["int16", "short"], Element(2, integer=True)),
     **dict.fromkeys(["int8", "uint8", "bool", "char", "byte"], Element(1, integer=True)),
     "uint64": Element(8, integer=True, signed=False),
+    "uint16": Element(2, integer=True, signed=False),
     "uint32": Element(4, integer=True, signed=False),
     **dict.fromkeys(["float64", "double"], Element(8)),
     **dict.fromkeys(["float32", "float"], Element(4)),

@@ -258,6 +258,8 @@ class Expressions(ABC):
             reshaped = self._build.add(Op.COPY, node, name=node.name)
             self._trace.vectors.add(reshaped)
             return reshaped
+        if node in self._trace.unread:
+            return node
         return self._unknown_member(node)
 
     def _attribute(self, owner: Value, name: str, frame: Frame) -> Value:

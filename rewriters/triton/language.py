@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from rewriters.ir.graph import Guard, Node, Op, Sink, Source, Use, Width, facts_of
+from rewriters.ir.graph import Guard, Node, Op, Source, Use, Width, facts_of
 from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.python.modules import Function
 from rewriters.python.project import External
@@ -192,8 +192,6 @@ class Language:
         if bitcast is not None and truth(bitcast) is not False:
             build.demand(operand, "a bitcast")
             return build.open(operand, width=width) if width else build.unknown(operand)
-        if width is Width.INT64:
-            build.trace.graph.sinks.append(Sink(Use.WIDENING, operand, build.facts))
         result = build.cast(operand, width)
         if isinstance(dtype, External) and (short := _SHORT.search(dtype.name)):
             result.bits = int(short[1])

@@ -5,11 +5,12 @@ is tried out on those traces.
 """
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from rewriters.findings import Plan
 from rewriters.ir.graph import Node, Op, Source
+from rewriters.python.launches import Launch
 from rewriters.python.modules import Function
 from rewriters.python.project import Project
 from rewriters.triton import casts
@@ -43,11 +44,15 @@ class _Trial:
 
 class Planner:
     def __init__(
-        self, project: Project, function: Function, kernels: Sequence[Function], callers: set[Function]
+        self,
+        project: Project,
+        function: Function,
+        kernels: Mapping[Function, list[Launch]],
+        callers: set[Function],
     ) -> None:
         """`kernels` reach `function` through `callers`, which include it."""
         self._project, self._function = project, function
-        traces = [trace_kernel(project, kernel, planning=True) for kernel in kernels]
+        traces = [trace_kernel(project, kernel, planning=launches) for kernel, launches in kernels.items()]
         self._unfollowed = any(trace.unfollowed & callers for trace in traces)
         # Of any other function, not every caller was traced.
         editable = {function} | {kernel for kernel in kernels if kernel.module is function.module}
@@ -57,6 +62,7 @@ class Planner:
         uncastable = {site for uses in self._uses for site in uses.uncastable}
         for uses in self._uses:
             uses.find_refusals(lambda site: site.function in editable and site not in uncastable)
+        self._owners: dict[ast.expr, Function] = {}  # of casts, where that may be a caller
         self._origins_of: dict[Node, Casts | None] = {}
         self._at_definitions: dict[Casts, _Trial] = {}
         self._widened_by: dict[Node, Plan] = {}
@@ -126,7 +132,7 @@ class Planner:
             chosen |= more
 
     def _keep(self, trial: _Trial) -> Plan:
-        sites = {Site(self._function, node): "int64" for node in trial.casts}
+        sites = {Site(self._owners.get(node, self._function), node): "int64" for node in trial.casts}
         for uses, spread in zip(self._uses, trial.spreads, strict=True):
             sites |= {uses.trace.expressions[node]: "int32" for node in spread.narrowed}
         edits = (
@@ -196,8 +202,9 @@ class Planner:
             site = uses.trace.expressions.get(node)
             read = node is value and site is not None and isinstance(site.node, ast.Name | ast.Subscript)
             read &= node.unwrapped().op is Op.CARRIED
-            if site and site.function is self._function and isinstance(site.node, ast.expr) and not read:
-                found.add(self._index_in(site.node))
+            if site and site.function in self._editable and isinstance(site.node, ast.expr) and not read:
+                found.add(index := self._index_in(site.node))
+                self._owners[index] = site.function
             else:
                 pending += node.operands if node.op is Op.MERGE else node.operands[:1]
         return frozenset(found)

@@ -157,7 +157,8 @@ class Scanner:
         if not groups:
             return
         identities = _identities(function, seen)
-        planner = Planner(self.project, function, *self.kernels_reaching(function, in_tests=True))
+        kernels, callers = self.kernels_reaching(function, in_tests=True)
+        planner = Planner(self.project, function, {k: self.launches.of(k) for k in kernels}, callers)
         plans = _plans(groups, judged, planner)
         for product, plan in plans.items():
             if any(map(module.ignores, [module.span(product), *(edit.span for edit in plan.edits)])):

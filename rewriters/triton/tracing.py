@@ -1,6 +1,7 @@
 """Traces a kernel for one launch, or for every launch at once."""
 
 import ast
+from collections.abc import Sequence
 
 from rewriters.findings import Options
 from rewriters.ir.graph import Node, Op, Width
@@ -26,12 +27,12 @@ def trace_kernel(
     launch: Launch | None = None,
     options: Options | None = None,
     *,
-    planning: bool = False,
+    planning: Sequence[Launch] | None = None,
 ) -> Trace:
-    """Without a launch, no compile-time branch is ruled out."""
+    """Without a launch, no compile-time branch is ruled out. `planning` takes all the known launches."""
     build = Builder()
     graph = build.trace.graph
-    walker = Walker(project, build, launch.grid if launch else None, planning)
+    walker = Walker(project, build, launch.grid if launch else None, planning is not None)
     if launch:
         graph.launched, graph.guards, graph.grid = True, list(launch.guards), launch.grid or []
     scope: dict[str, Value] = {}
@@ -44,6 +45,11 @@ def trace_kernel(
         value = scope[name] = _parameter(build, name, argument, _declared_width(project, kernel, parameter))
         if isinstance(value, Node) and isinstance(argument, host.Thing):
             tensors[value] = argument.tensor(name)
+        for given in (each.arguments.get(name) for each in planning or ()):
+            # A plan must hold for any signed type. An unsigned one has rules of its own.
+            element = given.element if isinstance(given, host.Thing) else None
+            if isinstance(value, Node) and element and not element.signed and element.bytes < 8:
+                tensors[value] = Tensor(name, None, element)
         if (
             isinstance(value, Node)
             and isinstance(argument, host.Test)
