@@ -1,6 +1,6 @@
 - id: int64bot
   name: int64bot
-  description: Refuses a commit that introduces a 32-bit offset overflow in a GPU kernel.
+  description: Refuses a commit that introduces a 32-bit offset overflow, or GPU code that cannot be analysed.
   entry: int64bot scan --since HEAD --tracked
   language: python
   files: &sources '\.(py|cu|cuh|hip|h|hh|hpp|hxx|inl|cc|cpp|cxx)$'
@@ -10,7 +10,7 @@
 
 - id: int64bot-all
   name: int64bot (all findings)
-  description: Refuses any finding, old or new. For a repository that has none, and for `--all-files` in CI.
+  description: Refuses any finding, and any GPU code that cannot be analysed, old or new. For `--all-files` in CI.
   entry: int64bot scan
   language: python
   files: *sources

@@ -14,7 +14,9 @@ inputs:
       otherwise nothing. Empty reports everything.
     default: auto
   fail:
-    description: Whether findings fail the job. `auto` does so only for what a change introduces.
+    description: >-
+      Whether findings, and GPU code that was not analysed, fail the job. With `auto`, a finding does so only
+      if a change introduces it.
     default: auto
   upload:
     description: "Whether to upload to code scanning, which needs `security-events: write`."
@@ -24,6 +26,9 @@ outputs:
   findings:
     description: How many findings were reported.
     value: ${{ steps.scan.outputs.findings }}
+  not-analysed:
+    description: In how many places GPU code was not analysed.
+    value: ${{ steps.scan.outputs.not-analysed }}
   sarif:
     description: The path of the SARIF file.
     value: ${{ steps.scan.outputs.sarif }}
@@ -34,7 +39,7 @@ runs:
     - id: python
       uses: actions/setup-python@v6
       with:
-        python-version: "3.11"
+        python-version: "3.15"
         update-environment: false
     - name: Install int64bot
       shell: bash
@@ -57,9 +62,9 @@ runs:
       with:
         sarif_file: ${{ steps.scan.outputs.sarif }}
         category: int64bot
-    - name: Fail for the findings
+    - name: Fail for what the scan reported
       if: steps.scan.outputs.fail == 'true'
       shell: bash
       run: |
-        echo "::error::int64bot has findings. The step Scan shows them, and 'int64bot fix' mends them."
+        echo "::error::int64bot has findings, or could not analyse some GPU code. The step Scan says what to do."
         exit 1

@@ -5,14 +5,14 @@ The diff comes from our own clone, since GitHub's list of files is cut short and
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bot.git import git_text, run_git
 from bot.likeness import Marks, pair_up
 from rewriters import SUFFIXES
-from rewriters.findings import Confidence, Finding, Report
+from rewriters.findings import Confidence, Finding, Report, Skipped
 
 _HUNK = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 _REGULAR = ("100644", "100755")
@@ -93,6 +93,12 @@ def introduced(
     if least is Confidence.LOW:
         new += [f for f in _unmatched(before, after, diff, least) if f.confidence is least]
     return sorted(new, key=lambda finding: finding.seriousness)
+
+
+def gaps_brought(before: Report, after: Sequence[Skipped], touched: Collection[str]) -> list[Skipped]:
+    """All in the files that a change touches, and in other files those that were not there before."""
+    old = {(gap.path, gap.line) for gap in before.skipped}
+    return [gap for gap in after if gap.path in touched or (gap.path, gap.line) not in old]
 
 
 def _unmatched(before: Report, after: Sequence[Finding], diff: Diff, least: Confidence) -> list[Finding]:

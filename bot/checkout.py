@@ -10,6 +10,7 @@ from pathspec import GitIgnoreSpec
 from bot.discovery import list_sources, root_for
 from bot.errors import UserError
 from bot.formatter import line_limit
+from bot.gaps import accepted_paths
 from bot.settings import Settings, load_settings
 from rewriters import SUFFIXES, Finding, Options, Patch, Report, SourceTree, analyse, rewrite
 from rewriters.findings import Skipped
@@ -23,6 +24,13 @@ class Scan:
     options: Options
     report: Report
     targets: tuple[str, ...] = ()  # the files that were reported on
+    passed_over: int = 0  # tests and vendored files, in the folders that were reported on
+    accepted: frozenset[str] = frozenset()  # paths that were skipped, and fail nothing
+
+    @property
+    def gaps(self) -> list[Skipped]:
+        """The GPU code that was not analysed."""
+        return [each for each in self.report.skipped if each.path not in self.accepted]
 
     def rewrite(self, findings: Iterable[Finding]) -> Patch:
         """Fixes the findings in memory, within the repository's line limit."""
@@ -58,7 +66,7 @@ def scan_checkout(
     options = Options(
         dict(assume or {}), settings.sizes, settings.gpu_memory_gib, jobs or _cores(), settings.cpp_cast
     )
-    tree, targets, skipped = _select(SourceTree(root, ()), paths or ["."], settings)
+    tree, targets, skipped, passed_over = _select(SourceTree(root, ()), paths or ["."], settings)
     if progress:
         progress(0, len(targets))
     only_files = bool(paths) and all(path.endswith(SUFFIXES) for path in paths)
@@ -68,7 +76,8 @@ def scan_checkout(
         findings=tuple(finding for finding in report.findings if settings.rules.get(finding.rule, True)),
         skipped=tuple(sorted({*report.skipped, *skipped})),
     )
-    return Scan(tree, settings, options, report, targets)
+    accepted = accepted_paths(tree, report.skipped, settings)
+    return Scan(tree, settings, options, report, targets, passed_over, accepted)
 
 
 def group_by_root(paths: Iterable[str]) -> dict[Path, list[str]]:
@@ -98,8 +107,8 @@ def _cores() -> int:
 
 def _select(
     checkout: SourceTree, paths: Sequence[str], settings: Settings
-) -> tuple[SourceTree, tuple[str, ...], list[Skipped]]:
-    """The files that may be read, those to report on, and what was asked for but cannot be scanned."""
+) -> tuple[SourceTree, tuple[str, ...], list[Skipped], int]:
+    """The files to read, those to report on, what cannot be scanned, and how many are passed over."""
     files, folders, skipped = [], [], []
     for name in paths:
         _require(checkout.root, name)
@@ -125,7 +134,9 @@ def _select(
         # The settings narrow a folder that was named outright, but never rule it out.
         targets.update(chosen if chosen or folder == "." else inside)
         skipped += [Skipped(*item) for item in listing.unreadable.items() if _is_under(item[0], folder)]
-    return SourceTree(checkout.root, [*listing.sources, *files]), tuple(sorted(targets)), skipped
+    tree = SourceTree(checkout.root, [*listing.sources, *files], others=listing.others)
+    passed_over = sum(any(_is_under(path, folder) for folder in folders) for path in tree.others)
+    return tree, tuple(sorted(targets)), skipped, passed_over
 
 
 def _is_under(path: str, folder: str) -> bool:

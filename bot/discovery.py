@@ -14,10 +14,10 @@ from bot.settings import SETTINGS_PATH
 from rewriters import SUFFIXES
 from rewriters.sources import SourceTree, UnreadableSource
 
-_SKIPPED_FOLDER = re.compile(
+_NEVER_READ = re.compile(r"\..*|__pycache__|node_modules|(site|dist)-packages", re.IGNORECASE)
+_TESTS_OR_VENDORED = re.compile(
     r"""
-      \..* | __pycache__ | node_modules | (site|dist)-packages
-    | _?vendor(ed)? | (third|3rd)[-_]?party | extern(als?)?
+      _?vendor(ed)? | (third|3rd)[-_]?party | extern(als?)?
     | (.*[-_]|unit)?tests? | test[-_]?data
     """,
     re.VERBOSE | re.IGNORECASE,
@@ -57,6 +57,7 @@ class _Ignores:
 @dataclass(frozen=True)
 class Listing:
     sources: list[str]
+    others: list[str]  # tests and vendored code
     unreadable: dict[str, str]  # folders, with the reason
 
 
@@ -66,26 +67,30 @@ def list_sources(root: Path, named: Collection[str] = ()) -> Listing:
     entered = _with_parents(named)
     in_checkout = _is_checkout(tree.root)
     tracked = _with_parents(_tracked_sources(tree.root) if in_checkout else ())
-    listing = Listing([], {})
-    pending = [("", _Ignores(tree))]
+    listing = Listing([], [], {})
+    pending = [("", _Ignores(tree), listing.sources)]
     while pending:
-        prefix, ignores = pending.pop()
+        prefix, ignores, found = pending.pop()
         ignores = ignores.inside(prefix)
         try:
             entries = list(os.scandir(tree.root / prefix))
         except OSError as error:
-            listing.unreadable[prefix.rstrip("/") or "."] = f"cannot be read: {error.strerror}"
+            if found is listing.sources:
+                listing.unreadable[prefix.rstrip("/") or "."] = f"cannot be read: {error.strerror}"
             continue
         for entry in entries:
             path = prefix + entry.name
             if not entry.is_dir(follow_symlinks=False):
                 wanted = path.endswith(SUFFIXES) and (path in tracked or not ignores.match(path))
                 if wanted and not _is_alias(entry, tree):
-                    listing.sources.append(path)
+                    found.append(path)
             elif path in entered:
-                pending.append((path + "/", _Ignores(tree) if ignores.match(path + "/") else ignores))
-            elif not _is_foreign(entry, in_checkout) and (path in tracked or not ignores.match(path + "/")):
-                pending.append((path + "/", ignores))
+                pending.append((path + "/", _Ignores(tree) if ignores.match(path + "/") else ignores, found))
+            elif not _is_never_read(entry) and (path in tracked or not ignores.match(path + "/")):
+                is_other = _TESTS_OR_VENDORED.fullmatch(entry.name) or (
+                    in_checkout and _is_checkout(Path(entry))
+                )
+                pending.append((path + "/", ignores, listing.others if is_other else found))
     return listing
 
 
@@ -137,11 +142,9 @@ def _ignores_folder(root: Path, folder: Path) -> bool:
     return False
 
 
-def _is_foreign(folder: os.DirEntry[str], in_checkout: bool) -> bool:
-    """Tests, vendored code, virtual environments and submodules."""
-    markers = (*_ENVIRONMENT_MARKERS, ".git") if in_checkout else _ENVIRONMENT_MARKERS
-    return bool(_SKIPPED_FOLDER.fullmatch(folder.name)) or any(
-        os.path.lexists(os.path.join(folder.path, marker)) for marker in markers
+def _is_never_read(folder: os.DirEntry[str]) -> bool:
+    return bool(_NEVER_READ.fullmatch(folder.name)) or any(
+        os.path.lexists(os.path.join(folder.path, marker)) for marker in _ENVIRONMENT_MARKERS
     )
 
 

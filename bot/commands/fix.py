@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 
 from bot.commands import Subparsers, add_selection_options
-from bot.commands.scan import scan_paths
+from bot.commands.scan import scan_paths, tell_gaps
 from bot.numbers import counted
 from bot.output.results import Result
 from bot.output.terminal import Style, print_diff, tell
@@ -18,7 +18,7 @@ def register(subparsers: Subparsers) -> None:
         "fix",
         help="add the casts, in place",
         description="Rewrite what `scan` shows, in place.",
-        epilog="Exits with 0 if every finding has a fix, 1 if some have none, and 2 on an error.",
+        epilog="Exits with 1 if a finding has no fix or GPU code was not analysed, and with 2 on an error.",
     )
     add_selection_options(parser)
     parser.add_argument("--diff", action="store_true", help="print a patch, and change nothing")
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
         f"; {left:,} left" if left else ""
     )
     tell("done", summary if any(result.findings for result in results) else "nothing to fix", Style.BOLD)
-    return int(left > 0)
+    return int(tell_gaps(results) + left > 0)
 
 
 def _as_seen_from_here(result: Result, patch: Patch) -> list[FileChange]:

@@ -15,6 +15,7 @@ from bot.cache import cache_for
 from bot.checkout import Scan, group_by_root, scan_checkout
 from bot.commands import Subparsers, add_assume_option, add_cache_option, add_jobs_option
 from bot.errors import UserError
+from bot.gaps import gaps_sentence
 from bot.numbers import counted
 from bot.output.json_report import json_report
 from bot.output.results import Result
@@ -31,7 +32,7 @@ def register(subparsers: Subparsers) -> None:
         "scan",
         help="report offsets that overflow 32 bits",
         description="Report offsets that overflow 32 bits, and the size at which each does.",
-        epilog="Exits with 0 if there are no findings, 1 if there are, and 2 on an error.",
+        epilog="Exits with 1 if there are findings or GPU code was not analysed, and with 2 on an error.",
     )
     parser.add_argument(
         "sources", nargs="*", metavar="PATH|URL", help="files, folders or git URLs (default: .)"
@@ -70,14 +71,23 @@ def run(args: argparse.Namespace) -> int:
             label = "/".join(re.split(r"[/:]+", remote.url.rstrip("/").removesuffix(".git"))[-2:])
             results.append(Result(scan, least, label if len(sources) > 1 else ""))
         _print(results, args.format)
+    if args.format != "text":
+        tell_gaps(results)
     _mention_unused_sizes(results, args.assume)
-    return int(any(result.findings for result in results))
+    return int(any(result.findings or result.scan.gaps for result in results))
 
 
 def scan_paths(paths: Sequence[str], args: argparse.Namespace) -> Iterator[Scan]:
     """One scan for each checkout that the paths lie in."""
     for root, inside in group_by_root(paths).items():
         yield _scan(root, inside, args)
+
+
+def tell_gaps(results: Sequence[Result]) -> int:
+    """Says in how many places GPU code was not analysed, if in any, and returns that."""
+    if count := sum(len(result.scan.gaps) for result in results):
+        tell("incomplete", gaps_sentence(count))
+    return count
 
 
 def _scan(root: Path, paths: Sequence[str], args: argparse.Namespace) -> Scan:

@@ -13,10 +13,16 @@ def json_report(results: Sequence[Result]) -> dict[str, object]:
         "version": VERSION,
         "findings": [_finding(result, finding) for result in results for finding in result.findings],
         "skipped": [
-            {"path": result.display(skipped.path), "reason": skipped.reason}
+            {
+                "path": result.display(skipped.path),
+                "reason": skipped.reason,
+                "line": skipped.line or None,
+                "accepted": skipped.path in result.scan.accepted,
+            }
             for result in results
             for skipped in result.scan.report.skipped
         ],
+        "passed_over": sum(result.scan.passed_over for result in results),
     }
 
 

@@ -6,8 +6,9 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
+from bot.gaps import HOW_TO_ACCEPT
 from bot.output.results import Result, remedy, replacements, when_it_strikes, worked_example
-from rewriters.findings import RULES, Confidence, Family, Finding, Span
+from rewriters.findings import RULES, Confidence, Family, Finding, Skipped, Span
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
@@ -17,6 +18,12 @@ _BLOCK_HELP = {
     "triton-block-mask": "Add the block's start to the index in the mask. `int64bot fix` does so.",
     "triton-arange-size": "Pad the range to a power of two, and mask the added lanes.",
     "triton-block-too-large": "Loop over blocks of a fixed size.",
+}
+_GAP_RULE = {
+    "id": "not-analysed",
+    "shortDescription": {"text": "GPU code was not analysed"},
+    "fullDescription": {"text": "GPU code was not analysed, so an overflow in it would go unreported."},
+    "help": {"text": HOW_TO_ACCEPT},
 }
 
 _Object = dict[str, object]
@@ -41,13 +48,28 @@ def sarif_log(results: Sequence[Result]) -> _Object:
         for result in results
         for file in result.scan.report.skipped
     ]
+    # Code scanning shows a notification on no pull request, so a gap is a result as well.
+    gaps = [_gap(result, each) for result in results for each in result.scan.gaps]
+    findings = [_result(result, finding) for result in results for finding in result.findings]
     run = {
-        "tool": {"driver": {"name": "int64bot", "version": version("int64bot"), "rules": rules}},
+        "tool": {
+            "driver": {"name": "int64bot", "version": version("int64bot"), "rules": [*rules, _GAP_RULE]}
+        },
         "columnKind": "unicodeCodePoints",
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": skipped}],
-        "results": [_result(result, finding) for result in results for finding in result.findings],
+        "results": [*findings, *gaps],
     }
     return {"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}
+
+
+def _gap(result: Result, gap: Skipped) -> _Object:
+    place = {"artifactLocation": _artifact(result, gap.path), "region": {"startLine": gap.line or 1}}
+    return {
+        "ruleId": _GAP_RULE["id"],
+        "level": "error",
+        "message": _message(f"Not analysed: {gap.reason}. {HOW_TO_ACCEPT}"),
+        "locations": [{"physicalLocation": place}],
+    }
 
 
 def _result(result: Result, finding: Finding) -> _Object:

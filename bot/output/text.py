@@ -5,6 +5,7 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
+from bot.gaps import gaps_sentence
 from bot.numbers import counted, thousands
 from bot.output.excerpts import changed_lines, excerpts, source_lines
 from bot.output.results import Result, remedy, replacements, when_it_strikes, worked_example
@@ -181,6 +182,11 @@ def _summary(results: Sequence[Result], terminal: Terminal) -> Iterator[str]:
     tally = ", ".join(f"{by_confidence[each]:,} {each}" for each in Confidence if by_confidence[each])
     found = f"{counted(len(findings), 'finding')} (confidence: {tally})" if findings else "no findings"
     yield terminal.paint(f"{scanned}: {found}.", Style.BOLD)
+
+    if gaps := sum(len(scan.gaps) for scan in scans):
+        yield terminal.paint(gaps_sentence(gaps), Style.ERROR)
+    if others := sum(scan.passed_over for scan in scans):
+        yield f"Passed over {counted(others, 'file')} of tests or vendored code. Name a folder to scan it."
 
     hints = []
     if fixable := sum(f.fixable and f.confidence.at_least(Confidence.MEDIUM) for f in findings):

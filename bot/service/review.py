@@ -1,10 +1,11 @@
 """Reviews somebody's pull request: a check run each time, and a review for what has not been said."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from bot.changes import Diff, introduced, read_diff
+from bot.changes import Diff, gaps_brought, introduced, read_diff
 from bot.checkout import Scan
 from bot.errors import UserError
 from bot.git import git_text
@@ -22,7 +23,8 @@ from bot.service.suggestions import group_by_fix, suggestion_for
 from bot.service.visit import Visit
 from bot.service.wording import finding_data, say, settings_check
 from bot.settings import SETTINGS_PATH, Settings, load_settings
-from rewriters.findings import Family, Finding, Report
+from rewriters.findings import Family, Finding, Report, Skipped
+from rewriters.front_ends import front_end_for
 
 MOST_COMMENTS = 10
 MOST_ANNOTATIONS = 200
@@ -68,7 +70,8 @@ class _Review:
         visit.clone.check_out(self.head)
         scan = visit.scan(self.settings) if self.diff.hunks else None
         findings = self._introduced(scan) if scan else []
-        visit.publish(self._broken_settings() or self._check(findings, scan))
+        gaps = self._gaps(scan) if scan else []
+        visit.publish(self._broken_settings() or self._check(findings, gaps))
         visit.journal.did("check", findings=len(findings))
         if scan and findings and not self.pull.draft:
             said = visit.conversation(self.pull.number).reported()
@@ -80,17 +83,28 @@ class _Review:
         # A changed launch can make a kernel in an untouched file overflow.
         untouched = {f.path for f in scan.report.findings if self.diff.bears_on(f)} - self.diff.hunks.keys()
         suspects = [f for f in scan.report.findings if f.path in untouched or f.path in self.diff.hunks]
-        before = Report()
-        if suspects and (paths := sorted(self.diff.old_paths | untouched)):
-            self.visit.clone.check_out(self.fork_point)
-            before = self.visit.scan(self.settings, paths).report
-            self.visit.clone.check_out(self.head)
+        before = self._before(self.diff.old_paths | untouched) if suspects else Report()
         findings = [f for f in introduced(before, suspects, self.diff) if f.family is Family.OVERFLOW]
         if not findings:
             return []
         self.visit.client.renew_token()
         unwanted = ignored(self.root, self.visit.remote)
         return [finding for finding in findings if finding.fingerprint not in unwanted]
+
+    def _gaps(self, scan: Scan) -> list[Skipped]:
+        languages = {front_end_for(path) for path in (*self.diff.hunks, *self.diff.old_paths)}
+        gaps = [gap for gap in scan.gaps if front_end_for(gap.path) in languages]
+        before = self._before({gap.path for gap in gaps} - self.diff.hunks.keys())
+        return gaps_brought(before, gaps, self.diff.hunks)
+
+    def _before(self, paths: Collection[str]) -> Report:
+        if not paths:
+            return Report()
+        self.visit.clone.check_out(self.fork_point)
+        there = sorted(path for path in paths if os.path.lexists(self.root / path))  # the diff has no links
+        report = self.visit.scan(self.settings, there).report if there else Report()
+        self.visit.clone.check_out(self.head)
+        return report
 
     def _broken_settings(self) -> Check | None:
         """The pull request's own settings are never obeyed, but it is told before it breaks them."""
@@ -102,11 +116,9 @@ class _Review:
             return settings_check(self.head, error, self.pull.number)
         return None
 
-    def _check(self, findings: Sequence[Finding], scan: Scan | None) -> Check:
+    def _check(self, findings: Sequence[Finding], gaps: Sequence[Skipped]) -> Check:
         listed = [finding_data(finding, self.visit.web, self.head) for finding in findings[:MOST_ANNOTATIONS]]
-        unread = (
-            [asdict(item) for item in scan.report.skipped if item.path in self.diff.hunks] if scan else []
-        )
+        unread = [asdict(gap) for gap in gaps]
         annotations = tuple(
             Annotation(
                 finding.path,
@@ -116,6 +128,11 @@ class _Review:
                 say("annotation.txt", finding=data),
             )
             for finding, data in zip(findings, listed, strict=False)
+        ) + tuple(
+            Annotation(
+                gap.path, gap.line or 1, gap.line or 1, say("gap-title.txt"), say("gap.txt", file=data)
+            )
+            for gap, data in zip(gaps, unread[: MOST_ANNOTATIONS - len(listed)], strict=False)
         )
         variables = {"count": len(findings), "findings": listed[:20], "unread": unread[:20]}
         title, summary = say("check-title.txt", **variables), say("check.md", **variables)

@@ -37,13 +37,13 @@ class Past:
 
 
 def find_change(tree: SourceTree, commit: str | None, *, tracked_only: bool) -> Change:
-    blobs = _source_blobs(tree.root, commit) if commit else {}
+    blobs, links = (_source_blobs(tree.root, commit, mode) if commit else {} for mode in ("100", "120"))
     index = {entry[2:]: entry[0] for entry in _records(tree.root, "ls-files", "-t", "-z")}
     written = {
         path
         for path in tree.paths
         if (path in index or not tracked_only) and not (path in blobs and _holds(tree, path, blobs[path]))
-    }
+    } - {path for path, blob in links.items() if _is_link(tree.root / path, blob)}
     # What a sparse checkout leaves out is not deleted.
     deleted = {path for path in blobs if index.get(path) != "S" and not _is_plain_file(tree.root / path)}
     return Change(
@@ -70,7 +70,7 @@ def take_back(change: Change, of_interest: Collection[str]) -> Past:
                 contents[path] = scratch.read(path)
             except UnreadableSource as error:
                 unreadable.append(Skipped(path, str(error)))
-    unchanged = SourceTree(tree.root, set(tree.paths) - change.written)
+    unchanged = SourceTree(tree.root, set(tree.paths) - change.written, others=tree.others)
     return Past(unchanged.with_contents(contents), tuple(unreadable), diff)
 
 
@@ -82,31 +82,37 @@ def _records(root: Path, *args: str) -> list[str]:
     return os.fsdecode(run_git(root, *args)).split("\0")[:-1]
 
 
-def _source_blobs(root: Path, commit: str) -> dict[str, str]:
+def _source_blobs(root: Path, commit: str, mode: str) -> dict[str, str]:
     entries = (record.split("\t", 1) for record in _records(root, "ls-tree", "-r", "-z", commit))
     return {
         path: entry.split()[2]
         for entry, path in entries
-        if entry.startswith("100") and path.endswith(SUFFIXES)
+        if entry.startswith(mode) and path.endswith(SUFFIXES)
     }
 
 
-def _holds(tree: SourceTree, path: str, blob: str) -> bool:
-    def matches(stream: io.BytesIO | io.BufferedReader, size: int) -> bool:
-        algorithm = "sha1" if len(blob) == 40 else "sha256"
-        digest = hashlib.new(algorithm, b"blob %d\0" % size, usedforsecurity=False)
-        while chunk := stream.read(2**20):
-            digest.update(chunk)
-        return digest.hexdigest() == blob
+def _matches(stream: io.BytesIO | io.BufferedReader, size: int, blob: str) -> bool:
+    algorithm = "sha1" if len(blob) == 40 else "sha256"
+    digest = hashlib.new(algorithm, b"blob %d\0" % size, usedforsecurity=False)
+    while chunk := stream.read(2**20):
+        digest.update(chunk)
+    return digest.hexdigest() == blob
 
+
+def _is_link(file: Path, blob: str) -> bool:
+    target = os.fsencode(os.readlink(file)) if os.path.islink(file) else b""
+    return _matches(io.BytesIO(target), len(target), blob)
+
+
+def _holds(tree: SourceTree, path: str, blob: str) -> bool:
     if not _is_plain_file(tree.root / path):
         return False
     with suppress(OSError, UnreadableSource), tree.locate(path).open("rb") as file:
         # Streamed, since a file that is too large to scan may be unchanged too.
-        if matches(file, os.fstat(file.fileno()).st_size):
+        if _matches(file, os.fstat(file.fileno()).st_size, blob):
             return True
         stored = _with_lf(tree.read(path))
-        return matches(io.BytesIO(stored), len(stored))
+        return _matches(io.BytesIO(stored), len(stored), blob)
     return False
 
 

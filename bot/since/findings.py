@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from bot.changes import introduced
+from bot.changes import gaps_brought, introduced
 from bot.checkout import Scan
 from bot.since.change import Change, take_back
-from rewriters import Confidence, Finding, analyse
+from rewriters import Confidence, Finding, Report, analyse
 from rewriters.front_ends import front_end_for
 
 
 def narrowed(scan: Scan, change: Change, least: Confidence, progress: Callable[[int, int], None]) -> Scan:
-    """Keeps the new findings down to `least`, and what was skipped in the files that the change writes."""
+    """Keeps the new findings down to `least`, and what the change touches or brings of what was skipped."""
     # Any file of a language may hold a launch or a type that bears on any other.
     languages = {front_end_for(path) for path in (*change.written, *change.old_blobs)}
     suspects = [
@@ -20,10 +20,17 @@ def narrowed(scan: Scan, change: Change, least: Confidence, progress: Callable[[
         if finding.confidence.at_least(least) and front_end_for(finding.path) in languages
     ]
     new = _new(scan, change, suspects, least, progress) if suspects else set()
+    skipped = [
+        each
+        for each in scan.report.skipped
+        if each.path in scan.tree.paths and front_end_for(each.path) in languages
+    ]
+    untouched = {each.path for each in skipped} - change.written
+    before = analyse(take_back(change, ()).tree, untouched, scan.options) if untouched else Report()
     report = replace(
         scan.report,
         findings=tuple(finding for finding in suspects if finding in new),
-        skipped=tuple(file for file in scan.report.skipped if file.path in change.written),
+        skipped=tuple(gaps_brought(before, skipped, change.written)),
     )
     return replace(scan, report=report)
 

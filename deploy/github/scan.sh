@@ -43,9 +43,4 @@ if ((status > 1)); then
     exit "$status"
 fi
 
-findings=$(python -I -c 'import json, sys; print(len(json.load(sys.stdin)["runs"][0]["results"]))' <"$sarif")
-failing=false
-if ((findings)) && [[ $FAIL == true || ($FAIL == auto && $SINCE) ]]; then
-    failing=true
-fi
-printf '%s\n' "sarif=$sarif" "findings=$findings" "fail=$failing" >>"$GITHUB_OUTPUT"
+SINCE=$SINCE python -I "$(dirname "${BASH_SOURCE[0]}")/outcome.py" "$sarif"

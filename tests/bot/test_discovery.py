@@ -56,6 +56,21 @@ def test_tests_and_vendored_code_are_skipped_unless_named(tmp_path, folder):
     assert sources(tmp_path, folder) == sources(tmp_path, f"{folder}/a.py") == everything
 
 
+def test_tests_and_vendored_code_are_listed_apart(tmp_path):
+    others = ["sub/b.cu", "tests/a.py", "tests/deep/b.py", "third_party/lib/tests/c.h"]
+    never = [
+        "tests/.cache/a.py",
+        "tests/node_modules/a.py",
+        "tests/out/a.py",
+        "tests/env/a.py",
+        "vendor/a.py",
+    ]
+    project(tmp_path, ".git/HEAD", "sub/.git", "tests/env/pyvenv.cfg", "tests/notes.md", *others, *never)
+    write_files(tmp_path, {".gitignore": "out/\n/vendor"})
+    assert (sources(tmp_path), sorted(list_sources(tmp_path).others)) == ([], others)
+    assert sorted(list_sources(tmp_path, ["tests"]).others) == [others[0], others[-1]]
+
+
 def test_environments_and_submodules_are_known_by_their_contents(tmp_path):
     project(tmp_path, "py/pyvenv.cfg", "py/a.py", "sub/.git", "sub/b.py", "env/c.py")
     assert sources(tmp_path) == ["env/c.py", "sub/b.py"]  # a folder of clones

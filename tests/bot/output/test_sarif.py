@@ -67,3 +67,10 @@ def test_paths_are_uris(run_of, tmp_path, monkeypatch):
         "a%20b%3A%C3%A9%23%FF.py",
         (tmp_path.parent / "up.py").as_uri(),
     ]
+
+
+def test_code_that_was_not_analysed_is_a_result(run_of):
+    run = run_of(result(SOURCE, skipped=[Skipped("k.py", "too deep", 2)]))
+    (gap,) = run["results"]
+    assert (gap["level"], gap["locations"][0]["physicalLocation"]["region"]) == ("error", {"startLine": 2})
+    assert gap["ruleId"] in [rule["id"] for rule in run["tool"]["driver"]["rules"]]

@@ -121,5 +121,7 @@ def test_a_clean_scan_says_what_it_skipped_and_hid():
     assert text(result(SOURCE, hidden, skipped=[Skipped("b.py", "a binary file")])).splitlines() == [
         "skipped: b.py: a binary file",
         "Scanned 1 file with 1 GPU function: no findings.",
+        "GPU code was not analysed in 1 place. "
+        "To accept that, add the path to `exclude` in .github/int64bot.toml.",
         "`--all` shows 1 of low confidence.",
     ]

@@ -1,5 +1,6 @@
 """Other people's pull requests, end to end through the server process."""
 
+from tests.support.gaps import TOO_MANY, USES_HELPER, helper
 from tests.support.github.kernels import faulty, fixed
 from tests.support.github.reviews import clicked, said
 from tests.support.service.world import SETTINGS
@@ -109,6 +110,17 @@ def test_a_change_without_kernels_gets_a_green_check_and_no_words(world):
     pressed = {"external_id": repository.check_runs[0]["external_id"]}
     world.send("check_run", world.event("check_run", "rerequested", repository, check_run=pressed))
     assert [run["head_sha"] for run in repository.check_runs] == [pull.commit] * 2
+
+
+def test_gpu_code_that_was_not_analysed_is_not_green(world):
+    old = {"kernel.py": USES_HELPER, "helper.py": helper(1), "old.py": faulty("old") + "def ("}
+    repository = world.quietly_installed(old)
+    pull = world.propose(repository, {"icon.h": "\0", "fine.py": fixed("fine")})
+    world.amend(pull, {"new.py": faulty("new") + "def (", "helper.py": helper(TOO_MANY)})
+    clean, run = repository.check_runs
+    assert (clean["conclusion"], run["conclusion"]) == ("success", "neutral")
+    assert {path for path, _ in annotated(run)} - {"helper.py"} == {"kernel.py", "new.py"}
+    assert "`exclude`" in run["output"]["summary"]
 
 
 CUDA = """\

@@ -11,6 +11,7 @@ import pytest
 
 from bot.cli import main
 from tests.support.command_line import FAULTY, FIXED, KERNEL, LAUNCH, write_files
+from tests.support.gaps import TOO_MANY, USES_HELPER, helper
 from tests.support.github.kernels import faulty, fixed
 from tests.support.repositories import commit_files, git, snapshot
 
@@ -44,7 +45,7 @@ def since(capsys):
         out, err = capsys.readouterr()
         report = json.loads(out) if status < 2 else {"findings": [], "skipped": []}
         found = [f"{finding['path']}:{finding['function']}" for finding in report["findings"]]
-        assert status == 2 or status == bool(found)
+        assert status == 2 or status == bool(found or [s for s in report["skipped"] if not s["accepted"]])
         return Outcome(status, found, [file["path"] for file in report["skipped"]], err)
 
     return run
@@ -147,6 +148,25 @@ def test_all_shows_new_findings_of_low_confidence_and_no_old_ones(tmp_path, sinc
 def test_only_a_changed_file_is_listed_as_skipped(tmp_path, since):
     commit_files(tmp_path, {"old.py": KERNEL + "def (", "large.h": "/" * 2**22, "binary.h": "\0"})
     assert since(write_files(tmp_path, {"new.py": KERNEL + "def ["}), "HEAD").skipped == ["new.py"]
+
+
+def test_an_old_link_out_of_the_checkout_is_no_change(tmp_path, since):
+    root = write_files(tmp_path, {"outside.py": A, "repo/a.py": ""}) / "repo"
+    (root / "old.py").symlink_to("../outside.py")
+    commit_files(root, {"a.py": FIXED})
+    git(root, "add", "old.py")
+    git(root, "commit", "--quiet", "--allow-empty", "--message=Link")
+    (root / "new.py").symlink_to("../outside.py")
+    assert since(root, "HEAD").skipped == ["new.py"]
+
+
+def test_a_gap_that_a_change_brings_to_an_untouched_file_counts(tmp_path, since):
+    commit_files(tmp_path, {"kernel.py": USES_HELPER, "helper.py": helper(1)})
+    assert since(tmp_path, "HEAD").status == 0
+    write_files(tmp_path, {"helper.py": helper(TOO_MANY)})
+    assert "kernel.py" in since(tmp_path, "HEAD").skipped
+    commit_files(tmp_path, {"helper.py": helper(TOO_MANY)})
+    assert since(write_files(tmp_path, {"other.py": FIXED}), "HEAD").status == 0
 
 
 def test_a_sparse_linked_work_tree_with_sha256_has_lost_no_files(tmp_path, since):
