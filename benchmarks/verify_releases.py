@@ -1,12 +1,17 @@
 """Fixes everything that `scan` shows in unpacked releases, and compiles each changed kernel before and after.
 
-python -m benchmarks.verify_releases [--python PROGRAM] [--jobs N] [--save FOLDER] FOLDER...
+python -m benchmarks.verify_releases [--python PROGRAM] [--jobs N] [--save FOLDER] [--no-machine-code]
+    [FOLDER|NAME]...
 
-Exits with 1 if a patch breaks a kernel, or if fewer than 300 Triton kernels were compiled.
+A NAME is that of a pinned release, such as mamba-ssm; the default is all ten.
+
+Exits with 1 if a patch breaks a kernel, if a 32-bit product is unaccounted for, or if a run on several
+releases compiles fewer than 300 Triton kernels to machine code.
 """
 
 import argparse
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -15,18 +20,24 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from benchmarks.releases import releases
+
 WANTED = 300
 
 
-def verified(folder: Path, args: argparse.Namespace) -> list[dict]:
+def verified(folder: Path, args: argparse.Namespace) -> dict:
     options = ["--format", "json", "--python", args.python, "--jobs", args.jobs, "--timeout", args.timeout]
+    options += ["--no-machine-code"] if args.no_machine_code else []
     command = [sys.executable, "-P", "-m", "bot.cli", "verify", *options]
-    done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, text=True)
+    environment = os.environ | {
+        "PYTHONPATH": str(Path(__file__).resolve().parents[1])
+    }  # this checkout's code
+    done = subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True)
     if done.returncode not in (0, 1):
         sys.exit(f"verify failed on {folder}")
     if args.save:
         (args.save / f"{folder.name}.json").write_text(done.stdout)
-    return json.loads(done.stdout)["kernels"]
+    return json.loads(done.stdout)
 
 
 def summary(name: str, kernels: list[dict]) -> str:
@@ -37,22 +48,31 @@ def summary(name: str, kernels: list[dict]) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser()
-    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("folders", nargs="*", metavar="FOLDER|NAME")
+    parser.add_argument("--no-machine-code", action="store_true", help="Triton's first IR only, and no C++")
     parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--jobs", default="1")
     parser.add_argument("--timeout", default="120")
     parser.add_argument("--save", type=Path)
     args = parser.parse_args()
     every: list[dict] = []
-    for folder in args.folders:
+    unaccounted = 0
+    folders = [dict(releases([name])).get(name, Path(name)) for name in args.folders]
+    if missing := [str(folder) for folder in folders if not folder.is_dir()]:
+        parser.error(f"neither a folder nor a pinned release: {', '.join(missing)}")
+    for folder in (folders := folders or [folder for _, folder in releases()]):
         start = time.perf_counter()
-        kernels = verified(folder, args)
+        report = verified(folder, args)
+        kernels = report["kernels"]
         for language, is_triton in (("Triton", True), ("C++", False)):
             if part := [kernel for kernel in kernels if kernel["path"].endswith(".py") == is_triton]:
                 print(summary(f"{folder.name}, {language}", part))
+        for each in report["unaccounted"]:
+            print(f"  unaccounted: {each['path']}:{each['line']} {each['function']}: {each['expression']}")
+        unaccounted += len(report["unaccounted"])
         print(f"  {time.perf_counter() - start:.0f} s", flush=True)
         every += kernels
-    print(summary("all", every))
+    print(f"{summary('all', every)}; {unaccounted} products unaccounted for")
     reasons = (k["reason"] for k in every if k["status"] == "not-checkable")
     for reason, count in Counter(
         re.sub("`[^`]*`", "...", r).partition(":")[0] for r in reasons
@@ -68,7 +88,8 @@ def main() -> int:
     broken = any(kernel["status"] == "broken" for kernel in every)
     # A C++ template counts as compiled even where nothing instantiates it.
     compiled = sum(kernel["compiled"] for kernel in every if kernel["path"].endswith(".py"))
-    return int(broken or compiled < WANTED)
+    too_few = len(folders) > 1 and not args.no_machine_code and compiled < WANTED
+    return int(broken or unaccounted > 0 or too_few)
 
 
 if __name__ == "__main__":

@@ -3,9 +3,10 @@
 import argparse
 import json
 import sys
+from dataclasses import replace
 
 from bot.commands import Subparsers, add_selection_options
-from bot.commands.scan import scan_paths
+from bot.commands.scan import scan_paths, tell_gaps
 from bot.commands.toolchain import RUNS_CODE, add_toolchain_options, toolchain_from
 from bot.output.results import Result
 from bot.output.terminal import Style, Terminal, progress_line, tell
@@ -18,23 +19,28 @@ def register(subparsers: Subparsers) -> None:
         "verify",
         help="compile each kernel before and after its fix (runs the project's code)",
         description=f"Compile each kernel that `fix` would change, before and after. {RUNS_CODE}",
-        epilog="Exits with 1 if a finding is refuted or a fix is broken, and with 2 on an error.",
+        epilog="Exits with 1 if a finding is refuted, a fix is broken, a 32-bit product is unaccounted for, "
+        "no finding could be checked or GPU code was not analysed, and with 2 on an error.",
     )
     add_selection_options(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text", help="(default: text)")
+    parser.add_argument(
+        "--no-machine-code", action="store_true", help="quicker: stop at Triton's first IR, and build no C++"
+    )
     add_toolchain_options(parser, compilers=True)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
+    from bot.evidence.results import Status
     from bot.evidence.verify import verify
     from bot.output.verification import json_verification, text_verification
 
-    tools = toolchain_from(args)
+    tools = replace(toolchain_from(args), machine_code=not args.no_machine_code)
     tell("note", RUNS_CODE, Style.NOTE)
-    verified = []
+    verified, results = [], []
     for scan in scan_paths(args.paths or ["."], args):
-        result = Result(scan, Confidence(args.confidence))
+        results.append(result := Result(scan, Confidence(args.confidence)))
         for file in scan.report.skipped:
             tell("skipped", f"{result.display(file.path)}: {file.reason}")
         for family in Family:
@@ -50,4 +56,10 @@ def run(args: argparse.Namespace) -> int:
     else:
         for line in text_verification(verified, Terminal(sys.stdout)):
             print(line)
-    return int(any(kernel.verdict.status.rejects for _, kernel in verified))
+    sys.stdout.flush()
+    kernels = [kernel for _, kernel in verified]
+    checked = any(kernel.verdict.status is not Status.NOT_CHECKABLE for kernel in kernels)
+    if in_vain := not checked and any(result.findings for result in results):
+        tell("incomplete", "there are findings, and none of them could be checked")
+    wrong = any(kernel.verdict.status.rejects or kernel.unaccounted for kernel in kernels)
+    return int(tell_gaps(results) > 0 or in_vain or wrong)

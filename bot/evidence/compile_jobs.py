@@ -4,9 +4,10 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
+from bot.evidence.failing_size import wide_arguments
 from bot.evidence.signatures import Argument, Signature, Sort
 from bot.evidence.subjects import Subject, Subjects, Unsupported, contained
-from bot.evidence.triton_process.marks import definitions, products
+from bot.evidence.triton_process.marks import arithmetic, definitions
 from bot.evidence.values import Values, fitting_sizes
 from rewriters.findings import Family, Finding
 from rewriters.ir.graph import Op
@@ -39,12 +40,15 @@ def compile_job(subjects: Subjects, subject: Subject, findings: Sequence[Finding
     extents = {node.unwrapped().name for _, node in subject.trace.ranges if not misfits}
     fitting = fitting_sizes(finding for finding in misfits if finding.rule == SIZE_RULE)
     control = Values(subject.trace.graph, subjects.options, chosen | fitting, lambda role: _SMALL_SIZE)
+    overflows = [finding for finding in findings if finding.family is Family.OVERFLOW]
+    wide = [wide_arguments(subject, signature, finding.overflow, subjects.options) for finding in overflows]
     return {
         "kernel": _place(subject.kernel),
-        "products": [
-            [*_place(function), products(function.node).index(subjects.node(finding))]
-            for finding in findings
-            if finding.family is Family.OVERFLOW and (function := subjects.function(finding))
+        "products": [_site(subjects, finding) for finding in overflows],
+        "failing": [
+            [arguments, [number for number, each in enumerate(wide) if each == arguments]]
+            for position, arguments in enumerate(wide)
+            if wide.index(arguments) == position
         ],
         "constexprs": sorted(signature.constexprs),
         "never_specialised": sorted(signature.never_specialised),
@@ -54,6 +58,15 @@ def compile_job(subjects: Subjects, subject: Subject, findings: Sequence[Finding
         ],
         "control": fitting and {name: _plain(argument, control) for name, argument in first.items()},
     }
+
+
+def _site(subjects: Subjects, finding: Finding) -> list[Any]:
+    """The position is -1 for what is no arithmetic, and so has no instruction to measure."""
+    function, node = subjects.function(finding), subjects.node(finding)
+    return [
+        *_place(function),
+        next((n for n, each in enumerate(arithmetic(function.node)) if each is node), -1),
+    ]
 
 
 def _place(function: Function) -> list[Any]:

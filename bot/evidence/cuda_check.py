@@ -25,8 +25,9 @@ _SHELL_SIGNS = re.compile(r"[$`\\\n]")
 def check_cuda(scan: Scan, patch: Patch, findings: Sequence[Finding], tools: Toolchain) -> Iterator[Check]:
     home = os.environ.get("CUDA_HOME", "/usr/local/cuda")
     nvcc = shutil.which("nvcc") or shutil.which("nvcc", path=os.path.join(home, "bin"))
-    if nvcc is None:
-        yield from (Check(finding, Status.NOT_CHECKABLE, "nvcc was not found") for finding in findings)
+    if nvcc is None or not tools.machine_code:
+        reason = "nvcc was not found" if tools.machine_code else "C++ is not built with --no-machine-code"
+        yield from (Check(finding, Status.NOT_CHECKABLE, reason) for finding in findings)
         return
     builder = _Builder(scan, patch, tools, nvcc)
     by_path: dict[str, list[Finding]] = {}
@@ -51,6 +52,7 @@ class _Builder:
         path = findings[0].path
         units = cuda_probes.units_with(path, self._includers)
         units.sort(key=lambda unit: (unit != path, unit not in self._database, not unit.endswith(".cu")))
+        units.sort(key=set(self._tree.others).__contains__)  # a test may be all that instantiates a template
         checks: list[Check] = []
         for unit in units[:_MOST_UNITS] or [path]:
             checks += self._check_unit(unit, findings)

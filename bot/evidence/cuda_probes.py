@@ -79,7 +79,7 @@ def resources_in(diagnostics: str, function: str) -> tuple[int, int] | None:
 def includers(tree: SourceTree) -> dict[str, list[str]]:
     """For a file's name, the files that include something of that name."""
     found: dict[str, list[str]] = {}
-    for path in (path for path in tree.paths if path.endswith(SUFFIXES)):
+    for path in (path for path in (*tree.paths, *tree.others) if path.endswith(SUFFIXES)):
         try:
             for name in set(_INCLUDE.findall(tree.read(path))):
                 found.setdefault(name.decode(errors="replace"), []).append(path)

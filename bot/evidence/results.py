@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from rewriters.findings import Finding
+from rewriters.findings import Finding, Span
 
 
 class Status(StrEnum):
@@ -27,6 +27,16 @@ class Resources(NamedTuple):
     spill_bytes: int
 
 
+@dataclass(frozen=True, order=True)
+class Product:
+    """A multiplication or a left shift, where it stands before the patch."""
+
+    path: str
+    span: Span
+    function: str
+    expression: str
+
+
 @dataclass(frozen=True)
 class Check:
     """One compilation's word on one finding."""
@@ -38,6 +48,7 @@ class Check:
     compiled: bool = False  # to machine code, with the patch
     before: Resources | None = None
     after: Resources | None = None
+    unaccounted: tuple[Product, ...] = ()  # in all of the compiled kernel; see `unaccounted.py`
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,7 @@ class KernelResult:
     path: str
     function: str
     checks: tuple[Check, ...]  # one a finding; the first speaks for the kernel
+    unaccounted: tuple[Product, ...] = ()  # in any kernel that was compiled for it
 
     @property
     def verdict(self) -> Check:
@@ -67,6 +79,7 @@ class Toolchain:
     jobs: int = 1
     compile_commands: Path | None = None
     nvcc_flags: tuple[str, ...] = ()
+    machine_code: bool = True  # else Triton stops at its first IR, and C++ is not built
     build_root: Path | None = None  # the checkout that those two speak of, where that is not the scanned one
 
 
@@ -98,10 +111,14 @@ def by_kernel(checks: Iterable[Check]) -> list[KernelResult]:
         return order.index(check.status), not check.compiled
 
     best: dict[Finding, Check] = {}
+    unaccounted: dict[tuple[str, str], set[Product]] = {}
     for check in sorted(checks, key=weight):
         best.setdefault(check.finding, check)
+        unaccounted.setdefault((check.finding.path, check.finding.function), set()).update(check.unaccounted)
     kernels: dict[tuple[str, str], list[Check]] = {}
     for check in sorted(best.values(), key=lambda c: (list(Status).index(c.status), not c.compiled)):
         kernels.setdefault((check.finding.path, check.finding.function), []).append(check)
-    results = [KernelResult(path, function, tuple(each)) for (path, function), each in kernels.items()]
+    results = [
+        KernelResult(*key, tuple(each), tuple(sorted(unaccounted[key]))) for key, each in kernels.items()
+    ]
     return sorted(results, key=lambda result: (result.path, min(c.finding.span for c in result.checks)))

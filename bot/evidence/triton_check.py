@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from bot.evidence import triton_process
 from bot.evidence.compile_jobs import Job, compile_job
 from bot.evidence.results import Check, Resources, Status, Toolchain, Widths
 from bot.evidence.subjects import Subject, Subjects, Unsupported, contained
+from bot.evidence.unaccounted import Accounts
 from rewriters.findings import Family, Finding, Patch
 
 _KERNELS_A_PROCESS = 24
@@ -58,10 +60,12 @@ def check_triton(scan: Scan, patch: Patch, findings: Sequence[Finding], tools: T
             yield from (Check(finding, Status.NOT_CHECKABLE, str(reason)) for finding in group)
     size = max(1, min(_KERNELS_A_PROCESS, -(-len(tasks) // tools.jobs)))
     batches = [tasks[start : start + size] for start in range(0, len(tasks), size)]
+    accounts = Accounts(scan, subjects.project)
     with ThreadPoolExecutor(tools.jobs) as pool:
         # One job needs no thread, and Ctrl-C then reaches the process at once.
-        for checks in (pool.map if tools.jobs > 1 else map)(partial(_run, scan, patch, tools), batches):
-            yield from checks
+        answers = (pool.map if tools.jobs > 1 else map)(partial(_run, scan, patch, tools), batches)
+        for task, reply in zip(tasks, chain.from_iterable(answers), strict=True):
+            yield from _checks(task, reply, accounts)
 
 
 @contained()
@@ -72,7 +76,7 @@ def _subjects_for(subjects: Subjects, finding: Finding) -> list[Subject]:
     return [own, *list(others.values())[:_MOST_OTHER_CALLERS]]
 
 
-def _run(scan: Scan, patch: Patch, tools: Toolchain, tasks: Sequence[_Task]) -> list[Check]:
+def _run(scan: Scan, patch: Patch, tools: Toolchain, tasks: Sequence[_Task]) -> list[_Reply]:
     with tempfile.TemporaryDirectory(prefix="int64bot-verify-") as temporary:
         folder = Path(temporary)
         patched = {change.path: folder / f"{number}.py" for number, change in enumerate(patch.changes)}
@@ -80,10 +84,11 @@ def _run(scan: Scan, patch: Patch, tools: Toolchain, tasks: Sequence[_Task]) -> 
             patched[change.path].write_bytes(change.after)
         request = {
             "root": str(scan.tree.root),
-            "paths": [path for path in scan.tree.paths if path.endswith(".py")],
+            "paths": [path for path in (*scan.tree.paths, *scan.tree.others) if path.endswith(".py")],
             "patched": {path: str(file) for path, file in patched.items()},
             "architecture": tools.architecture,
             "seconds": tools.seconds,
+            "machine_code": tools.machine_code,
             "jobs": [task.job for task in tasks],
         }
         files = folder / "request.json", folder / "replies.jsonl"
@@ -98,43 +103,45 @@ def _run(scan: Scan, patch: Patch, tools: Toolchain, tasks: Sequence[_Task]) -> 
         raise UserError(
             f"{tools.python} cannot run Triton 3.4 or later ({why}); install it, or name --python"
         )
-    merged: list[_Reply] = [{} for _ in tasks]
+    compiler = f"Triton {head['version']} for sm_{tools.architecture}"
+    merged: list[_Reply] = [{"compiler": compiler} for _ in tasks]
     for reply in replies:
         merged[reply["job"]] |= reply
-    compiler = f"Triton {head['version']} for sm_{tools.architecture}"
-    checks: list[Check] = []
-    for number, (task, reply) in enumerate(zip(tasks, merged, strict=True)):
+    for count, reply in enumerate(merged, 1):
         if "widths" not in reply and "failure" not in reply:
-            checks += _checks(task, {"failure": f"the compiler's process {outcome.ending}"}, compiler)
-            return checks + (_run(scan, patch, tools, tasks[number + 1 :]) if tasks[number + 1 :] else [])
-        checks += _checks(task, reply, compiler)
-    return checks
+            reply["failure"] = f"the compiler's process {outcome.ending}"
+            return merged[:count] + (_run(scan, patch, tools, tasks[count:]) if tasks[count:] else [])
+    return merged
 
 
-def _checks(task: _Task, reply: _Reply, compiler: str) -> Iterator[Check]:
+def _checks(task: _Task, reply: _Reply, accounts: Accounts) -> Iterator[Check]:
     before, after = (Resources(*each) if each else None for each in reply.get("resources", (None, None)))
+    unaccounted = accounts.missing(reply.get("addressing", ()))
     for number, finding in enumerate(task.findings):
-        status, reason = _judge(finding, number, reply, before, after)
+        status, reason = _judge(finding, number, reply)
         if status is Status.REFUTED and finding not in task.own:
             status, reason = Status.NOT_CHECKABLE, "only a kernel that passes it 64-bit values was compiled"
-        yield Check(finding, status, reason, compiler, after is not None, before, after)
+        if "failure" in reply and not reason:
+            reason = f"the search for unaccounted products was cut short: {reply['failure']}"
+        yield Check(finding, status, reason, reply["compiler"], after is not None, before, after, unaccounted)
 
 
-def _judge(
-    finding: Finding, number: int, reply: _Reply, before: Resources | None, after: Resources | None
-) -> tuple[Status, str]:
-    if "failure" in reply:
+def _judge(finding: Finding, number: int, reply: _Reply) -> tuple[Status, str]:
+    if "widths" not in reply:
         by_patch = reply.get("crashed") and reply.get("side") == 1
         return Status.BROKEN if by_patch else Status.NOT_CHECKABLE, reply["failure"]
     if reply["broken"]:
         return Status.BROKEN, reply["broken"]
+    before, after = (each is not None for each in reply["resources"])
     if finding.rule == "triton-arange-size" and after:
         if before:
             return Status.NOT_CHECKABLE, "it compiles both ways, with the arguments that were tried"
         return Status.CONFIRMED, ""
-    if before is None:
+    if not before:
         return Status.NOT_CHECKABLE, f"it does not compile without the patch: {reply['error']}"
     if finding.family is Family.BLOCKS:
         return Status.NOT_CHECKABLE, "it compiles; only a run can show a block's overrun"
     widths = Widths(*({int(key): bits for key, bits in side.items()} for side in reply["widths"]))
+    if error := reply["too_wide"].get(str(number)):
+        return widths.judge(number, f"it does not compile at the failing size, {error}")
     return widths.judge(number, "it compiles, but no arguments that were tried reach the product")

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 
-from bot.evidence.results import Check, KernelResult, Resources, Status
+from bot.evidence.results import Check, KernelResult, Product, Resources, Status
 from bot.numbers import counted
 from bot.output.results import Result
 from bot.output.terminal import Style, Terminal
@@ -28,6 +29,9 @@ def text_verification(verified: _Verified, terminal: Terminal) -> Iterator[str]:
         place = f"{result.display(kernel.path)}:{verdict.finding.span.line}"
         yield f"{terminal.paint(label + ':', style)} {terminal.paint(f'{kernel.function} ({place})')}"
         yield from (terminal.paint(f"  {line}") for line in _details(kernel))
+    for product in (unaccounted := _unaccounted(verified)):
+        what = f"`{product.expression}` in {product.function} ({product.path}:{product.span.line})"
+        yield f"{terminal.paint('unaccounted:', Style.ERROR)} {terminal.paint(what)}"
     if not verified:
         yield "Nothing to verify: no finding has a fix."
         return
@@ -37,6 +41,16 @@ def text_verification(verified: _Verified, terminal: Terminal) -> Iterator[str]:
     compiled = f"{sum(kernel.compiled for _, kernel in verified):,} compiled"
     yield terminal.paint(f"{counted(len(verified), 'changed kernel')}: {counts}.", Style.BOLD)
     yield terminal.paint(f"{compiled}{' with ' if compilers else ''}{' and '.join(compilers)}.")
+    if unaccounted:
+        products = counted(len(unaccounted), "32-bit product")
+        yield terminal.paint(
+            f"The analysis did not account for {products} on the way to an address.", Style.ERROR
+        )
+
+
+def _unaccounted(verified: _Verified) -> list[Product]:
+    """Each once, though several kernels may hold it, with its path as it is shown."""
+    return sorted({replace(p, path=result.display(p.path)) for result, k in verified for p in k.unaccounted})
 
 
 def _details(kernel: KernelResult) -> Iterator[str]:
@@ -72,7 +86,11 @@ def json_verification(verified: _Verified) -> dict[str, object]:
         }
         for result, kernel in verified
     ]
-    return {"version": VERSION, "kernels": kernels}
+    unaccounted = [
+        {"path": each.path, **asdict(each.span), "function": each.function, "expression": each.expression}
+        for each in _unaccounted(verified)
+    ]
+    return {"version": VERSION, "kernels": kernels, "unaccounted": unaccounted}
 
 
 def _resources(used: Resources | None) -> dict[str, int] | None:

@@ -8,14 +8,18 @@ import re
 import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
+from .flow import PRODUCTS, Flow
 from .slicing import Project
 
 _ELEMENTS = {"bfloat16": "bf16", "float8_e4m3fn": "fp8e4nv"}
 _ALIGNED = [["tt.divisibility", 16]]
-_MARKED = re.compile(r"= arith\.mul([if]) [^\n]*?\{([^}]*int64bot[^}]*)\} : (?:tensor<[\dx]*)?[a-z]+(\d+)")
+_ARITHMETIC = re.compile(
+    r"^ *%\S+ = (arith\.(?:mul|shl|add|sub)[if]) [^{:]*(\{.*?\})? : (?:tensor<[\dx]*)?[a-z]+(\d+)",
+    re.MULTILINE,
+)
 
 Arguments = Mapping[str, list[Any]]
 
@@ -24,6 +28,7 @@ class Program(NamedTuple):
     source: Any
     widths: dict[int, set[int]]  # the bits of each marked multiplication in the first IR; 0 for floats
     weight: int  # the lanes of all its operations, with which the time for machine code grows
+    addressing: Callable[[], set[int]]  # finds the marked products of 32 bits or fewer that reach an address
 
 
 class Compiler:
@@ -36,14 +41,16 @@ class Compiler:
         self._target = importlib.import_module("triton.backends.compiler").GPUTarget("cuda", architecture, 32)
         self._backend = self._triton.compiler.make_backend(self._target)
         self._marking = False
+        self.met: set[int] = set()  # the marks that any compilation has passed, those of constants too
         # Hashes all of Triton, once, so that no forked process has to.
         for module in (self._triton.runtime.cache, self._triton.compiler.compiler):
             getattr(module, "triton_key", str)()
 
         def mark(value: Any, number: Any, _semantic: Any = None) -> Any:
+            self.met.add(number := getattr(number, "value", number))
             if self._marking and hasattr(value, "handle"):
                 label = self._ir.make_attr([1], value.handle.get_context())
-                value.handle.set_attr(f"int64bot.product{getattr(number, 'value', number)}", label)
+                value.handle.set_attr(f"int64bot.product{number}", label)
             return value
 
         self.mark = self._triton.language.core.builtin(mark)
@@ -91,12 +98,22 @@ class Compiler:
         if not module.verify():
             raise RuntimeError("the IR is not valid")
         found: dict[int, set[int]] = {}
-        for sort, labels, bits in _MARKED.findall(text := str(module)):
-            for number in re.findall(r"int64bot\.product(\d+)", labels):
-                found.setdefault(int(number), set()).add(int(bits) if sort == "i" else 0)
+        narrow: list[list[int]] = []  # the marks of each product; none for a wide one
+        for name, labels, bits in _ARITHMETIC.findall(text := str(module)):
+            numbers = [int(number) for number in re.findall(r"int64bot\.product(\d+)", labels)]
+            for number in numbers:
+                found.setdefault(number, set()).add(int(bits) if name.endswith("i") else 0)
+            narrow += [numbers if 1 < int(bits) <= 32 else []] if name in PRODUCTS else []
+
+        module.context = context  # which must live as long
+
+        def addressing() -> set[int]:
+            reaching = zip(narrow, Flow(module).products_in_addresses(), strict=True)
+            return {number for numbers, reaches in reaching if reaches for number in numbers}
+
         shapes = Counter(re.findall(r"tensor<((?:\d+x)+)", text))
         lanes = sum(count * math.prod(map(int, shape.split("x")[:-1])) for shape, count in shapes.items())
-        return Program(source, found, lanes)
+        return Program(source, found, lanes, addressing)
 
     def resources(self, source: Any) -> list[int]:
         """Compiles to machine code. Gives a thread's registers, and its bytes of stack, where spills go."""

@@ -4,11 +4,12 @@ import json
 import os
 import re
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .compiler import Arguments, Compiler, Program, with_ones
+from .marks import Marks
 from .slicing import Project
 
 _FLOATS = ("bfloat16", "float32")  # for tensors whose type the launch does not show
@@ -56,13 +57,14 @@ def main(request_file: str, reply_file: str) -> None:
 class _Trial:
     def __init__(self, compiler: Compiler, request: Mapping[str, Any], job: Mapping[str, Any]) -> None:
         self._compiler, self._job = compiler, job
+        self._machine_code = request["machine_code"]
+        self._marks = Marks([tuple(site) for site in job["products"]])
         self._sides = []
         for overlay in (dict[str, str](), request["patched"]):
-            project = Project(request["root"], request["paths"], overlay, compiler.mark)
-            for number, (path, name, which, place) in enumerate(job["products"]):
-                project.marks.setdefault((path, name, which), {})[place] = number
+            project = Project(request["root"], request["paths"], overlay, compiler.mark, self._marks)
             self._sides.append((project, project.function(job["kernel"])))
         self._widths: list[dict[int, set[int]]] = [{}, {}]
+        self._too_wide: dict[int, str] = {}  # why a product's failing size does not compile before the patch
         self._error = ""  # the first, from before the patch
         self._broken = ""
         self._compiled: list[list[Program]] = []
@@ -70,12 +72,14 @@ class _Trial:
     def run(self, reply: Any) -> None:
         """Replies in parts, so that a crash shows which side caused it."""
         self._reply = reply
+        untried = list(self._job["variants"])
         for tried, variant in enumerate(self._job["variants"]):
-            narrow = sum(32 in bits for bits in self._widths[0].values())
+            narrow = sum(any(0 < each <= 32 for each in bits) for bits in self._widths[0].values())
             seen = self._compiled and narrow == len(self._job["products"])
             heavy = all(before.weight > _HEAVY for before, _ in self._compiled)
             if self._broken or (seen and tried >= _ALWAYS_TRIED + heavy):
                 break
+            del untried[0]
             for floats in self._unknown_types():
                 if self._compare(variant, floats):
                     self._specialise(variant, floats)
@@ -84,8 +88,28 @@ class _Trial:
         if self._job["control"] and not self._compiled:
             self._check_control(mended=resources[1] is not None)
         widths = [{number: sorted(bits) for number, bits in side.items()} for side in self._widths]
-        compiled = len(self._compiled)
-        reply(widths=widths, error=self._error, broken=self._broken, resources=resources, variants=compiled)
+        reply(
+            widths=widths,
+            error=self._error,
+            broken=self._broken,
+            resources=resources,
+            too_wide=self._too_wide,
+        )
+        if self._job["products"] and self._compiled:
+            self._follow(untried)
+
+    def _follow(self, variants: list[Arguments]) -> None:
+        """Replies with the narrow products in addresses, and tries more flags while any has not been met."""
+        found = {number for _, after in self._compiled for number in after.addressing()}
+        while True:
+            self._reply(addressing=[self._marks.sites[number] for number in sorted(found)])
+            if not variants or len(self._compiler.met) == len(self._marks.sites):
+                return
+            arguments = variants.pop(0)
+            for floats in _FLOATS:
+                if not isinstance(after := self._front_end(1, arguments, floats), str):
+                    found |= after.addressing()
+                    break
 
     def _unknown_types(self) -> Iterator[str]:
         """To try in turn. `tl.dot` wants them to match its other operand."""
@@ -107,10 +131,27 @@ class _Trial:
             self._broken = after
             return True
         self._compiled.append([before, after])
-        for known, program in zip(self._widths, (before, after), strict=True):
-            for number, bits in program.widths.items():
-                known.setdefault(number, set()).update(bits)
+        for wide, numbers in self._job["failing"]:
+            typed = {
+                name: wide[name] if wide.get(name, [""])[0] == a[0] else a for name, a in arguments.items()
+            }
+            sides = (
+                [before, after] if typed == arguments else [self._front_end(s, typed, floats) for s in (0, 1)]
+            )
+            self._measure(sides, numbers, f"with a 64-bit `{'`, `'.join(wide)}`")
         return True
+
+    def _measure(self, sides: Sequence[Program | str], numbers: list[int], where: str) -> None:
+        """Notes the widths of these products, in the programs that are typed as at their failing size."""
+        before, after = sides
+        if isinstance(before, str):
+            self._too_wide |= dict.fromkeys(numbers, f"{where}: {before}")
+        elif isinstance(after, str):
+            self._broken = self._broken or f"{where}: {after}"
+        else:
+            for known, program in zip(self._widths, (before, after), strict=True):
+                for number in program.widths.keys() & numbers:
+                    known.setdefault(number, set()).update(program.widths[number])
 
     def _front_end(self, side: int, arguments: Arguments, floats: str) -> Program | str:
         """Or the compiler's message."""
@@ -133,7 +174,7 @@ class _Trial:
                 return
 
     def _resources(self) -> list[list[int] | None]:
-        """Of the first variant that becomes machine code before the patch."""
+        """Of the first variant that becomes machine code before the patch. Empty where none is asked for."""
         self._error = ""
         lightest_first = sorted(self._compiled, key=lambda sides: max(sides[0].weight, _HEAVY))
         for programs in lightest_first[:4] if not self._broken else ():
@@ -141,7 +182,7 @@ class _Trial:
             for side, program in enumerate(programs):
                 self._reply(side=side)
                 try:
-                    found.append(self._compiler.resources(program.source))
+                    found.append(self._compiler.resources(program.source) if self._machine_code else [])
                 except Exception as error:
                     self._broken, self._error = (
                         (_message(error, {}), "") if side else ("", _message(error, {}))
@@ -157,7 +198,8 @@ class _Trial:
         for variant in self._job["variants"][:_ALWAYS_TRIED] if not self._job["products"] else ():
             for floats in _FLOATS:
                 try:
-                    return [None, self._compiler.resources(self._source(1, variant, floats))]
+                    source = self._compiler.front_end(self._source(1, variant, floats)).source
+                    return [None, self._compiler.resources(source) if self._machine_code else []]
                 except Exception:
                     continue
         return [None, None]

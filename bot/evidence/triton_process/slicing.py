@@ -14,19 +14,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .marks import MARK, definitions, marked
+from .marks import MARK, Marks, definitions
 
 # Projects pass these through modules that put a dummy in their place where there is no GPU.
 _ALWAYS_REAL = {"triton": "triton", "tl": "triton.language"}
 _LIBRARIES = ("triton", "torch", "numpy", "math", "os", "sys", "typing", "functools", "logging", "enum")
 
-Place = tuple[str, str, int]  # a file, a function's name, and which of that name
-
 
 class Project:
-    def __init__(self, root: str, paths: Sequence[str], overlay: Mapping[str, str], mark: object) -> None:
-        self.root, self.overlay, self.mark = root, overlay, mark
-        self.marks: dict[Place, dict[int, int]] = {}
+    def __init__(
+        self, root: str, paths: Sequence[str], overlay: Mapping[str, str], mark: object, marks: Marks
+    ) -> None:
+        self.root, self.overlay, self.mark, self.marks = root, overlay, mark, marks
         self.failures: dict[str, str] = {}  # why a global name has no value
         self._paths = set(paths)
         self._stems: set[str] = set()
@@ -167,8 +166,9 @@ class Namespace(dict[str, Any]):
 
     def jit(self, node: ast.FunctionDef) -> Any:
         """Without autotuners and heuristics, since every constexpr is given."""
-        place = self.path, node.name, definitions(self.tree, node.name).index(node)
-        copy = marked(node, self.project.marks.get(place, {}))
+        which = definitions(self.tree, node.name).index(node)
+        original = definitions(_parsed(Path(self.project.root, self.path)), node.name)[which]
+        copy = self.project.marks.marked((self.path, node.name, which), node, original)
         copy.decorator_list = []
         for parameter in copy.args.args:  # Triton looks these up, and makes no use of them
             if parameter.annotation and ast.unparse(parameter.annotation).startswith("torch."):

@@ -104,7 +104,7 @@ def wide(x_ptr, row_stride):
     )
     done = int64bot(tmp_path, "verify", "--format", "json")
     (kernel,) = json.loads(done.stdout)["kernels"]
-    assert (done.returncode, kernel["status"]) == (0, "not-checkable")
+    assert (done.returncode, kernel["status"]) == (1, "not-checkable")
 
 
 WIDE = FAULTY.replace("program_id(0)", "program_id(0).to(tl.int64)")
@@ -192,6 +192,16 @@ def test_a_padded_range_must_compile_at_both_sizes(tmp_path, old, new, status, r
     assert kernel.verdict.status == status and kernel.verdict.reason.startswith(reason)
 
 
+def test_the_exit_status_is_0_only_where_something_was_checked_or_nothing_needs_to_be(tmp_path):
+    write_files(
+        tmp_path, {"clean.py": WIDE, "never.py": NEVER, "syntax.py": FAULTY + "def (", "good.py": FAULTY}
+    )
+    expected = {"clean.py": 0, "never.py": 1, "syntax.py": 1, "never.py good.py": 0}
+    assert {
+        n: int64bot(tmp_path, "verify", "--no-machine-code", *n.split()).returncode for n in expected
+    } == expected
+
+
 def test_a_python_without_triton_is_a_clear_error(tmp_path):
     write_files(tmp_path, {"scale.py": FAULTY, "bare/triton.py": "raise ImportError('no Triton here')"})
     done = int64bot(tmp_path, "verify", "scale.py", env={"PYTHONPATH": str(tmp_path / "bare")})
@@ -237,7 +247,7 @@ def test_a_wide_product_in_a_narrow_variable_is_not_refuted(tmp_path):
 @needs_nvcc
 def test_a_file_that_does_not_build_says_why(tmp_path):
     done = int64bot(write_files(tmp_path, CUDA), "verify")
-    assert done.returncode == 0
+    assert done.returncode == 1 and "none of them could be checked" in done.stderr
     assert 'does not build without the patch: identifier "VALUE" is undefined' in done.stdout
 
 
