@@ -1,10 +1,6 @@
 # docker build -t int64bot .    See docs/operating.md.
-FROM debian:bookworm-slim AS build
-# Debian keeps only the newest version of a package, so a pinned one would soon be gone.
-# hadolint ignore=DL3008
-RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates python3-venv \
-    && rm -rf /var/lib/apt/lists/*
+# The newest Python, since it can parse only the syntax that it knows.
+FROM python:3.15-slim-trixie AS build
 COPY pyproject.toml README.md LICENSE /source/
 COPY bot /source/bot
 COPY rewriters /source/rewriters
@@ -12,15 +8,16 @@ COPY templates /source/templates
 RUN python3 -m venv /opt/int64bot \
     && /opt/int64bot/bin/pip install --no-cache-dir /source
 
-FROM debian:bookworm-slim
+FROM python:3.15-slim-trixie
+# Debian keeps only the newest version of a package, so a pinned one would soon be gone.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates clang-format git openssh-client python3 tini \
+    && apt-get install --yes --no-install-recommends ca-certificates clang-format git openssh-client tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --no-create-home --home-dir /data int64bot \
     && install --directory --owner 10001 --group 10001 --mode 700 /data
 COPY --from=build /opt/int64bot /opt/int64bot
-ENV PATH=/opt/int64bot/bin:/usr/sbin:/usr/bin:/sbin:/bin INT64BOT_DATA_DIR=/data LANG=C.UTF-8
+ENV PATH=/opt/int64bot/bin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin INT64BOT_DATA_DIR=/data LANG=C.UTF-8
 USER 10001:10001
 WORKDIR /data
 VOLUME /data

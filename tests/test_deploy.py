@@ -22,7 +22,8 @@ from tests.support.repositories import ENVIRONMENT, commit_files, git
 
 ROOT = Path(__file__).parents[1]
 DEPLOY = ROOT / "deploy"
-PATH = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+# The installed command may belong to another checkout.
+COMMAND = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
 
 
 def check(program, *args, cwd=ROOT, **variables):
@@ -105,7 +106,7 @@ def test_the_hook_refuses_only_a_commit_that_brings_a_finding(tmp_path):
         for name, content in files.items():
             (tmp_path / name).write_text(content)
         git(tmp_path, "add", *files)
-        environment = ENVIRONMENT | {"PATH": PATH, "XDG_CACHE_HOME": str(tmp_path / ".git/cache")}
+        environment = ENVIRONMENT | COMMAND | {"XDG_CACHE_HOME": str(tmp_path / ".git/cache")}
         command = ["git", "commit", "--message=Change", *options]
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
 
@@ -115,6 +116,8 @@ def test_the_hook_refuses_only_a_commit_that_brings_a_finding(tmp_path):
     assert commit({"old.py": "# A comment.\n" + faulty("old")}).returncode == 0
     refused = commit({"new.py": faulty("new")})
     assert refused.returncode == 1 and "new_kernel" in refused.stderr and "old_kernel" not in refused.stderr
+    refused = commit({"new.py": fixed("new") + "def ("})
+    assert refused.returncode == 1 and "`exclude`" in refused.stderr
 
 
 def test_the_action_in_a_shallow_checkout_of_a_pull_request(tmp_path):
@@ -128,6 +131,8 @@ def test_the_action_in_a_shallow_checkout_of_a_pull_request(tmp_path):
     git(origin, "merge", "--quiet", "--no-edit", "feature")
     git(tmp_path, "clone", "--quiet", "--depth=1", origin.as_uri(), work)
 
+    said = []
+
     def step(**variables):
         outputs = tmp_path / "outputs"
         outputs.write_text("")
@@ -137,8 +142,9 @@ def test_the_action_in_a_shallow_checkout_of_a_pull_request(tmp_path):
             "XDG_CACHE_HOME": str(tmp_path),
         }
         inputs = {"PATHS": ".", "SINCE": "auto", "FAIL": "auto", "GITHUB_BASE_REF": "", **variables}
-        environment = ENVIRONMENT | {"PATH": PATH} | runner | inputs
+        environment = ENVIRONMENT | COMMAND | runner | inputs
         done = subprocess.run([DEPLOY / "github/scan.sh"], cwd=work, env=environment, capture_output=True)
+        said[:] = done.stdout.decode().splitlines()
         return done.returncode, dict(line.split("=", 1) for line in outputs.read_text().splitlines())
 
     status, outputs = step(GITHUB_BASE_REF="main")
@@ -148,3 +154,16 @@ def test_the_action_in_a_shallow_checkout_of_a_pull_request(tmp_path):
     status, outputs = step(PATHS="my ops\n")
     assert (status, outputs["findings"], outputs["fail"]) == (0, "2", "false")
     assert step(PATHS="missing") == (2, {})
+
+    (work / "my ops/a,\nb.py").write_text(fixed("unread") + "def (")
+    status, outputs = step(PATHS="my ops")
+    assert (status, outputs["findings"], outputs["not-analysed"], outputs["fail"]) == (0, "2", "1", "true")
+    assert said[-1].startswith("::error file=my ops/a%2C%0Ab.py,line=1::Not analysed: ")
+    assert step(FAIL="false")[1]["fail"] == "false"
+
+
+def test_the_image_and_the_workflows_ship_one_python():
+    text = "".join(
+        (ROOT / name).read_text() for name in ("Dockerfile", "action.yml", "deploy/github/watch.yml")
+    )
+    assert re.findall(r'(?:FROM python:|python-version: ")([\d.]+)', text) == ["3.15"] * 4

@@ -20,7 +20,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       - run: pip install .
       # The database remembers the last run. The clones are too large to keep.
       - uses: actions/cache/restore@v4

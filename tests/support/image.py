@@ -1,6 +1,6 @@
 """Carries out the Dockerfile without Docker, in a chroot of a fresh Debian, and then starts the result.
 
-sudo python -m tests.support.image    It needs debootstrap, and takes some minutes.
+sudo python -m tests.support.image    It needs debootstrap and micromamba, and takes some minutes.
 """
 
 import json
@@ -16,13 +16,14 @@ from tests.support.github import StandIn
 from tests.support.github.kernels import faulty
 from tests.support.service.process import REPOSITORY_ROOT, app_environment, until
 
-BASE = "debian:bookworm-slim"
+PYTHON, DEBIAN = "3.15", "trixie"
+BASE = f"python:{PYTHON}-slim-{DEBIAN}"
 
 
 @dataclass
 class Stage:
     root: Path
-    variables: dict = field(default_factory=lambda: {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"})
+    variables: dict = field(default_factory=lambda: {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"})
     said: dict = field(default_factory=dict)  # the instructions that only describe the image
 
     def start(self, command, **variables):
@@ -32,7 +33,14 @@ class Stage:
 
 
 def build(folder):
-    subprocess.run(["debootstrap", "--variant=minbase", "bookworm", folder / "base"], check=True)
+    subprocess.run(
+        ["debootstrap", "--variant=minbase", "--include=ca-certificates", DEBIAN, folder / "base"], check=True
+    )
+    # Stands in for the Python that the base image has in /usr/local.
+    create = ["micromamba", "create", "--yes", "--quiet", "--always-copy", "--relocate-prefix", "/usr/local"]
+    subprocess.run([*create, "-p", folder / "python", "-c", "conda-forge", f"python={PYTHON}"], check=True)
+    parts = [folder / "python" / name for name in ("bin", "lib", "ssl")]
+    subprocess.run(["cp", "-a", *parts, folder / "base/usr/local"], check=True)
     if bundle := os.environ.get("PIP_CERT"):  # behind a proxy with its own authority
         shutil.copy(bundle, folder / "base/tmp/bundle.pem")
     extra = {"DEBIAN_FRONTEND": "noninteractive"} | ({"PIP_CERT": "/tmp/bundle.pem"} if bundle else {})
