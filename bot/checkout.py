@@ -12,7 +12,7 @@ from bot.errors import UserError
 from bot.formatter import line_limit
 from bot.gaps import accepted_paths
 from bot.settings import Settings, load_settings
-from rewriters import SUFFIXES, Finding, Options, Patch, Report, SourceTree, analyse, rewrite
+from rewriters import SUFFIXES, Finding, Operation, Options, Patch, Report, SourceTree, analyse, rewrite
 from rewriters.findings import Skipped
 from rewriters.sources import UnreadableSource
 
@@ -32,7 +32,7 @@ class Scan:
         """The GPU code that was not analysed."""
         return [each for each in self.report.skipped if each.path not in self.accepted]
 
-    def rewrite(self, findings: Iterable[Finding]) -> Patch:
+    def rewrite(self, findings: Iterable[Finding | Operation]) -> Patch:
         """Fixes the findings in memory, within the repository's line limit."""
         from bot.clang_format import laid_out  # a scan should not wait for its imports
 
@@ -63,19 +63,17 @@ def scan_checkout(
     """
     _require(Path(), str(root))
     settings = settings or load_settings(root)
+    off = tuple(sorted(rule for rule, on in settings.rules.items() if not on))
     options = Options(
-        dict(assume or {}), settings.sizes, settings.gpu_memory_gib, jobs or _cores(), settings.cpp_cast
+        dict(assume or {}), settings.sizes, settings.gpu_memory_gib, jobs or _cores(), settings.cpp_cast, off
     )
     tree, targets, skipped, passed_over = _select(SourceTree(root, ()), paths or ["."], settings)
     if progress:
         progress(0, len(targets))
     only_files = bool(paths) and all(path.endswith(SUFFIXES) for path in paths)
-    report = analyse(tree, targets, options, progress, cache=None if only_files else cache)
-    report = replace(
-        report,
-        findings=tuple(finding for finding in report.findings if settings.rules.get(finding.rule, True)),
-        skipped=tuple(sorted({*report.skipped, *skipped})),
-    )
+    within = _chosen(tree.paths, settings) if paths else ()
+    report = analyse(tree, targets, options, progress, cache=None if only_files else cache, within=within)
+    report = replace(report, skipped=tuple(sorted({*report.skipped, *skipped})))
     accepted = accepted_paths(tree, report.skipped, settings)
     return Scan(tree, settings, options, report, targets, passed_over, accepted)
 

@@ -111,6 +111,7 @@ class Threshold:
     sizes: tuple[Size, ...]
     element_bytes: int
     element_bytes_known: bool  # false where the source names no dtype and the table's default is used
+    rarity: float = 1.0  # the first failing size over a large workload's: the lower, the sooner it is met
 
 
 @dataclass(frozen=True)
@@ -156,9 +157,9 @@ class Plan:
 
 @dataclass(frozen=True)
 class Finding:
-    """One product that overflows, or one block that does not fit.
+    """One open obligation, or one block that does not fit.
 
-    Its edits are safe alone, and with those of any other findings.
+    Its edits are safe alone, and with those of any other findings. Only a whole operation's are a cure.
     """
 
     rule: str
@@ -174,6 +175,7 @@ class Finding:
     guesses: tuple[str, ...] = ()  # why the confidence is not high; `code` stands in backticks
     edits: tuple[Edit, ...] = ()
     unfixable_reason: str = ""
+    operation: str = ""  # the name of the first one that it is a part of; empty for a block
 
     @property
     def fixable(self) -> bool:
@@ -191,22 +193,70 @@ class Finding:
         return self.threshold
 
     @property
-    def seriousness(self) -> tuple[int, int, str, Span]:
-        """Sorts the surest first, and among those the one that the smallest tensor triggers."""
-        rank = list(Confidence).index(self.confidence)
-        tensor_bytes = self.overflow.edges[0].tensor_bytes if self.family is Family.OVERFLOW else 0
-        return rank, tensor_bytes, self.path, self.span
+    def seriousness(self) -> tuple[int, float, str, Span]:
+        """Sorts the surest first, and among those the one that a workload meets first."""
+        rarity = self.overflow.rarity if self.family is Family.OVERFLOW else 0
+        return list(Confidence).index(self.confidence), rarity, self.path, self.span
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The nearest thing that a user calls, with every GPU function that it reaches."""
+
+    name: str
+    path: str
+    line: int
+    functions: tuple[tuple[str, str], ...]  # the path and name of each
+    confidence: Confidence = Confidence.HIGH  # that somebody can reach it
+    doubt: str = ""  # why that is not high
+    aside: bool = False  # experimental, an example, a second back end, or a kernel with no launcher
+    users: int = 0  # how many files refer to it
+
+
+class Outcome(StrEnum):
+    MENDED = "mended"  # by its findings' edits, which leave nothing open
+    DECLINED = "declined"
+
+
+@dataclass(frozen=True)
+class Operation:
+    """An entry with all its open obligations, in whichever files they are. It is mended whole, or not."""
+
+    entry: Entry
+    confidence: Confidence
+    guesses: tuple[str, ...]  # why the confidence is not high
+    findings: tuple[Finding, ...]  # the one that fails first leads
+    limits: tuple[str, ...]  # that remain after the fix, such as `heads * head_dim < 2**31`
+    outcome: Outcome
+    reason: str = ""  # where and why it is declined
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def first(self) -> Finding:
+        """Its threshold is the operation's."""
+        return self.findings[0]
+
+    @property
+    def rank(self) -> tuple[object, ...]:
+        """Sorts first what is sure, in the main line and much used; then what a workload meets first."""
+        entry, sure = self.entry, list(Confidence).index(self.confidence)
+        used = min(entry.users, 3)
+        return sure, entry.aside, -used, self.first.overflow.rarity, -entry.users, entry.path, entry.line
 
 
 @dataclass(frozen=True)
 class LeftAlone:
-    """A 32-bit product that was judged safe, in a function that has findings."""
+    """A 32-bit product that is proved or limited, in an operation that has findings."""
 
     path: str
     span: Span
     function: str
     expression: str
     reason: str
+    limit: str = ""  # it fits while this holds; empty where it is proved
 
 
 @dataclass(frozen=True, order=True)
@@ -214,6 +264,7 @@ class Skipped:
     path: str
     reason: str
     line: int = 0  # of one function, where the rest of the file was analysed
+    function: str = ""
 
 
 @dataclass(frozen=True)
@@ -222,6 +273,8 @@ class Report:
     left_alone: tuple[LeftAlone, ...] = ()
     skipped: tuple[Skipped, ...] = ()
     functions: int = 0  # how many kernels and helpers were analysed
+    operations: tuple[Operation, ...] = ()  # those of `findings`, by rank
+    entries: tuple[Entry, ...] = ()  # in one file's report, from which the engine makes `operations`
 
 
 @dataclass(frozen=True)
@@ -249,6 +302,7 @@ class Patch:
     fixed: tuple[Finding, ...] = ()
     declined: tuple[Declined, ...] = ()
     checks: tuple[str, ...] = ()  # what was checked, a sentence each
+    operations: tuple[Operation, ...] = ()  # those that were asked for, and that it mends
 
 
 @dataclass(frozen=True)
@@ -258,3 +312,4 @@ class Options:
     gpu_memory_gib: int = 192
     jobs: int = 1  # processes; the result does not depend on it
     cpp_cast: str = ""  # such as `(size_t)`; by default, the cast that the repository uses most
+    rules_off: tuple[str, ...] = ()

@@ -3,10 +3,12 @@
 import gc
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rewriters.findings import Report
-from rewriters.front_ends import Scanner
+
+if TYPE_CHECKING:
+    from rewriters.scanner import Scanner
 
 _LEAST_BYTES_FOR_A_POOL = 100_000  # less is scanned sooner than processes start
 _BATCHES_FOR_A_PROCESS = 12
@@ -14,7 +16,7 @@ _MOST_PARSED_BYTES = 2_500_000  # in memory, with what is derived, source takes 
 
 
 class Task(NamedTuple):
-    scanner: Scanner
+    scanner: "Scanner"
     size: int
 
 
@@ -34,7 +36,7 @@ def scan_all(tasks: Mapping[str, Task], jobs: int) -> Iterator[Scanned]:
     from concurrent.futures import ProcessPoolExecutor
 
     for scanner in dict.fromkeys(task.scanner for task in tasks.values()):
-        scanner.prepare()
+        scanner.reader.prepare()
     batches = _batches(tasks, total // (jobs * _BATCHES_FOR_A_PROCESS))
     # Forked, since a spawned worker would import from the current directory, which is the untrusted checkout.
     context = multiprocessing.get_context("fork")
@@ -52,14 +54,14 @@ def scan_all(tasks: Mapping[str, Task], jobs: int) -> Iterator[Scanned]:
 
 
 def _scan(paths: Iterable[str], tasks: Mapping[str, Task]) -> Iterator[Scanned]:
-    scanners = {task.scanner for task in tasks.values()}
+    readers = {task.scanner.reader for task in tasks.values()}
     for path in paths:
-        if sum(scanner.parsed_bytes for scanner in scanners) > _MOST_PARSED_BYTES:
-            for scanner in scanners:
-                scanner.forget()
+        if sum(reader.parsed_bytes for reader in readers) > _MOST_PARSED_BYTES:
+            for reader in readers:
+                reader.forget()
             gc.collect()
         scanner = tasks[path].scanner
-        yield Scanned(path, scanner.scan(path), scanner.inputs.take())
+        yield Scanned(path, scanner.scan(path), scanner.reader.inputs.take())
 
 
 def _batches(tasks: Mapping[str, Task], most_bytes: int) -> list[list[str]]:

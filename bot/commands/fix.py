@@ -27,7 +27,7 @@ def register(subparsers: Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> int:
     results = [Result(scan, Confidence(args.confidence)) for scan in scan_paths(args.paths or ["."], args)]
-    patches = [result.scan.rewrite(f for f in result.findings if f.fixable) for result in results]
+    patches = [result.scan.rewrite(result.mendable()) for result in results]
     left = 0
     for result, patch in zip(results, patches, strict=True):
         if args.diff:

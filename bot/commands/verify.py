@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
         for file in scan.report.skipped:
             tell("skipped", f"{result.display(file.path)}: {file.reason}")
         for family in Family:
-            patch = scan.rewrite(f for f in result.findings if f.fixable and f.family is family)
+            patch = scan.rewrite(result.mendable(family))
             for declined in patch.declined:
                 place = f"{result.display(declined.finding.path)}:{declined.finding.span.line}"
                 tell("not fixed", f"{place}: {declined.reason}")

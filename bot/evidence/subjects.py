@@ -10,7 +10,7 @@ from rewriters.ir.graph import TooComplex
 from rewriters.python.launches import Launch
 from rewriters.python.modules import Function
 from rewriters.sources import SourceTree, UnreadableSource
-from rewriters.triton.scanner import Scanner
+from rewriters.triton.reader import Reader
 from rewriters.triton.trace import Trace
 from rewriters.triton.tracing import trace_kernel
 
@@ -44,8 +44,8 @@ class Subject:
 class Subjects:
     def __init__(self, tree: SourceTree, options: Options) -> None:
         self.options = options
-        self._scanner = Scanner(tree, options)
-        self.project = self._scanner.project
+        self._reader = Reader(tree, options)
+        self.project = self._reader.project
         self._traced: dict[tuple[Function, int], Subject] = {}
 
     def function(self, finding: Finding) -> Function:
@@ -72,8 +72,8 @@ class Subjects:
 
     def reaching(self, finding: Finding) -> Iterator[Subject]:
         node = self.node(finding)
-        for kernel in self._scanner.kernels_reaching(self.function(finding))[0]:
-            launches: list[Launch | None] = [*self._scanner.launches.of(kernel)]
+        for kernel in self._reader.kernels_reaching(self.function(finding))[0]:
+            launches: list[Launch | None] = [*self._reader.launches.of(kernel)]
             for number, launch in enumerate(launches or [None]):
                 if (kernel, number) not in self._traced:
                     trace = trace_kernel(self.project, kernel, launch, self.options)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bot.checkout import Scan
 from bot.numbers import gib, thousands
-from rewriters.findings import Confidence, Edit, Finding, Misfit, Span, Threshold
+from rewriters.findings import Confidence, Edit, Family, Finding, Misfit, Operation, Span, Threshold
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,23 @@ class Result:
     @property
     def findings(self) -> list[Finding]:
         return [finding for finding in self.scan.report.findings if finding.confidence.at_least(self.least)]
+
+    @property
+    def operations(self) -> list[Operation]:
+        """Those that the shown findings are a part of."""
+        shown = set(self.findings)
+        sure = (each for each in self.scan.report.operations if each.confidence.at_least(self.least))
+        return [operation for operation in sure if not shown.isdisjoint(operation.findings)]
+
+    def mendable(self, family: Family | None = None) -> list[Finding | Operation]:
+        """What `fix` rewrites: whole operations, and blocks."""
+        blocks = [
+            f
+            for f in self.findings
+            if f.fixable and f.family is Family.BLOCKS and family is not Family.OVERFLOW
+        ]
+        whole = [each for each in self.operations if not each.reason and family is not Family.BLOCKS]
+        return [*whole, *blocks]
 
     def display(self, path: str) -> str:
         if self.label is not None:

@@ -212,7 +212,12 @@ def facts_of(condition: Node, holds: bool = True) -> Iterator[Fact]:
             pending += [(operand, true) for operand in node.operands]
         elif node.op in (Op.LESS, Op.AT_MOST):
             low, high = node.operands if true else reversed(node.operands)
-            yield Fact(low, high, strict=(node.op is Op.LESS) == true)
+            yield Fact(low, high, strict := (node.op is Op.LESS) == true)
+            limit = high.unwrapped()
+            for part in (o.unwrapped() for o in (limit.operands if limit.op is Op.MINIMUM else [limit])):
+                # `lane < length - start` holds only where `start < length`.
+                if part.op is Op.SUBTRACT and low.sources & Source.LANE and part.operands[0].uniform:
+                    yield Fact(part.operands[1], part.operands[0], strict)
 
 
 def ancestors(roots: Iterable[Node]) -> list[Node]:

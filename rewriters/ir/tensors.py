@@ -10,15 +10,32 @@ from rewriters.ir.polynomial import Kind, Poly, Symbol, product
 MAX_RANK = 8
 
 
+@dataclass
+class _Shape:
+    rank: int | None
+    sizes: dict[int, Poly]
+    count: Poly | None = None
+
+
 class Layout:
     """Sizes and strides, learnt bit by bit. Until the rank is known, axes may count from either end."""
 
     def __init__(self, name: str, sizes: Sequence[Poly] | None = None) -> None:
         self.name = name
-        self.rank = None if sizes is None else len(sizes)
-        self.sizes: dict[int, Poly] = dict(enumerate(sizes or ()))
+        self._shape = _Shape(None if sizes is None else len(sizes), dict(enumerate(sizes or ())))
         self.strides: dict[int, Poly] = {}
-        self._count: Poly | None = None
+        self.from_caller = False  # as the user passed it, and so perhaps a view
+        self.row: tuple[int, Poly] | None = (
+            None  # its last so many axes lie within a wider row of this length
+        )
+
+    @property
+    def rank(self) -> int | None:
+        return self._shape.rank
+
+    @property
+    def sizes(self) -> dict[int, Poly]:
+        return self._shape.sizes
 
     def axis(self, axis: int) -> int:
         return axis + self.rank if axis < 0 and self.rank else axis
@@ -37,13 +54,13 @@ class Layout:
         return self.strides[axis]
 
     def count(self) -> Poly:
-        if self._count is None:
-            self._count = Poly.of(Symbol(kind=Kind.COUNT, layout=self))
-        return self._count
+        if self._shape.count is None:
+            self._shape.count = Poly.of(Symbol(kind=Kind.COUNT, layout=self))
+        return self._shape.count
 
     def learn_rank(self, rank: int) -> None:
         if self.rank is None and 0 <= rank <= MAX_RANK:
-            self.rank = rank
+            self._shape.rank = rank
             for axis in [axis for axis in self.sizes if axis < 0]:
                 self.sizes.setdefault(axis + rank, self.sizes.pop(axis))
             for axis in range(rank):
@@ -65,12 +82,28 @@ class Layout:
         end = 0 if axis < 0 else self.rank
         if end is None or any(inner not in self.sizes for inner in range(axis + 1, end)):
             return None
+        if self.row and axis < end - self.row[0]:
+            return [*(self.sizes[inner] for inner in range(axis + 1, end - self.row[0])), self.row[1]]
         return [self.sizes[inner] for inner in range(axis + 1, end)]
 
     @property
     def is_view(self) -> bool:
         """Whether its strides are those of another tensor."""
-        return any(s.layout is not self for stride in self.strides.values() for s in stride.symbols)
+        borrowed = (s.layout is not self for stride in self.strides.values() for s in stride.symbols)
+        return self.row is not None or any(borrowed)
+
+    @property
+    def is_strided(self) -> bool:
+        """Whether it is not known to be contiguous."""
+        return self.from_caller or self.is_view
+
+    def packed(self) -> Layout:
+        """Of a contiguous tensor with the same sizes, which it goes on learning together with this one."""
+        if not self.is_strided:
+            return self
+        twin = Layout(self.name)
+        twin._shape = self._shape
+        return twin
 
     def elements(self) -> Poly | None:
         sizes = self.all_sizes()

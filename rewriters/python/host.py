@@ -25,11 +25,14 @@ from rewriters.python.modules import Function, assigned_names
 
 
 class Host(Evaluator):
-    def run(self, function: Function) -> None:
-        """With nothing known about the arguments."""
+    def run(self, function: Function, context: Thing | None = None, *, by_user: bool = False) -> None:
+        """With nothing known about the arguments, but for an autograd function's `context`."""
         scope: dict[str, Value] = {
-            p.arg: Thing(p.arg, None, ELEMENTS.get(_tensor_type(p))) for p in function.parameters
+            p.arg: Thing(p.arg, None, ELEMENTS.get(_tensor_type(p)), from_caller=by_user)
+            for p in function.parameters
         }
+        if context and function.parameters and function.name in ("forward", "backward"):
+            scope[function.parameters[0].arg] = context
         self._calls.append(function.node)
         self.block(function.node.body, Frame(function.module, scope, function))
 
@@ -109,8 +112,6 @@ class Host(Evaluator):
         live = [arm for arm in arms if arm is not None]
         if len(live) == 1:
             self.guards = live[0][1]
-        elif live:
-            self.note_tuning(test)
         for index, (scope, _) in enumerate(live):
             for name, value in scope.items():
                 joins = index and name in live[0][0]

@@ -13,6 +13,7 @@ from rewriters.ir.polynomial import Poly, Symbol, apply
 from rewriters.ir.tensors import MAX_RANK
 from rewriters.python import host_operators as operators
 from rewriters.python import host_tensors as tensors
+from rewriters.python import host_views as views
 from rewriters.python.host_sequences import item_of
 from rewriters.python.host_values import (
     Axes,
@@ -33,7 +34,7 @@ from rewriters.python.host_values import (
 from rewriters.python.modules import Function, Module
 from rewriters.python.project import Definition, External, Global, Package, Project
 
-_DEEPEST_CALL = 3
+_DEEPEST_CALL = 5
 _MOST_STATEMENTS = 4000
 _INT32_MAX = Poly.of(2**31 - 1)
 
@@ -61,7 +62,7 @@ class Evaluator(ABC):
     ) -> None:
         self.project = project
         self.guards: list[Guard] = []
-        self.tuning: list[Guard] = []  # limits on sizes that chose a value, where either outcome goes on
+        self._launched = 0
         self._options = options
         self._on_launch = on_launch
         self._globals: dict[tuple[Module, str], Value] = {}
@@ -141,15 +142,10 @@ class Evaluator(ABC):
             return values[0] if truth(values[0]) else merged(values[0], values[-1])
         return operators.negated(operators.all_of([operators.negated(value) for value in values]))
 
-    def note_tuning(self, test: Value) -> None:
-        if isinstance(test, Test):
-            self.tuning += [*test.if_true, *test.if_false]
-
     def _choice(self, node: ast.IfExp, frame: Frame) -> Value:
         test = self.evaluate(node.test, frame)
         if (known := truth(test)) is not None:
             return self.evaluate(node.body if known else node.orelse, frame)
-        self.note_tuning(test)
         arms = self.evaluate(node.body, frame), self.evaluate(node.orelse, frame)
         if isinstance(test, Test) and {truth(arm) for arm in arms} == {True, False} and test.chooses_width:
             return test if truth(arms[0]) else operators.negated(test)
@@ -202,7 +198,7 @@ class Evaluator(ABC):
             return owner.members.setdefault(key.value, Thing(key.value))
         if position is not None and not (owner.known_layout or owner.element):
             return owner.member(str(position), f"[{position}]")
-        return tensors.sliced(owner, keys)
+        return views.sliced(owner, keys)
 
     def _key(self, node: ast.expr, frame: Frame) -> Value | slice:
         if isinstance(node, ast.Slice):
@@ -235,6 +231,12 @@ class Evaluator(ABC):
         name = node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", "")
         arguments = self._items(node.args, frame)
         keywords = self._keywords([(keyword.arg, keyword.value) for keyword in node.keywords], frame)
+        if isinstance(owner, Thing) and name == "save_for_backward":
+            saved = owner.members.get("saved_tensors", arguments)
+            owner.members["saved_tensors"] = merged(saved, arguments)
+            return Literal(None)
+        if name == "rearrange" and isinstance(first := next(iter(arguments), None), Thing):
+            return views.rearranged(first, arguments[1:], keywords)
         if isinstance(owner, Thing) and owner.name != "self":
             return tensors.method(owner, name, arguments, keywords)
         if isinstance(owner, dict) and name == "update" and isinstance(node.func, ast.Attribute):
@@ -245,6 +247,7 @@ class Evaluator(ABC):
         if isinstance(callee, Kernels):
             grid = keywords.get("grid") if name == "run" else callee.grid
             if grid is not None:
+                self._launched += 1
                 self._on_launch(
                     self, KernelCall(Kernels(callee.functions, grid), arguments, keywords, frame, node.lineno)
                 )
@@ -279,17 +282,25 @@ class Evaluator(ABC):
         defaults = callee.defaults if isinstance(callee, Function) and known == len(arguments) else {}
         scope = dict(callee.scope) if isinstance(callee, Closure) else {}
         frame = Frame(callee.module, scope, callee if isinstance(callee, Function) else None)
+        lent: list[tuple[Symbol, str]] = []
         for name in [*positional, *(parameter.arg for parameter in signature.kwonlyargs)]:
             if name not in given and name in defaults and "**" not in given:
                 given[name] = self.evaluate(defaults[name], Frame(callee.module, {}))
-            scope[name] = self.named(name, given.get(name, Thing()))
+            argument = given.get(name, Thing())
+            if isinstance(argument, Poly) and argument.symbol and name not in argument.symbol.names:
+                lent.append((argument.symbol, name))
+            scope[name] = self.named(name, argument)
         self._calls.append(callee.node)
+        launched = self._launched
         guards = list(self.guards)
         if isinstance(callee.node, ast.Lambda):
             frame.returned.append(self.evaluate(callee.node.body, frame))
         else:
             self.block(callee.node.body, frame)
         self._calls.pop()
+        for symbol, name in lent if launched == self._launched else ():
+            # What a helper calls its parameter, such as `lhs`, is no name for the caller's size.
+            symbol.names[:] = [own for own in symbol.names if own != name]
         if len(frame.returned) > 1:
             self.guards = guards  # those of the last way out do not hold for the others
         result = frame.returned[0] if frame.returned else Thing()

@@ -31,6 +31,8 @@ def item_of(items: list[Value], key: Value | slice | None) -> Value:
 
 
 def unpacked(targets: Sequence[ast.expr], value: Value) -> list[Value]:
+    if isinstance(value, Thing) and value.item:
+        return [value.item for _ in targets]
     items = as_items(value) or [Run()]
     star = next((index for index, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
     runs = [item for item in items if isinstance(item, Run)]
@@ -64,7 +66,7 @@ def without_conflict(targets: Sequence[ast.expr], value: Value, scope: dict[str,
     )
     if same_rank and not moved:
         return value
-    fresh = Thing(shape.owner.name, None, shape.owner.element)
+    fresh = Thing(shape.owner.name, None, shape.owner.element, from_caller=shape.owner.layout.from_caller)
     scope.update(
         {
             name: fresh

@@ -29,8 +29,16 @@ ELEMENTS = {
 class Thing:
     """A value of unknown type. It becomes a tensor, or a size, by being used as one."""
 
-    def __init__(self, name: str = "", layout: Layout | None = None, element: Element | None = None) -> None:
+    def __init__(
+        self,
+        name: str = "",
+        layout: Layout | None = None,
+        element: Element | None = None,
+        *,
+        from_caller: bool = False,
+    ) -> None:
         self.name = name
+        self._from_caller = from_caller
         self.known_layout = layout
         self.element = element
         self.item: Value | None = None  # what a loop over it gives
@@ -42,6 +50,7 @@ class Thing:
     def layout(self) -> Layout:
         if self.known_layout is None:
             self.known_layout = Layout(self.name)
+            self.known_layout.from_caller = self._from_caller
         return self.known_layout
 
     @property
@@ -198,6 +207,8 @@ def merged(first: Value, second: Value) -> Value:
         return _merged_sizes(first, second)
     if isinstance(first, Thing) and isinstance(second, Thing):
         best = max(first, second, key=_how_well_known)
+        # `if x.stride(-1) != 1: x = x.contiguous()` leaves a view as it is.
+        best = next((t for t in (first, second) if t.known_layout and t.known_layout.is_strided), best)
         result = Thing(first.name or second.name, best.known_layout)
         result.element = first.element if first.element == second.element else None
         return result

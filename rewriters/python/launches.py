@@ -11,13 +11,16 @@ from rewriters.findings import Location, Options
 from rewriters.inputs import Memo
 from rewriters.ir.graph import Guard
 from rewriters.ir.polynomial import Poly, Symbol
+from rewriters.python.calls import Calls, Root
 from rewriters.python.host import Host
 from rewriters.python.host_expressions import Evaluator, Frame, KernelCall
-from rewriters.python.host_values import Closure, Run, Thing, Value, as_items, as_size
+from rewriters.python.host_values import Closure, Run, Test, Thing, Value, as_items, as_size
 from rewriters.python.modules import Function, Module
-from rewriters.python.project import External, Global, Project, may_launch
+from rewriters.python.project import External, Global, Project
 from rewriters.ranking import names
 from rewriters.ranking.plausible import Role
+
+_TAKES_VIEWS = re.compile(r"(?:split|chunk|unbind|narrow)\(|\[(?:\.\.\.|:), ")
 
 
 @dataclass(frozen=True)
@@ -27,51 +30,74 @@ class Launch:
     arguments: dict[str, Value]
     grid: list[Poly] | None
     guards: list[Guard]
-    tuning: list[Guard]
 
 
 class Launches:
-    def __init__(self, project: Project, options: Options) -> None:
-        self._project = project
-        self._options = options
-        self._by_module: Memo[Module, list[Launch]] = Memo(project.inputs, lambda m: list(self._search(m)))
+    def __init__(self, project: Project, calls: Calls, options: Options) -> None:
+        self._project, self._calls, self._options = project, calls, options
+        self._walks = Memo(project.inputs, self._walk)
+        self._of = Memo(project.inputs, self._launches_of)
 
     def of(self, kernel: Function) -> list[Launch]:
-        module = kernel.module
-        wrappers = [name for name, value in module.globals.items() if _mentions(module, value, kernel.name)]
-        modules = [module, *self._project.users(module, [kernel.name, *wrappers])]
-        return [launch for m in modules for launch in self._by_module[m] if launch.kernel is kernel]
+        return self._of[kernel]
 
-    def _search(self, module: Module) -> Iterator[Launch]:
-        """A private launcher is entered through its callers, who know more. A public one has more callers."""
-        hosts = [function for function in module.functions.values() if not self._project.is_jit(function)]
-        for launcher in filter(may_launch, hosts):
-            private = launcher.name.startswith("_") and not launcher.name.endswith("__")
-            callers = [f for f in hosts if private and f is not launcher and launcher.name in f.words]
-            through_callers = [launch for caller in callers for launch in self._run(caller, launcher)]
-            yield from through_callers or self._run(launcher, launcher)
-        if any(_is_launch(statement) for statement in module.tree.body):
-            yield from self._run(module, None)
+    def _launches_of(self, kernel: Function) -> list[Launch]:
+        calls = self._calls
+        hosts = [caller for caller in calls.callers(kernel) if not self._project.is_jit(caller)]
+        found = [launch for host in hosts for launch in self._through(host, kernel)]
+        if not found:  # it may be returned by one function, and launched by another
+            starts = (start for host in hosts for start in calls.callers(host))
+            found = [launch for start in starts for launch in self._walks[start] if launch.kernel is kernel]
+        if any(map(_is_launch, kernel.module.tree.body)):
+            found += [launch for launch in self._walks[kernel.module] if launch.kernel is kernel]
+        return list({_likeness(launch): launch for launch in reversed(found)}.values())[::-1]
 
-    def _run(self, entry: Function | Module, launcher: Function | None) -> list[Launch]:
+    def _through(self, host: Function, kernel: Function) -> Iterator[Launch]:
+        """A launcher is entered from its operations, which know its tensors. A public one has more callers."""
+        starts: list[Root | Function] = [*self._calls.roots(host)]
+        if not host.is_private:
+            starts += [caller for caller in self._calls.callers(host) if _TAKES_VIEWS.search(caller.text)]
+        walks = [[launch for launch in self._walks[start] if launch.kernel is kernel] for start in starts]
+        is_root = any(isinstance(start, Root) and host in start.functions for start in starts)
+        if not is_root and not (host.is_private and walks and all(walks)):
+            yield from (launch for launch in self._walks[host] if launch.kernel is kernel)
+        yield from (launch for walk in walks for launch in walk)
+        for inner in (f for f in host.module.functions.values() if f.parent is host and not any(walks)):
+            yield from (launch for launch in self._walks[inner] if launch.kernel is kernel)
+
+    def _walk(self, start: Root | Function | Module) -> list[Launch]:
         found: list[Launch] = []
 
         def record(host: Evaluator, call: KernelCall) -> None:
-            if call.frame.function in (launcher, None):
-                found.extend(_bind(host, call, kernel) for kernel in call.kernels.functions)
+            found.extend(_bind(host, call, kernel) for kernel in call.kernels.functions)
 
-        host = Host(self._project, self._options, record)
-        # Host code that is too deep to follow leaves the kernel without a launch, which its findings say.
-        with contextlib.suppress(RecursionError):
-            if isinstance(entry, Module):
-                host.block(entry.tree.body, Frame(entry, {}))
-            else:
-                host.run(entry)
+        context = Thing("ctx")  # what `forward` saves in it, `backward` reads
+        functions = start.functions if isinstance(start, Root) else [start]
+        for function in sorted(functions, key=lambda f: isinstance(f, Function) and f.name != "forward"):
+            host = Host(self._project, self._options, record)
+            # Host code that is too deep to follow leaves the kernel without a launch, which its findings say.
+            with contextlib.suppress(RecursionError):
+                if isinstance(function, Module):
+                    host.block(function.tree.body, Frame(function, {}))
+                elif not self._project.is_jit(function):
+                    host.run(
+                        function, context if len(functions) > 1 else None, by_user=isinstance(start, Root)
+                    )
         return found
 
 
-def _mentions(module: Module, value: ast.expr, name: str) -> bool:
-    return any(name in line for line in module.lines[value.lineno - 1 : value.end_lineno])
+def _likeness(launch: Launch) -> str:
+    """The same for launches that the analysis cannot tell apart."""
+
+    def shown(value: Value) -> object:
+        if isinstance(value, Thing):
+            layout = value.known_layout
+            return value.element, layout and (layout.sizes, layout.strides, layout.from_caller, layout.row)
+        if isinstance(value, list):
+            return [shown(item) for item in value]
+        return value.chooses_width if isinstance(value, Test) else repr(value).partition(" at 0x")[0]
+
+    return repr((launch.location, launch.grid, launch.guards, [*map(shown, launch.arguments.values())]))
 
 
 def _is_launch(statement: ast.stmt) -> bool:
@@ -116,7 +142,6 @@ def _bind(host: Evaluator, call: KernelCall, kernel: Function) -> Launch:
         arguments,
         sizes,
         list(host.guards),
-        list(host.tuning),
     )
 
 

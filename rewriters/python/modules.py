@@ -33,6 +33,16 @@ class Import:
 class Function:
     module: Module
     node: ast.FunctionDef
+    owner: ast.ClassDef | None = None  # of a method
+    parent: Function | None = None  # of a nested function
+
+    @property
+    def outermost(self) -> Function:
+        return self.parent.outermost if self.parent else self
+
+    @property
+    def is_private(self) -> bool:
+        return self.name.startswith("_") and not self.name.endswith("__")
 
     @property
     def name(self) -> str:
@@ -110,14 +120,19 @@ class Module:
         self.imports: dict[str, list[Import]] = {}  # several where one stands in for another that fails
         self.star_imports: list[Import] = []
         self.globals: dict[str, ast.expr] = {}
-        for statement, at_top in _statements(self.tree.body):
-            if at_top or type(statement) not in _SIMPLE:
-                self._bind(statement, at_top=at_top)
+        self._at_top: list[ast.AST] = []
+        for statement, scope in _statements(self.tree.body):
+            if scope is None or type(statement) not in _SIMPLE:
+                self._bind(statement, scope)
 
-    def _bind(self, statement: ast.AST, *, at_top: bool) -> None:
+    def _bind(self, statement: ast.AST, scope: ast.AST | None) -> None:
+        if scope is None and type(statement) in _SIMPLE:
+            self._at_top.append(statement)
         match statement:
             case ast.FunctionDef():
-                function = self.functions[statement] = Function(self, statement)
+                owner = scope if isinstance(scope, ast.ClassDef) else None
+                parent = self.functions[scope] if isinstance(scope, ast.FunctionDef) else None
+                function = self.functions[statement] = Function(self, statement, owner, parent)
                 self.named.setdefault(statement.name, []).append(function)
             case ast.Import():
                 for alias in statement.names:
@@ -134,12 +149,27 @@ class Module:
                             Import(*source, alias.name)
                         )
             case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
-                if at_top and statement.value is not None:
+                if scope is None and statement.value is not None:
                     self.globals[name] = statement.value
 
     @cached_property
     def lines(self) -> list[str]:
         return LINE_END.split(self.text) if "\r" in self.text else self.text.split("\n")
+
+    @cached_property
+    def words_at_top(self) -> frozenset[str]:
+        """The names and strings in the statements outside its functions and classes."""
+        nodes = (node for statement in self._at_top for node in ast.walk(statement))
+        return frozenset(
+            str(getattr(node, "id", getattr(node, "value", "")))
+            for node in nodes
+            if isinstance(node, ast.Name | ast.Constant)
+        )
+
+    def globals_with(self, name: str) -> list[str]:
+        """Those whose value is made from that name: a table of kernels, or one that is wrapped by hand."""
+        values = self.globals.items() if name in self.words_at_top else ()
+        return [own for own, value in values if any(getattr(n, "id", "") == name for n in ast.walk(value))]
 
     def span(self, node: ast.expr | ast.stmt) -> Span:
         assert node.end_lineno is not None and node.end_col_offset is not None
@@ -160,17 +190,18 @@ class Module:
         return "\n".join(lines)
 
 
-def _statements(body: list[ast.stmt]) -> Iterator[tuple[ast.AST, bool]]:
-    """Every statement in source order, and whether it runs in the body's own scope."""
-    pending: list[tuple[ast.AST, bool]] = [(statement, True) for statement in reversed(body)]
+def _statements(body: list[ast.stmt]) -> Iterator[tuple[ast.AST, ast.AST | None]]:
+    """Every statement in source order, with the function or class around it."""
+    pending: list[tuple[ast.AST, ast.AST | None]] = [(statement, None) for statement in reversed(body)]
     while pending:
-        node, at_top = entry = pending.pop()
+        node, scope = entry = pending.pop()
         yield entry
         if type(node) not in _SIMPLE:
-            inside = at_top and not isinstance(node, _SCOPES)
             for field in ("cases", "finalbody", "orelse", "handlers", "body"):
                 if children := getattr(node, field, None):
-                    pending += [(child, inside) for child in reversed(children)]
+                    pending += [
+                        (child, node if isinstance(node, _SCOPES) else scope) for child in reversed(children)
+                    ]
 
 
 def assigned_names(body: list[ast.stmt]) -> list[str]:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from rewriters.inputs import Inputs, Memo
-from rewriters.python.conventions import Conventions
 from rewriters.python.files import may_define_kernels
 from rewriters.python.modules import Function, Import, Module
 from rewriters.sources import SourceTree, UnreadableSource
@@ -33,7 +32,6 @@ _FROM_IMPORT = re.compile(
 _JIT_CALL = re.compile(r"jit\s*\((?:[^()\n]*\)\s*\()?\s*(?:fn\s*=\s*)?\w+\s*[,)]")
 _DEVICE_ONLY = ("program_id", "load", "store", "atomic_add", "make_block_ptr")
 _DEVICE_CALL = re.compile(rf"(?<!torch)(?<!json)\.(?:{'|'.join(_DEVICE_ONLY)})\(")
-_LAUNCH = re.compile(r"\]\s*\(|\.run\(")
 
 
 @dataclass(frozen=True)
@@ -70,10 +68,6 @@ def external(name: str) -> External:
 
 def _holds_word(source: bytes, word: bytes) -> bool:
     return word in source and re.search(rb"%s\b(?<!\w%s)" % (word, word), source) is not None
-
-
-def may_launch(function: Function) -> bool:
-    return _LAUNCH.search(function.text) is not None
 
 
 class Project:
@@ -132,23 +126,32 @@ class Project:
 
     @cached_property
     def importers(self) -> dict[str, list[str]]:
-        """For each imported name, the files that import it and may launch or call a kernel."""
+        """For each imported name, the files that import it and may have to do with tensors."""
         index: dict[str, list[str]] = {}
         for path in self._python_files:
             try:
                 source = self.tree.read(path).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             except UnreadableSource:
                 continue
-            if b"](" in source or may_define_kernels(source):
+            if (
+                b"](" in source
+                or b"torch" in source
+                or path.endswith("__init__.py")
+                or may_define_kernels(source)
+            ):
                 statements = _FROM_IMPORT.findall(source)
                 listed = b" ".join(s if s.endswith(b"*") else s.partition(b"import")[2] for s in statements)
                 for name in set(re.findall(r"\w+", listed.decode(errors="replace"))):
                     index.setdefault(name, []).append(path)
         return index
 
-    @cached_property
-    def conventions(self) -> Conventions:
-        return Conventions(self.tree, self._python_files, self.inputs)
+    def importing(self, name: str) -> list[str]:
+        """The files, tests aside, that import something of this name."""
+        paths = self.importers.get(name, [])
+        self.inputs.word(name)
+        for path in paths:
+            self.inputs.file(path)
+        return [path for path in paths if path not in self._others]
 
     def users(self, module: Module, names: Iterable[str], *, in_tests: bool = False) -> list[Module]:
         """The other files that may refer to these names of `module`; tests and vendored code on request."""

@@ -1,306 +1,249 @@
-"""Follows each sink back to its 32-bit products, and judges every one of them."""
+"""Gives each obligation its verdict: proved, limited, or open with the size at which it first fails."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
+from rewriters.analysis.obligations import Obligation, obligations, tensor_behind
+from rewriters.analysis.proofs import Proofs
 from rewriters.findings import Confidence, Options, Shape, Threshold
-from rewriters.ir.graph import Graph, Guard, Node, Op, Sink, Source, Use, Width, ancestors
+from rewriters.ir.graph import Graph, Guard, Node, Op, Sink, Source, Use, Width
 from rewriters.ir.polynomial import ONE, Kind, Poly, Symbol, common_factor, product
 from rewriters.ir.tensors import Element, Tensor
 from rewriters.ranking import names
 from rewriters.ranking.estimates import Bounds, View
-from rewriters.ranking.plausible import Role
+from rewriters.ranking.plausible import DEFAULT_ELEMENT_BYTES, Role
 from rewriters.ranking.sizes import Sizes
 from rewriters.ranking.strides import estimate_strides
-from rewriters.ranking.threshold import Overflow, threshold
+from rewriters.ranking.threshold import Overflow, limit_text, threshold
 from rewriters.ranking.witness import NoWitness, Search, Witness
 
-NO_LAUNCH = "no launch of this kernel was found"
-
-# A remainder or a mask wraps on purpose in hashes, and a comparison gives no offset.
-_NOT_FOLLOWED = (Op.OPEN, Op.REMAINDER, Op.BIT_AND, Op.LESS, Op.AT_MOST, Op.NOT, Op.TEST, Op.INDEX)
-_NO_RUN_TIME_INTEGER = (Width.LITERAL, Width.OTHER)
-_ADDITIVE = (Op.ADD, Op.COPY)
 _DELIBERATE_LIMIT = 2**30
+
+_Factors = list[tuple[Node, Poly]]
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """A product that overflows."""
+class Open:
+    """It is widened if its operation is mended. `confidence` is its say in whether that deserves to be."""
 
-    node: Node
-    confidence: Confidence
+    obligation: Obligation
     shape: Shape
     threshold: Threshold
-    guesses: tuple[str, ...]
-    narrowed_by: Node | None  # a cast to 32 bits between the product and its use
-    use: Use = Use.ADDRESS
-    tensor: Tensor | None = None
-    stretched: bool = False
-    driver: tuple[Symbol, Role] | None = None  # the size that grows, unless the user gave it
+    confidence: Confidence = Confidence.HIGH
+    guess: str = ""
 
     @property
-    def rank(self) -> tuple[int, int]:
-        return list(Confidence).index(self.confidence), self.threshold.edges[0].tensor_bytes
+    def rank(self) -> tuple[int, float]:
+        return list(Confidence).index(self.confidence), self.threshold.rarity
+
+
+@dataclass(frozen=True)
+class Closed:
+    """Proved, or else limited: it fits as long as `limit` holds."""
+
+    reason: str
+    limit: str = ""
 
 
 @dataclass
 class Judgement:
-    overflows: dict[Node, Verdict] = field(default_factory=dict)
-    safe: dict[Node, str] = field(default_factory=dict)
-    unsure: set[Node] = field(default_factory=set)  # safe only if sizes of unknown meaning are small
+    opened: dict[Node, Open] = field(default_factory=dict)
+    closed: dict[Node, Closed] = field(default_factory=dict)
 
 
-class _Product(NamedTuple):
-    node: Node
-    carrier: Node  # the largest 32-bit sum that it is a term of
-    narrowed_by: Node | None
+def judge(graph: Graph, options: Options) -> Judgement:
+    result, proofs, unproved = Judgement(), Proofs(graph), []
+    addressed: set[Node] = set()
+    for each in obligations(graph):
+        if each.sink.use is Use.ADDRESS:
+            addressed.add(each.node)
+        elif each.node in addressed:
+            continue  # the access knows the tensor and the mask, so it is the better judge
+        if proof := proofs.proof(each):
+            result.closed.setdefault(each.node, Closed(proof))
+        else:
+            unproved.append(each)
+    if unproved:
+        _Examples(graph, options).judge(unproved, result)
+    return result
 
 
-def judge(graph: Graph, options: Options, is_narrow: Callable[[Node], bool] = lambda _: False) -> Judgement:
-    """`is_narrow` may know that a value whose type is not visible has 32 bits."""
-    narrows = any(node.op is Op.CAST and node.width.narrow for node in graph.nodes)
-    suspects = 0  # a bit for the number of each product that may be 32-bit
-    for node in graph.nodes:
-        if node.site is not None and node.op is Op.MULTIPLY and (narrows or node.width.narrow):
-            suspects |= 1 << node.number
-        elif node.next is not None:
-            suspects |= 1 << node.number  # its next value is not among its ancestors
-    sinks = [sink for sink in graph.sinks if sink.node.ancestry & suspects or sink.use is Use.NARROWING]
-    return _Judge(graph, options, is_narrow).run(sinks, suspects) if sinks else Judgement()
+def narrowings(graph: Graph, options: Options) -> list[Open]:
+    """The sizes that can outgrow their fields. Whether the caller keeps one small is never certain."""
+    sinks = [sink for sink in graph.sinks if sink.use is Use.NARROWING]
+    examples = _Examples(replace(graph, limits=[]), options) if sinks else None
+    return [verdict for sink in sinks if examples and (verdict := examples.narrowing(sink))]
 
 
-class _Judge:
-    def __init__(self, graph: Graph, options: Options, is_narrow: Callable[[Node], bool]) -> None:
-        self.graph = graph
-        self._is_narrow = is_narrow
-        self.sizes = Sizes(graph, options)
-        self.checks = self.sizes.guards
-        limits = (Guard(self.sizes.settle(limit.value), limit.most) for limit in dict.fromkeys(graph.limits))
-        self.sizes.guards = [*self.checks, *limits]
-        estimate_strides(graph, self.sizes)
-        self.bounds = Bounds(self.sizes)
-        self.search = Search(self.sizes, [node.tensor for node in graph.nodes if node.tensor])
+class _Examples:
+    """Looks for sizes at which an obligation fails."""
 
-    def run(self, sinks: list[Sink], suspects: int) -> Judgement:
-        result = Judgement()
-        addressed: set[Node] = set()
-        judged: set[tuple[Node, Poly, Poly, Tensor | None]] = set()
-        for sink in sorted(sinks, key=lambda sink: (bool(sink.guess), sink.use.value)):
-            view = self.bounds.under(sink.facts)
-            if sink.use is Use.NARROWING:
-                if verdict := self._narrowing(sink, view):
-                    result.overflows.setdefault(sink.node, verdict)
-                continue
-            tensor = tensor_of(sink.node)
-            for found in _products(sink.node, suspects):
-                if sink.use is Use.ADDRESS:
-                    addressed.add(found.node)
-                elif found.node in addressed:
-                    continue  # the access knows the tensor and the mask, so it is the better judge
-                key = found.node, view[found.node].poly, view[found.carrier].poly, tensor
-                if key in judged:
-                    continue
+    def __init__(self, graph: Graph, options: Options) -> None:
+        self._graph = graph
+        self._sizes = sizes = Sizes(graph, options)
+        self._checks = sizes.guards
+        limits = (Guard(sizes.settle(limit.value), limit.most) for limit in dict.fromkeys(graph.limits))
+        sizes.guards = [*self._checks, *limits]
+        estimate_strides(graph, sizes)
+        self._bounds = Bounds(sizes)
+        self._search = Search(sizes, self._extents)
+        self._pitches: dict[Symbol, Poly] = {}
+
+    def judge(self, unproved: list[Obligation], result: Judgement) -> None:
+        judged: set[tuple[Node, Poly, Poly, Node | None]] = set()
+        opened = 0  # a bit for the number of each open product
+        for each in sorted(unproved, key=lambda each: each.node.op is Op.ADD):
+            node, view = each.node, self._bounds.under(each.sink.facts)
+            if node.op is Op.ADD and node.ancestry & opened:
+                continue  # it is 64-bit once that product is
+            key = node, view[node].poly, view[each.total].poly, tensor_behind(each.sink.node)
+            if key not in judged:
                 judged.add(key)
-                outcome = self._judge(found, sink, view, tensor)
-                earlier = result.overflows.get(found.node)
-                if isinstance(outcome, NoWitness):
-                    result.safe.setdefault(found.node, outcome.reason)
-                    if outcome.for_want_of_size and any(map(self._is_guessed, key[1].symbols)):
-                        result.unsure.add(found.node)
-                elif earlier is None or outcome.rank < earlier.rank:
-                    result.overflows[found.node] = outcome
-        return result
+                verdict, earlier = self._verdict(each, view), result.opened.get(node)
+                if isinstance(verdict, Closed):
+                    result.closed[node] = verdict
+                elif earlier is None or verdict.rank < earlier.rank:
+                    result.opened[node] = verdict
+                    opened |= 1 << node.number
 
-    def _judge(self, found: _Product, sink: Sink, view: View, tensor: Tensor | None) -> Verdict | NoWitness:
-        node = found.node
-        signed = (found.narrowed_by or node).width is not Width.UINT32
-        limit = 2 ** (node.bits - signed)
-        factors = _factors(node, view)
+    def _verdict(self, each: Obligation, view: View) -> Open | Closed:
+        node = each.node
+        factors = _factors(node, view) if node.op is Op.MULTIPLY else self._leading_term(node, view)
+        if node.op is Op.MULTIPLY and ONE in [
+            view.factor(a, b).poly for a, b in (node.operands, node.operands[::-1])
+        ]:
+            return Closed("it multiplies by 1")
+        verdict = self._example(each, factors, view)
+        if isinstance(verdict, Open):
+            return self._doubted(verdict, product(poly for _, poly in factors), view)
+        as_view = [(factor, self._pitch(factor) or poly) for factor, poly in factors]
+        if as_view != factors and isinstance(wider := self._example(each, as_view, view, as_view=True), Open):
+            guess = "its tensor comes from the caller, and would have to be a view of a wider one"
+            return replace(wider, confidence=Confidence.LOW, guess=guess)
+        return verdict
+
+    def _example(
+        self, each: Obligation, factors: _Factors, view: View, *, as_view: bool = False
+    ) -> Open | Closed:
+        node, search = each.node, self._search
         value = product(poly for _, poly in factors)
         if value.unwieldy:
-            return NoWitness("its bound is too involved to follow")
-        operands = [view.factor(a, b).poly for a, b in (node.operands, node.operands[::-1])]
-        if ONE in operands:
-            return NoWitness("it multiplies by 1")
-        arguments = [
-            poly for poly, operand in zip(operands, node.operands, strict=True) if _is_argument(operand)
-        ]
-        arguments += [view[argument].poly for argument in _elastic_inputs(node)]
-        witness = self.search.find(value, limit, [] if found.narrowed_by else arguments)
+            factors = [
+                (node, value := self._bounds.unknown(node, None).poly),
+                (node, Poly.of(Role.HIDDEN.range.typical)),
+            ]
+            value *= Role.HIDDEN.range.typical
+        arguments = [] if each.narrowed_by else [view[argument].poly for argument in _arguments(node)]
+        witness = search.find(value, each.limit, arguments)
+        if isinstance(witness, Witness) and view[node].poly != value and not as_view:
+            # A mask may be on the product's own sum, and on none of its factors.
+            masked = search.find(view[node].poly, each.limit)
+            witness, value = (witness, value) if isinstance(masked, Witness) else (masked, view[node].poly)
+        root = tensor_behind(each.sink.node)
+        tensor = root.tensor if root else None
+        if isinstance(witness, Witness) and not as_view and tensor and (count := self._count(tensor)):
+            in_bounds = search.find(count, each.limit)
+            witness, value = (witness, value) if isinstance(in_bounds, Witness) else (in_bounds, count)
         if isinstance(witness, NoWitness):
-            return witness
-        capped = view[node].poly  # a mask may be on the product's own sum, and on none of its factors
-        if capped != value and isinstance(masked := self.search.find(capped, limit), NoWitness):
-            return masked
-        if objection := self._tensor_objection(tensor, limit):
-            return NoWitness(objection)
-
-        varying = [poly for factor, poly in factors if not factor.uniform]
+            return Closed(
+                witness.reason, limit_text(value, each.limit, self._sizes) if witness.is_limit else ""
+            )
+        leading = [poly for factor, poly in factors if not factor.uniform and node.op is Op.MULTIPLY]
         leading = (
-            varying or [poly for _, poly in factors if witness.driver in poly.symbols][:1] or [factors[0][1]]
+            leading or [poly for _, poly in factors if witness.driver in poly.symbols][:1] or [factors[0][1]]
         )
         rest = [poly for _, poly in factors]
         for poly in leading:
             rest.remove(poly)
-        if not rest:
-            rest = [leading.pop()]
-        total = view[found.carrier]
-        summed = total.poly if found.carrier is not node and witness.driver in total.poly.symbols else value
-        overflow = Overflow(
-            product(leading), product(rest), summed, signed, tensor.element if tensor else None, node.bits
-        )
-        arithmetic = threshold(overflow, witness, self.sizes)
-        if arithmetic is None:
-            return NoWitness("a mask keeps it small")
-        guesses = tuple(dict.fromkeys(self._guesses(found, view, value, witness, limit)))
-        guesses += (sink.guess,) if sink.guess else ()
-        doubts = tuple(self._doubts(sink))
-        return Verdict(
-            node,
-            Confidence.LOW if doubts else Confidence.MEDIUM if guesses else Confidence.HIGH,
-            shape_of(node, found.carrier, [factor for factor, _ in factors]),
-            arithmetic,
-            doubts + guesses,
-            found.narrowed_by,
-            sink.use,
-            tensor,
-            witness.stretched,
-            None if self.sizes.given(witness.driver) else (witness.driver, self.sizes.role(witness.driver)),
-        )
+        rest = rest or [leading.pop()]
+        total = view[each.total].poly
+        if as_view or witness.driver not in total.symbols or (each.total is node and node.op is Op.MULTIPLY):
+            total = value
+        element = tensor.element if tensor else None
+        overflow = Overflow(product(leading), product(rest), total, each.signed, element, each.bits)
+        if (arithmetic := threshold(overflow, witness, self._sizes)) is None:
+            return Closed("a mask keeps it small")
+        return Open(each, shape_of(node, each.total, [factor for factor, _ in factors]), arithmetic)
 
-    def _narrowing(self, sink: Sink, view: View) -> Verdict | None:
-        """A size that can outgrow its field. Whether the caller keeps it small is never certain."""
-        value, signed = view[sink.node].poly, sink.node.width is not Width.UINT32
-        checked = any(guard.most <= 2**32 and guard.value.symbols & value.symbols for guard in self.checks)
-        unlimited = Sizes(replace(self.graph, limits=[]), self.sizes.options)
-        witness = Search(unlimited, []).find(value, 2**31 if signed else 2**32)
-        if checked or isinstance(witness, NoWitness) or witness.stretched:
+    def _leading_term(self, total: Node, view: View) -> _Factors:
+        """A sum, as the rounds of a loop times their step."""
+        terms = [Poly({atoms: scale}) for atoms, scale in view[total].poly.terms.items()]
+        leading = max(terms, key=self._sizes.reach, default=ONE)
+        atoms, scale = next(iter(leading.terms.items()))
+        return [(total, Poly.of(atom)) for atom in atoms] + [(total, Poly.of(scale))] * (2 - bool(atoms))
+
+    def _doubted(self, verdict: Open, value: Poly, view: View) -> Open:
+        """With the reason, if the code gives one, to think that it stays small."""
+        each, sizes = verdict.obligation, self._sizes
+        if view[each.node].loose:  # a bound that no run may reach is no example to lead with
+            verdict = replace(
+                verdict, threshold=replace(verdict.threshold, rarity=verdict.threshold.rarity + 1e6)
+            )
+        for guard in (guard for guard in self._checks if _DELIBERATE_LIMIT <= guard.most <= 2**32):
+            if any(
+                s.kind in (Kind.COUNT, Kind.STRIDE) or sizes.roles[s].guessed for s in guard.value.symbols
+            ):
+                guess = "the launch checks a size against the 32-bit limit, which may cover this product"
+                return replace(verdict, confidence=Confidence.LOW, guess=guess)
+        guess = each.sink.guess
+        if each.narrowed_by and not each.narrowed_by.implicit:
+            guess = "the result is cast to 32 bits, which may be deliberate"
+        elif self._search.fails_at_everyday_sizes(value, 2**31):
+            guess = "by this bound it would fail at everyday sizes, so the bound may be wrong"
+        return replace(verdict, confidence=Confidence.MEDIUM, guess=guess) if guess else verdict
+
+    def _count(self, tensor: Tensor) -> Poly | None:
+        """Of its elements, which no offset that is in bounds exceeds."""
+        if tensor.layout is None or tensor.layout.is_view:
             return None
-        unit = common_factor(value).terms.copy().popitem()[1]
-        count = value.divide_terms(Poly.of(unit))[0]
-        arithmetic = threshold(Overflow(count, Poly.of(unit), value, signed, Element(1)), witness, unlimited)
-        guess = "no check was found that keeps the size within 32 bits"
-        if arithmetic is None:
+        count = self._sizes.settle(tensor.layout.count())
+        vague = self._sizes.is_soft(count) or any(symbol.kind is Kind.COUNT for symbol in count.symbols)
+        return None if vague else count
+
+    def _pitch(self, factor: Node) -> Poly | None:
+        """What a stride is, should the caller pass columns of a wider tensor."""
+        poly = factor.unwrapped().poly
+        stride = poly.symbol if poly and poly.symbol and poly.symbol.kind is Kind.STRIDE else None
+        if stride is None or stride.layout is None or stride.axis is None or not stride.layout.from_caller:
             return None
-        return Verdict(
-            sink.node, Confidence.MEDIUM, Shape.ARGUMENTS, arithmetic, (guess,), sink.node, sink.use
-        )
-
-    def _tensor_objection(self, tensor: Tensor | None, limit: int) -> str:
-        """An offset that is in bounds is no larger than its tensor."""
-        if tensor is None or tensor.layout is None:
-            return ""
-        count = self.sizes.settle(tensor.layout.count())
-        if any(guard.value == count and guard.most <= limit for guard in self.sizes.guards):
-            return f"the launch checks the size of `{tensor.name}`"
-        if (
-            tensor.layout.is_view
-            or self.sizes.is_soft(count)
-            or any(s.kind is Kind.COUNT for s in count.symbols)
-        ):
-            return ""
-        if isinstance(self.search.find(count, limit), NoWitness):
-            return f"`{tensor.name}` is a small tensor"
-        return ""
-
-    def _guesses(
-        self, found: _Product, view: View, value: Poly, witness: Witness, limit: int
-    ) -> Iterator[str]:
-        if not self.graph.launched:
-            yield NO_LAUNCH
-        if found.node.width is Width.UNKNOWN:
-            unknown = [
-                n for n in ancestors([found.node]) if n.op in (Op.OPEN, Op.SIZE) and n.width is Width.UNKNOWN
-            ]
-            doubtful = [n for n in unknown if not self._is_narrow(n)]
-            if doubtful or not unknown:
-                name = next((f"`{n.name}`" for n in doubtful if n.name), "a factor")
-                yield f"{name} is taken to be 32-bit; its type is not visible"
-        if found.narrowed_by and not found.narrowed_by.implicit:
-            yield "the result is cast to 32 bits, which may be deliberate"
-        if view[found.node].loose:
-            yield "the index's bound is an overestimate"
-        if self.search.fails_at_everyday_sizes(value, 2**31):
-            yield "by this bound it would fail at everyday sizes, so the bound may be wrong"
-        if self.search.is_at_the_fringe(witness):
-            yield f"it takes more {self.sizes.role(witness.driver).range.unit} than is typical"
-        if (
-            self._splits
-            and self.sizes.role(witness.driver) is Role.TOKENS
-            and not self.sizes.given(witness.driver)
-        ):
-            yield f"the launch splits its work by `{self._splits[0].name}`, which is mostly done for few rows"
-        if witness.stretched:
-            yield "it takes a model that is larger than is typical"
-        guessed = [
-            symbol
-            for symbol in sorted(witness.values, key=lambda symbol: symbol.key)
-            if self._is_guessed(symbol)
-        ]
-        if guessed and not self.search.holds_without(guessed, value, witness, limit):
-            yield from (f"the range of `{symbol.name}` is a guess" for symbol in guessed)
+        if stride not in self._pitches and (inside := stride.layout.sizes_inside(stride.axis)):
+            pitch = Symbol(f"{stride.layout.name}.stride(-2)", role=Role.HIDDEN)
+            self._pitches[stride] = self._sizes.settle(product(inside[:-1])) * Poly.of(pitch)
+        return self._pitches.get(stride)
 
     @cached_property
-    def _splits(self) -> list[Symbol]:
-        """Work is split to fill the GPU, so launchers stop splitting long before a size is large."""
-        tensors = {node.poly.symbol for node in self.graph.nodes if node.poly and node.width is Width.POINTER}
+    def _tensors(self) -> dict[Tensor, set[Poly]]:
+        """The least sizes that each must have: by its shape, or else by how far the kernel reaches into it."""
+        found: dict[Tensor, set[Poly]] = {}
+        for sink in (sink for sink in self._graph.sinks if sink.use is Use.ADDRESS):
+            if (root := tensor_behind(sink.node)) and root.tensor:
+                elements = root.tensor.layout.elements() if root.tensor.layout else None
+                reach = self._bounds.under(sink.facts)[sink.node]
+                known = [self._sizes.settle(elements)] if elements and not elements.unwieldy else []
+                found.setdefault(root.tensor, set()).update(known or [reach.poly] * (not reach.loose))
+        return found
+
+    def _extents(self) -> list[tuple[set[Poly], int]]:
         return [
-            symbol
-            for symbol in (
-                *self.graph.aliases,
-                *(s for axis in self.graph.grid for s in axis.ordered_symbols),
-            )
-            if symbol not in tensors
-            and any(map(names.counts_splits, self.sizes.roles.names_of(symbol)))
-            and self.sizes.role(symbol) is Role.FEW
-            and not self.sizes.given(symbol)
+            (sizes, t.element.bytes if t.element else DEFAULT_ELEMENT_BYTES)
+            for t, sizes in self._tensors.items()
         ]
 
-    def _is_guessed(self, symbol: Symbol) -> bool:
-        guessed = symbol in self.graph.guessed or (self.graph.launched and self.sizes.roles[symbol].guessed)
-        return guessed and not self.sizes.given(symbol)
-
-    def _doubts(self, sink: Sink) -> Iterator[str]:
-        for guard in self.checks:
-            opaque = any(
-                s.kind in (Kind.COUNT, Kind.STRIDE) or self.sizes.roles[s].guessed
-                for s in guard.value.symbols
-            )
-            if opaque and _DELIBERATE_LIMIT <= guard.most <= 2**32:
-                yield "the launch checks a size against the 32-bit limit, which may cover this product"
-                return
-
-
-def _products(root: Node, suspects: int) -> Iterator[_Product]:
-    pending: list[tuple[Node, Node | None, Node | None]] = [(root, None, None)]
-    seen = set()
-    while pending:
-        node, carrier, narrowed_by = pending.pop()
-        if not node.ancestry & suspects or node in seen:
-            continue
-        if node.op in _NOT_FOLLOWED or node.width in _NO_RUN_TIME_INTEGER:
-            continue
-        seen.add(node)
-        if node.op is Op.MULTIPLY and node.site is not None:
-            if node.width.narrow:
-                yield _Product(node, carrier or node, narrowed_by)
-            elif narrowed_by and node.width is Width.INT64:
-                yield _Product(node, node, narrowed_by)
-        if node.op is Op.CAST and node.width.narrow:
-            narrowed_by = node
-        elif node.op in (Op.DIVIDE, Op.CEIL_DIVIDE, Op.SUBTRACT, Op.MINIMUM):
-            narrowed_by = None  # what is narrowed is the smaller result
-        carrier = (carrier or node) if node.op in _ADDITIVE and node.width.narrow else None
-        operands = node.operands[:1] if node.op in (Op.DIVIDE, Op.CEIL_DIVIDE) else node.operands
-        pending += [(operand, carrier, narrowed_by) for operand in operands]
-        if node.next is not None:
-            pending.append((node.next, None, narrowed_by))
+    def narrowing(self, sink: Sink) -> Open | None:
+        each = Obligation(sink.node, sink.node, sink.node, sink)
+        value = self._bounds.under(sink.facts)[sink.node].poly
+        checked = any(guard.most <= 2**32 and guard.value.symbols & value.symbols for guard in self._checks)
+        witness = Search(self._sizes, list).find(value, each.limit)
+        if checked or isinstance(witness, NoWitness) or witness.stretched:
+            return None
+        unit = Poly.of(common_factor(value).terms.copy().popitem()[1])
+        overflow = Overflow(value.divide_terms(unit)[0], unit, value, each.signed, Element(1))
+        arithmetic = threshold(overflow, witness, self._sizes)
+        guess = "no check was found that keeps the size within 32 bits"
+        return Open(each, Shape.ARGUMENTS, arithmetic, Confidence.MEDIUM, guess) if arithmetic else None
 
 
-def _factors(node: Node, view: View) -> list[tuple[Node, Poly]]:
+def _factors(node: Node, view: View) -> _Factors:
     """The factors of a chain `a * b * c`, each with its bound."""
     factors = []
     for operand, other in (node.operands, node.operands[::-1]):
@@ -311,41 +254,26 @@ def _factors(node: Node, view: View) -> list[tuple[Node, Poly]]:
     return factors
 
 
-def _elastic_inputs(node: Node) -> list[Node]:
-    """The arguments whose type it takes."""
-    found = [node]
-    for each in found:
-        if each.op not in (Op.INDEX, Op.OPEN, Op.CAST, Op.MERGE) and len(found) < 200:
-            found += [operand for operand in each.operands if operand not in found]
-    return [each for each in found if each.elastic]
+def _arguments(node: Node) -> list[Node]:
+    """The values whose type it takes, and which get the type that their size needs."""
+    found = {node: None}
+    pending = [node]
+    while pending and len(found) < 200:
+        if (each := pending.pop()).op not in (Op.INDEX, Op.OPEN, Op.CAST, Op.MERGE):
+            pending += [operand for operand in each.operands if operand not in found]
+            found |= dict.fromkeys(each.operands)
+    direct = (o for o in node.operands if o.unwrapped().op in (Op.SIZE, Op.RANGE) or o.width is Width.LITERAL)
+    return [*direct, *(each for each in found if each.elastic)]
 
 
-def _is_argument(node: Node) -> bool:
-    """Such a value takes the type that its size needs: an argument, or a loop that runs up to one."""
-    return node.unwrapped().op in (Op.SIZE, Op.RANGE) or node.width is Width.LITERAL
-
-
-def tensor_of(address: Node) -> Tensor | None:
-    node: Node | None = address
-    while node is not None and node.tensor is None:
-        node = next((operand for operand in node.operands if operand.width is Width.POINTER), None)
-    return node.tensor if node is not None and address.width is Width.POINTER else None
-
-
-def shape_of(node: Node, carrier: Node, factors: list[Node]) -> Shape:
+def shape_of(node: Node, total: Node, factors: list[Node]) -> Shape:
     sources = node.sources
     scales = [factor.unwrapped() for factor in factors if factor.uniform]
     if not sources:
         return Shape.ARGUMENTS
     if sources & Source.LOADED and not sources & Source.PROGRAM:
         return Shape.LOADED
-    if scales and all(names.is_tile(s.name) for s in scales) and carrier.sources & Source.LANE:
+    if scales and all(names.is_tile(s.name) for s in scales) and total.sources & Source.LANE:
         return Shape.FLAT_INDEX
-    for source, shape in (
-        (Source.LOADED, Shape.LOADED),
-        (Source.LANE, Shape.TILE),
-        (Source.LOOP, Shape.LOOP),
-    ):
-        if sources & source:
-            return shape
-    return Shape.PROGRAM_ID
+    shapes = (Source.LOADED, Shape.LOADED), (Source.LANE, Shape.TILE), (Source.LOOP, Shape.LOOP)
+    return next((shape for source, shape in shapes if sources & source), Shape.PROGRAM_ID)

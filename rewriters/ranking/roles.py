@@ -30,6 +30,7 @@ _WIDTH_LETTERS = {"d", "k", "v", "dim", "hd"}
 class Reading:
     role: Role
     guessed: bool = False
+    definite: bool = False  # its use or a whole word says so, and not a letter or a place
 
 
 class Roles:
@@ -62,7 +63,7 @@ class Roles:
 
     def _read(self, symbol: Symbol) -> Reading:
         if symbol.role:
-            return Reading(symbol.role)
+            return Reading(symbol.role, definite=True)
         if symbol.kind is Kind.STRIDE:
             spellings = self.names_of(symbol)
             whole = any(map(names.is_batch_stride, spellings)) and not any(
@@ -75,25 +76,12 @@ class Roles:
             return Reading(role or Role.TOKENS, guessed=role is None)
         role = self._of_count(symbol) if symbol.kind is Kind.COUNT else self._of_size(symbol)
         if symbol in self._blocks and (role or self._uses.get(symbol)) in _LONG_AXES:
-            return Reading(Role.TILE)  # whatever it counts, one block holds all of it
+            return Reading(Role.TILE, definite=True)  # whatever it counts, one block holds all of it
         if role is None:
             return Reading(self._uses.get(symbol, Role.UNKNOWN), guessed=True)
-        return Reading(role, guessed=symbol.kind is Kind.SIZE and not self._is_supported(symbol, role))
-
-    def _is_supported(self, symbol: Symbol, role: Role) -> bool:
-        """A role with a long range does harm when it is wrong, so it needs more than a letter or a word."""
-        leads_a_shape = symbol.axis == 0
-        if role is Role.TOKENS and symbol.layout and _is_weight_matrix(symbol.layout.name):
-            return False  # its rows are that many only where it stacks the weights of many experts
-        definite = [name for name in self.names_of(symbol) if not names.is_vague(name)]
-        named = self._named(symbol, definite) is role
-        if role in (Role.ELEMENTS, Role.PAGES):
-            return leads_a_shape or (named and symbol.layout is None)
-        if role in (Role.TOKENS, Role.SEQUENCE):
-            in_sequence_place = role is Role.SEQUENCE and symbol.axis in (1, 2, -2, -3)
-            return named or leads_a_shape or in_sequence_place or self._uses.get(symbol) is Role.TOKENS
-        inner_axis = symbol.axis not in (None, -1) and not _is_last(symbol)
-        return named or not (role is Role.HIDDEN and inner_axis and "c" in map(_letter, definite))
+        named = self._named(symbol, self.names_of(symbol)) is not None
+        definite = named or symbol.kind is Kind.COUNT or symbol in self._blocks
+        return Reading(role, guessed=not definite and symbol.layout is None, definite=definite)
 
     def _of_count(self, symbol: Symbol) -> Role:
         named = self._named(symbol, self.names_of(symbol))
@@ -191,10 +179,6 @@ def _letter(name: str) -> str:
     if len(parts) == 2 and parts[1] == "dim" and len(parts[0]) == 1:
         return parts[0]
     return "_".join(parts)
-
-
-def _is_weight_matrix(name: str) -> bool:
-    return names.is_weight(name) and not names.is_thin_tensor(name)
 
 
 def _rank(symbol: Symbol) -> int | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from rewriters.findings import Options, Origin
-from rewriters.ir.graph import Graph, Guard, Node, Op, Source
+from rewriters.ir.graph import Graph, Guard, Node, Op, Source, ancestors
 from rewriters.ir.polynomial import Atom, Call, Kind, Poly, Symbol, product
 from rewriters.ranking import names
 from rewriters.ranking.plausible import Role
@@ -16,7 +16,6 @@ class Sizes:
         self.roles = Roles(graph.aliases, _roles_by_use(graph), _blocks(graph))
         self.guessed = graph.guessed
         self.estimates: dict[Symbol, Poly] = {}  # of strides, from how the kernel walks the tensor
-        self.rough_estimates: set[Symbol] = set()  # those that rest on a guess
         self._block_of: dict[Symbol, Poly] = {}
         self._ceilings: dict[Symbol, int] = {}
         self._by_name: dict[str, Symbol] = {}
@@ -31,6 +30,10 @@ class Sizes:
             if symbol := guard.value.symbol:
                 self._ceilings[symbol] = min(max(guard.most, 1), self._ceilings.get(symbol, guard.most + 1))
         self._find_block_indices(graph)
+        self._on_grid = self.settle(graph.grid[0]).symbols if graph.grid else frozenset()
+        loops = (node.operands[1] for node in graph.nodes if node.op is Op.RANGE and node.width.narrow)
+        extents = [*graph.grid, *(node.poly for node in ancestors(loops) if node.op is Op.SIZE and node.poly)]
+        self._walked = {symbol for extent in extents for symbol in self.settle(extent).symbols}
 
     def role(self, symbol: Symbol) -> Role:
         return self.roles[symbol].role
@@ -54,8 +57,27 @@ class Sizes:
     def large(self, symbol: Symbol) -> int:
         return self._limited(symbol, self.role(symbol).range.large)
 
-    def most(self, symbol: Symbol) -> int:
-        return self._limited(symbol, self.role(symbol).range.most)
+    def most(self, symbol: Symbol, role: Role | None = None) -> int:
+        return self._limited(symbol, (role or self.role(symbol)).range.most)
+
+    def widest(self, symbol: Symbol) -> int:
+        """For a row at its longest, and any other size that is merely large."""
+        return self.most(symbol) if self.role(symbol) in (Role.HIDDEN, Role.UNKNOWN) else self.large(symbol)
+
+    def may_count(self, symbol: Symbol, value: Poly) -> Role | None:
+        """The most that a size of unknown meaning may count in this value. None where something definite is known."""
+        reading = self.roles[symbol]
+        if (reading.definite and symbol not in self.guessed) or symbol.kind is Kind.STRIDE or symbol.choices:
+            return None
+        inner = symbol.layout is not None and symbol.axis != 0
+        walked = symbol.kind is Kind.OPEN or symbol.layout is not None or symbol in self._walked
+        if not walked or (inner and reading.role is not Role.UNKNOWN):
+            return None
+        flat = all(other is symbol or self.role(other) is Role.TILE for other in value.symbols)
+        whole = flat and not inner and symbol.kind is not Kind.OPEN and symbol in self._on_grid
+        return (
+            Role.ELEMENTS if whole and (not symbol.layout or (symbol.layout.rank or 1) == 1) else Role.TOKENS
+        )
 
     def _limited(self, symbol: Symbol, value: int) -> int:
         if symbol.choices:
@@ -95,7 +117,8 @@ class Sizes:
             parts = atom.layout.all_sizes() if atom.axis is None else atom.layout.sizes_inside(atom.axis)
             if parts is not None:
                 settled = [self.settle(part) for part in parts]
-                if not any(self._is_anonymous(part) for part in settled) and not product(settled).unwieldy:
+                told = atom.layout.row or not any(self._is_anonymous(part) for part in settled)
+                if told and not product(settled).unwieldy:
                     return product(settled)
         if atom.kind is Kind.OPEN:
             return None

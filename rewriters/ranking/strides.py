@@ -52,18 +52,14 @@ def _estimates(offset: Poly, sizes: Sizes) -> Iterator[tuple[Symbol, Poly]]:
     extents = {}
     for stride in strides:
         index, offset = offset.divide_terms(Poly.of(stride))
-        extents[stride] = _extent(index, sizes)
+        extents[stride] = leading_extent(index, sizes)
     for stride in strides:
         inner = [extents[other] for other in strides if _encloses(stride, other, extents, sizes)]
-        estimate = product(inner) * _extent(offset, sizes)
-        outermost = len(inner) == len(strides) - 1
-        order_is_guessed = stride.layout is None and len(strides) > 2 and bool(inner) and not outermost
-        if order_is_guessed or estimate.is_open:
-            sizes.rough_estimates.add(stride)
+        estimate = product(inner) * leading_extent(offset, sizes)
         yield stride, estimate
 
 
-def _extent(index: Poly, sizes: Sizes) -> Poly:
+def leading_extent(index: Poly, sizes: Sizes) -> Poly:
     """The leading term of `index + 1`, without the padding that tiles add."""
     terms = [
         Poly({monomial: factor})
@@ -74,20 +70,25 @@ def _extent(index: Poly, sizes: Sizes) -> Poly:
     leading = max(
         terms, key=lambda term: (sizes.reach(term) * (1 if term.is_open else 4), term.key), default=ONE
     )
-    leading = leading.substitute(_unpadded)
-    for atom in next(iter(leading.terms)):
+    return unpadded(leading.substitute(_without_power))
+
+
+def unpadded(term: Poly) -> Poly:
+    """`cdiv(n, BLOCK) * BLOCK` gives `n`."""
+    for atom in next(iter(term.terms), ()):
         if (
             isinstance(atom, Call)
             and atom.function in ("cdiv", "floor")
             and len(atom.arguments[1].terms) == 1
         ):
-            rest, indivisible = leading.divide_terms(Poly.of(atom) * atom.arguments[1])
+            rest, indivisible = term.divide_terms(Poly.of(atom) * atom.arguments[1])
             if not indivisible.terms:
-                return rest * _extent(atom.arguments[0] - 1, sizes)
-    return leading
+                atoms, scale = max(atom.arguments[0].terms.items(), key=lambda t: (t[1] > 0, len(t[0])))
+                return unpadded(rest * Poly({atoms: scale}))
+    return term
 
 
-def _unpadded(atom: Atom) -> Poly | None:
+def _without_power(atom: Atom) -> Poly | None:
     padded = (
         isinstance(atom, Call) and atom.function == "next_power_of_2" and len(atom.arguments[0].terms) == 1
     )

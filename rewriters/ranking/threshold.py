@@ -1,6 +1,8 @@
 """Turns a witness into the arithmetic that a maintainer reads: condition, first failing size, example."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from rewriters.findings import Edge, Example, Origin, Size, Threshold
 from rewriters.ir.notation import written, written_product
@@ -8,9 +10,11 @@ from rewriters.ir.polynomial import Atom, Call, Monomial, Poly, Symbol, apply, n
 from rewriters.ir.tensors import Element
 from rewriters.ranking.plausible import DEFAULT_ELEMENT_BYTES, Role
 from rewriters.ranking.sizes import Sizes
+from rewriters.ranking.strides import leading_extent, unpadded
 from rewriters.ranking.witness import Witness, first_reaching
 
 _LARGEST_SIZE = 2**62
+_UNUSUAL_MODEL = 1000  # a failure that takes one is met after any that does not
 _ROW_ROLES = (Role.BATCH, Role.SEQUENCE)
 
 
@@ -84,15 +88,16 @@ def _threshold(overflow: Overflow, witness: Witness, sizes: Sizes, *, use_given:
         others *= values[symbol] if symbol is not driver else 1
     if chosen[driver].origin is Origin.TABLE:
         least = -(-failing // others)
-        round_size = max(min(next_power_of_two(least), sizes.most(driver)), least)
+        round_size = max(min(next_power_of_two(least), sizes.most(driver, witness.role)), least)
         chosen[driver] = Size(driver.name, round_size, Origin.TABLE)
     example_size = chosen[driver].value * others
     example_index, example_stride = at(grown_index, example_size), at(grown_stride, example_size)
     true_value = example_index * example_stride
+    role = Role.TOKENS if len(grown) > 1 else witness.role
     return Threshold(
-        condition=f"{_left_side(index, stride, total)} >= 2**{edges[0].bits}",
+        condition=_condition(index, stride, total, edges[0].bits, driver, values),
         quantity=" * ".join(symbol.name for symbol in grown),
-        unit=(Role.TOKENS if len(grown) > 1 else sizes.role(driver)).range.unit,
+        unit=role.range.unit,
         edges=tuple(edges),
         example=Example(
             example_index,
@@ -104,6 +109,7 @@ def _threshold(overflow: Overflow, witness: Witness, sizes: Sizes, *, use_given:
         sizes=tuple(chosen[s] for s in symbols if s in total.symbols | index.symbols | stride.symbols),
         element_bytes=element_bytes,
         element_bytes_known=overflow.element is not None,
+        rarity=edges[0].size / role.range.large * (_UNUSUAL_MODEL if witness.stretched else 1),
     )
 
 
@@ -157,6 +163,38 @@ def _merged_term(monomial: Monomial, pair: list[Symbol], quantity: Symbol) -> Po
         elif atom is not pair[1]:
             term *= Poly.of(quantity if atom is pair[0] else atom)
     return term
+
+
+def limit_text(value: Poly, limit: int, sizes: Sizes) -> str:
+    """Such as `heads * head_dim < 2**31`. Empty where it would name nothing that a user can see."""
+    extent = leading_extent(value, sizes)
+    visible = (
+        extent.symbols and not extent.is_open and any(sizes.role(s) is not Role.TILE for s in extent.symbols)
+    )
+    return f"{written(extent)} < 2**{limit.bit_length() - 1}" if visible else ""
+
+
+def _condition(
+    index: Poly, stride: Poly, total: Poly, bits: int, driver: Symbol, values: Mapping[Symbol, int]
+) -> str:
+    """The shortest form that turns true at the same size."""
+
+    uneven = {symbol: 5 * value // 4 + 1 for symbol, value in values.items()}  # powers of two hide rounding
+
+    def edge(poly: Poly) -> list[int | None]:
+        at = (partial(_value_at, poly, others, driver) for others in (values, uneven))
+        return [first_reaching(2**bits, value_at, _LARGEST_SIZE) for value_at in at]
+
+    forms = [f"{_left_side(index, stride, total)} >= 2**{bits}"]
+    for atoms, scale in total.terms.items():
+        whole = unpadded(Poly({atoms: scale}))
+        if scale > 0 and driver in whole.symbols and edge(whole - 1) == edge(total):
+            forms.append(f"{written(whole)} > 2**{bits}")
+    return min(forms, key=len)
+
+
+def _value_at(poly: Poly, others: Mapping[Symbol, int], driver: Symbol, size: int) -> int:
+    return poly.evaluate({**others, driver: size}.__getitem__)
 
 
 def _left_side(index: Poly, stride: Poly, total: Poly) -> str:

@@ -5,20 +5,19 @@ from dataclasses import dataclass, replace
 
 from rewriters.findings import GIB
 from rewriters.ir.polynomial import Kind, Poly, Symbol
-from rewriters.ir.tensors import Tensor
-from rewriters.ranking.plausible import DEFAULT_ELEMENT_BYTES, JOINT_LIMITS, Role
+from rewriters.ranking.plausible import JOINT_LIMITS, Role
 from rewriters.ranking.sizes import Sizes
 
-_INNER_SIZE_FOR_MEMORY = 64
+# What a size is taken to be at least, where the question is whether a launch's tensors can fit.
+_LEAST = {Role.HEAD_SIZE: 64, Role.HIDDEN: 64}
 _EVERYDAY_LENGTH = 2048
 _ROLES = list(Role)
-# Plausible beyond this too, but seldom enough that a finding there is not certain to matter.
-_FRINGE = {Role.ELEMENTS: 3 * 2**31, Role.TOKENS: 2_000_000, Role.PAGES: 2**24}
 
 
 @dataclass(frozen=True)
 class Witness:
     driver: Symbol  # the size that grows
+    role: Role  # what it is taken to count
     values: Mapping[Symbol, int]  # with the driver at the first size that overflows
     stretched: bool = False  # the other sizes are larger than is typical
 
@@ -26,7 +25,7 @@ class Witness:
 @dataclass(frozen=True)
 class NoWitness:
     reason: str
-    for_want_of_size: bool = False  # nothing rules it out but the table of plausible sizes
+    is_limit: bool = True  # false where the source itself rules such sizes out
 
 
 def first_reaching(limit: int, value_at: Callable[[int], int], most: int) -> int | None:
@@ -60,13 +59,10 @@ def with_estimates(poly: Poly, sizes: Sizes) -> Poly:
 
 
 class Search:
-    def __init__(self, sizes: Sizes, tensors: Sequence[Tensor]) -> None:
+    def __init__(self, sizes: Sizes, extents: Callable[[], Sequence[tuple[set[Poly], int]]]) -> None:
+        """`extents` gives, for each tensor of the launch, numbers of elements that it has, and their bytes."""
         self._sizes = sizes
-        self._tensors = [
-            (sizes.settle(elements), tensor.element.bytes if tensor.element else DEFAULT_ELEMENT_BYTES)
-            for tensor in tensors
-            if tensor.layout and (elements := tensor.layout.elements()) and not elements.unwieldy
-        ]
+        self._extents = extents
         self._results: dict[tuple[Poly, int, tuple[Poly, ...]], Witness | NoWitness] = {}
 
     def find(self, value: Poly, limit: int, arguments: Sequence[Poly] = ()) -> Witness | NoWitness:
@@ -74,38 +70,8 @@ class Search:
         key = value, limit, tuple(arguments)
         if key not in self._results:
             expanded = [with_estimates(argument, self._sizes) for argument in arguments]
-            result = self._find(with_estimates(value, self._sizes), limit, expanded)
-            if isinstance(result, Witness):
-                # A rough stride stays among the values, so that the finding names it as a guess.
-                rough = value.symbols & self._sizes.rough_estimates & self._sizes.estimates.keys()
-                strides = {
-                    s: with_estimates(Poly.of(s), self._sizes).evaluate(result.values.__getitem__)
-                    for s in rough
-                }
-                result = replace(result, values={**result.values, **strides})
-            self._results[key] = result
+            self._results[key] = self._find(with_estimates(value, self._sizes), limit, expanded)
         return self._results[key]
-
-    def holds_without(self, guessed: Sequence[Symbol], value: Poly, witness: Witness, limit: int) -> bool:
-        """Whether the product overflows at typical sizes however wrong the guesses are."""
-        if witness.driver in guessed or not self._sizes.estimates.keys().isdisjoint(guessed):
-            return False
-        value = with_estimates(value, self._sizes)
-        for symbol in guessed:
-
-            def fixed(size: int, symbol: Symbol = symbol, value: Poly = value) -> Poly:
-                return value.substitute(lambda atom: Poly.of(size) if atom is symbol else None)
-
-            extremes = fixed(1), fixed(self._sizes.large(symbol))
-            value = min(extremes, key=lambda poly: poly.evaluate(witness.values.__getitem__))
-        found = self._find(value, limit, ())
-        return isinstance(found, Witness) and not found.stretched and not self.is_at_the_fringe(found)
-
-    def is_at_the_fringe(self, witness: Witness) -> bool:
-        size = witness.values[witness.driver]
-        return size > _FRINGE.get(self._sizes.role(witness.driver), size) and not self._sizes.given(
-            witness.driver
-        )
 
     def fails_at_everyday_sizes(self, value: Poly, limit: int) -> bool:
         """Released kernels do not, so the bound is then more likely wrong than the kernel."""
@@ -117,15 +83,8 @@ class Search:
         return with_estimates(value, self._sizes).evaluate(everyday) >= limit
 
     def _find(self, value: Poly, limit: int, arguments: Sequence[Poly]) -> Witness | NoWitness:
-        sizes = self._sizes
-        drivers = [s for s in value.ordered_symbols if sizes.role(s).range.grows or sizes.given(s)]
-        drivers.sort(key=lambda symbol: _ROLES.index(sizes.role(symbol)))
-        if not drivers:
-            return NoWitness("none of its factors grows with the input", for_want_of_size=True)
-        reason = small = f"it stays below 2^{limit.bit_length() - 1} at every plausible size"
-        if sizes.reach(value) < limit and not value.divides:
-            return NoWitness(reason, for_want_of_size=True)
-        for start in self._starting_points(value.symbols, drivers):
+        verdict = NoWitness("it spans one axis, or only sizes of the model")
+        for start in self._starting_points(value, limit):
             values = dict(start.values)
 
             def value_at(size: int, values: dict[Symbol, int] = values, driver: Symbol = start.driver) -> int:
@@ -135,44 +94,47 @@ class Search:
             edge = first_reaching(limit, value_at, start.values[start.driver])
             if edge is not None:
                 witness = replace(start, values={**values, start.driver: edge})
-                objection = self._objection(witness, value, arguments)
-                if objection is None:
+                if (objection := self._objection(witness, arguments)) is not None:
+                    verdict = objection
+                elif not self._breaks_joint_limit(witness, value):
                     return witness
-                reason = objection or reason
-        return NoWitness(reason, for_want_of_size=reason is small)
+        return verdict
 
-    def _starting_points(self, symbols: frozenset[Symbol], drivers: list[Symbol]) -> Iterator[Witness]:
+    def _starting_points(self, value: Poly, limit: int) -> Iterator[Witness]:
         """Each driver at its most, beside ever less ordinary values of the other sizes."""
-        sizes = self._sizes
+        sizes, symbols = self._sizes, value.symbols
+        drivers = {
+            s: sizes.role(s) for s in value.ordered_symbols if sizes.role(s).range.grows or sizes.given(s)
+        }
+        drivers = dict(sorted(drivers.items(), key=lambda driver: _ROLES.index(driver[1])))
         given = {symbol: found[0] for symbol in symbols if (found := sizes.given(symbol))}
-        for level, stretched in ((sizes.typical, False), (sizes.large, True)):
+        levels = ((sizes.typical, False), (sizes.large, True)) * (
+            sizes.reach(value) >= limit or value.divides
+        )
+        for level, stretched in levels:
             for fixed in [given, {}] if given else [given]:
-                for driver in drivers:
-                    most = sizes.most(driver) if sizes.role(driver).range.grows else 1
+                for driver, role in drivers.items():
                     values = {symbol: fixed.get(symbol) or level(symbol) for symbol in symbols}
-                    values[driver] = max(most, fixed.get(driver, 0))
-                    yield Witness(driver, values, stretched)
+                    values[driver] = max(sizes.most(driver) if role.range.grows else 1, fixed.get(driver, 0))
+                    yield Witness(driver, role, values, stretched)
                     if stretched:
                         # A large model, but not also a large batch of long sequences.
                         others = [s for s in drivers if s is not driver and s not in fixed]
-                        yield Witness(driver, values | {s: sizes.typical(s) for s in others}, stretched)
-        for driver in drivers:
-            if sizes.role(driver) in (Role.TOKENS, Role.SEQUENCE):
-                values = {
-                    s: sizes.most(s) if sizes.role(s) is Role.HIDDEN else sizes.large(s) for s in symbols
-                }
-                yield Witness(driver, values | {driver: sizes.most(driver)}, stretched=True)
+                        yield Witness(driver, role, values | {s: sizes.typical(s) for s in others}, stretched)
+        # An extent of unknown meaning can grow, whatever its place or its letter suggested.
+        drivers = {s: role for s, role in drivers.items() if role in (Role.TOKENS, Role.SEQUENCE)}
+        drivers |= {s: most for s in value.ordered_symbols if (most := sizes.may_count(s, value))}
+        for level, stretched in ((sizes.typical, False), (sizes.large, True), (sizes.widest, True)):
+            for driver, role in drivers.items():
+                values = {symbol: level(symbol) for symbol in symbols}
+                yield Witness(driver, role, values | {driver: sizes.most(driver, role)}, stretched)
 
-    def _objection(self, witness: Witness, value: Poly, arguments: Sequence[Poly]) -> str | None:
-        """Why nobody can run at these sizes; empty where they are merely implausible."""
+    def _objection(self, witness: Witness, arguments: Sequence[Poly]) -> NoWitness | None:
+        """Why nobody can run at these sizes."""
         sizes, values = self._sizes, witness.values
 
         def least(symbol: Symbol) -> int:
-            return values.get(symbol, 1)
-
-        def modest(symbol: Symbol) -> int:
-            grows = sizes.role(symbol).range.grows or sizes.roles[symbol].guessed
-            return values.get(symbol, 1 if grows else min(sizes.typical(symbol), _INNER_SIZE_FOR_MEMORY))
+            return values.get(symbol) or min(sizes.typical(symbol), _LEAST.get(sizes.role(symbol), 1))
 
         def generous(symbol: Symbol) -> int:
             return values.get(symbol) or (sizes.large(symbol) if sizes.role(symbol) is Role.TILE else 1)
@@ -180,14 +142,17 @@ class Search:
         for guard in sizes.guards:
             guarded = with_estimates(guard.value, sizes)
             if guarded.symbols & values.keys() and guarded.evaluate(generous) > guard.most:
-                return "the launch does not allow such a size"
-        if any(argument.evaluate(least) >= 2**31 for argument in arguments):
-            return "a factor that large is 64-bit already"
-        if self._breaks_joint_limit(witness, value):
-            return ""
-        memory = sum(count.evaluate(modest) * size for count, size in set(self._tensors))
+                return NoWitness("the launch does not allow such a size", is_limit=False)
+        if any(argument.evaluate(lambda symbol: values.get(symbol, 1)) >= 2**31 for argument in arguments):
+            return NoWitness("a factor that large is 64-bit already", is_limit=False)
+        memory = sum(
+            size * max((with_estimates(count, sizes).evaluate(least) for count in counts), default=0)
+            for counts, size in self._extents()
+        )
         if memory > sizes.options.gpu_memory_gib * GIB:
-            return f"the launch's tensors would not fit in {sizes.options.gpu_memory_gib} GiB at that size"
+            return NoWitness(
+                f"the launch's tensors would not fit in {sizes.options.gpu_memory_gib} GiB at that size"
+            )
         return None
 
     def _breaks_joint_limit(self, witness: Witness, value: Poly) -> bool:

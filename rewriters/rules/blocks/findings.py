@@ -6,43 +6,47 @@ from dataclasses import replace
 
 from rewriters.findings import Confidence, Finding, Options, Shape
 from rewriters.fingerprints import fingerprint
-from rewriters.python.launches import Launch
+from rewriters.ir.routines import Routine
 from rewriters.python.modules import Function
-from rewriters.python.project import Project
 from rewriters.rules.blocks.masks import mask_faults
 from rewriters.rules.blocks.padding import Padding, extent_of
 from rewriters.rules.blocks.ranges import SIZE_RULE, range_faults
 from rewriters.rules.blocks.scene import Fault, Scene
+from rewriters.rules.registry import rule
 from rewriters.triton.casts import without_casts
-from rewriters.triton.trace import Trace
+from rewriters.triton.reader import Kernel
 
 
-def block_faults(
-    project: Project, kernel: Function, launch: Launch | None, trace: Trace, options: Options
-) -> list[Fault]:
-    if not trace.ranges:
-        return []
-    scene = Scene(project, kernel, launch, trace, options)
-    return [*mask_faults(scene), *range_faults(scene)]
+@rule("triton")
+def misfits(routine: Routine, options: Options) -> Iterator[Finding]:
+    assert isinstance(routine, Kernel)
+    for lowering in routine.lowerings():
+        if __name__ not in lowering.results:
+            kernel, launch, trace = lowering.detail
+            scene = Scene(routine.project, kernel, launch, trace, options)
+            lowering.results[__name__] = (
+                [*mask_faults(scene), *range_faults(scene)] if scene.trace.ranges else []
+            )
+    return _findings(routine.function, (f for each in routine.lowerings() for f in each.results[__name__]))
 
 
-def block_findings(function: Function, faults: Iterable[Fault]) -> Iterator[Finding]:
+def _findings(function: Function, faults: Iterable[Fault]) -> Iterator[Finding]:
     module = function.module
     surest: dict[tuple[str, str, int], Fault] = {}
     for fault in sorted((f for f in faults if f.function is function), key=_rank):
         surest.setdefault((fault.rule, *_identity(fault)), fault)
     wanted = {key: fault for key, fault in surest.items() if not module.ignores(module.span(fault.node))}
-    for (rule, *identity), fault in zip(wanted, _with_padding(function, list(wanted.values())), strict=True):
+    for (_, *identity), fault in zip(wanted, _with_padding(function, list(wanted.values())), strict=True):
         if any(module.ignores(edit.span) for edit in fault.edits):
             fault = replace(fault, edits=(), objection="it would change a line that is to be ignored")
         yield Finding(
-            rule=rule,
+            rule=fault.rule,
             path=module.path,
             span=module.span(fault.node),
             function=function.name,
             expression=ast.unparse(fault.node),
             confidence=fault.confidence,
-            fingerprint=fingerprint(rule, module.path, function.name, *identity),  # type: ignore[arg-type]
+            fingerprint=fingerprint(fault.rule, module.path, function.name, *identity),  # type: ignore[arg-type]
             shape=Shape.TILE,
             threshold=fault.misfit,
             launch=fault.launch,

@@ -1,0 +1,79 @@
+"""Finds the narrow values that reach an address, a bound or a size. Each must be proved, limited or widened."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rewriters.analysis.same_results import SameResults
+from rewriters.ir.graph import TRUTHS, Graph, Node, Op, Sink, Use, Width
+
+# A remainder or a bit mask is no larger than its second operand, whatever the first one is.
+_NOT_FOLLOWED = (Op.OPEN, Op.REMAINDER, Op.BIT_AND, Op.INDEX, *TRUTHS)
+_SHRINKING = (Op.DIVIDE, Op.CEIL_DIVIDE, Op.SUBTRACT, Op.MINIMUM)
+
+
+class Obligation(NamedTuple):
+    node: Node  # a product or a shift, or a sum: the step of a loop, or the whole of an offset
+    total: Node  # the largest 32-bit sum that it is a term of
+    narrowed_by: Node | None  # a cast to 32 bits between it and its use
+    sink: Sink
+
+    @property
+    def signed(self) -> bool:
+        return (self.narrowed_by or self.node).width is not Width.UINT32
+
+    @property
+    def bits(self) -> int:
+        return (self.narrowed_by or self.node).bits
+
+    @property
+    def limit(self) -> int:
+        """The first value that does not fit."""
+        return 1 << self.bits - self.signed
+
+
+def obligations(graph: Graph) -> list[Obligation]:
+    """Once for each use; those of accesses first. Arithmetic that wraps on purpose is none."""
+    narrows = any(node.op is Op.CAST and node.width.narrow for node in graph.nodes)
+    suspects = 0  # a bit for the number of each value that may be one
+    for node in graph.nodes:
+        written = node.site is not None and node.op in (Op.MULTIPLY, Op.ADD)
+        if (written and (narrows or node.width.narrow)) or node.next is not None:
+            suspects |= 1 << node.number
+    sinks = sorted(graph.sinks, key=lambda sink: (bool(sink.guess), sink.use.value))
+    found = [each for sink in sinks if sink.use is not Use.NARROWING for each in _behind(sink, suspects)]
+    rule = SameResults(graph) if found else None
+    return [each for each in found if rule and rule.is_offset(each.node)]
+
+
+def _behind(sink: Sink, suspects: int) -> Iterator[Obligation]:
+    pending: list[tuple[Node, Node | None, Node | None]] = [(sink.node, None, None)]
+    seen = set()
+    while pending:
+        node, total, narrowed_by = pending.pop()
+        if not node.ancestry & suspects or node in seen:
+            continue
+        if node.op in _NOT_FOLLOWED or node.width in (Width.LITERAL, Width.OTHER):
+            continue
+        seen.add(node)
+        if node.site is not None and (node.op is Op.MULTIPLY or (node.op is Op.ADD and total is None)):
+            if node.width.narrow:
+                yield Obligation(node, total or node, narrowed_by, sink)
+            elif narrowed_by and node.width is Width.INT64 and node.op is Op.MULTIPLY:
+                yield Obligation(node, node, narrowed_by, sink)
+        if node.op is Op.CAST and node.width.narrow:
+            narrowed_by = node
+        elif node.op in _SHRINKING:
+            narrowed_by = None  # what is narrowed is the smaller result
+        total = (total or node) if node.op in (Op.ADD, Op.COPY) and node.width.narrow else None
+        operands = node.operands[:1] if node.op in (Op.DIVIDE, Op.CEIL_DIVIDE) else node.operands
+        pending += [(operand, total, narrowed_by) for operand in operands]
+        if node.next is not None:
+            pending.append((node.next, None, narrowed_by))
+
+
+def tensor_behind(address: Node) -> Node | None:
+    """The pointer that an address is an offset from."""
+    node: Node | None = address
+    while node is not None and node.tensor is None:
+        node = next((operand for operand in node.operands if operand.width is Width.POINTER), None)
+    return node if address.width is Width.POINTER else None

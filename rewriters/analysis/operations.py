@@ -1,0 +1,73 @@
+"""Puts findings together by operation. One confidence and one outcome then hold for all of an operation's."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from rewriters.findings import Confidence, Entry, Family, Finding, LeftAlone, Operation, Outcome, Skipped
+
+Place = tuple[str, str]  # a function's path and name
+
+
+def operations(
+    entries: Iterable[Entry],
+    findings: Iterable[Finding],
+    left_alone: Iterable[LeftAlone],
+    skipped: Iterable[Skipped],
+) -> list[Operation]:
+    """Those with an open obligation, in the order of their rank."""
+    opened: dict[Place, list[Finding]] = {}
+    for finding in (finding for finding in findings if finding.family is Family.OVERFLOW):
+        opened.setdefault((finding.path, finding.function), []).append(finding)
+    limits: dict[Place, list[str]] = {}
+    for product in (product for product in left_alone if product.limit):
+        limits.setdefault((product.path, product.function), []).append(product.limit)
+    unread = {(each.path, each.function): each for each in skipped}
+    found = [
+        _operation(entry, own, [text for f in entry.functions for text in limits.get(f, ())], unread)
+        for entry in entries
+        if (own := [finding for function in entry.functions for finding in opened.get(function, ())])
+    ]
+    return _sharing_findings(sorted(found, key=lambda operation: operation.rank))
+
+
+def _operation(
+    entry: Entry, findings: list[Finding], limits: Sequence[str], unread: Mapping[Place, Skipped]
+) -> Operation:
+    findings = sorted(findings, key=lambda finding: finding.seriousness)
+    surest = findings[0]
+    confidence = surest.confidence if entry.confidence.at_least(surest.confidence) else entry.confidence
+    gaps = (unread.get(place) or unread.get((place[0], "")) for place in entry.functions)
+    obstacles = [
+        *(
+            f"{f.path}:{f.span.line}: `{f.expression}`: {f.unfixable_reason}"
+            for f in findings
+            if not f.fixable
+        ),
+        *(f"{gap.path}: {gap.reason}" for gap in gaps if gap and (gap.function or not gap.line)),
+    ]
+    return Operation(
+        entry,
+        confidence,
+        tuple(filter(None, dict.fromkeys([entry.doubt, *surest.guesses]))),
+        tuple(findings),
+        tuple(sorted(set(limits), key=lambda limit: (-limits.count(limit), len(limit), limit))),
+        Outcome.DECLINED if obstacles else Outcome.MENDED,
+        obstacles[0] if obstacles else "",
+    )
+
+
+def _sharing_findings(ranked: list[Operation]) -> list[Operation]:
+    """A finding belongs to the first operation that has it, and that can be mended if there is one."""
+    shared: dict[Finding, Finding] = {}
+    order = list(Confidence)
+    for operation in sorted(ranked, key=lambda o: (order.index(o.confidence), o.outcome is Outcome.DECLINED)):
+        for finding in (finding for finding in operation.findings if finding not in shared):
+            sure = operation.confidence is Confidence.HIGH
+            guesses = () if sure else tuple(dict.fromkeys([*operation.guesses, *finding.guesses]))
+            shared[finding] = replace(
+                finding, operation=operation.name, confidence=operation.confidence, guesses=guesses
+            )
+            if operation.reason and finding.fixable:
+                reason = f"`{operation.name}` cannot be mended whole ({operation.reason})"
+                shared[finding] = replace(shared[finding], edits=(), unfixable_reason=reason)
+    return [replace(each, findings=tuple(shared[finding] for finding in each.findings)) for each in ranked]

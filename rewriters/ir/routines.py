@@ -1,0 +1,56 @@
+"""A function of any language, as the scanner and the rules see it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from rewriters.findings import Entry, Location, Plan, Span
+from rewriters.ir.graph import Graph, Node
+
+Syntax = Any  # the front end's handle on an expression
+
+
+@dataclass(eq=False)
+class Lowering:
+    """One way to a function: a launch, with the helpers between."""
+
+    graph: Graph
+    launch: Location | None = None
+    doubt: str = ""  # why the way here is not understood
+    detail: Any = None  # what the rules of one language need besides
+    results: dict[str, Any] = field(default_factory=dict)  # of rules, since a kernel's helpers share it
+
+
+class Spelling(NamedTuple):
+    span: Span
+    text: str  # on one line
+    identity: tuple[str, int]  # without layout and casts, and which of the function's equal ones it is
+
+
+class Routine(Protocol):
+    path: str
+    name: str
+    line: int
+
+    def lowerings(self) -> Sequence[Lowering]: ...
+
+    def gap(self) -> str:
+        """Why an overflow in it could go unreported; empty if none could."""
+
+    def entries(self) -> Sequence[Entry]:
+        """The operations that it is a part of."""
+
+    def syntax_of(self, node: Node) -> Syntax | None:
+        """None for a value that another function computes."""
+
+    def around(self, syntax: Syntax) -> Iterator[Syntax]:
+        """The arithmetic that an expression stands in, from the inside out."""
+
+    def spelling(self, syntax: Syntax) -> Spelling: ...
+
+    def ignores(self, span: Span) -> bool: ...
+
+    def rule_for(self, node: Node, *, is_size: bool) -> str: ...
+
+    def plan(self, parts: Sequence[Syntax]) -> Plan:
+        """Widens an expression, which comes first, and the open ones inside it."""

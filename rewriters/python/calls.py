@@ -1,0 +1,134 @@
+"""Which functions refer to which, across files; and from that, the operations that users call."""
+
+import ast
+import re
+from dataclasses import dataclass
+
+from rewriters.inputs import Memo
+from rewriters.python.modules import Function, Module
+from rewriters.python.project import Definition, Global, Package, Project
+
+_REGISTERS_AN_OP = re.compile(r"custom_op|triton_op|library\.impl|register_kernel")
+_FURTHEST_OPERATION = 3  # plain functions between a public launcher and an operation that it serves
+_DEEPEST_CALL = 8
+
+
+@dataclass(frozen=True)
+class Root:
+    """An autograd function's methods, a custom op, a launcher, or a kernel that nothing launches."""
+
+    name: str
+    functions: tuple[Function, ...]
+    line: int
+
+    @property
+    def module(self) -> Module:
+        return self.functions[0].module
+
+
+class Calls:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._mentions = Memo(project.inputs, self._mentioned_by)
+        self._callers = Memo(project.inputs, self._callers_of)
+        self._roots = Memo(project.inputs, self._roots_above)
+
+    def callers(self, function: Function, *, in_tests: bool = False) -> list[Function]:
+        """Those that refer to it in any way. A nested host function counts as the one around it."""
+        return self._callers[function, in_tests]
+
+    def roots(self, host: Function) -> list[Root]:
+        """The nearest things that a user calls, and that lead to this host function."""
+        return self._roots[host.outermost]
+
+    def reached_from(self, root: Root) -> list[Function]:
+        """The kernels and their helpers."""
+        depths = dict.fromkeys(root.functions, 0)
+        pending = list(depths)
+        for function in pending:
+            on_device = self._project.is_jit(function)
+            for callee in self._mentions[function] if depths[function] < _DEEPEST_CALL else ():
+                if callee not in depths:
+                    depths[callee] = depths[function] + (not on_device)
+                    pending.append(callee)
+        return list(filter(self._project.is_jit, pending))
+
+    def is_handed_on(self, function: Function) -> bool:
+        """Whether its module exports it or stores it somewhere, or another file imports it."""
+        name = function.name
+        return name in function.module.words_at_top or bool(self._project.importing(name))
+
+    def _mentioned_by(self, function: Function) -> list[Function]:
+        own = {parameter.arg for parameter in function.parameters}
+        found: dict[Function, None] = {}
+        pending: list[tuple[Module, ast.AST]] = [(function.module, node) for node in function.node.body]
+        seen: set[Definition] = set()
+        while pending:
+            module, root = pending.pop()
+            for node in ast.walk(root):
+                if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") in ("self", "cls"):
+                    found |= {f: None for f in module.named.get(node.attr, ()) if f.owner is function.owner}
+                elif isinstance(node, ast.Name | ast.Attribute) and getattr(node, "id", "") not in own:
+                    definition = self._definition(module, node)
+                    if isinstance(definition, Function):
+                        twins = definition.module.named[definition.name]
+                        found |= {f: None for f in twins if f.owner is None or self._project.is_jit(f)}
+                    elif isinstance(definition, Global) and definition not in seen:
+                        seen.add(definition)  # a table of kernels, or one that is wrapped by hand
+                        pending.append((definition.module, definition.value))
+        return [callee for callee in found if callee is not function]
+
+    def _definition(self, module: Module, node: ast.Name | ast.Attribute) -> Definition:
+        if isinstance(node, ast.Attribute) and not isinstance(
+            self._project.resolve(module, node.value), Package
+        ):
+            kernels = filter(self._project.is_jit, module.named.get(node.attr, ()))
+            return next((kernel for kernel in kernels if kernel.owner), None)  # a method of an aggregate
+        return self._project.resolve(module, node)
+
+    def _callers_of(self, key: tuple[Function, bool]) -> list[Function]:
+        callee, in_tests = key
+        home, project = callee.module, self._project
+        spellings = [callee.name, *home.globals_with(callee.name)]
+        elsewhere = project.users(home, spellings, in_tests=in_tests) if not callee.owner else []
+        found: dict[Function, None] = {}
+        for module in [home, *elsewhere]:
+            aliases = {name for name, imports in module.imports.items() if imports[0].name in spellings}
+            words = {
+                *spellings,
+                *aliases,
+                *(wrapper for name in aliases for wrapper in module.globals_with(name)),
+            }
+            for function in module.functions.values():
+                if not words.isdisjoint(function.words) and callee in self._mentions[function]:
+                    found[function if project.is_jit(function) else function.outermost] = None
+        return list(found)
+
+    def _roots_above(self, host: Function) -> list[Root]:
+        self._roots.meanwhile(host, [])
+        if declared := _declared(host):
+            return [declared]
+        itself = Root(
+            f"{host.owner.name}.{host.name}" if host.owner else host.name, (host,), host.node.lineno
+        )
+        if host.is_private:
+            above = [root for caller in self.callers(host) for root in self.roots(caller)]
+            return list(dict.fromkeys(above)) or [itself]
+        served: dict[Root, None] = {}
+        level = [host]
+        for _ in range(_FURTHEST_OPERATION if host.owner is None else 0):
+            callers = dict.fromkeys(caller for function in level for caller in self.callers(function))
+            served |= dict.fromkeys(filter(None, map(_declared, callers)))
+            level = [caller for caller in callers if caller.owner is None and not _declared(caller)]
+        return list(served) or [itself]
+
+
+def _declared(function: Function) -> Root | None:
+    """The autograd function or the custom op that it is, or is a method of."""
+    owner = function.owner
+    if owner and any(ast.unparse(base).endswith("Function") for base in owner.bases):
+        methods = (f for f in function.module.functions.values() if f.owner is owner)
+        return Root(owner.name, tuple(methods), owner.lineno)
+    if any(_REGISTERS_AN_OP.search(ast.unparse(each)) for each in function.node.decorator_list):
+        return Root(function.name, (function,), function.node.lineno)
+    return None

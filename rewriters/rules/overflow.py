@@ -1,0 +1,88 @@
+"""An offset or a size is computed in 32 bits, and can pass 2^31."""
+
+from collections.abc import Iterable, Iterator
+
+from rewriters.findings import Confidence, Finding, LeftAlone, Options, Plan
+from rewriters.fingerprints import fingerprint
+from rewriters.ir.graph import Op, Use
+from rewriters.ir.routines import Lowering, Routine, Syntax
+from rewriters.ranking.judge import Closed, Judgement, Open, judge
+from rewriters.rules.registry import rule
+
+_Found = tuple[Open, Lowering]
+
+
+@rule("triton", "cuda")
+def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlone]:
+    opened: dict[Syntax, _Found] = {}
+    closed: dict[Syntax, Closed] = {}
+    sums: set[Syntax] = set()
+    for lowering in routine.lowerings():
+        if __name__ not in lowering.results:
+            lowering.results[__name__] = judge(lowering.graph, options)
+        judgement: Judgement = lowering.results[__name__]
+        for node, reason in judgement.closed.items():
+            if node.op is Op.MULTIPLY and (syntax := routine.syntax_of(node)) is not None:
+                closed[syntax] = reason if reason.limit else closed.get(syntax, reason)
+        for node, verdict in judgement.opened.items():
+            if (syntax := routine.syntax_of(node)) is not None:
+                opened[syntax] = min(opened.get(syntax, (verdict, lowering)), (verdict, lowering), key=_rank)
+                sums.update([syntax] * (node.op is Op.ADD))
+    # Another launch may find a product open inside a sum, and then speaks for it.
+    covered = {outer for syntax in opened.keys() - sums for outer in routine.around(syntax)} & sums
+    groups = _outermost(routine, (syntax for syntax in opened if syntax not in covered))
+    for syntax, parts in sorted(groups.items(), key=lambda group: routine.spelling(group[0]).span):
+        verdict, lowering = min((opened[part] for part in parts), key=lambda found: _rank(found)[0])
+        narrowed_by = verdict.obligation.narrowed_by
+        span = routine.spelling(syntax).span
+        if narrowed_by and not narrowed_by.implicit:
+            plan = Plan(objection="the result is cast to 32 bits again before it is used")
+        else:
+            plan = routine.plan(parts)
+        if any(map(routine.ignores, [span, *(edit.span for edit in plan.edits)])):
+            closed[syntax] = Closed("a comment says to ignore it")
+            del opened[syntax]
+        else:
+            name = routine.rule_for(
+                verdict.obligation.sink.node, is_size=verdict.obligation.sink.use is Use.SIZE
+            )
+            yield finding(name, routine, syntax, verdict, lowering, plan)
+    for syntax, reason in closed.items():
+        if syntax not in opened and opened.keys().isdisjoint(routine.around(syntax)):
+            span, text, _ = routine.spelling(syntax)
+            yield LeftAlone(routine.path, span, routine.name, text, reason.reason, reason.limit)
+
+
+def finding(name: str, routine: Routine, syntax: Syntax, verdict: Open, way: Lowering, plan: Plan) -> Finding:
+    """Its confidence is its own. Its operation's takes that place once all of their files are scanned."""
+    span, text, identity = routine.spelling(syntax)
+    return Finding(
+        rule=name,
+        path=routine.path,
+        span=span,
+        function=routine.name,
+        expression=text,
+        confidence=list(Confidence)[_rank((verdict, way))[0]],
+        fingerprint=fingerprint(name, routine.path, routine.name, *identity),
+        shape=verdict.shape,
+        threshold=verdict.threshold,
+        launch=way.launch,
+        guesses=tuple(filter(None, [way.doubt, verdict.guess])),
+        edits=plan.edits,
+        unfixable_reason=plan.objection,
+    )
+
+
+def _rank(found: _Found) -> tuple[int, float]:
+    (confidence, rarity), lowering = found[0].rank, found[1]
+    return max(confidence, bool(lowering.doubt)), rarity
+
+
+def _outermost(routine: Routine, expressions: Iterable[Syntax]) -> dict[Syntax, list[Syntax]]:
+    """`a * b * c` is one product to a reader: each that is inside no other, followed by those inside it."""
+    groups: dict[Syntax, list[Syntax]] = {syntax: [syntax] for syntax in expressions}
+    outers = {syntax: [each for each in routine.around(syntax) if each in groups] for syntax in groups}
+    for syntax, around in outers.items():
+        if around:
+            groups[around[-1]].append(syntax)
+    return {syntax: parts for syntax, parts in groups.items() if not outers[syntax]}

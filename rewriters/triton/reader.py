@@ -1,0 +1,203 @@
+"""Presents the Triton functions of a tree to the scanner."""
+
+import ast
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from rewriters.findings import Confidence, Entry, Options, Plan, Skipped, Span
+from rewriters.inputs import Memo
+from rewriters.ir.graph import Node, TooComplex
+from rewriters.ir.routines import Lowering, Spelling
+from rewriters.python.calls import Calls, Root
+from rewriters.python.launches import Launch, Launches
+from rewriters.python.modules import Function
+from rewriters.python.project import Project
+from rewriters.ranking.importance import is_aside, is_test
+from rewriters.sources import SourceTree
+from rewriters.triton.casts import operands_of, without_casts
+from rewriters.triton.planner import Planner, Product
+from rewriters.triton.trace import Trace
+from rewriters.triton.tracing import trace_kernel
+
+NO_LAUNCH = "no launch of this kernel was found"
+
+
+class Traced(NamedTuple):
+    kernel: Function
+    launch: Launch | None
+    trace: Trace
+
+
+class Reader:
+    def __init__(self, tree: SourceTree, options: Options) -> None:
+        self.project = Project(tree)
+        self.inputs = self.project.inputs
+        self._options = options
+        self.forget()
+
+    @property
+    def parsed_bytes(self) -> int:
+        return self.project.parsed_bytes
+
+    def forget(self) -> None:
+        self.project.forget()
+        self.calls = Calls(self.project)
+        self.launches = Launches(self.project, self.calls, self._options)
+        self.lowerings = Memo(self.inputs, self._lowerings)
+        self.entries = Memo(self.inputs, self._entry)
+
+    def prepare(self) -> None:
+        _ = self.project.importers
+
+    def routines(self, path: str) -> tuple[list["Kernel"], list[Skipped]]:
+        return [Kernel(self, f) for f in self.project.jit_functions(self.project.module(path))], []
+
+    def kernels_reaching(
+        self, function: Function, *, in_tests: bool = False
+    ) -> tuple[list[Function], set[Function]]:
+        """The launched or uncalled functions among it and its callers; and all of those."""
+        kernels, order = [], [function]
+        for callee in order:
+            callers = list(filter(self.project.is_jit, self.calls.callers(callee, in_tests=in_tests)))
+            if not callers or self.launches.of(callee):
+                kernels.append(callee)
+            order += [caller for caller in callers if caller not in order]
+        return kernels or [function], set(order)
+
+    def roots(self, kernel: Function) -> list[Root]:
+        hosts = (caller for caller in self.calls.callers(kernel) if not self.project.is_jit(caller))
+        roots = [root for host in hosts for root in self.calls.roots(host)]
+        return list(dict.fromkeys(roots)) or [Root(kernel.name, (kernel,), kernel.node.lineno)]
+
+    def _lowerings(self, kernel: Function) -> list[Lowering] | str:
+        """Or why there are none."""
+        launches: list[Launch | None] = [*self.launches.of(kernel)]
+        # A kernel that is handed to another package is an operation by itself.
+        doubt = (
+            ""
+            if launches or (not self.calls.callers(kernel) and self.calls.is_handed_on(kernel))
+            else NO_LAUNCH
+        )
+        try:
+            traces = [
+                Traced(kernel, each, trace_kernel(self.project, kernel, each, self._options))
+                for each in launches or [None]
+            ]
+        except TooComplex as error:
+            return str(error)
+        return [Lowering(t.trace.graph, t.launch.location if t.launch else None, doubt, t) for t in traces]
+
+    def _entry(self, root: Root) -> Entry:
+        first, path, doubt = root.functions[0], root.module.path, ""
+        used = (
+            len(root.functions) > 1
+            or first.owner
+            or self.calls.callers(first)
+            or self.calls.is_handed_on(first)
+        )
+        on_device = self.project.is_jit(first)
+        returns = on_device and any(isinstance(n, ast.Return) and n.value for n in ast.walk(first.node))
+        if is_test(path, root.name):
+            doubt = f"only `{root.name}` reaches it, which is named like a test"
+        elif returns and not self.launches.of(first):
+            doubt = "no caller of this helper was found"
+        elif first.is_private and not used and (on_device or not first.node.decorator_list):
+            doubt = f"nothing calls `{root.name}`"
+        return Entry(
+            root.name,
+            path,
+            root.line,
+            tuple(dict.fromkeys((f.module.path, f.name) for f in self.calls.reached_from(root))),
+            Confidence.LOW if doubt else Confidence.HIGH,
+            doubt,
+            aside=is_aside(path) or on_device,
+            users=len(self.project.importing(root.name.partition(".")[0])),
+        )
+
+
+class Kernel:
+    """A kernel or one of its helpers."""
+
+    def __init__(self, reader: Reader, function: Function) -> None:
+        self._reader, self.function, self.project = reader, function, reader.project
+        self.path, self.name, self.line = function.module.path, function.name, function.node.lineno
+        self._kernels = reader.kernels_reaching(function)[0]
+
+    def lowerings(self) -> list[Lowering]:
+        found = (self._reader.lowerings[kernel] for kernel in self._kernels)
+        return [lowering for each in found if not isinstance(each, str) for lowering in each]
+
+    def gap(self) -> str:
+        for kernel in self._kernels:
+            failure = self._reader.lowerings[kernel]
+            # A helper's file says so too, unless its kernel stands beside it.
+            if isinstance(failure, str) and (
+                kernel is self.function or kernel.module is not self.function.module
+            ):
+                return failure
+        gaps = (gap for lowering in self.lowerings() for gap in lowering.detail.trace.gaps())
+        return next((gap.what for gap in gaps if gap.function is self.function), "")
+
+    def entries(self) -> list[Entry]:
+        return [self._reader.entries[root] for kernel in self._kernels for root in self._reader.roots(kernel)]
+
+    def syntax_of(self, node: Node) -> Product | None:
+        return node.site.node if node.site.function is self.function else None
+
+    def around(self, syntax: Product) -> Iterator[ast.AST]:
+        while (outer := self._outer.get(syntax)) is not None:
+            yield (syntax := outer)
+
+    def spelling(self, syntax: Product) -> Spelling:
+        module = self.function.module
+        text = module.source_of(syntax) if syntax.lineno == syntax.end_lineno else ast.unparse(syntax)
+        return Spelling(module.span(syntax), text, self._identities[syntax])
+
+    def ignores(self, span: Span) -> bool:
+        return self.function.module.ignores(span)
+
+    def rule_for(self, node: Node, *, is_size: bool) -> str:
+        return "triton-offset-overflow"
+
+    def plan(self, parts: Sequence[Product]) -> Plan:
+        return (
+            self._planner.plan(parts) if self._planner else Plan(objection="a caller is too large to follow")
+        )
+
+    @cached_property
+    def _planner(self) -> Planner | None:
+        kernels, callers = self._reader.kernels_reaching(self.function, in_tests=True)
+        try:
+            return Planner(
+                self.project, self.function, {k: self._reader.launches.of(k) for k in kernels}, callers
+            )
+        except TooComplex:
+            return None
+
+    @cached_property
+    def _outer(self) -> dict[ast.AST, Product]:
+        """A load's address is a computation of its own."""
+        sums = (node for node in ast.walk(self.function.node) if isinstance(node, ast.BinOp))
+        return {operand: node for node in sums for operand in (node.left, node.right)}
+
+    @cached_property
+    def _identities(self) -> dict[ast.AST, tuple[str, int]]:
+        """Functions of one name are counted through."""
+        namesakes = filter(self.project.is_jit, self.function.module.named[self.name])
+        arithmetic = [
+            node
+            for function in namesakes
+            for node in ast.walk(function.node)
+            if isinstance(node, ast.BinOp | ast.AugAssign)
+            or (isinstance(node, ast.Call) and operands_of(node, sums=True))
+        ]
+        seen: Counter[str] = Counter()
+        identities: dict[ast.AST, tuple[str, int]] = {}
+        for node in sorted(arithmetic, key=lambda node: (node.lineno, node.col_offset)):
+            text = ast.unparse(node)
+            text = ast.unparse(without_casts(node)) if "int64" in text else text
+            identities[node] = text, seen[text]
+            seen[text] += 1
+        return identities
