@@ -1,4 +1,4 @@
-"""Finds the narrow values that reach an address, a bound or a size. Each must be proved, limited or widened."""
+"""Finds the narrow values that reach an address, a bound or a size. Each needs a verdict."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

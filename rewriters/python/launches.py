@@ -53,7 +53,7 @@ class Launches:
         return list({_likeness(launch): launch for launch in reversed(found)}.values())[::-1]
 
     def _through(self, host: Function, kernel: Function) -> Iterator[Launch]:
-        """A launcher is entered from its operations, which know its tensors. A public one has more callers."""
+        """Its operations know a launcher's tensors best. A public one has other callers too."""
         starts: list[Root | Function] = [*self._calls.roots(host)]
         if not host.is_private:
             starts += [caller for caller in self._calls.callers(host) if _TAKES_VIEWS.search(caller.text)]

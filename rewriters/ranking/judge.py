@@ -213,7 +213,7 @@ class _Examples:
 
     @cached_property
     def _tensors(self) -> dict[Tensor, set[Poly]]:
-        """The least sizes that each must have: by its shape, or else by how far the kernel reaches into it."""
+        """The least sizes of each: by its shape, or else by how far the kernel reaches into it."""
         found: dict[Tensor, set[Poly]] = {}
         for sink in (sink for sink in self._graph.sinks if sink.use is Use.ADDRESS):
             if (root := tensor_behind(sink.node)) and root.tensor:

@@ -65,7 +65,7 @@ class Sizes:
         return self.most(symbol) if self.role(symbol) in (Role.HIDDEN, Role.UNKNOWN) else self.large(symbol)
 
     def may_count(self, symbol: Symbol, value: Poly) -> Role | None:
-        """The most that a size of unknown meaning may count in this value. None where something definite is known."""
+        """The most that a size may count in this value. None where something definite is known of it."""
         reading = self.roles[symbol]
         if (reading.definite and symbol not in self.guessed) or symbol.kind is Kind.STRIDE or symbol.choices:
             return None
@@ -73,7 +73,7 @@ class Sizes:
         walked = symbol.kind is Kind.OPEN or symbol.layout is not None or symbol in self._walked
         if not walked or (inner and reading.role is not Role.UNKNOWN):
             return None
-        flat = all(other is symbol or self.role(other) is Role.TILE for other in value.symbols)
+        flat = value.evaluate(lambda other: 2**30 if other is symbol else self.typical(other)) < 3 * 2**29
         whole = flat and not inner and symbol.kind is not Kind.OPEN and symbol in self._on_grid
         return (
             Role.ELEMENTS if whole and (not symbol.layout or (symbol.layout.rank or 1) == 1) else Role.TOKENS

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, islice
 
 from rewriters.findings import Edge, Example, Origin, Size, Threshold
 from rewriters.ir.notation import written, written_product
@@ -186,11 +187,16 @@ def _condition(
         return [first_reaching(2**bits, value_at, _LARGEST_SIZE) for value_at in at]
 
     forms = [f"{_left_side(index, stride, total)} >= 2**{bits}"]
-    for atoms, scale in total.terms.items():
-        whole = unpadded(Poly({atoms: scale}))
-        if scale > 0 and driver in whole.symbols and edge(whole - 1) == edge(total):
-            forms.append(f"{written(whole)} > 2**{bits}")
-    return min(forms, key=len)
+    terms = (unpadded(Poly({atoms: scale})) for atoms, scale in total.terms.items())
+    largest = sorted(terms, key=lambda term: -abs(_value_at(term, values, driver, values[driver])))
+    edges = edge(total)
+    for leading in islice(accumulate(largest), 3):
+        forms += [
+            f"{written(leading)} {sign} 2**{bits}"
+            for sign, less in ((">=", 0), (">", 1))
+            if edge(leading - less) == edges
+        ]
+    return min(forms, key=lambda form: len(form.replace(">=", ">")))
 
 
 def _value_at(poly: Poly, others: Mapping[Symbol, int], driver: Symbol, size: int) -> int:

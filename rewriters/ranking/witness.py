@@ -60,7 +60,7 @@ def with_estimates(poly: Poly, sizes: Sizes) -> Poly:
 
 class Search:
     def __init__(self, sizes: Sizes, extents: Callable[[], Sequence[tuple[set[Poly], int]]]) -> None:
-        """`extents` gives, for each tensor of the launch, numbers of elements that it has, and their bytes."""
+        """`extents` gives the least numbers of elements in each tensor, with an element's bytes."""
         self._sizes = sizes
         self._extents = extents
         self._results: dict[tuple[Poly, int, tuple[Poly, ...]], Witness | NoWitness] = {}
