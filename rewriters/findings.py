@@ -243,7 +243,7 @@ class Operation:
     def rank(self) -> tuple[object, ...]:
         """Sorts first what is sure, in the main line and much used; then what a workload meets first."""
         entry, sure = self.entry, list(Confidence).index(self.confidence)
-        used = min(entry.users, 3)
+        used = entry.users.bit_length()  # twice as many files is more used; one more is not
         return sure, entry.aside, -used, self.first.overflow.rarity, -entry.users, entry.path, entry.line
 
 

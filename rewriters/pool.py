@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _LEAST_BYTES_FOR_A_POOL = 100_000  # less is scanned sooner than processes start
 _BATCHES_FOR_A_PROCESS = 12
-_MOST_PARSED_BYTES = 2_500_000  # in memory, with what is derived, source takes about 90 times its size
+_MOST_PARSED_BYTES = 4_000_000  # in memory, with what is derived, source takes about 90 times its size
 
 
 class Task(NamedTuple):

@@ -45,12 +45,13 @@ def _operation(
         ),
         *(f"{gap.path}: {gap.reason}" for gap in gaps if gap and (gap.function or not gap.line)),
     ]
+    # A product of a few sizes is met sooner than the limit on one axis.
     return Operation(
         entry,
         confidence,
         tuple(filter(None, dict.fromkeys([entry.doubt, *surest.guesses]))),
         tuple(findings),
-        tuple(sorted(set(limits), key=lambda limit: (-limits.count(limit), len(limit), limit))),
+        tuple(sorted(set(limits), key=lambda limit: (-min(limit.count(" * "), 2), len(limit), limit))),
         Outcome.DECLINED if obstacles else Outcome.MENDED,
         obstacles[0] if obstacles else "",
     )

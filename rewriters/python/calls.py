@@ -11,6 +11,7 @@ from rewriters.python.project import Definition, Global, Package, Project
 _REGISTERS_AN_OP = re.compile(r"custom_op|triton_op|library\.impl|register_kernel")
 _FURTHEST_OPERATION = 3  # plain functions between a public launcher and an operation that it serves
 _DEEPEST_CALL = 8
+_MOST_USERS = 6  # that are read, to count their users in turn
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,24 @@ class Calls:
         return list(filter(self._project.is_jit, pending))
 
     def is_handed_on(self, function: Function) -> bool:
-        """Whether its module exports it or stores it somewhere, or another file imports it."""
-        name = function.name
-        return name in function.module.words_at_top or bool(self._project.importing(name))
+        """Whether a module exports it, or stores it somewhere."""
+        name, importing = function.name, self._project.importing(function.name)
+        return any(path.endswith("__init__.py") for path in importing) or any(
+            name in module.words_at_top for module in [function.module, *self._project.readable(importing)]
+        )
+
+    def public_face(self, root: Root) -> tuple[str, int]:
+        """The name that users call it by, and how many files import that or a layer around it."""
+        project, name = self._project, root.name.partition(".")[0]
+        wrappers = [] if name == root.functions[0].name else root.module.built_on(name)
+        faces = [each for each in wrappers if not each.startswith("_") and root.module.is_function(each)]
+        face = max(faces, key=lambda each: len(project.importing(each)), default=root.name)
+        names = {name, *wrappers}
+        users = {path for each in names for path in project.importing(each)}
+        for module in project.readable(sorted(users)[:_MOST_USERS]):
+            layers = (layer for each in names for layer in module.built_on(each))
+            users |= {path for layer in layers for path in project.importing(layer)}
+        return root.name if "." in root.name else face, len(users)
 
     def _mentioned_by(self, function: Function) -> list[Function]:
         own = {parameter.arg for parameter in function.parameters}

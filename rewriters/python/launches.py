@@ -10,11 +10,11 @@ from itertools import takewhile
 from rewriters.findings import Location, Options
 from rewriters.inputs import Memo
 from rewriters.ir.graph import Guard
-from rewriters.ir.polynomial import Poly, Symbol
+from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.python.calls import Calls, Root
 from rewriters.python.host import Host
 from rewriters.python.host_expressions import Evaluator, Frame, KernelCall
-from rewriters.python.host_values import Closure, Run, Test, Thing, Value, as_items, as_size
+from rewriters.python.host_values import Closure, Literal, Run, Test, Thing, Value, as_items, as_size
 from rewriters.python.modules import Function, Module
 from rewriters.python.project import External, Global, Project
 from rewriters.ranking import names
@@ -50,20 +50,28 @@ class Launches:
             found = [launch for start in starts for launch in self._walks[start] if launch.kernel is kernel]
         if any(map(_is_launch, kernel.module.tree.body)):
             found += [launch for launch in self._walks[kernel.module] if launch.kernel is kernel]
-        return list({_likeness(launch): launch for launch in reversed(found)}.values())[::-1]
+        return list(_telling(found))
 
-    def _through(self, host: Function, kernel: Function) -> Iterator[Launch]:
+    def _through(self, host: Function, kernel: Function) -> list[Launch]:
         """Its operations know a launcher's tensors best. A public one has other callers too."""
-        starts: list[Root | Function] = [*self._calls.roots(host)]
-        if not host.is_private:
-            starts += [caller for caller in self._calls.callers(host) if _TAKES_VIEWS.search(caller.text)]
-        walks = [[launch for launch in self._walks[start] if launch.kernel is kernel] for start in starts]
-        is_root = any(isinstance(start, Root) and host in start.functions for start in starts)
-        if not is_root and not (host.is_private and walks and all(walks)):
-            yield from (launch for launch in self._walks[host] if launch.kernel is kernel)
-        yield from (launch for walk in walks for launch in walk)
-        for inner in (f for f in host.module.functions.values() if f.parent is host and not any(walks)):
-            yield from (launch for launch in self._walks[inner] if launch.kernel is kernel)
+
+        def walked(start: Root | Function) -> list[Launch]:
+            return [launch for launch in self._walks[start] if launch.kernel is kernel]
+
+        if host.is_private and (walks := list(map(walked, self._calls.roots(host)))) and all(walks):
+            return [launch for walk in walks for launch in walk]
+        own = walked(host) or [
+            each for f in host.module.functions.values() if f.parent is host for each in walked(f)
+        ]
+        if own and not any(_is_stride(value) for launch in own for value in launch.arguments.values()):
+            return own
+        # Only its callers can tell whether a tensor is a view.
+        splitting = [caller for caller in self._calls.callers(host) if _TAKES_VIEWS.search(caller.text)]
+        others = [launch for start in (*self._calls.roots(host), *splitting) for launch in walked(start)]
+        return [
+            *own,
+            *(launch for launch in others if not own or any(map(_spans_a_view, launch.arguments.values()))),
+        ]
 
     def _walk(self, start: Root | Function | Module) -> list[Launch]:
         found: list[Launch] = []
@@ -86,18 +94,37 @@ class Launches:
         return found
 
 
-def _likeness(launch: Launch) -> str:
-    """The same for launches that the analysis cannot tell apart."""
+def _is_stride(value: Value) -> bool:
+    return isinstance(value, Poly) and any(symbol.kind is Kind.STRIDE for symbol in value.symbols)
 
-    def shown(value: Value) -> object:
-        if isinstance(value, Thing):
-            layout = value.known_layout
-            return value.element, layout and (layout.sizes, layout.strides, layout.from_caller, layout.row)
-        if isinstance(value, list):
-            return [shown(item) for item in value]
-        return value.chooses_width if isinstance(value, Test) else repr(value).partition(" at 0x")[0]
 
-    return repr((launch.location, launch.grid, launch.guards, [*map(shown, launch.arguments.values())]))
+def _spans_a_view(value: Value) -> bool:
+    strides = (s for s in value.symbols if s.kind is Kind.STRIDE) if isinstance(value, Poly) else ()
+    borrowed = isinstance(value, Thing) and value.known_layout is not None and value.known_layout.is_view
+    return borrowed or any(stride.layout and stride.layout.is_strided for stride in strides)
+
+
+def _telling(launches: Sequence[Launch]) -> Iterator[Launch]:
+    """Those that give some parameter a value that no earlier one at that place did, or that lack a guard."""
+    seen: set[object] = set()
+    guards: dict[Location, list[set[str]]] = {}
+    for launch in launches:
+        facts = {(launch.location, name, _likeness(value)) for name, value in launch.arguments.items()}
+        own, earlier = set(map(repr, launch.guards)), guards.setdefault(launch.location, [])
+        if not facts <= seen or not any(each <= own for each in earlier):
+            seen |= facts
+            earlier.append(own)
+            yield launch
+
+
+def _likeness(value: Value) -> object:
+    if isinstance(value, list):
+        return tuple(map(_likeness, value))
+    if isinstance(value, Thing):
+        return value.element, _spans_a_view(value)
+    if isinstance(value, Test):
+        return value.chooses_width
+    return (repr(value), _spans_a_view(value)) if isinstance(value, Poly | Literal | External) else None
 
 
 def _is_launch(statement: ast.stmt) -> bool:

@@ -171,6 +171,15 @@ class Module:
         values = self.globals.items() if name in self.words_at_top else ()
         return [own for own, value in values if any(getattr(n, "id", "") == name for n in ast.walk(value))]
 
+    def built_on(self, name: str) -> list[str]:
+        """Its functions, classes and globals that use that name."""
+        users = (f.outermost for f in self.functions.values() if name in f.words)
+        holders = [f.owner.name if f.owner else f.name for f in users]
+        return [each for each in dict.fromkeys([*holders, *self.globals_with(name)]) if each != name]
+
+    def is_function(self, name: str) -> bool:
+        return name in self.named or name in self.globals
+
     def span(self, node: ast.expr | ast.stmt) -> Span:
         assert node.end_lineno is not None and node.end_col_offset is not None
         start = self._column(node.lineno, node.col_offset)

@@ -15,7 +15,9 @@ from rewriters.ranking.strides import leading_extent, unpadded
 from rewriters.ranking.witness import Witness, first_reaching
 
 _LARGEST_SIZE = 2**62
-_UNUSUAL_MODEL = 1000  # a failure that takes one is met after any that does not
+_UNUSUAL = 1000
+_PLAIN_WEIGHT = 24
+_LONG_ROLES = (Role.TOKENS, Role.SEQUENCE, Role.BLOCKS, Role.PAGES, Role.ELEMENTS)
 _ROW_ROLES = (Role.BATCH, Role.SEQUENCE)
 
 
@@ -96,7 +98,9 @@ def _threshold(overflow: Overflow, witness: Witness, sizes: Sizes, *, use_given:
     true_value = example_index * example_stride
     role = Role.TOKENS if len(grown) > 1 else witness.role
     return Threshold(
-        condition=_condition(index, stride, total, edges[0].bits, driver, values),
+        condition=_condition(
+            index, stride, total, edges[0].bits, driver, values | dict.fromkeys(set(grown) - {driver}, 1)
+        ),
         quantity=" * ".join(symbol.name for symbol in grown),
         unit=role.range.unit,
         edges=tuple(edges),
@@ -110,8 +114,15 @@ def _threshold(overflow: Overflow, witness: Witness, sizes: Sizes, *, use_given:
         sizes=tuple(chosen[s] for s in symbols if s in total.symbols | index.symbols | stride.symbols),
         element_bytes=element_bytes,
         element_bytes_known=overflow.element is not None,
-        rarity=edges[0].size / role.range.large * (_UNUSUAL_MODEL if witness.stretched else 1),
+        rarity=edges[0].size / role.range.large * _UNUSUAL ** _oddities(total, witness, sizes),
     )
+
+
+def _oddities(total: Poly, witness: Witness, sizes: Sizes) -> int:
+    """Each is a reason why these sizes may not occur together. An operation leads with an example that has few."""
+    roles = [sizes.role(symbol) for symbol in total.symbols]
+    unrelated = sum(role in _LONG_ROLES for role in roles) > 1
+    return witness.stretched + unrelated + (Role.UNKNOWN in roles) + (total.weight > _PLAIN_WEIGHT)
 
 
 def _choose(symbol: Symbol, witness: Witness, sizes: Sizes, *, use_given: bool) -> Size:
@@ -180,7 +191,9 @@ def _condition(
 ) -> str:
     """The shortest form that turns true at the same size."""
 
-    uneven = {symbol: 5 * value // 4 + 1 for symbol, value in values.items()}  # powers of two hide rounding
+    uneven = {
+        symbol: 5 * value // 4 + (value > 1) for symbol, value in values.items()
+    }  # powers of two hide rounding
 
     def edge(poly: Poly) -> list[int | None]:
         at = (partial(_value_at, poly, others, driver) for others in (values, uneven))

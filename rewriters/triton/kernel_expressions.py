@@ -206,8 +206,11 @@ class Expressions(ABC):
             and base < 2**16
         ):
             return build.literal(base**amount)
+        if isinstance(operator, ast.Div):
+            self._trace.declared[quotient := build.add(Op.DIVIDE, a, b)] = Width.OTHER
+            return quotient
         if op is None:
-            return build.open(a, b, width=Width.OTHER if isinstance(operator, ast.Div) else None)
+            return build.open(a, b)
         return build.add(op, a, b, site=site)
 
     def _compare(self, operator: ast.cmpop, left: Value, right: Value) -> Value:

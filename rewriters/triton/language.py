@@ -118,6 +118,9 @@ class Language:
                 return self._vector(chosen) if first in build.trace.vectors else chosen
             case "full" | "zeros" | "zeros_like":
                 return self._filled(call)
+            case "floor" | "ceil" if isinstance(first, Node):
+                build.trace.declared[rounded := build.add(Op.CAST, first)] = Width.OTHER
+                return rounded
             case "next_power_of_2":
                 return build.add(Op.POWER_OF_TWO, build.node(first))
             case "pointer_type":

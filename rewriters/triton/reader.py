@@ -105,15 +105,16 @@ class Reader:
             doubt = "no caller of this helper was found"
         elif first.is_private and not used and (on_device or not first.node.decorator_list):
             doubt = f"nothing calls `{root.name}`"
+        name, users = self.calls.public_face(root)
         return Entry(
-            root.name,
+            name,
             path,
             root.line,
             tuple(dict.fromkeys((f.module.path, f.name) for f in self.calls.reached_from(root))),
             Confidence.LOW if doubt else Confidence.HIGH,
             doubt,
             aside=is_aside(path) or on_device,
-            users=len(self.project.importing(root.name.partition(".")[0])),
+            users=users,
         )
 
 

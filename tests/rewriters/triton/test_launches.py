@@ -94,7 +94,7 @@ def test_a_private_launcher_inherits_its_callers_guard():
 def test_grid_axes_one_and_two_are_short():
     launch = ROWS.replace("(n_rows,)", "(1, n_rows)")
     finding = only_finding(row_kernel("start = tl.program_id(1) * stride", STORE, launch=launch))
-    assert finding.confidence is Confidence.MEDIUM
+    assert finding.confidence is Confidence.HIGH
     assert finding.threshold.edges[0].size <= finding.threshold.example.index + 1 <= 65_535
 
 
