@@ -134,6 +134,7 @@ class Sink(NamedTuple):
     node: Node
     facts: tuple[Fact, ...] = ()
     guess: str = ""  # why the value is taken for an offset or a size, where no use shows it
+    optional: bool = False  # under a compile-time flag, which a launch may turn off
 
 
 class Guard(NamedTuple):

@@ -215,7 +215,7 @@ class _Examples:
     def _tensors(self) -> dict[Tensor, set[Poly]]:
         """The least sizes of each: by its shape, or else by how far the kernel reaches into it."""
         found: dict[Tensor, set[Poly]] = {}
-        for sink in (sink for sink in self._graph.sinks if sink.use is Use.ADDRESS):
+        for sink in (sink for sink in self._graph.sinks if sink.use is Use.ADDRESS and not sink.optional):
             if (root := tensor_behind(sink.node)) and root.tensor:
                 elements = root.tensor.layout.elements() if root.tensor.layout else None
                 reach = self._bounds.under(sink.facts)[sink.node]

@@ -1,6 +1,7 @@
 """An offset or a size is computed in 32 bits, and can pass 2^31."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from rewriters.findings import Confidence, Finding, LeftAlone, Options, Plan
 from rewriters.fingerprints import fingerprint
@@ -26,13 +27,14 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
                 closed[syntax] = reason if reason.limit else closed.get(syntax, reason)
         for node, verdict in judgement.opened.items():
             if (syntax := routine.syntax_of(node)) is not None:
-                opened[syntax] = min(opened.get(syntax, (verdict, lowering)), (verdict, lowering), key=_rank)
+                ways = opened.get(syntax, (verdict, lowering)), (verdict, lowering)
+                opened[syntax] = min(ways, key=partial(_rank, routine.path))
                 sums.update([syntax] * (node.op is Op.ADD))
     # Another launch may find a product open inside a sum, and then speaks for it.
     covered = {outer for syntax in opened.keys() - sums for outer in routine.around(syntax)} & sums
     groups = _outermost(routine, (syntax for syntax in opened if syntax not in covered))
     for syntax, parts in sorted(groups.items(), key=lambda group: routine.spelling(group[0]).span):
-        verdict, lowering = min((opened[part] for part in parts), key=lambda found: _rank(found)[0])
+        verdict, lowering = min((opened[part] for part in parts), key=lambda found: _doubt(*found))
         narrowed_by = verdict.obligation.narrowed_by
         span = routine.spelling(syntax).span
         if narrowed_by and not narrowed_by.implicit:
@@ -62,7 +64,7 @@ def finding(name: str, routine: Routine, syntax: Syntax, verdict: Open, way: Low
         span=span,
         function=routine.name,
         expression=text,
-        confidence=list(Confidence)[_rank((verdict, way))[0]],
+        confidence=list(Confidence)[_doubt(verdict, way)],
         fingerprint=fingerprint(name, routine.path, routine.name, *identity),
         shape=verdict.shape,
         threshold=verdict.threshold,
@@ -73,9 +75,15 @@ def finding(name: str, routine: Routine, syntax: Syntax, verdict: Open, way: Low
     )
 
 
-def _rank(found: _Found) -> tuple[int, float]:
-    (confidence, rarity), lowering = found[0].rank, found[1]
-    return max(confidence, bool(lowering.doubt)), rarity
+def _doubt(verdict: Open, way: Lowering) -> int:
+    """The place of its confidence, from 0 for high."""
+    return max(verdict.rank[0], bool(way.doubt))
+
+
+def _rank(path: str, found: _Found) -> tuple[int, bool, float]:
+    """The launch beside a kernel speaks for it better than one of another operation that borrows it."""
+    verdict, way = found
+    return _doubt(verdict, way), way.launch is None or way.launch.path != path, verdict.rank[1]
 
 
 def _outermost(routine: Routine, expressions: Iterable[Syntax]) -> dict[Syntax, list[Syntax]]:

@@ -39,6 +39,7 @@ def truth(value: Value) -> bool | None:
 class Builder:
     def __init__(self) -> None:
         self.trace = Trace()
+        self.optional = False  # whether a compile-time flag encloses the current statement
         self._limits: set[Node] = set()
         self.facts: tuple[Fact, ...] = ()  # of the branches and loops that enclose the current statement
 
@@ -145,7 +146,7 @@ class Builder:
         masked = tuple(facts_of(mask)) if isinstance(mask, Node) else ()
         sinks = self.trace.graph.sinks
         facts = self.facts + masked
-        sinks.append(Sink(use, address, facts))
+        sinks.append(Sink(use, address, facts, optional=self.optional))
         limits = [fact.limit for fact in facts if fact.limit.uniform and fact.limit not in self._limits]
         self._limits.update(limits)
         sinks += [Sink(Use.BOUND, limit) for limit in limits]

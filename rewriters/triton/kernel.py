@@ -94,7 +94,8 @@ class Walker(Expressions):
             return self._block(node.body if known else node.orelse, frame)
         before, facts, returns = frame.scope, build.facts, len(frame.returned)
         live: list[tuple[dict[str, Value], tuple[Fact, ...]]] = []
-        starts = []
+        starts, optional = [], build.optional
+        build.optional |= static
         for body, holds in ((node.body, True), (node.orelse, False)):
             starts.append(self._scope_where(before, condition, holds))
             frame.scope, build.facts = dict(starts[-1]), facts + tuple(facts_of(condition, holds))
@@ -104,6 +105,7 @@ class Walker(Expressions):
                 # The compiler holds each arm to the type from before the branch, even if no arm keeps it.
                 if (now := frame.scope.get(name, value)) is not starts[-1][name]:
                     build.merge([value, now], at_run_time=True, name=name)
+        build.optional = optional
         # Triton goes on compiling after an early return in a compile-time branch, so the types must agree.
         frame.returns_at_run_time |= (bool(live) or not static) and len(frame.returned) > returns
         frame.scope, build.facts = live[0] if len(live) == 1 else (dict(before), facts)
