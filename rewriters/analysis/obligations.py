@@ -55,7 +55,8 @@ def _behind(sink: Sink, suspects: int) -> Iterator[Obligation]:
         if node.op in _NOT_FOLLOWED or node.width in (Width.LITERAL, Width.OTHER):
             continue
         seen.add(node)
-        if node.site is not None and (node.op is Op.MULTIPLY or (node.op is Op.ADD and total is None)):
+        whole_sum = node.op is Op.ADD and (total or node).unwrapped() is node
+        if node.site is not None and (node.op is Op.MULTIPLY or whole_sum):
             if node.width.narrow:
                 yield Obligation(node, total or node, narrowed_by, sink)
             elif narrowed_by and node.width is Width.INT64 and node.op is Op.MULTIPLY:

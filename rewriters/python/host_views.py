@@ -16,6 +16,7 @@ from rewriters.python.host_values import (
     as_items,
     as_size,
 )
+from rewriters.ranking.plausible import Role
 
 _GROUP = re.compile(r"\(([^()]*)\)|([\w.]+)")
 
@@ -159,6 +160,8 @@ def _columns(tensor: Thing, length: Poly | None) -> Thing:
     """A part of the last axis of a tensor whose rank is not known yet."""
     layout = Layout("")
     layout.row = tensor.layout.row or (1, tensor.layout.size(-1))
+    if (whole := layout.row[1].symbol) and not whole.names:
+        whole.role = Role.HIDDEN  # several tensors lie side by side in it
     if length is not None:
         layout.sizes[-1] = length
     return Thing("", layout, tensor.element)

@@ -119,7 +119,7 @@ def _threshold(overflow: Overflow, witness: Witness, sizes: Sizes, *, use_given:
 
 
 def _oddities(total: Poly, witness: Witness, sizes: Sizes) -> int:
-    """Each is a reason why these sizes may not occur together. An operation leads with an example that has few."""
+    """Reasons why these sizes may not occur together. An operation leads with an example that has few."""
     roles = [sizes.role(symbol) for symbol in total.symbols]
     unrelated = sum(role in _LONG_ROLES for role in roles) > 1
     return witness.stretched + unrelated + (Role.UNKNOWN in roles) + (total.weight > _PLAIN_WEIGHT)

@@ -194,7 +194,7 @@ def test_a_running_sum_of_loaded_sizes():
         ("slots = slots.to(torch.int32)", "high"),
         ("assert slots.dtype == torch.int32", "high"),
         ("slots = torch.zeros(8, dtype=torch.int32)", "high"),
-        ("slots = slots.contiguous()", "medium"),
+        ("slots = slots.contiguous()", "high"),
         ("slots = slots.long()", "quiet"),
         ("slots = torch.arange(8)", "quiet"),
         ("if slots.dtype != torch.int64: raise TypeError", "quiet"),
