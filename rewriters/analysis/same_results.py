@@ -8,6 +8,7 @@ did not wrap, and nor did a sum of indices and sizes. Any other sum or product m
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from enum import auto
 
 from rewriters.ir.graph import Graph, Node, Op, Source, Use, Width
@@ -51,6 +52,7 @@ class SameResults:
         for term, scale in set().union(*offsets):
             for terms in (self._scaled.setdefault(factor, {}) for factor in term):
                 terms[term] = max(abs(scale), terms.get(term, 0))
+        self._scales = _scales(filter(self.is_offset, graph.nodes))
         self._limits = {
             n.operands[1].number for n in graph.nodes if n.op in (*_ORDERS, *_DIVISIONS, Op.RANGE)
         }
@@ -192,7 +194,7 @@ class SameResults:
         if node.op is Op.SIZE and node.poly and node.poly.constant is not None:
             return 0 <= node.poly.constant < 2**31
         if node.op in (Op.SIZE, Op.OPEN):
-            scales = node.op is Op.SIZE and any(len(term) > 1 for term in self._scaled.get(node.number, ()))
+            scales = node.op is Op.SIZE and node.number in self._scales
             extent = node.op is Op.SIZE and node.poly is not None and node.poly.is_extent
             loaded = node.op is Op.OPEN and node.width is Width.UNKNOWN  # if it is signed, so is its use
             return node.width is Width.UINT32 or scales or extent or loaded or node.number in self._tiles
@@ -204,7 +206,13 @@ class SameResults:
             )
         if node.op is Op.RANGE:
             start, _, step_by = node.operands
-            return known[start] and known[step_by]
+            return known[start] and (known[step_by] or node.width is Width.UINT32)
+        if node.op is Op.CAST and node.width is Width.INT32 and node.unwrapped().op is Op.OPEN:
+            return known[node.operands[0]] and node.operands[0].width is not Width.UINT32  # it may be -1 now
+        if node.op is Op.DIVIDE and node.width is Width.UINT32:
+            return True
+        if node.op in (Op.MINIMUM, Op.BIT_AND) and node.width is Width.UINT32 and not node.selects:
+            return any(known[operand] for operand in node.operands)
         if node.op is Op.REMAINDER:
             return known[node.operands[0]] or node.width is Width.UINT32
         if node.op in (Op.MAXIMUM, Op.BIT_AND) and node.width is Width.INT32 and not node.selects:
@@ -212,6 +220,12 @@ class SameResults:
         if node.op is Op.INDEX or node.op in _TRUTHS:
             return True
         return node.op is not Op.SUBTRACT and all(known[operand] for operand in node.operands)
+
+
+def _scales(offsets: Iterable[Node]) -> set[int]:
+    """The factors of products. The `dx` of `(row + dx) * width` is none, and may well be negative."""
+    products = (node for node in offsets if node.op is Op.MULTIPLY)
+    return {factor.number for product in products for factor in product.operands}
 
 
 def _may_be_unsigned(node: Node) -> bool:
