@@ -104,8 +104,7 @@ CUDA = FrontEnd(
     (
         _PARSES,
         _ANALYSED_AGAIN,
-        "Every use of a widened value or variable takes 64 bits: none reaches `min`, `max`, braces, "
-        "a format string, a template's deduction or a per-element division.",
+        "Every use of a widened value computes what it did in 32 bits, or is given the 32-bit value back.",
     ),
     _cuda_declarations,
 )

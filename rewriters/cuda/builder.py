@@ -34,6 +34,7 @@ class Builder:
         self.exact: dict[Node, Poly] = {}  # values that are a formula of sizes
         self.equalities: dict[Node, Fact] = {}  # tests such as `n == 1 || n == 3`, as the limit that they set
         self.suspect: set[Node] = set()  # values that hold a product of the function that is reported on
+        self._cut: set[Node] = set()  # those of them that a written cast has made 32-bit on purpose
 
     def add(
         self,
@@ -48,6 +49,8 @@ class Builder:
         node.width = kind.width
         if site is not None or not self.suspect.isdisjoint(operands):
             self.suspect.add(node)
+        if not self._cut.isdisjoint(operands):
+            self._cut.add(node)
         if all(operand in self.exact for operand in operands):
             if op in (Op.COPY, Op.CAST):
                 self.exact[node] = self.exact[operands[0]]
@@ -134,7 +137,13 @@ class Builder:
             self.graph.sinks.append(Sink(Use.NARROWING, node, self.facts))
 
     def sink(self, use: Use, value: Value, guess: str = "") -> None:
-        if value.node in self.suspect and not value.on_chip:
+        if self.trace.whole and (guess or use in (Use.ADDRESS, Use.ESCAPE)):
+            self.graph.sinks += [] if guess else [Sink(use, value.node, self.facts)]
+        elif use is Use.WIDENING and value.node in self._cut:
+            return
+        elif self.trace.whole and use is Use.WIDENING and not self.trace.target.on_host:
+            return  # a kernel widens hashes too, and only a later use tells them from offsets
+        elif value.node in self.suspect and not value.on_chip:
             self.graph.sinks.append(Sink(use, value.node, self.facts, guess))
 
     def named_offset(self, value: Value) -> None:
@@ -152,6 +161,8 @@ class Builder:
         if kind.is_unknown and (own.is_unknown or not own.is_integer):
             return value
         if kind.is_pointer and not own.is_pointer:
+            if self.trace.whole and own.is_unknown:
+                self.sink(Use.ESCAPE, value)
             return replace(self.fresh(value.node.name or "pointer", kind), on_chip=value.on_chip)
         if not (kind.is_integer or kind.is_unknown) or not (own.is_integer or own.is_unknown):
             if kind.is_pointer and (viewed := self._viewed_as(value, kind)):
@@ -163,13 +174,15 @@ class Builder:
             return value if own == kind else self.unknown(kind)
         if kind.width is own.width:
             return Value(kind, value.node, value.static, value.on_chip)
-        if kind.is_wide and own.is_integer:
+        if kind.is_wide and (own.is_integer or self.trace.whole):
             self.sink(Use.WIDENING, value)
         # Only a known type narrows: an unresolved one may be as wide as the value.
         node = self.add(Op.COPY if kind.is_unknown else Op.CAST, kind, value.node)
         if kind.is_unknown and own.is_wide:
             node.width = Width.INT64
         node.implicit, node.site = not (written and own.is_wide), site if own.is_wide else None
+        if not node.implicit and kind.width.narrow and value.node in self.suspect:
+            self._cut.add(node)
         return Value(kind, node, value.static)
 
     def _viewed_as(self, pointer: Value, kind: Type) -> Value | None:

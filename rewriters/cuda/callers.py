@@ -1,15 +1,17 @@
 """Finds the ways in which a function is reached: through its callers, up to a launch."""
 
 import re
+from collections.abc import Iterator
 
+from rewriters.cuda.files import HEADER_SUFFIXES
 from rewriters.cuda.macros import spellings
 from rewriters.cuda.project import Project
 from rewriters.cuda.units import Function
 from rewriters.inputs import Memo
 
-_LONGEST_CHAIN = 5
-_MOST_CHAINS = 3
-_MOST_FILES = 3
+_LONGEST_CHAIN = 24
+_MOST_CHAINS = 32
+_MOST_FILES = 12
 
 
 class Callers:
@@ -17,31 +19,44 @@ class Callers:
         self._project = project
         self._callers = Memo(project.inputs, self._of)
 
-    def chains(self, function: Function) -> list[list[Function]]:
-        """Each starts at the outermost caller that can tell something of the sizes or types."""
-        done: list[list[Function]] = []
-        pending = [[function]]
-        while pending and len(done) < _MOST_CHAINS:
+    def chains(self, function: Function) -> Iterator[list[Function] | str]:
+        """Each starts at the outermost caller that can tell something of the sizes or types.
+
+        Text in place of a chain says that some are left out.
+        """
+        pending, done = [[function]], 0
+        while pending:
             chain = pending.pop()
             first = chain[0]
             wanted = first.on_device or (
                 bool(first.place.template) and (len(chain) == 1 or chain[1].on_device)
             )
-            callers = self._callers[first] if wanted and len(chain) < _LONGEST_CHAIN else []
+            callers, are_all = self._callers[first] if wanted else ([], True)
             longer = [[caller, *chain] for caller in callers if caller not in chain]
-            pending += reversed(longer[:_MOST_CHAINS])
+            if longer and len(chain) == _LONGEST_CHAIN:
+                yield f"its callers are nested more than {_LONGEST_CHAIN} deep"
+                longer = []
+            if not are_all:
+                yield f"more than {_MOST_FILES} files use `{first.name}`"
+            pending += reversed(longer)
             if not longer and len(chain) > 1:
-                done.append(chain)
-        return done
+                yield chain
+                if (done := done + 1) == _MOST_CHAINS and pending:
+                    yield f"more than {_MOST_CHAINS} chains of calls lead to it"
+                    return
 
-    def _of(self, callee: Function) -> list[Function]:
+    def _of(self, callee: Function) -> tuple[list[Function], bool]:
+        """Those in its own file come first. The flag says that these are all."""
         home = callee.place.unit.path
-        return self._in(home, callee) or self._elsewhere(home, callee) if callee.name.isidentifier() else []
-
-    def _elsewhere(self, home: str, callee: Function) -> list[Function]:
-        mentions = [path for path in self._project.mentioning(callee.name, home) if path != home]
-        including = [path for path in mentions[: 4 * _MOST_FILES] if home in self._project.closure(path)]
-        return [caller for path in including[:_MOST_FILES] for caller in self._in(path, callee)]
+        if not callee.name.isidentifier():
+            return [], True
+        own = self._in(home, callee)
+        if own and not home.endswith(HEADER_SUFFIXES):
+            return own, True
+        mentions = (path for path in self._project.mentioning(callee.name, home) if path != home)
+        including = [path for path in mentions if home in self._project.closure(path)]
+        others = [caller for path in including[:_MOST_FILES] for caller in self._in(path, callee)]
+        return own + others, len(including) <= _MOST_FILES
 
     def _in(self, path: str, callee: Function) -> list[Function]:
         unit = self._project.unit(path)

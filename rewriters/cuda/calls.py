@@ -21,9 +21,12 @@ from rewriters.ir.graph import Fact, Op, Use, facts_of
 
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast")
 _HARDWARE_INDEX = re.compile(r"(block|workgroup|thread|workitem)_id_([xyz])$")
-_DEEPEST_CALL = 8
+_DEEPEST_MACRO = 8
+_DEEPEST_CALL = 24
 _CALLS_OF_ONE_FUNCTION = 4
 _NODES_BEFORE_HELPERS_STOP = 5000
+_CALLS_WITH_A_PRODUCT = 400
+_NODES_BEFORE_ALL_CALLS_STOP = 30_000
 _MOST_EXPANSIONS = 60
 
 
@@ -35,6 +38,7 @@ class Calls(Launches):
         super().__init__(resolver, build, chain)
         self.slices = slices
         self._entered: Counter[Function] = Counter()
+        self._seen: set[object] = set()
         self._expanding: list[str] = []
         self._expansions = 0
         self._macro_constants: dict[tuple[Unit, str], Value] = {}
@@ -47,7 +51,7 @@ class Calls(Launches):
     @abstractmethod
     def run_closure(self, closure: Closure, arguments: Sequence[Value]) -> Value: ...
 
-    def function_or_macro(self, path: list[Part], frame: Frame) -> Value | None:
+    def function_or_macro(self, node: Syntax, path: list[Part], frame: Frame) -> Value | None:
         name = path[-1].name
         if on_chain := [function for function in self.chain[1:] if function.name == name]:
             callee = self._callee([(function, {}) for function in on_chain], path[-1], frame)
@@ -57,19 +61,22 @@ class Calls(Launches):
             return self._macro_constants.get(key) if len(path) == 1 else None
         defined = self.resolver.project.macro(*key)
         plain = [macro for macro in defined if macro.parameters is None]
-        values = [self._expand(name, macros.expansion(macro), frame) for macro in plain[:3]]
+        values = [self._expand(node, macros.expansion(macro), frame) for macro in plain[:3]]
         value = self.build.named(self.build.merge(values, static=True), name) if values else None
         if value and value.static:
             self._macro_constants[key] = value
         return value
 
-    def _expand(self, name: str, block: Syntax | None, frame: Frame, line: int | None = None) -> Value:
-        if block is None or name in self._expanding or len(self._expanding) > _DEEPEST_CALL:
+    def _expand(self, use: Syntax, block: Syntax | None, frame: Frame, line: int | None = None) -> Value:
+        name = last_name(use)
+        if block is None or name in self._expanding or len(self._expanding) > _DEEPEST_MACRO:
             return self.build.unknown()
         self._expansions += 1
         if self._expansions > _MOST_EXPANSIONS * (10 if line is None else 1) and self._expanding:
             return self.build.unknown()
-        inner = replace(frame, observed=False, line=frame.line or line)
+        inner = replace(
+            frame, observed=False, line=frame.line or line, macro=use if frame.observed else frame.macro
+        )
         self._expanding.append(name)
         statements = items(block)
         if len(statements) == 1 and statements[0].type == "expression_statement":
@@ -86,7 +93,7 @@ class Calls(Launches):
         written = (path or path_of(child(function, "field")) or [Part("")])[-1]
         explicit = self.type_of(written.arguments[0], frame) if written.arguments else None
         if name in _CASTS and explicit and len(sources) == 1:
-            return self.cast(self.evaluate(sources[0], frame), explicit, node, frame)
+            return self.cast(self.evaluate(sources[0], frame), explicit, node, frame, node)
         if name == "max" and len(path) > 1 and path[-2].name == "numeric_limits" and path[-2].arguments:
             kind = self.type_of(path[-2].arguments[0], frame)
             return (
@@ -96,7 +103,7 @@ class Calls(Launches):
         # A check can be a struct, whose constructor takes the caller's place as a default argument.
         checks = library.CHECK.search(name) and node.parent and node.parent.type == "expression_statement"
         if path and not (is_local or checks) and (made := self.resolver.find_type(path, frame.context)):
-            return self.constructed(made, sources, frame)
+            return self.constructed(made, sources, frame, node)
 
         owner = (
             self.evaluate(child(function, "argument"), frame) if function.type == "field_expression" else None
@@ -119,6 +126,8 @@ class Calls(Launches):
             node, name, arguments, frame
         ):
             return self.build.unknown(types.OPAQUE)
+        if known and self.trace.whole and frame.observed and owner is None:
+            self._note_library_call(node, known, self._find(path or [written], None, frame))
         if known:
             return known
         if callee is None and not is_local:
@@ -127,6 +136,13 @@ class Calls(Launches):
         if result is None and frame.observed and any(p.type == "kernel_call_syntax" for p in node.children):
             self._note_launch_sizes(arguments)
         return result or self._unknown_call(node, name, owner, arguments, frame)
+
+    def _note_library_call(self, node: Syntax, result: Value, own: Callee | None) -> None:
+        """The repository may have a `min` of its own, whose parameters have types."""
+        if result.node.op in (Op.MINIMUM, Op.MAXIMUM, Op.CEIL_DIVIDE) and library.takes_two(last_name(node)):
+            self.trace.library.add(node)
+        if own:
+            self.trace.callees[node] = [(f, self.resolver.parameter_types(f)) for f, _ in own.functions]
 
     def _note_call(self, name: str, arguments: list[Value], frame: Frame) -> None:
         for argument in arguments if name not in ("printf", "min", "max") else ():
@@ -148,6 +164,8 @@ class Calls(Launches):
         """Library functions, checks and macros."""
         build = self.build
         if owner is not None:
+            if of_group := self.of_group(owner.type.name, name):
+                return of_group
             if owner.thing is None or (owner.type.record and not self._is_tensor(owner.type)):
                 return None
             return library.method(build, owner, self.layout(owner.thing), name, arguments, explicit)
@@ -157,7 +175,7 @@ class Calls(Launches):
             self.guard(list(facts_of(arguments[0].node)))
             if equality := build.equalities.get(arguments[0].node):
                 self.guard([equality], least=1)
-            for argument in arguments[:2] if re.search("_(EQ|NE|L[ET]|G[ET])$", name) else ():
+            for argument in arguments[:2] if library.COMPARES.search(name) else ():
                 build.sink(Use.SIZE, argument)
             if name.isupper() or name == "assert":
                 return self._unknown_call(node, name, None, arguments, frame)
@@ -167,11 +185,12 @@ class Calls(Launches):
         callees = [value.callee for value in arguments if value.callee]
         if defined and defined[0].parameters is not None and not any(isinstance(c, Closure) for c in callees):
             computes = len(defined[0].body) < 200 and not re.search("[;{]", defined[0].body)
+            computes |= frame.observed and frame.on_device and macros.multiplies(defined[0])
             if computes or ((name in self.leads_on or callees) and not self._launches):
                 block = macros.expansion(
                     defined[0], [text(source) for source in items(child(node, "arguments"))]
                 )
-                return self._expand(name, block, frame, frame.function.place.unit.line(node.start_byte))
+                return self._expand(node, block, frame, frame.function.place.unit.line(node.start_byte))
         return None
 
     def _is_tensor(self, kind: Type) -> bool:
@@ -229,14 +248,19 @@ class Calls(Launches):
         if configuration is not None:
             shape = [self.evaluate(part, frame) for part in configuration.named_children]
             return self._launch(node, function, bindings, shape[:2], arguments, frame)
-        if self._is_worth_entering(
-            function, arguments, ambiguous=len({f.syntax.start_byte for f, _ in defined}) > 1
-        ):
+        overloads = {(f.place.unit.path, f.syntax.start_byte): (f, b) for f, b in reversed(defined)}
+        if len(overloads) > 1 and function not in self.chain:
+            # The result is not known, but an offset that goes in is an offset in whichever takes it.
+            for other, bound in overloads.values():
+                if self._takes_a_product(other, arguments) and self._is_worth_entering(other, arguments):
+                    self._entered[other] += 1
+                    self.run(other, bound, arguments, callee.this, frame.on_device)
+        elif self._is_worth_entering(function, arguments):
             self._entered[function] += 1
             return self.run(function, bindings, arguments, callee.this, frame.on_device)
         for argument, kind in zip(arguments, self.resolver.parameter_types(function), strict=False):
             if kind.is_wide and len(fitting) == 1:
-                self.build.converted(argument, kind)
+                self.trace.handed.append(self.build.converted(argument, kind).node)
         results = [self.result_type(f, self.resolver.inside(f, b)) for f, b in fitting]
         unknown = self._unknown_call(node, function.name, callee.this, arguments, frame)
         return self.build.converted(unknown, types.agreed(results) or types.UNKNOWN)
@@ -246,18 +270,39 @@ class Calls(Launches):
             self.resolver.type_of(function.returns, context), function.declarator.pointers
         )
 
-    def _is_worth_entering(self, function: Function, arguments: list[Value], *, ambiguous: bool) -> bool:
-        if function.body is None or function in self.stack or len(self.stack) > _DEEPEST_CALL:
-            return False
-        if function in self.chain:
-            return self._entered[function] < _CALLS_OF_ONE_FUNCTION
-        if any(map(self._is_kernel_on_chain, arguments)) and not self._launches:
-            return self._entered[function] < _CALLS_OF_ONE_FUNCTION
-        if ambiguous or function.broken or len(self.build.graph.nodes) > _NODES_BEFORE_HELPERS_STOP:
-            return False
+    def _takes_a_product(self, function: Function, arguments: list[Value]) -> bool:
         bound = (a for a, p in zip(arguments, function.parameters, strict=False) if "variadic" not in p.type)
-        if any(value.node in self.build.suspect and not value.type.is_pointer for value in bound):
-            return self._entered[function] < _CALLS_OF_ONE_FUNCTION * 4
+        return any(value.node in self.build.suspect and value.type.width.narrow for value in bound)
+
+    def _is_new(self, function: Function, arguments: list[Value]) -> bool:
+        """Whether no earlier call had these integers."""
+        key = function, *(value.node.number for value in arguments if value.type.is_integer)
+        new = key not in self._seen
+        self._seen.add(key)
+        return new
+
+    def _is_worth_entering(self, function: Function, arguments: list[Value]) -> bool:
+        if function.body is None or function in self.stack:
+            return False
+        nodes, calls = len(self.build.graph.nodes), self._entered[function]
+        if function in self.chain or self._takes_a_product(function, arguments):
+            if len(self.stack) > _DEEPEST_CALL:
+                self.trace.gap = f"its helpers are nested more than {_DEEPEST_CALL} deep"
+            elif calls >= _CALLS_WITH_A_PRODUCT or nodes > _NODES_BEFORE_ALL_CALLS_STOP:
+                self.trace.gap = f"not all of its calls of `{function.name}` are followed"
+            else:
+                return (
+                    function not in self.chain
+                    or calls < _CALLS_OF_ONE_FUNCTION
+                    or self._is_new(function, arguments)
+                )
+            return False
+        if any(map(self._is_kernel_on_chain, arguments)) and not self._launches:
+            return calls < _CALLS_OF_ONE_FUNCTION
+        if function.broken or nodes > _NODES_BEFORE_HELPERS_STOP or len(self.stack) > _DEEPEST_CALL:
+            return False
+        if any(value.node in self.build.suspect and not value.type.is_pointer for value in arguments):
+            return calls < _CALLS_OF_ONE_FUNCTION * 4
         if len(self.stack) >= len(self.chain) + 2 or not function.gives_a_scalar_quickly:
             return False
         kind = self.result_type(function, self.resolver.inside(function))
@@ -267,6 +312,9 @@ class Calls(Launches):
         self, node: Syntax, name: str, owner: Value | None, arguments: list[Value], frame: Frame
     ) -> Value:
         build = self.build
+        if self.trace.whole and not library.TAKES_NO_OFFSET.fullmatch(name):
+            memory = owner is not None or any(value.type.is_pointer or value.thing for value in arguments)
+            self.trace.handed += [value.node for value in arguments if memory]
         for argument in arguments:
             if isinstance(argument.callee, Closure) and not argument.callee.calls:
                 if "INDEX_TYPES" in name:  # PyTorch's dispatch names its 32-bit and 64-bit arms' type so

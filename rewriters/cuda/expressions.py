@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rewriters.cuda import naming, types
 from rewriters.cuda.lookups import Lookups, is_constant
-from rewriters.cuda.syntax import Syntax, bare, child, items, last_name, operator, sides, text
+from rewriters.cuda.syntax import Syntax, bare, child, items, last_name, operator, products_in, sides, text
 from rewriters.cuda.trace import Closure, Frame, Provenance, Value
 from rewriters.cuda.types import Sort, Type
 from rewriters.ir.graph import Op, Source, Use, facts_of
@@ -29,8 +29,8 @@ class Expressions(Lookups):
         return self.build.unknown() if node is None else self.noted(node, self._compute(node, frame), frame)
 
     def noted(self, node: Syntax, value: Value, frame: Frame) -> Value:
-        if frame.observed:
-            self.trace.values.setdefault(node, value)
+        if frame.observed and self.trace.values.setdefault(node, value) is not value and self.trace.whole:
+            self.trace.repeats.setdefault(node, []).append(value)
         return value
 
     def _compute(self, node: Syntax, frame: Frame) -> Value:
@@ -70,7 +70,7 @@ class Expressions(Lookups):
                 value = self.evaluate(child(node, "value"), frame)
                 if frame.variable(text(child(node, "type"))):  # `(a) * b`, which the parser took for a cast
                     return build.unknown()
-                return self.cast(value, self.type_of(child(node, "type"), frame), node, frame)
+                return self.cast(value, self.type_of(child(node, "type"), frame), node, frame, node)
             case "compound_literal_expression":
                 made = self.type_of(child(node, "type"), frame)
                 return self.constructed(made, items(child(node, "value")), frame)
@@ -103,8 +103,13 @@ class Expressions(Lookups):
             return self.evaluate(inner.named_children[0], replace(frame, observed=False)).type
         return self.resolver.type_of(node, frame.context)
 
-    def cast(self, value: Value, kind: Type, node: Syntax, frame: Frame) -> Value:
+    def cast(self, value: Value, kind: Type, node: Syntax, frame: Frame, whole: Syntax | None) -> Value:
+        """`node` is where a 64-bit value is cut short. `whole` is the cast, if it is an expression."""
         result = self.build.converted(value, kind, node if frame.observed else None, written=True)
+        if self.trace.whole and frame.observed and whole is not None:
+            self.trace.casts.add(whole)
+            if result.node is value.node and kind.width.narrow:  # its uses are not its operand's
+                result = replace(result, node=self.build.add(Op.COPY, kind, value.node))
         return replace(result, type=kind) if kind.is_unknown else result
 
     def _size_of(self, operand: Syntax, frame: Frame) -> Value:
@@ -156,6 +161,8 @@ class Expressions(Lookups):
         if sign == "-":
             return build.arithmetic(Op.SUBTRACT, build.size(0, static=True), value)
         kind = types.promoted(value.type)
+        if sign == "~" and kind.is_integer and (number := build.constant(value)) is not None:
+            return build.size(~number if kind.signed else kind.most - number, kind, static=value.static)
         return (
             build.converted(value, kind) if sign == "+" else replace(build.unknown(kind), static=value.static)
         )
@@ -196,7 +203,7 @@ class Expressions(Lookups):
         if sign in _ARITHMETIC:
             if sign == "+" and left.type.is_unknown and left.thing and naming.is_pointer(left.thing.label):
                 left = build.fresh(left.thing.label, types.pointer_to(types.UNKNOWN))
-            return build.arithmetic(_ARITHMETIC[sign], left, right, node if frame.observed else None)
+            return build.arithmetic(_ARITHMETIC[sign], left, right, self._site(node, frame))
         if sign in _BITWISE:
             result = build.arithmetic(_BITWISE[sign], left, right)
             return replace(build.unknown(result.type), static=result.static) if sign == "^" else result
@@ -220,6 +227,13 @@ class Expressions(Lookups):
             return build.equal(left, right) if sign == "==" else build.test(Op.TEST, left, right)
         low, high = (left, right) if "<" in sign else (right, left)
         return build.test(Op.AT_MOST if "=" in sign else Op.LESS, low, high)
+
+    @staticmethod
+    def _site(product: Syntax | None, frame: Frame) -> Syntax | None:
+        """In a macro's expansion: the product among its arguments that this is, or else the macro's use."""
+        if frame.observed or frame.macro is None or product is None:
+            return product if frame.observed else None
+        return next((p for p in products_in(frame.macro) if p.text == product.text), frame.macro)
 
     def _assignment(self, node: Syntax, frame: Frame) -> Value:
         target, source = sides(node)
@@ -245,6 +259,8 @@ class Expressions(Lookups):
     def set_field(self, owner: Value, name: str, value: Value, source: Syntax | None, frame: Frame) -> Value:
         value = self.stored(value, self.field_type(owner, name), name, source, frame)
         self.build.named_offset(value)
+        if self.trace.whole and source is not None and source.parent and operator(source.parent):
+            self.trace.handed.append(value.node)
         if owner.type.name != "dim3" and re.search(
             "size|range|bytes|len|numel|count|num_|stride", name.lower()
         ):
@@ -257,9 +273,14 @@ class Expressions(Lookups):
         value = self.build.converted(value, kind, source if frame.observed else None)
         if frame.observed and not value.type.is_pointer and frame.function.on_host and naming.is_count(name):
             self.build.sink(Use.SIZE, value, f"only its name says that `{name}` is a size")
-        return self.build.named(value, name)
+        value = self.build.named(value, name)
+        if self.trace.whole and frame.observed and source is not None:
+            self.trace.stored.setdefault(source, value)
+        return value
 
-    def constructed(self, kind: Type, arguments: list[Syntax], frame: Frame) -> Value:
+    def constructed(
+        self, kind: Type, arguments: list[Syntax], frame: Frame, call: Syntax | None = None
+    ) -> Value:
         """`T(a, b)` and `T{a, b}`."""
         build = self.build
         sources = [child(a, "value") or a if a.type == "initializer_pair" else a for a in arguments]
@@ -267,7 +288,7 @@ class Expressions(Lookups):
         if kind.constant is not None or kind.name == "constant":
             return replace(build.fresh("constant", kind, Provenance.CONSTANT), static=True)
         if kind.sort is not Sort.RECORD and len(values) == 1:
-            return self.cast(values[0], kind, sources[0], frame)
+            return self.cast(values[0], kind, sources[0], frame, call)
         if len(values) == 1 and values[0].type == kind:
             return values[0]
         if kind.is_integer and not values:

@@ -14,7 +14,7 @@ from rewriters.cuda.trace import Callee, Frame, Provenance, Value
 from rewriters.cuda.types import Type
 from rewriters.cuda.units import Function
 from rewriters.findings import Location
-from rewriters.ir.graph import Fact, Guard, Node, Op, Use, Width
+from rewriters.ir.graph import Fact, Guard, Node, Op, Use
 from rewriters.ir.polynomial import Poly
 
 _LAUNCHES = re.compile("(?i)launch")
@@ -28,7 +28,7 @@ class Launches(Expressions):
         super().__init__(resolver, build)
         self.chain = chain
         self.stack: list[Function] = []
-        self._launches: set[tuple[Width, ...]] = set()
+        self._launches: set[object] = set()
         self._formulas: dict[Node, Poly | None] = {}
 
     @abstractmethod
@@ -74,15 +74,15 @@ class Launches(Expressions):
     ) -> Value:
         build = self.build
         self._note_launch_sizes([*shape, *arguments] if frame.observed else ())
-        # One launch stands for the others, unless they give the kernel other integer types.
+        # A walk takes the launches of one set of sizes, since a check before one says nothing of another.
         kinds = map(self.resolver.bound_type, bindings.values())
         widths = tuple(kind.width for kind in kinds if kind and kind.is_integer)
-        is_new = widths not in self._launches and len(self._launches) < 2
-        if kernel in self.chain and kernel not in self.stack and is_new:
+        is_new = kernel in self.chain and kernel not in self.stack and self._is_its_turn(shape, arguments)
+        if is_new and widths not in self._launches:
             self._launches.add(widths)
             self.hardware = {}
-            for variable, extents in zip(("gridDim", "blockDim"), shape, strict=False):
-                self._bind_extents(variable, extents)
+            for variable, value in zip(("gridDim", "blockDim"), shape, strict=False):
+                self._bind_extents(variable, value)
             unit = frame.function.place.unit
             self.trace.launch = self.trace.launch or Location(
                 unit.path, frame.line or unit.line(node.start_byte)
@@ -93,6 +93,15 @@ class Launches(Expressions):
             self.run(kernel, bindings, [self._as_argument(value) for value in arguments], None, True)
             build.facts = facts
         return build.unknown(types.OPAQUE)
+
+    def _is_its_turn(self, shape: Sequence[Value], arguments: Sequence[Value]) -> bool:
+        grid = [
+            axis for value in shape[:1] for axis in (value.thing.fields.values() if value.thing else [value])
+        ]
+        sizes = tuple(
+            self.build.exact.get(value.node) for value in (*grid, *arguments) if value.type.is_integer
+        )
+        return self.trace.sizes.setdefault(sizes, len(self.trace.sizes)) == self.trace.turn
 
     def _launch_by_call(self, node: Syntax, name: str, arguments: list[Value], frame: Frame) -> bool:
         """Whether the call launches a kernel that it is given, in one of the usual orders of arguments."""

@@ -8,7 +8,7 @@ from rewriters.cuda import types
 from rewriters.cuda.builder import Builder
 from rewriters.cuda.trace import Provenance, Value
 from rewriters.cuda.types import Type
-from rewriters.ir.graph import Op, Source, Use
+from rewriters.ir.graph import Guard, Op, Source, Use
 from rewriters.ir.tensors import MAX_RANK, Layout
 
 CHECK = re.compile(r"(?i)assert|check(?!point|sum|er)|enforce|require|expects")
@@ -19,9 +19,17 @@ _DELIBERATE = re.compile(
 TAKES_WIDE_SIZES = re.compile(
     r"(?:cuda|hip)(?:Malloc|Memcpy|Memset|HostAlloc|HostMalloc)(?:Async|Managed|Host)?|malloc|calloc|memcpy|memset"
 )
+COMPARES = re.compile(r"_(?:EQ|NE|L[ET]|G[ET])$")
+# Each takes its integers by value, and makes no address of them.
+TAKES_NO_OFFSET = re.compile(
+    r"[fs]?n?printf|(?:cu|hip|roc)rand\w*|atomic[A-Z]\w+|make_u?(?:int|float)[1-4]|abs"
+    r"|_{0,2}(?:sqrt|rsqrt|sin|cos|exp2?|log2?|pow|fma|fmin|fmax|fmod)f?"
+)
 MAKES_TENSOR = re.compile(r"(?:new_)?(?:empty|zeros|ones|full)")
 
+_GROUPS = {"this_grid": "grid_group", "this_thread_block": "thread_block"}
 _ALLOCATES = re.compile(r"(?i)alloc|memcpy|memset|resize|reserve|copy|fill")
+_EXTREMES = ("min", "max", "MIN", "MAX")
 _CEIL_DIVIDE = re.compile(
     r"(?i)ceil_?div|div_?(?:ceil|up|round_?up)|cdiv|(?:integer_)?divide_(?:ceil|round_up)"
 )
@@ -43,11 +51,15 @@ def is_allocation(name: str) -> bool:
     return bool(_ALLOCATES.search(name) or MAKES_TENSOR.fullmatch(name))
 
 
+def takes_two(name: str) -> bool:
+    return name in _EXTREMES or bool(_CEIL_DIVIDE.fullmatch(name))
+
+
 def function(build: Builder, name: str, arguments: list[Value], explicit: Type | None) -> Value | None:
     """`explicit` is the first template argument. None for a function that is not known here."""
     numbers = all(value.type.is_integer or value.type.is_unknown for value in arguments)
     if len(arguments) == 2 and numbers:
-        if name in ("min", "max", "MIN", "MAX"):
+        if name in _EXTREMES:
             left, right = (build.converted(value, explicit) if explicit else value for value in arguments)
             return build.arithmetic(Op.MINIMUM if name.lower() == "min" else Op.MAXIMUM, left, right)
         if _CEIL_DIVIDE.fullmatch(name):
@@ -59,6 +71,8 @@ def function(build: Builder, name: str, arguments: list[Value], explicit: Type |
         return build.fresh(
             address.thing.label if address.thing else "value", address.type.element, Provenance.LOADED
         )
+    if name in _GROUPS and len(arguments) < 2:
+        return build.fresh(name, Type(types.Sort.RECORD, name=_GROUPS[name]))
     if name in ("__lane_id", "get_lane_id", "laneId"):
         return build.index(build.size(64), Source.LANE, types.INT)
     return None
@@ -74,6 +88,9 @@ def method(
         return build.size(layout.size(axis) if name == "size" else layout.stride(axis), kind)
     if name in ("size", "stride") and arguments:
         return build.fresh(f"{layout.name}.{name}", types.LONG, Provenance.SIZE)
+    if name.startswith("packed_accessor32"):  # it throws on a larger tensor
+        build.graph.guards.append(Guard(layout.count(), types.INT.most))
+        return replace(owner, type=Type(types.Sort.RECORD, name="PackedTensorAccessor32"))
     if name == "numel":
         return build.size(layout.count(), types.LONG)
     if name == "nbytes":

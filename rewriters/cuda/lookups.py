@@ -21,6 +21,13 @@ _LIMITS = {
     **dict.fromkeys(("UINT_MAX", "UINT32_MAX"), types.UNSIGNED),
 }
 _COOPERATIVE = {"group_index": "blockIdx", "thread_index": "threadIdx", "group_dim": "blockDim"}
+_COOPERATIVE |= {"block_index": "blockIdx", "dim_blocks": "gridDim", "dim_threads": "blockDim"}
+_RANKS_AND_SIZES = {
+    "thread_rank": ("blockIdx", "threadIdx"),
+    "block_rank": ("blockIdx", ""),
+    "num_blocks": ("gridDim", ""),
+    **dict.fromkeys(("size", "num_threads"), ("gridDim", "blockDim")),
+}
 _HIP_BUILT_IN = re.compile(r"hip(BlockIdx|ThreadIdx|BlockDim|GridDim)_([xyz])")
 _DEEPEST_CONSTANT = 8
 
@@ -37,7 +44,7 @@ class Lookups(ABC):
     def evaluate(self, node: Syntax | None, frame: Frame) -> Value: ...
 
     @abstractmethod
-    def function_or_macro(self, path: list[Part], frame: Frame) -> Value | None: ...
+    def function_or_macro(self, node: Syntax, path: list[Part], frame: Frame) -> Value | None: ...
 
     def name(self, node: Syntax, frame: Frame) -> Value:
         path = path_of(node) or [Part(text(node))]
@@ -58,7 +65,7 @@ class Lookups(ABC):
             return self.member(frame.this, name, frame)
         if found:
             return self._declared_constant(name, found, frame)
-        if meaning := self.function_or_macro(path, frame):
+        if meaning := self.function_or_macro(node, path, frame):
             return meaning
         if len(path) > 1 or naming.is_constant(name):
             # It may come from a base class that is a template parameter.
@@ -100,7 +107,7 @@ class Lookups(ABC):
         if key not in self._constants:
             if source is not None and self._constant_depth < _DEEPEST_CONSTANT:
                 self._constant_depth += 1
-                there = replace(frame, context=context, scopes=[{}], observed=False)
+                there = replace(frame, context=context, scopes=[{}], observed=False, macro=None)
                 value = self.build.converted(self.evaluate(source, there), kind)
                 self._constant_depth -= 1
                 kind = value.type
@@ -143,6 +150,19 @@ class Lookups(ABC):
                 value = build.block_extent(axis)
             self.hardware[key] = value
         return self.hardware[key]
+
+    def of_group(self, group: str, method: str) -> Value | None:
+        """A cooperative group's ranks and sizes, along its first axis. A grid's are 64-bit."""
+        build, on_grid = self.build, group == "grid_group"
+        if group not in ("grid_group", "thread_block") or method not in _RANKS_AND_SIZES:
+            return None
+        block, thread = _RANKS_AND_SIZES[method]
+        if not on_grid:
+            return self.built_in(thread, "x") if thread else None
+        whole = build.converted(self.built_in(block, "x"), types.SIZE)
+        if thread:
+            whole = build.arithmetic(Op.MULTIPLY, whole, self.built_in("blockDim", "x"))
+        return build.arithmetic(Op.ADD, whole, self.built_in(thread, "x")) if thread == "threadIdx" else whole
 
     def member(self, owner: Value, name: str, frame: Frame) -> Value:
         thing = owner.thing or Thing("")

@@ -29,6 +29,8 @@ class Loops(Calls):
         self.variables[variable] = value
         if frame.observed and core is not None:
             self.trace.declared[core] = value.type
+            if self.trace.whole:
+                self.noted(core, value, frame)
 
     def _condition(self, clause: Syntax | None, frame: Frame) -> Value:
         if clause is not None and clause.type == "condition_clause":
@@ -49,7 +51,7 @@ class Loops(Calls):
             found = declarator(child(node, "declarator"))
             self.evaluate(child(node, "right"), frame)
             kind = self.resolver.declared(child(node, "type"), found, frame.context)
-            self._define(found.name, build.unknown(kind, found.name), frame)
+            self._define(found.name, build.unknown(kind, found.name), frame, found.core)
         self._macro_counter(node, frame)
         counter, trips = self._counter(node, frame)
         carried: dict[Variable, Node] = {}

@@ -10,6 +10,7 @@ from rewriters.cuda.units import Unit
 
 _LONGEST_EXPANSION = 20_000
 _OPTIONAL = re.compile(r"__VA_OPT__\(([^()]*)\)")
+_PRODUCT = re.compile(r"[\w)\]](?:\s+\*\s+|\*)[\w(]")  # and no `T* p` or `T *p`
 _TOKEN = re.compile(r"(?<!#)#(?!#)\s*\w+|\w+")
 
 
@@ -29,6 +30,10 @@ def expansion(macro: Macro, arguments: Sequence[str] = ()) -> Syntax | None:
 def _block(body: str) -> Syntax | None:
     root = parse(plain(f"void f() {{ {body}; }}".encode()))
     return child(root.named_children[0], "body") if root.named_children else None
+
+
+def multiplies(macro: Macro) -> bool:
+    return _PRODUCT.search(macro.body) is not None
 
 
 def spellings(unit: Unit, name: str) -> set[str]:

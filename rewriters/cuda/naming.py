@@ -110,6 +110,11 @@ def is_random_state(name: str) -> bool:
     return bool(_RANDOM_STATE.search(names.words(name)))
 
 
+@lru_cache(maxsize=256)
+def mentions_random_state(code: bytes) -> bool:
+    return any(map(is_random_state, set(re.findall(r"\w+", code.decode(errors="replace")))))
+
+
 def is_capacity(name: str) -> bool:
     return bool(_CAPACITY.search(names.words(name)))
 

@@ -1,40 +1,47 @@
 """Plans the edits that make one product 64-bit, or says why none is safe."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
-from rewriters.cuda.casts import Cast, is_wide_cast
-from rewriters.cuda.flow import Flow, Objection
-from rewriters.cuda.project import Project
-from rewriters.cuda.style import Styles
-from rewriters.cuda.syntax import (
-    Syntax,
-    bare,
-    child,
-    enclosing,
-    is_product,
-    last_name,
-    matches,
-    operator,
-    products_in,
-    sides,
-    text,
+from rewriters.cuda import arguments, casting, flow, storage
+from rewriters.cuda.facts import Facts
+from rewriters.cuda.resolver import Resolver
+from rewriters.cuda.signatures import calls_in_file
+from rewriters.cuda.steps import (
+    ARRIVAL,
+    Lift,
+    Objection,
+    Parameter,
+    Return,
+    Retype,
+    Step,
+    Steps,
+    Store,
+    Task,
+    Use,
+    Widen,
+    narrowed,
 )
-from rewriters.cuda.trace import Trace
+from rewriters.cuda.style import Styles
+from rewriters.cuda.syntax import Syntax, declarator, enclosing, sides, text
 from rewriters.cuda.units import Function
-from rewriters.cuda.variables import declaration_of
+from rewriters.cuda.walker import trace_chain
 from rewriters.findings import Edit
+from rewriters.ir import graph
 
-_LONGEST_REPEATED = 70
-_MOST_REPETITIONS = 3
-_COMPILE_TIME_NUMBER = re.compile(r"\b(?:\w*[nN]umber|Int|\w*constant)\s*<|\b_\d+\s*\{")
-_TAKE_ANY_EXPRESSION = ("init_declarator", "subscript_argument_list", "argument_list", "return_statement")
-_HARDWARE = ("blockIdx", "threadIdx", "blockDim", "gridDim")
-_TAKE_VALUES = ("min", "max", "printf", "assert", "static_cast")
-_IMPURE = """[(call_expression) (subscript_expression) (pointer_expression) (update_expression)
-  (assignment_expression)] @it"""
+_MOST_VARIABLES = 40
+_ARITHMETIC = ("binary_expression", "parenthesized_expression", "conditional_expression")
+_WORK: dict[type, Callable[[Any], Steps]] = {
+    Use: flow.use,
+    Store: storage.stored,
+    Widen: casting.widen,
+    Retype: storage.variable,
+    Parameter: arguments.parameter,
+    Return: storage.result,
+}
+
+_Outcome = frozenset[Step]  # without the tasks that are done, but for `Retype`
 
 
 @dataclass(frozen=True)
@@ -44,236 +51,156 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, project: Project, styles: Styles, trace_of: Callable[[Function], Trace]) -> None:
-        """`trace_of` walks a function with no caller, since an edit must hold for every instantiation."""
-        self._project, self._styles, self._trace_of = project, styles, trace_of
+    """For one file. Each function is walked with no caller, since an edit must hold for all of them."""
+
+    def __init__(self, resolver: Resolver, styles: Styles) -> None:
+        self._resolver, self._styles = resolver, styles
+        self._facts: dict[tuple[Function, frozenset[Syntax]], Facts] = {}
+        self._walking: set[Function] = set()
+        self._steps: dict[Task, list[Step] | str] = {}
+        self._closures: dict[Task, _Outcome | str] = {}
 
     def plan(self, function: Function, products: list[Syntax], wide: frozenset[Syntax]) -> Plan:
         """`products` are the parts of one expression that overflow; what is in `wide` counts as 64-bit."""
+        try:
+            plans = {self._plan(f, found, wide) for f, found in _in_each_variant(function, products)}
+        except Objection as objection:
+            return Plan(objection=str(objection))
+        except graph.TooComplex:
+            return Plan(objection="its function is too large to follow every use")
+        return plans.pop() if len(plans) == 1 else Plan(objection="its fix differs between `#if` arms")
+
+    def _plan(self, function: Function, products: list[Syntax], wide: frozenset[Syntax]) -> Plan:
         if function.broken:
-            return Plan(objection="a part of the function could not be parsed")
-        objections = []
-        for at_uses in (False, True):
-            for cast, signed in self._styles.choices(function):
-                flow = Flow(self._project, self._trace_of, cast.type, signed=signed)
-                flow.known_wide = wide
-                flow.fallback = partial(self._widen_at_uses, flow, cast) if at_uses else None
-                try:
-                    for product in _innermost(products):
-                        self._widen(product, function, cast, flow)
-                except Objection as objection:
-                    objections.append((at_uses, not signed, str(objection)))
-                else:
-                    if flow.edits:
-                        return Plan(tuple(sorted({*flow.edits, *self._styles.include(function, cast)})))
-        # What stands against the plainest fix with a signed type is the real obstacle.
-        reasons = [reason for *_, reason in sorted(objections, key=lambda found: found[:2])]
-        return Plan(objection=reasons[0] if reasons else "it is narrowed outside this function")
+            raise Objection("a part of the function could not be parsed")
+        facts = self._facts_of(function, wide)
+        outcome = self._reached([_first_task(facts, product) for product in _innermost(products)], share=True)
+        retyped = {step.node for step in outcome if isinstance(step, Retype)}
+        edits = {step for step in outcome if isinstance(step, Edit)}
+        edits |= {step.edit for step in outcome if isinstance(step, Lift) and step.variable not in retyped}
+        if not edits:
+            raise Objection("it is narrowed outside this function")
+        if ARRIVAL not in outcome:
+            raise Objection("all that uses it takes 32 bits, so a cast would change nothing")
+        return Plan(tuple(sorted(edits)))
 
-    def _widen(self, product: Syntax, function: Function, cast: Cast, flow: Flow) -> None:
-        if flow.type_of(product, function).is_wide:
-            while product.parent and product.parent.type in ("binary_expression", "parenthesized_expression"):
-                product = product.parent
-            flow.follow(product, function)
-        elif product.type == "assignment_expression":
-            flow.follow(sides(product)[1], function)
-        elif moved := self._moved_cast(product, function, flow):
-            flow.edits |= moved
-        else:
-            edit, widened = self._cast(product, function, cast, flow)
-            flow.edits.add(edit)
-            flow.follow(widened, function)
-
-    def _moved_cast(self, product: Syntax, function: Function, flow: Flow) -> set[Edit]:
-        """`int64_t(a * b)` becomes `int64_t(a) * b`, where nothing around it binds tighter than `*`."""
-        unit, (first, second), listed = function.place.unit, sides(product), product.parent
-        call = listed.parent if listed and listed.type == "argument_list" else None
-        if listed is None or call is None or call.parent is None or first.type == "binary_expression":
-            return set()
-        if not is_wide_cast(text(call)) or not flow.type_of(call, function).is_wide:
-            return set()
-        loose = call.parent.type in _TAKE_ANY_EXPRESSION or operator(call.parent) in ("+", "-", "=", "+=")
-        for side in (first, second):
-            flow.require_unwrapped(side, function)
-        plain = all(
-            flow.type_of(side, function).is_integer and "-" not in text(side) for side in (first, second)
-        )
-        if (
-            not loose
-            or not plain
-            or call.parent.type == "unary_expression"
-            or listed.end_byte != product.end_byte + 1
-        ):
-            return set()
-        last = unit.span(second.end_byte - 1, listed.end_byte)
-        kept = unit.source[second.end_byte - 1 : second.end_byte].decode(errors="replace")
-        return {Edit(unit.path, unit.span_of(first), suffix=")"), Edit(unit.path, last, replacement=kept)}
-
-    def _cast(self, product: Syntax, function: Function, cast: Cast, flow: Flow) -> tuple[Edit, Syntax]:
-        """The cast of the chain's first run-time factor, and that factor."""
-        unit, values = function.place.unit, self._trace_of(function).values
-        while is_product(left := sides(product)[0]) and not (left in values and values[left].static):
-            product = left
-        factors = [side for side in sides(product) if side in values and not values[side].static]
-        certain = [side for side in factors if values[side].type.is_integer]
-        if not factors:
-            raise Objection("its factors were not followed")
-        factor = (certain or factors)[0]
-        if not certain:
-            if _COMPILE_TIME_NUMBER.search(function.code.decode(errors="replace")):
-                return self._by_constant(product, function, cast), product
-            self._require_integer(product, function)
-        flow.require_unwrapped(factor, function)
-        if any(not _is_one_operand(macro.body) for macro in self._project.macro(unit, last_name(factor))):
-            raise Objection(f"the macro `{last_name(factor)}` has no brackets, so a cast would regroup it")
-        self._require_one_type(factor, function)
-        if (narrow := _narrow_cast_type(factor)) is not None:
-            return Edit(unit.path, unit.span_of(narrow), replacement=cast.type), factor
-        compound = factor.type == "binary_expression"
-        before, after = cast.around(bracketed=factor.type == "parenthesized_expression")
-        if compound and not after:
-            before, after = f"{before}(", ")"
-        return Edit(unit.path, unit.span_of(factor), before, after), factor
-
-    def _by_constant(self, product: Syntax, function: Function, cast: Cast) -> Edit:
-        constant, unit = self._styles.wide_constant(function, cast), function.place.unit
-        # The comma in its template arguments would split a macro's argument.
-        in_macro = any(re.fullmatch("assert|[A-Z0-9_]+", last_name(node)) for node in enclosing(product))
-        if not constant or in_macro or sides(product)[0].type == "binary_expression":
-            raise Objection(
-                "its factors may be compile-time values, which a cast would turn into run-time ones"
+    def _facts_of(self, function: Function, wide: frozenset[Syntax] = frozenset()) -> Facts:
+        if (function, wide) not in self._facts:
+            trace = trace_chain(self._resolver, [function])
+            # What other code takes as 64 bits, beside a pointer or in a field, is meant to be whole.
+            whole = [node for node in trace.handed if node.width is graph.Width.INT64]
+            if trace.result and self._returns_an_offset(function, trace.result):
+                whole.append(trace.result)
+            trace.graph.sinks += [graph.Sink(graph.Use.SIZE, node) for node in whole]
+            self._facts[function, wide] = Facts(
+                trace, self._resolver.project, self._styles.spelling(function), wide, self._facts_of
             )
-        return Edit(unit.path, unit.span_of(product), prefix=f"{constant} * ")
+        return self._facts[function, wide]
 
-    def _require_integer(self, product: Syntax, function: Function) -> None:
-        """A cast would cut the fraction off a factor that turned out to be no integer."""
-        values = self._trace_of(function).values
-        for node in enclosing(product):
-            if node.type == "subscript_argument_list" or (node in values and values[node].type.is_pointer):
-                return
-            if node.type not in ("binary_expression", "parenthesized_expression"):
-                break
-        if not re.search(r"(?i)idx|index|_id\b|row|stride|size|num|count|len", text(product)):
-            raise Objection("the types of its factors are not visible")
+    def _returns_an_offset(self, function: Function, result: graph.Node) -> bool:
+        if not (result.width.narrow or result.width is graph.Width.INT64):
+            return False
+        self._walking.add(function)
+        try:
+            calls = [
+                (call, caller) for call, caller in calls_in_file(function) if caller not in self._walking
+            ]
+            if not calls:
+                return result.width is graph.Width.INT64
+            return any(self._facts_of(caller).is_offset(call) for call, caller in calls)
+        finally:
+            self._walking.remove(function)
 
-    def _widen_at_uses(
-        self, flow: Flow, cast: Cast, core: Syntax, uses: list[Syntax], function: Function
-    ) -> None:
-        """Leaves a variable as it is, and writes its value out in 64 bits wherever it is an offset."""
-        unit, value = function.place.unit, child(core.parent, "value")
-        offsets = [use for use in uses if self._is_offset(use, function)]
-        if value is None or not 0 < len(offsets) <= _MOST_REPETITIONS or matches(value, _IMPURE):
-            raise Objection("its value cannot be repeated")
-        if not all(use in offsets or _is_only_read(use) or _in_braces(use) for use in uses):
-            raise Objection("other arithmetic would still use its wrapped value")
-        self._require_same_meaning(value, offsets, function, flow)
-        values = self._trace_of(function).values
-        narrow = [
-            p
-            for p in products_in(value)
-            if p in values and not values[p].static and not values[p].type.is_wide
-        ]
-        spelt = unit.source[value.start_byte : value.end_byte]
-        if (
-            not spelt.isascii()
-            or b"\n" in spelt
-            or len(spelt) > _LONGEST_REPEATED
-            or b"/" in spelt
-            or b"%" in spelt
-        ):
-            raise Objection("its value is too long to repeat")
-        written, column = spelt.decode(), unit.span_of(value).column
-        edits = {self._cast(product, function, cast, flow)[0] for product in _innermost(narrow)}
-        for span, insert in sorted((s for edit in edits for s in edit.splices()), reverse=True):
-            written = written[: span.column - column] + insert + written[span.end_column - column :]
-        flow.edits -= edits
-        for use in offsets:
-            alone = use.parent is not None and use.parent.type == "subscript_argument_list"
-            term = use.parent is not None and operator(use.parent) == "+" and is_product(value)
-            flow.edits.add(
-                Edit(unit.path, unit.span_of(use), replacement=written if alone or term else f"({written})")
-            )
-            flow.follow(use, function)
-
-    def _require_same_meaning(
-        self, value: Syntax, places: list[Syntax], function: Function, flow: Flow
-    ) -> None:
-        """Each name in it is the hardware's, or a local integer that nothing changes, hides or captures."""
-        trace, changed = self._trace_of(function), Objection("its value may change before it is used")
-        if any(node.type == "lambda_expression" for place in places for node in enclosing(place)):
-            raise changed
-        for name in matches(value, "(identifier) @it"):
-            if text(name) in _HARDWARE or (name in trace.values and trace.values[name].static):
+    def _reached(self, first: Iterable[Task], *, share: bool) -> _Outcome:
+        """With `share`, what follows from a variable is worked out once for all the products that feed it."""
+        pending = list(first)
+        seen, found, variables = set(pending), set[Step](), 0
+        while pending:
+            task = pending.pop()
+            if share and isinstance(task, Retype | Parameter | Return):
+                found |= self._closure(task)
                 continue
-            core = declaration_of(name, trace)
-            if core is None or not trace.declared[core].is_integer or text(core.parent).startswith("&"):
-                raise changed
-            if any(declaration_of(place, trace, name.text) != core for place in places):
-                raise changed
-            for use in flow.uses(core, function):
-                if not (_is_only_read(use) or (use.parent and use.parent.type == "binary_expression")):
-                    raise changed
+            if isinstance(task, Retype):
+                found.add(task)
+                if (variables := variables + 1) > _MOST_VARIABLES:
+                    raise Objection("too many variables would have to change their type")
+            for step in self._step(task):
+                if not isinstance(step, Task):
+                    found.add(step)
+                elif step not in seen:
+                    seen.add(step)
+                    pending.append(step)
+        return frozenset(found)
 
-    def _require_one_type(self, factor: Syntax, function: Function) -> None:
-        """The function is parsed once for each `#if` arm, and a factor may be an integer in only one."""
-        kinds = {
-            value.type.is_integer or value.type.is_unknown
-            for other in function.place.unit.functions
-            if other.syntax.start_byte <= factor.start_byte < other.syntax.end_byte
-            for node, value in self._trace_of(other).values.items()
-            if node.byte_range == factor.byte_range
-        }
-        if False in kinds:
-            raise Objection(f"`{text(factor)}` is no integer in another `#if` arm")
+    def _closure(self, task: Task) -> _Outcome:
+        if task not in self._closures:
+            try:
+                self._closures[task] = self._reached([task], share=False)
+            except Objection as objection:
+                self._closures[task] = str(objection)
+        if isinstance(outcome := self._closures[task], str):
+            raise Objection(outcome)
+        return outcome
 
-    def _is_offset(self, use: Syntax, function: Function) -> bool:
-        values = self._trace_of(function).values
-        for node in enclosing(use):
-            if node.type == "subscript_argument_list":
-                return True
-            if node.type != "parenthesized_expression" and operator(node) not in ("+", "-", "*", "+="):
-                return False
-            if node in values and values[node].type.is_pointer:
-                return True
-        return False
+    def _step(self, task: Task) -> list[Step]:
+        if task not in self._steps:
+            try:
+                self._steps[task] = self._stored(task) if isinstance(task, Store) else _run(task)
+            except Objection as objection:
+                self._steps[task] = str(objection)
+        if isinstance(steps := self._steps[task], str):
+            raise Objection(steps)
+        return steps
+
+    def _stored(self, task: Store) -> list[Step]:
+        """A variable that cannot be retyped, and holds no offset, gets the 32-bit value."""
+        is_copy = task.facts.type(task.core).width.narrow and not declarator(task.core.parent).reference
+        if task.facts.is_needed_once_stored(task.node) or not is_copy:
+            return _run(task)
+        try:
+            steps = _run(task)
+            for retype in (step for step in steps if isinstance(step, Retype)):
+                for use in (step for step in self._step(retype) if type(step) is Use):
+                    self._step(use)
+        except Objection:
+            return [narrowed(task)]
+        return steps
 
 
-def _is_only_read(name: Syntax) -> bool:
-    """An argument may be taken by reference, unless the function is known not to."""
-    listed = name.parent
-    if listed is None or listed.type != "argument_list":
-        return False
-    return last_name(listed.parent) in _TAKE_VALUES
+def _run(task: Task) -> list[Step]:
+    return list(_WORK[type(task)](task))
 
 
-def _in_braces(name: Syntax) -> bool:
-    return name.parent is not None and name.parent.type == "initializer_list"
+def _first_task(facts: Facts, product: Syntax) -> Task:
+    function = facts.function
+    if not facts.is_offset(product) and facts.trace.returns_a_product and (problem := facts.why_fixed):
+        raise Objection(f"`{function.name}` returns it as `{text(function.returns)}`, and {problem}")
+    if facts.type(product).is_wide:  # and cut short where it is stored
+        while product.parent and product.parent.type in _ARITHMETIC:
+            product = product.parent
+        return Use(facts, product, facts.type(product).signed)
+    if product.type == "assignment_expression":
+        if sides(product)[0] not in facts.variables.declarations:
+            raise Objection(f"it is stored in `{text(sides(product)[0])}`, whose type other code relies on")
+        return Widen(facts, sides(product)[0], reach=True)
+    return Widen(facts, product)
 
 
-def _is_one_operand(body: str) -> bool:
-    """A name, a call, or something in one pair of brackets."""
-    previous = None
-    while body != previous:
-        previous, body = body, re.sub(r"\([^()]*\)", "_", body)
-    return bool(re.fullmatch(r"[\w.:]+", body))
+def _in_each_variant(function: Function, products: list[Syntax]) -> Iterable[tuple[Function, list[Syntax]]]:
+    """A function is parsed once for each `#if` arm in it, and its types may differ between them."""
+    for other in function.place.unit.variants_of(function):
+        found = [other.syntax.named_descendant_for_byte_range(*product.byte_range) for product in products]
+        same = [f for f, p in zip(found, products, strict=True) if f and f.byte_range == p.byte_range]
+        if len(same) == len(products):
+            yield other, products if other is function else same
 
 
 def _innermost(products: list[Syntax]) -> list[Syntax]:
     """Those that no other's cast makes 64-bit: a product is as wide as any of its factors."""
-    return [p for p in products if not any(other != p and _feeds(other, p) for other in products)]
-
-
-def _feeds(inner: Syntax, outer: Syntax) -> bool:
-    for node in enclosing(inner):
-        if node == outer:
-            return True
-        if node.type not in ("binary_expression", "parenthesized_expression", "conditional_expression"):
-            break
-    return False
-
-
-def _narrow_cast_type(factor: Syntax) -> Syntax | None:
-    """The `int` of `(int)blockIdx.x`, which is better changed than wrapped."""
-    factor = bare(factor)
-    plain = re.fullmatch(r"blockIdx\.[xyz]", text(child(factor, "value")))
-    return child(factor, "type") if factor.type == "cast_expression" and plain else None
+    fed = set()
+    for product in products:
+        for node in enclosing(product):
+            fed.add(node)
+            if node.type not in _ARITHMETIC:
+                break
+    return [product for product in products if product not in fed]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-MAX_VARIANTS = 8
+MAX_VARIANTS = 16
 
 Range = tuple[int, int]
 
@@ -17,7 +17,9 @@ _COMMENT_OR_LITERAL = re.compile(
     | '(?<![0-9a-fA-F]')(?:\\.|[^'\\\n]){1,10}'""",
     re.VERBOSE | re.DOTALL,
 )
+_LONE_RETURN = re.compile(rb"\r(?!\n)")
 _DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(\w*)((?:\\\r?\n|[^\n])*)", re.MULTILINE)
+_GUARD = re.compile(rb"\s*#[ \t]*ifndef\s+(\w+)\s*#[ \t]*define\s+\1\b")
 _DEFINITION = re.compile(rb"\s*(\w+)(?:\(([^()]*)\))?(.*)", re.DOTALL)
 _BRACKET = re.compile(rb"[()]")
 _QUALIFIER = re.compile(
@@ -25,12 +27,13 @@ _QUALIFIER = re.compile(
       (?P<call>__launch_bounds__|__attribute__|__align__|__declspec|alignas|_Pragma|__pragma|__cluster_dims__
         |__maxnreg__|__builtin_align__|(?:__asm__|__asm|asm)(?:\s+(?:volatile|__volatile__))?)\s*\(
     | __(?:host|device|global|forceinline|noinline|inline|restrict|grid_constant|managed|tile)__\b
+    | __[a-z]+_(?:device_|host_)+(?:inline_)?_(?=\s+\w)
     | __(?:restrict|forceinline|inline)\b
     | template(?<=::template)(?=\s+operator)
     ) | \[\[[\w\s:,()"]*\]\] | \\(?=\r?\n)""",
     re.VERBOSE,
 )
-_MACRO = re.compile(rb"\b_{0,2}[A-Z][A-Z0-9_]+\b")
+_MACRO = re.compile(rb"\b_{0,2}[A-Z](?:[A-Z0-9_]+|[A-Z_]{5,40}[a-z]{1,2})\b")
 _QUALIFYING_NAME = re.compile(
     rb"(?:^|_)(?:DEVICE|HOST|(?:FORCE|NO|D)?INLINE|GLOBAL|KERNEL|API|EXPORT|RESTRICT|UNROLL|CONSTEXPR|UNUSED"
     rb"|BOUNDS(?:_\d)?|ALIGN(?:ED|AS)?|CONSTANT|NOEXCEPT|H?DI?|LDS_ADDR|EXTERN|FUNCTION|PREFIX|NODISCARD)_*$"
@@ -54,18 +57,22 @@ _FILLINGS = (
     (re.compile(rb"[A-Z][A-Z_]{0,40}(?:_ADDRESS_SPACE(?=\*)|INLINE(?= \{))"), b""),
     (re.compile(rb"= ?\{ ?\}(?=\s*[,)])"), b"=0"),
     (re.compile(rb"operator(?:\+\+|--)(?=\(\);)"), b"step"),
-    (re.compile(rb"__builtin_bit_cast\([\w: ]+,"), b"bit_cast("),
+    (re.compile(rb"__builtin_bit_cast\([\w:\s]+,"), b"bit_cast("),
 )
 _LONGEST_DISPATCH = 20_000
 _PUNCTUATION = re.compile(rb"[(){},;<=]")
 _NESTED_DISPATCH = re.compile(rb"\s*[A-Z_]*(?:SWITCH|DISPATCH)\w*\([^\[{]{0,2000};\s*\)")
 _LONGEST_CALL_WITH_TYPES = 200
 # The grammar takes no such keyword as an argument, so in a macro's arguments `float` becomes `$loat`.
-_KEYWORD_TYPES = ["float", "double", "int", "bool", "size_t"]
+_KEYWORD_TYPES = ["float", "double", "int", "bool", "char", "size_t"]
 _KEYWORD_TYPES += [f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _TYPE_ARGUMENT = re.compile(
-    rb"(?:[A-Z0-9]\(|, ?)(%s)(?=\s*[,)])(?![\w\s,:]*>)" % "|".join(_KEYWORD_TYPES).encode()
+    rb"(?:[A-Z0-9]\(|,)\s*(?:(?:const|volatile|signed) )?(%s)(?=\s*[,)])(?![\w\s,:]*>)"
+    % "|".join(_KEYWORD_TYPES).encode()
 )
+_QUALIFIED_ARGUMENT = re.compile(rb"(?:const|volatile|signed)(?= \w+,)")
+_ELSE_OR_CALL = re.compile(rb"\s+(?:(?:else|break|default)\b|(?:[A-Z][A-Z0-9_]+|__sync\w+)\()")
+_CALL_OR_ELSE = re.compile(rb"\s*(?:(else)\b|_{0,2}[A-Z]\w+(?=\())")
 _LOOP = re.compile(rb"\s*\{")
 
 
@@ -102,7 +109,7 @@ class Prepared:
     code: bytes  # without comments and the insides of literals, and otherwise as written
     variants: tuple[Variant, ...]
     macros: dict[str, list[Macro]]
-    includes: tuple[Range, ...]  # the `#include` lines that no condition but an include guard encloses
+    always: bytes  # the code and the `#include` lines that no condition but an include guard encloses
     complete: bool  # false where some arm is in no variant
 
 
@@ -119,7 +126,7 @@ def without_comments(source: bytes) -> bytes:
             return b'"(' + blanked(text[2:-2]) + b')"' if len(text) > 3 else text
         return text if len(text) < 3 or text[0] == ord("'") else b'"' + _string_filling(text[1:-1]) + b'"'
 
-    return _COMMENT_OR_LITERAL.sub(blank, source.replace(b"\xef\xbb\xbf", b"   "))
+    return _COMMENT_OR_LITERAL.sub(blank, _LONE_RETURN.sub(b"\n", source).replace(b"\xef\xbb\xbf", b"   "))
 
 
 def _string_filling(inside: bytes) -> bytes:
@@ -130,21 +137,20 @@ def prepare(source: bytes) -> Prepared:
     code = without_comments(source)
     text = bytearray(code)
     macros: dict[str, list[Macro]] = {}
-    includes = []
+    always = bytearray(code)
     root = _Arm(0, len(code))
-    open_arms, guards = [root], 0
+    open_arms = [root]
     for match in _DIRECTIVE.finditer(code):
         text[match.start() : match.end()] = blanked(match[0])
         word, rest = match[1], match[2]
+        end = match.start() + len(match[0].rstrip()) if word == b"include" else match.start()
+        always[match.start() : match.end()] = source[match.start() : end] + blanked(code[end : match.end()])
         if word == b"define" and (definition := _DEFINITION.match(rest.replace(b"\\\r\n", b"\\\n"))):
             name, listed, body = (part.decode("latin-1") for part in definition.groups(b""))
             parameters = None if definition[2] is None else tuple(re.findall(r"[\w.]+", listed))
             macro = Macro(parameters, body.replace("\\\n", " ").strip(), match.start())
             macros.setdefault(name, []).append(macro)
-        elif word == b"include" and len(open_arms) == 1 + guards:
-            includes.append(match.span())
         elif word in (b"if", b"ifdef", b"ifndef"):
-            guards += word == b"ifndef" and not root.groups and not code[: match.start()].strip()
             arm = _Arm(match.end(), len(code), dead=rest.strip() == b"0")
             open_arms[-1].groups.append([arm])
             open_arms.append(arm)
@@ -153,11 +159,16 @@ def prepare(source: bytes) -> Prepared:
             if word != b"endif":
                 open_arms[-1].groups[-1].append(arm := _Arm(match.end(), len(code)))
                 open_arms.append(arm)
+    guard = root.groups[0][0] if root.groups and _GUARD.match(code) else root
+    for arm in (
+        arm for outer in (root, guard) for group in outer.groups for arm in group if arm is not guard
+    ):
+        always[arm.start : arm.end] = blanked(code[arm.start : arm.end])
     readable = plain(bytes(text))
     variants: list[Variant] = []
     while root.pending() and len(variants) < MAX_VARIANTS:
         variants.append(_next_variant(readable, root))
-    return Prepared(code, tuple(variants), macros, tuple(includes), complete=not root.pending())
+    return Prepared(code, tuple(variants), macros, bytes(always), complete=not root.pending())
 
 
 def _next_variant(readable: bytes, root: _Arm) -> Variant:
@@ -208,6 +219,9 @@ def _closing_brackets(code: bytes) -> dict[int, int]:
 def _repairs(code: bytes, closing: dict[int, int]) -> Iterator[tuple[int, bytes]]:
     for match in _MACRO.finditer(code):
         yield from _macro_repair(code, match, closing)
+    for match in re.finditer(rb"decltype\(", code):  # `decltype(a){}` makes an object
+        if (end := closing.get(match.end() - 1)) and code[end + 1 : end + 3] in (b"{}", b"()"):
+            yield match.start(), b"unknown" + blanked(code[match.start() + 7 : end + 1])
     for match in _CONSTRUCTION.finditer(code):
         start = match.end() - 1
         end = closing.get(start)
@@ -227,6 +241,8 @@ def _macro_repair(
     if called and re.search(b"SWITCH|DISPATCH", match[0]) and (block := list(_as_block(code, start, end))):
         yield from block
         return
+    if called and (qualifier := _QUALIFIED_ARGUMENT.match(code, match.end() + 1)):
+        yield qualifier.start(), blanked(qualifier[0])
     if called and end - start < _LONGEST_CALL_WITH_TYPES:
         yield from ((found.start(1), b"$") for found in _TYPE_ARGUMENT.finditer(code, start, end))
     if code[end : end + 1] not in (b" ", b"\t", b"\r", b"\n"):
@@ -237,20 +253,35 @@ def _macro_repair(
         return
     before = code[max(start - 400, 0) : start].rstrip()[-1:]
     starts_statement = before in (b"", b";", b"{", b"}", b")")
+    if called and before == b"}":
+        yield from _without_else(code, end, closing)
+    if called and before in (b"(", b",") and _WORD.match(code, end) and code[end - 2 : end] == b"))":
+        yield start, blanked(code[start:end])  # it stands for a cast
+    follows_label = before == b":" or code[max(start - 400, 0) : start].rstrip().endswith(b"else")
+    ends = _NEXT_STATEMENT.match(code, end) or _ELSE_OR_CALL.match(code, end)
     if called and starts_statement and b"_LOOP" in match[0] and _LOOP.match(code, end):
         yield start, b"while" + blanked(match[0][5:])
-    elif called and starts_statement and not qualifies and _NEXT_STATEMENT.match(code, end):
+    elif called and (starts_statement or follows_label) and not qualifies and ends:
         # The arguments may be code, so the macro stays, and gets the semicolon that it lacks.
         if (space := code.find(b" ", end, _end_of_blanks(code, end))) >= 0:
             yield space, b";"
-        else:
-            yield start, blanked(code[start:end]) if b"{" not in code[start:end] else b""
+        elif not re.search(rb"[{*]", code[start:end]):  # or else it stays an error, and is listed
+            yield start, (b";" if follows_label else b" ") + blanked(code[start + 1 : end])
     elif qualifies and called:
         yield start, blanked(code[start:end])
     elif len(match[0]) > 3 and (starts_statement or before in (b">", b":")):
         alone = starts_statement and b"_" in match[0] and _NEXT_STATEMENT.match(code, end)
         if _KEYWORD.match(code, end) or _TWO_WORDS.match(code, end) or alone:
             yield start, blanked(code[start:end])
+
+
+def _without_else(code: bytes, end: int, closing: dict[int, int]) -> Iterator[tuple[int, bytes]]:
+    """In `if (a) {} CASE(1) CASE(2) else {}` each macro is an `else if`. They are read as statements."""
+    while found := _CALL_OR_ELSE.match(code, end):
+        if found[1]:
+            yield found.start(1), blanked(found[1])
+            return
+        end = closing.get(found.end(), len(code)) + 1
 
 
 def _as_block(code: bytes, start: int, end: int) -> Iterator[tuple[int, bytes]]:

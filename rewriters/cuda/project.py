@@ -68,9 +68,12 @@ class Project:
         return paths
 
     def _included(self, path: str) -> list[str]:
+        return self.included_by(self.source(path), path)
+
+    def included_by(self, code: bytes, path: str) -> list[str]:
         """With no include path to go by, the nearest file whose path ends in the name."""
         found = []
-        for spelt in _INCLUDE.findall(self.source(path)):
+        for spelt in _INCLUDE.findall(code):
             name = spelt.decode(errors="replace")
             beside = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
             self.inputs.name(posixpath.basename(name))
@@ -158,17 +161,24 @@ class Project:
     def mentioning(self, name: str, near: str) -> list[str]:
         """The files in which a word stands, the nearest first."""
         if name not in self._mentions:
-            word = name.encode()
-            whole = re.compile(rb"%s\b(?<!\w%s)" % ((re.escape(word),) * 2))
-            sources = ((path, self._source(path)) for path in self.paths)
-            self._mentions[name] = [
-                path for path, source in sources if word in source and whole.search(source)
-            ]
-        found = self._mentions[name]
-        self.inputs.word(name)
-        for path in found:
+            self._mentions[name] = self._holding(name, self.paths)
+        return _by_nearness(self._noted(name, self._mentions[name]), near)
+
+    def is_named_outside(self, name: str, path: str) -> bool:
+        """Tests and vendored code count too, since they must still build."""
+        others = [other for other in self._tree.others if other.endswith(SUFFIXES)]
+        return self.mentioning(name, path) != [path] or bool(self._noted(name, self._holding(name, others)))
+
+    def _holding(self, name: str, paths: list[str]) -> list[str]:
+        word = name.encode()
+        whole = re.compile(rb"%s\b(?<!\w%s)" % ((re.escape(word),) * 2))
+        return [path for path in paths if word in (source := self._source(path)) and whole.search(source)]
+
+    def _noted(self, word: str, paths: list[str]) -> list[str]:
+        self.inputs.word(word)
+        for path in paths:
             self.inputs.file(path)
-        return _by_nearness(found, near)
+        return paths
 
 
 def _by_nearness(paths: list[str], near: str) -> list[str]:

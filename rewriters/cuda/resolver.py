@@ -223,6 +223,8 @@ class Resolver:
     def _foreign_type(self, part: Part, context: Context) -> Type | None:
         if part.name in ("Tensor", "TensorView") and not part.arguments:
             return types.TENSOR
+        if part.name in ("grid_group", "thread_block"):
+            return Type(Sort.RECORD, name=part.name)
         if part.arguments and _CONTAINERS.fullmatch(part.name):
             return Type(Sort.RECORD, element=self.type_of(part.arguments[0], context), name=part.name)
         if "Accessor" in part.name and part.arguments:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from difflib import SequenceMatcher
+from itertools import accumulate
 
 from rewriters.cuda.prepass import without_comments
 from rewriters.cuda.units import Unit
@@ -17,11 +17,11 @@ _STRENGTH = {
 
 def rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int | None) -> bytes:
     lines = source.splitlines(keepends=True)
-    starts = [0]
-    for line in lines:
-        starts.append(starts[-1] + len(line))
+    starts, plain = [0, *accumulate(map(len, lines))], [line.isascii() for line in lines]
 
     def offset(line: int, column: int) -> int:
+        if line <= len(lines) and plain[line - 1] and column <= len(lines[line - 1]) + 1:
+            return starts[line - 1] + column - 1
         text = lines[line - 1].decode(errors="surrogateescape") if line <= len(lines) else None
         if text is None or column > len(text) + 1:
             raise BadPatch("the file has changed since it was analysed")
@@ -60,10 +60,16 @@ def _wrapped(before: list[bytes], source: bytes, limit: int) -> bytes:
     lines, code = source.splitlines(keepends=True), without_comments(source).splitlines()
     if b"clang-format off" in source or len(lines) != len(code):
         return source
-    for tag, start, end, new_start, new_end in SequenceMatcher(None, before, lines).get_opcodes():
-        if tag == "replace" and all(len(line.rstrip()) <= limit for line in before[start:end]):
-            for number in range(new_start, new_end):
-                lines[number] = _broken(lines[number], code[number].rstrip(), limit)
+    old = set(before)
+    # A line that was too long already stays whole. Edits that add a line shift the rest.
+    added = len(lines) - len(before)
+    for number, line in enumerate(lines):
+        if (
+            line not in old
+            and len(line.rstrip()) > limit
+            and all(len(was.rstrip()) <= limit for was in before[max(number - added, 0) : number + 1])
+        ):
+            lines[number] = _broken(line, code[number].rstrip(), limit)
     return b"".join(lines)
 
 
@@ -89,5 +95,5 @@ def _broken(line: bytes, code: bytes, limit: int) -> bytes:
     if not choices:
         return line
     _, _, at, column = min(choices)
-    newline = b"\r\n" if line.endswith(b"\r\n") else b"\n"
+    newline = line[len(line.rstrip(b"\r\n")) :] or b"\n"
     return line[:-at] + newline + b" " * column + line[1 - at :]

@@ -1,8 +1,9 @@
 """Finds the overflowing products of one C++ file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from rewriters.cuda.callers import Callers
 from rewriters.cuda.casts import without_casts
@@ -11,7 +12,7 @@ from rewriters.cuda.project import Project
 from rewriters.cuda.resolver import Resolver
 from rewriters.cuda.slicing import Slices
 from rewriters.cuda.style import Styles
-from rewriters.cuda.syntax import Syntax, enclosing, forget_readings, products_in
+from rewriters.cuda.syntax import Syntax, enclosing, forget_readings, last_name, matches, products_in
 from rewriters.cuda.trace import Trace
 from rewriters.cuda.units import Function, Unit
 from rewriters.cuda.walker import trace_chain
@@ -26,6 +27,10 @@ from rewriters.sources import SourceTree
 OFFSET_RULE, SIZE_RULE, NARROWING_RULE = "cuda-offset-overflow", "cuda-size-overflow", "cuda-narrow-size"
 
 _IGNORE = re.compile(rb"(?://|/\*).*int64bot:\s*ignore\b")
+_MAY_MULTIPLY = re.compile(rb"\*(?!\s*[>),])")
+_FIRST_CHAINS = 3
+_MOST_LAUNCHES = 32
+_USES = "[(call_expression) (identifier)] @it"
 _VAGUE_CALLERS = "its callers do not say what their sizes count"
 _ARITHMETIC = ("binary_expression", "parenthesized_expression", "conditional_expression")
 
@@ -38,6 +43,7 @@ class _Judged:
     narrowings: dict[Syntax, Verdict] = field(default_factory=dict)
     safe: dict[Syntax, str] = field(default_factory=dict)
     wide: frozenset[Syntax] = frozenset()  # expressions that are 64-bit for every caller that was followed
+    gap: str = ""  # why a product that was found safe may not be
 
 
 class Scanner:
@@ -59,9 +65,9 @@ class Scanner:
     def _start(self) -> None:
         self._resolver = Resolver(self.project)
         self._callers = Callers(self.project)
-        self._slices = Slices()
-        self._traces: dict[Function, Trace] = {}
-        self._planner = Planner(self.project, Styles(self._resolver, self._options.cpp_cast), self._alone)
+        self._slices = Slices(self.project)
+        self._styles = Styles(self._resolver, self._options.cpp_cast)
+        self._planner = Planner(self._resolver, self._styles)
 
     def prepare(self) -> None:
         """Reads what every file's scan needs, so that worker processes inherit it."""
@@ -77,13 +83,14 @@ class Scanner:
         except Exception as error:  # one odd file must not cost the user all the others
             return Report(skipped=(Skipped(path, f"a fault in int64bot ({error!r}); please report it"),))
         finally:
-            self._traces.clear()
+            self._planner = Planner(self._resolver, self._styles)
             self._resolver.forget()
 
     def _scan(self, unit: Unit) -> Report:
         findings: dict[object, Finding] = {}
         left_alone: dict[object, LeftAlone] = {}
         unread = {unit.line(offset): "code" for offset in unit.unread}
+        gaps: dict[int, Skipped] = {}
         identities = _Identities(unit)
         for function in unit.functions:
             line = unit.line(function.syntax.start_byte)
@@ -93,8 +100,14 @@ class Scanner:
             except (RecursionError, TooComplex):
                 unread[line] = f"`{function.name}`, which is too complex,"
                 continue
-            if function.broken:
+            if function.broken and _MAY_MULTIPLY.search(function.code):
                 unread[line] = f"`{function.name}`"
+            elif judged.gap:
+                gaps[line] = Skipped(
+                    unit.path,
+                    f"`{function.name}` at line {line} was not analysed in full: {judged.gap}",
+                    line,
+                )
             for finding in found:
                 findings.setdefault((finding.span, finding.rule), finding)
             left_alone |= {item.span: item for item in _left_alone(function, judged)} if found else {}
@@ -102,14 +115,9 @@ class Scanner:
         return Report(
             tuple(sorted(findings.values(), key=lambda finding: (finding.span, finding.rule))),
             tuple(left_alone.values()),
-            tuple(_skipped(unit, unread)),
-            functions=len(bodies - unread.keys()),
+            (*_skipped(unit, unread), *gaps.values()),
+            functions=len(bodies - unread.keys() - gaps.keys()),
         )
-
-    def _alone(self, function: Function) -> Trace:
-        if function not in self._traces:
-            self._traces[function] = trace_chain(self._resolver, [function])
-        return self._traces[function]
 
     def _judge(self, function: Function) -> _Judged:
         judged = _Judged()
@@ -117,6 +125,7 @@ class Scanner:
             return judged
         alone = trace_chain(self._resolver, [function], self._slices)
         if not alone.graph.sinks and not alone.returns_a_product:
+            judged.gap = alone.gap
             return judged
         used = 0
         for sink in alone.graph.sinks:
@@ -125,19 +134,26 @@ class Scanner:
         for node in alone.graph.nodes:
             if node.op is Op.CAST and node.implicit and node.site and node.width.narrow:
                 cut_short |= node.ancestry
-        narrow = any(
-            node.op is Op.MULTIPLY
+        narrow = {
+            node.site
+            for node in alone.graph.nodes
+            if node.op is Op.MULTIPLY
             and node.site
             and (node.width is not Width.INT64 or cut_short >> node.number & 1)
             and (alone.returns_a_product or used >> node.number & 1 or node.sources & Source.LOOP)
             and not _stays_in_a_block(node)
-            for node in alone.graph.nodes
-        )
-        chains = self._callers.chains(function) if narrow else []
-        traces = self._walk(chains)
+        }
+        gaps = [alone.gap]
+        walks = self._walk(self._callers.chains(function) if narrow else [], gaps)
+        traces = list(islice(walks, _FIRST_CHAINS))
         wide = [frozenset(node for node, value in t.values.items() if value.type.is_wide) for t in traces]
         judged.wide = frozenset.intersection(*wide) if wide else frozenset()
         unsure: list[set[Syntax]] = [self._add(judged, trace) for trace in traces or [alone]]
+        # Further callers matter only to the products that are safe with these.
+        while narrow - judged.overflows.keys() and (trace := next(walks, None)):
+            further = _Judged()
+            self._add(further, trace)
+            judged.overflows = further.overflows | judged.overflows
         if traces and (open_questions := set().union(*unsure) - judged.overflows.keys()):
             # Callers whose names say less than the function's own are no evidence that it is safe.
             own = _Judged()
@@ -148,19 +164,35 @@ class Scanner:
                     guesses = [_VAGUE_CALLERS, *(guess for guess in verdict.guesses if guess != NO_LAUNCH)]
                     verdict = replace(verdict, confidence=Confidence.MEDIUM, guesses=tuple(guesses))
                     judged.overflows[site] = verdict, None
+        judged.gap = alone.gap
+        if any(gaps) and (left := narrow - judged.overflows.keys()):
+            # What the function shows with no caller holds for those that were not followed.
+            own = _Judged()
+            if left & self._add(own, alone) or not left <= own.safe.keys() - own.overflows.keys():
+                judged.gap = max(gaps)
         return judged
 
-    def _walk(self, chains: list[list[Function]]) -> list[Trace]:
+    def _walk(self, chains: Iterable[list[Function] | str], gaps: list[str]) -> Iterator[Trace]:
         """A chain is found by names alone. Where the walk does not get through, its start may be wrong."""
-        traces, tried = [], set()
-        for chain in map(tuple, chains):
+        tried, later = set(), []
+        for found in chains:
+            if isinstance(found, str):
+                gaps.append(found)
+                continue
+            chain = tuple(found)
             while len(chain) > 1 and chain not in tried:
                 tried.add(chain)
-                if (trace := trace_chain(self._resolver, chain, self._slices)).reached:
-                    traces.append(trace)
+                trace = trace_chain(self._resolver, chain, self._slices)
+                gaps.append(trace.gap)
+                if trace.reached:
+                    yield trace
+                    later += [(chain, turn) for turn in range(1, len(trace.sizes))]
                     break
                 chain = () if chain[1].on_device else chain[1:]
-        return traces
+        if len(later) > _MOST_LAUNCHES:
+            gaps.append(f"more than {_MOST_LAUNCHES} different launches lead to it")
+        for chain, turn in later[:_MOST_LAUNCHES]:
+            yield trace_chain(self._resolver, chain, self._slices, turn)
 
     def _add(self, judged: _Judged, trace: Trace) -> set[Syntax]:
         """Adds what one walk says. Gives the products that it could not tell about."""
@@ -210,7 +242,8 @@ class _Identities:
         if function.name not in self._starts:
             starts = self._starts[function.name] = {}
             for namesake in (other for other in self._unit.functions if other.name == function.name):
-                for product in products_in(namesake.syntax):
+                macros = [n for n in matches(namesake.syntax, _USES) if last_name(n)[:1].isupper()]
+                for product in products_in(namesake.syntax) + macros:
                     starts.setdefault(without_casts(self._unit.written(product)), set()).add(
                         product.start_byte
                     )
@@ -228,7 +261,7 @@ def _finding(
 ) -> Iterator[Finding]:
     unit = function.place.unit
     span = unit.span_of(node)
-    if not any(map(_IGNORE.search, unit.source.splitlines()[span.line - 1 : span.end_line])):
+    if not any(map(_IGNORE.search, unit.lines[span.line - 1 : span.end_line])):
         yield Finding(
             rule=rule,
             path=unit.path,

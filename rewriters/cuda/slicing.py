@@ -7,7 +7,9 @@ import re
 
 from rewriters.cuda import library
 from rewriters.cuda.candidates import worth_a_walk
+from rewriters.cuda.macros import multiplies
 from rewriters.cuda.outline import BRANCHES, EXITS, WORD, Outline, Step
+from rewriters.cuda.project import Project
 from rewriters.cuda.syntax import Syntax, products_in
 from rewriters.cuda.units import Function
 
@@ -16,13 +18,15 @@ _SUBSCRIPT = re.compile(rb"(?<=[\w\])])\[[^\[\]]*\]")
 _ADDRESS_OF = re.compile(rb"[^&\w\s)\]]\s*&\s*\(?\w")
 _FLOAT = re.compile(rb"(?:const\s+)?(?:float|double|bool)\s+\w")
 _MAY_STORE_A_SIZE = re.compile(rb"(?i)(?:size|range|bytes|len|numel|count|num_|stride)\w*\s*(?:=[^=]|[({,}])")
+_MACRO = re.compile(rb"\b([A-Z]\w+)(\s*\()?")
 _KEYWORDS = frozenset(b"if else for while const constexpr auto int return static_cast sizeof std".split())
 _CHECK = re.compile(library.CHECK.pattern.encode())
 _COMPARES = re.compile(rb"<|[^-]>|_L[ET]\b|==\s*\d")
 
 
 class Slices:
-    def __init__(self) -> None:
+    def __init__(self, project: Project) -> None:
+        self._project = project
         self._outlines: dict[Function, Outline] = {}
         self._seeds: dict[Function, list[Step] | None] = {}
         self._slices: dict[tuple[Function, frozenset[str] | None, bool], frozenset[Syntax]] = {}
@@ -41,12 +45,23 @@ class Slices:
     def _find_seeds(self, function: Function) -> list[Step] | None:
         products = products_in(function.syntax) if b"*" in function.code else []
         stores = function.on_host and _MAY_STORE_A_SIZE.search(function.code)
-        if not products and not stores:
+        macros = self._macros_that_multiply(function) if function.on_device else set()
+        if not products and not stores and not macros:
             return None
         outline = self._outline(function)
         holders = [outline.holding(product) for product in worth_a_walk(function, outline, products)]
         holders += [step for step in outline.steps if stores and _may_store_a_size(step)]
+        holders += [step for name in macros for step in outline.readers.get(name, ())]
         return [step for step in holders if step] if holders else None
+
+    def _macros_that_multiply(self, function: Function) -> set[bytes]:
+        unit, found = function.place.unit, set()
+        for name, called in set(_MACRO.findall(function.code)):
+            own = unit.prepared.macros.get(name.decode(), [])
+            for macro in self._project.macro(unit, name.decode()) if called else own:
+                if multiplies(macro) and (called or re.search(r"\b[a-z]", macro.body)):
+                    found.add(name)
+        return found
 
     def around_products(self, function: Function) -> frozenset[Syntax]:
         """What a walk can pass over in the function that is reported on."""

@@ -1,17 +1,16 @@
-"""Chooses the cast that a repository would write, and the include that it needs."""
+"""Chooses the cast that a repository would write, with a type that the file can see."""
 
 import re
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass
 
 from rewriters.cuda import types
 from rewriters.cuda.casts import Cast
-from rewriters.cuda.files import HEADER_SUFFIXES
 from rewriters.cuda.resolver import Context, Resolver
 from rewriters.cuda.syntax import Part
 from rewriters.cuda.types import Type
-from rewriters.cuda.units import Function, Place, Unit
-from rewriters.findings import Edit
+from rewriters.cuda.units import Function, Place
+from rewriters.inputs import Memo
 
 _FEWEST_CASTS = 3
 _CLEAR_SHARE = 0.6
@@ -21,9 +20,36 @@ _WRITTEN = (
     ("({})", re.compile(rb"\((%s)\) ?[\w(]" % _NAME)),
     ("{}()", re.compile(rb" (u?int64_t|size_t)\(\w")),
 )
-_DECLARES_INT64 = re.compile(
-    rb"int64_t|<cstdint>|<stdint\.h>|<(?:torch|ATen|c10|cutlass|cute|cub|thrust|hip)/"
+_C_FORM = "({type}){value}"
+_MOST_HEADERS = 12
+_HAS_INTEGER_TYPES = re.compile(
+    rb"include\s*<(?:cstdint|stdint\.h|cinttypes|inttypes\.h|(?:torch|ATen|c10|cutlass|cute|cub|thrust|hip)/)"
 )
+_ONLY_CPP = re.compile(rb"::|<<<|_cast\s*<|\b(?:auto|nullptr|new)\b")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How one function's casts and 64-bit types are written."""
+
+    form: str
+    signed: str
+    unsigned: str
+    prefers_signed: bool
+    constant_one: str  # keeps a product of compile-time operands compile-time; empty if there is none
+
+    def wide(self, *, signed: bool) -> str:
+        return self.signed if signed else self.unsigned
+
+    def cast(self, kind: str) -> Cast:
+        return Cast(Cast.form if " " in kind and self.form.startswith("{type}") else self.form, kind)
+
+
+def may_be_c(function: Function) -> bool:
+    """Whether it stands in a `.h` file, and nothing in it shows that only C++ compilers read it."""
+    place = function.place
+    is_cpp = place.namespace or place.record or place.template or function.on_device
+    return place.unit.path.endswith(".h") and not is_cpp and not _ONLY_CPP.search(function.code)
 
 
 class Styles:
@@ -31,20 +57,43 @@ class Styles:
         self._resolver, self._project = resolver, resolver.project
         self._setting = Cast.read(setting)
         self._counts: dict[str, Counter[Cast]] = {}
+        self._in_headers = Memo(self._project.inputs, self._is_in_a_header)
 
-    def choices(self, function: Function) -> list[tuple[Cast, bool]]:
-        """The casts to try, each with whether it is signed. Later ones serve where the first does harm."""
+    def spelling(self, function: Function) -> Spelling:
+        """No include is ever added: the file may be C, be compiled at run time, or stand in a namespace."""
+        path, context = function.place.unit.path, self._resolver.inside(function)
+        house = self._setting or self._habit([path], context)
+        house = house or self._habit(self._project.neighbours(path), context) or Cast()
+        own = [house.type] if not (may_be_c(function) and "::" in house.type) else []
+        prefers_signed = self._type(house.type, context).signed
+
+        def first_visible(*names: str) -> str:
+            return next(name for name in names if self._is_visible(name, function))
+
+        signed = first_visible(*own * prefers_signed, "int64_t", "long long")
+        unsigned = first_visible(*own * (not prefers_signed), "uint64_t", "unsigned long long")
+        form = _C_FORM if may_be_c(function) else house.form
+        return Spelling(form, signed, unsigned, prefers_signed, self._constant_one(function, signed))
+
+    def _is_visible(self, name: str, function: Function) -> bool:
+        """A standard type is, if code that is always compiled before the function's end names it."""
+        if name.endswith("long") or not types.built_in(name.rpartition("::")[2]):
+            return True  # a keyword, or an alias that was looked up or that the user chose
         unit = function.place.unit
-        context = self._resolver.inside(function)
-        first = self._setting or self._habit([unit.path], context)
-        first = first or self._habit(self._project.neighbours(unit.path), context) or Cast()
-        # It may be a fragment, or source for a run-time compiler, where an include would break the build.
-        stands_alone = unit.path.endswith(HEADER_SUFFIXES) and b"#include" not in unit.code
-        if stands_alone and not self._setting and self._lacks_int64(unit):
-            return [(Cast(type="long long"), True), (Cast(type="size_t"), False)]
-        casts = dict.fromkeys([first, replace(first, type="int64_t"), replace(first, type="size_t")])
-        kinds = [(cast, self._type(cast.type, context)) for cast in casts]
-        return [(cast, kind.signed) for cast, kind in kinds if kind.is_wide or kind.is_unknown]
+        before = unit.prepared.always[: function.syntax.end_byte]
+        if _shows(name, before):
+            return True
+        return any(self._in_headers[path, name] for path in self._project.included_by(before, unit.path))
+
+    def _is_in_a_header(self, key: tuple[str, str]) -> bool:
+        paths, name = [key[0]], key[1]
+        for path in paths:
+            code = self._project.unit(path).prepared.always
+            if _shows(name, code):
+                return True
+            paths += [p for p in self._project.included_by(code, path) if p not in paths]
+            del paths[_MOST_HEADERS:]
+        return False
 
     def _type(self, spelling: str, context: Context) -> Type:
         path = [Part(name) for name in spelling.split("::") if name]
@@ -62,8 +111,7 @@ class Styles:
                 kinds[cast.type] += count
         if forms.total() < _FEWEST_CASTS:
             return None
-        form, kind = _leader(forms) or Cast.form, _leader(kinds) or Cast.type
-        return Cast(Cast.form if " " in kind and form.startswith("{type}") else form, kind)
+        return Cast(_leader(forms) or Cast.form, _leader(kinds) or Cast.type)
 
     def _is_usable(self, spelling: str, context: Context) -> bool:
         """An alias must be declared in a file that this one includes, and in a namespace around it."""
@@ -90,29 +138,7 @@ class Styles:
             self._counts[path] = Counter(filter(None, map(Cast.read, spelt)))
         return self._counts[path]
 
-    def _lacks_int64(self, unit: Unit) -> bool:
-        included = map(self._project.source, self._project.closure(unit.path)[1:])
-        return not any(map(_DECLARES_INT64.search, [unit.code, *included]))
-
-    def include(self, function: Function, cast: Cast) -> list[Edit]:
-        unit = function.place.unit
-        if "int64_t" not in cast.type or not self._lacks_int64(unit):
-            return []
-        newline = "\r\n" if b"\r\n" in unit.source else "\n"
-        code = re.search(rb"(?m)^[ \t]*[^#\s]", unit.prepared.variants[0].text)
-        leading = [span for span in unit.prepared.includes if code is None or span[0] < code.start()]
-        system = [span for span in leading if b"<" in unit.code[span[0] : span[1]]]
-        later = [s for s in system if unit.code[s[0] : s[1]].partition(b"<")[2] > b"cstdint>"]
-        if later or not system:
-            # Before an include, or else before the first line that is no comment.
-            first = re.search(rb"(?m)^[ \t]*\S", unit.code)
-            start = (later or leading)[0][0] if leading else first.start() if first else 0
-            return [Edit(unit.path, unit.span(start, start), prefix=f"#include <cstdint>{newline}")]
-        end = system[-1][1] - unit.source[: system[-1][1]].endswith(b"\r")
-        return [Edit(unit.path, unit.span(end, end), prefix=f"{newline}#include <cstdint>")]
-
-    def wide_constant(self, function: Function, cast: Cast) -> str:
-        """A 64-bit 1 that keeps a product of compile-time operands compile-time; empty if there is none."""
+    def _constant_one(self, function: Function, kind: str) -> str:
         unit, name = function.place.unit, "integral_constant"
         found = [
             d for u in self._project.declaring(unit, "type", name) for d in u.members.types.get(name, ())
@@ -121,7 +147,17 @@ class Styles:
         visible = any(
             d.place.namespace and d.place.namespace == around[: len(d.place.namespace)] for d in found
         )
-        return f"{name}<{cast.type}, 1>{{}}" if visible else ""
+        return f"{name}<{kind}, 1>{{}}" if visible else ""
+
+
+def _shows(name: str, code: bytes) -> bool:
+    # Whoever declares `uint32_t` in the standard way declares its siblings, but a file may define it itself.
+    siblings = name.endswith("64_t") and not re.search(rb"(?:using\s+u?int\d+_t|\bu?int\d+_t\s*;)", code)
+    spelt = re.sub("u?int64_t", "u?int(?:32|64)_t", name) if siblings else name
+    included = _HAS_INTEGER_TYPES.search(code)
+    if included and (not name.startswith("std::") or not included[0].endswith(b".h")):
+        return name.endswith(("64_t", "size_t"))
+    return re.search(rb"(?<![\w:])%s\b" % spelt.encode(), code) is not None
 
 
 def _leader(counts: Counter[str]) -> str | None:

@@ -70,7 +70,8 @@ def operator(node: Syntax) -> str:
 
 
 def sides(node: Syntax) -> tuple[Syntax, Syntax]:
-    return child(node, "left") or node.children[0], child(node, "right") or node.children[-1]
+    left, right = child(node, "left"), child(node, "right")
+    return left or (node.children or [node])[0], right or (node.children or [node])[-1]
 
 
 def bare(node: Syntax) -> Syntax:

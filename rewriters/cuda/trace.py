@@ -85,6 +85,7 @@ class Frame:
     closures: list[Closure] = field(default_factory=list)
     passed_over: frozenset[Syntax] = frozenset()
     line: int | None = None  # of the macro call, while its expansion is walked
+    macro: Syntax | None = None  # where the reported function uses the macro that is being expanded
 
     def variable(self, name: str) -> Variable | None:
         for scope in reversed(self.scopes):
@@ -102,7 +103,6 @@ class Trace:
     values: dict[Syntax, Value] = field(default_factory=dict)  # of the target's expressions
     declared: dict[Syntax, Type] = field(default_factory=dict)  # by the declarator's name
     callees: dict[Syntax, list[tuple[Function, list[Type]]]] = field(default_factory=dict)  # by call
-    uses: dict[Syntax, list[Syntax] | None] = field(default_factory=dict)  # of the variables asked about
     returns: Type | None = None
     returns_a_product: bool = False
     provenance: dict[Symbol, Provenance] = field(default_factory=dict)
@@ -112,5 +112,18 @@ class Trace:
     element_counts: set[Symbol] = field(default_factory=set)  # ends of flat indices
     chosen: set[str] = field(default_factory=set)  # sizes in the grid that a branch on the host picks
     capacities: list[tuple[set[str], str]] = field(default_factory=list)  # sizes, and their run-time limit
-    offset_parts: set[int] | None = None  # the numbers of what offsets are made of, once asked for
     deliberate: str = ""  # what shows that 32 bits were chosen on purpose
+    sizes: dict[object, int] = field(
+        default_factory=dict
+    )  # of the launches that were met, each with its turn
+    turn: int = 0  # which of them is entered
+    gap: str = ""  # a limit that the walk met, behind which an overflow may lie
+
+    # The rest is filled only by a `whole` walk, which passes over nothing and guesses no use from a name.
+    whole: bool = False
+    repeats: dict[Syntax, list[Value]] = field(default_factory=dict)  # the values after an expression's first
+    stored: dict[Syntax, Value] = field(default_factory=dict)  # what a variable or a field made of its source
+    casts: set[Syntax] = field(default_factory=set)
+    library: set[Syntax] = field(default_factory=set)  # calls whose meaning is known, such as `min`
+    handed: list[Node] = field(default_factory=list)  # values that other code may use as offsets or sizes
+    result: Node | None = None

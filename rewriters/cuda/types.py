@@ -67,6 +67,7 @@ def pointer_to(element: Type, depth: int = 1) -> Type:
 
 
 UNKNOWN = Type(Sort.UNKNOWN)
+SOME_INTEGER = Type(Sort.UNKNOWN, name="integer")
 OPAQUE = Type(Sort.RECORD)
 BOOL = integer(1, signed=False)
 INT, UNSIGNED = integer(32), integer(32, signed=False)
@@ -158,4 +159,6 @@ def agreed(candidates: list[Type]) -> Type | None:
         return pointer_to(UNKNOWN)
     if all(kind.is_wide for kind in candidates):
         return LONG
+    if all(kind.is_integer or kind == SOME_INTEGER for kind in candidates):
+        return SOME_INTEGER
     return first if all(kind.record for kind in candidates) else UNKNOWN

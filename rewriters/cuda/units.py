@@ -15,7 +15,7 @@ from rewriters.findings import Span
 _RECORDS = ("struct_specifier", "class_specifier", "union_specifier")
 _CONTAINERS = ("translation_unit", "declaration_list", "field_declaration_list", "linkage_specification")
 _KERNEL = re.compile(rb"__global__|_GLOBAL\b|_KERNEL\s")
-_DEVICE = re.compile(rb"__device__|DEVICE|\b_?H?DI\b|DINLINE")
+_DEVICE = re.compile(rb"__device__|_device_inline|DEVICE|\b_?H?DI\b|DINLINE")
 _BUILT_IN = re.compile(rb"\b(?:threadIdx|blockIdx)\b")
 _SHORT_HELPER_BYTES = 700
 _RETURNS_AN_OBJECT = re.compile(rb"return\s+(?:\w+::)*(?:make|generate|transform)_(?!int|uint|unsigned)")
@@ -139,6 +139,10 @@ class Unit:
         return [0, *(match.end() for match in re.finditer(rb"\r\n?|\n", self.source))]
 
     @cached_property
+    def lines(self) -> list[bytes]:
+        return self.source.splitlines()
+
+    @cached_property
     def _macro_words(self) -> dict[bytes, set[bytes]]:
         return {
             name.encode("latin-1"): {w for m in macros for w in re.findall(rb"\w+", m.body.encode("latin-1"))}
@@ -168,6 +172,23 @@ class Unit:
         line = self.line(offset)
         before = self.source[self._line_starts[line - 1] : offset].decode(errors="surrogateescape")
         return line, len(before.removeprefix("\ufeff")) + 1
+
+    def gap_before(self, node: Syntax) -> str:
+        """The line break and the indentation before it, or a space where it does not begin its line."""
+        start = self._line_starts[self.line(node.start_byte) - 1]
+        indent = self.source[start : node.start_byte]
+        newline = b"\r\n" if self.source.endswith(b"\r\n", 0, start) else self.source[start - 1 : start]
+        return " " if indent.strip() else (newline + indent).decode()
+
+    @cached_property
+    def _by_start(self) -> dict[int, list[Function]]:
+        found: dict[int, list[Function]] = {}
+        for function in self.functions:
+            found.setdefault(function.syntax.start_byte, []).append(function)
+        return found
+
+    def variants_of(self, function: Function) -> list[Function]:
+        return self._by_start[function.syntax.start_byte]
 
     def written(self, node: Syntax) -> str:
         """On one line, without comments."""
@@ -247,6 +268,8 @@ class Unit:
 
     def _note_unread(self, node: Syntax, skip: Syntax | None = None) -> None:
         code = bytearray(node.text or b"")
+        if code.startswith(b"concept"):
+            return
         read = [p for p in node.named_children if p == skip or (node.is_error and _is_indexed(p))]
         for part in read:
             start, end = part.start_byte - node.start_byte, part.end_byte - node.start_byte

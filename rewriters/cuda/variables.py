@@ -1,48 +1,74 @@
-"""Where a local variable is declared and used."""
+"""Where a function's variables are declared and used."""
 
 import re
+from bisect import bisect_left
+from functools import cached_property
 
 from rewriters.cuda.project import Project
 from rewriters.cuda.syntax import Syntax, enclosing, matches, text
 from rewriters.cuda.trace import Trace
 
-_SCOPES = ("compound_statement", "for_statement", "for_range_loop", "if_statement", "lambda_expression")
+_SCOPES = (
+    *("compound_statement", "for_statement", "for_range_loop", "if_statement", "while_statement"),
+    *("switch_statement", "lambda_expression", "function_definition"),
+)
 _WORD = re.compile(r"[A-Za-z_]\w*")
+_NAME = re.compile(rb"(?<![.\w])(?<!->)[A-Za-z_]\w*")
 
 
 def statement_of(core: Syntax) -> Syntax:
     return next((node for node in enclosing(core) if not node.type.endswith("declarator")), core)
 
 
-def scope_of(core: Syntax) -> Syntax:
-    return next((node for node in enclosing(core) if node.type in (*_SCOPES, "function_definition")), core)
+def _scope_of(core: Syntax) -> Syntax:
+    return next((node for node in enclosing(core) if node.type in _SCOPES), core)
 
 
-def declaration_of(use: Syntax, trace: Trace, name: bytes | None = None) -> Syntax | None:
-    """What a name, by default the use's own, means at that place."""
-    earlier = [
-        core
-        for core in trace.declared
-        if core.text == (name or use.text) and core.start_byte < use.start_byte < scope_of(core).end_byte
-    ]
-    return max(earlier, key=lambda core: core.start_byte, default=None)
+class Variables:
+    """A variable is known by its `core`: the name in its declaration."""
 
+    def __init__(self, trace: Trace, project: Project) -> None:
+        self._function, self._project = trace.target, project
+        self.declarations: dict[Syntax, Syntax] = {}  # of each use
+        self.uses: dict[Syntax, list[Syntax]] = {core: [] for core in trace.declared}
+        self._read: set[int] = set()
+        in_scope: dict[bytes | None, list[tuple[int, Syntax]]] = {}
+        for name in matches(trace.target.syntax, "[(identifier) (field_identifier)] @it"):
+            self._read.add(name.start_byte)
+            cores = in_scope.setdefault(name.text, [])
+            while cores and cores[-1][0] <= name.start_byte:
+                cores.pop()
+            if name in self.uses:
+                cores.append((_scope_of(name).end_byte, name))
+            elif cores and name.type == "identifier":
+                self.declarations[name] = cores[-1][1]
+                self.uses[cores[-1][1]].append(name)
 
-def uses_of(core: Syntax, trace: Trace, project: Project) -> list[Syntax] | None:
-    """None where a macro, `asm` or another `#if` arm may hide a use."""
-    unit, scope, name = trace.target.place.unit, scope_of(core), text(core)
-    identifiers = matches(scope, "(identifier) @it")
-    named = [node for node in identifiers if node.text == core.text and node.start_byte > core.start_byte]
-    code = unit.code[core.end_byte : scope.end_byte].decode("latin-1")
-    if len(re.findall(rf"(?<![.\w])(?<!->){re.escape(name)}\b", code)) > len(named):
-        return None
-    words = list(dict.fromkeys(_WORD.findall(code)))
-    seen = set(words)
-    for word in words:
-        for macro in project.macro(unit, word):
-            inside = set(_WORD.findall(macro.body)) - set(macro.parameters or ())
-            if name in inside:
-                return None
-            words += sorted(inside - seen)
-            seen |= inside
-    return [use for use in named if use not in trace.declared and declaration_of(use, trace) == core]
+    def may_have_hidden_uses(self, core: Syntax) -> bool:
+        """In a macro, in `asm` or in another `#if` arm."""
+        if offsets := self._unread.get(text(core)):
+            scope = _scope_of(core)
+            return bisect_left(offsets, scope.start_byte) < bisect_left(offsets, scope.end_byte)
+        return False
+
+    @cached_property
+    def _unread(self) -> dict[str, list[int]]:
+        """Where each word stands, or comes out of a macro, that is no name in the syntax tree."""
+        found: dict[str, list[int]] = {}
+        expanded: dict[str, set[str]] = {}
+        for match in _NAME.finditer(self._function.code):
+            word, offset = match[0].decode(), self._function.syntax.start_byte + match.start()
+            if word not in expanded:
+                expanded[word] = self._inside_macro(word)
+            for name in expanded[word] if offset in self._read else (word, *expanded[word]):
+                found.setdefault(name, []).append(offset)
+        return found
+
+    def _inside_macro(self, name: str) -> set[str]:
+        pending, found = [name], set[str]()
+        while pending:
+            for macro in self._project.macro(self._function.place.unit, pending.pop()):
+                new = set(_WORD.findall(macro.body)) - set(macro.parameters or ()) - found
+                found |= new
+                pending += sorted(new)
+        return found

@@ -28,15 +28,18 @@ from rewriters.cuda.units import Function
 from rewriters.ir.graph import Op, Use, facts_of
 
 _CALLS_OF_ONE_CLOSURE = 3
+_CALLS_WITH_A_PRODUCT = 64
 _NEAR_THE_32_BIT_LIMIT = 2**30
 
 
-def trace_chain(resolver: Resolver, chain: Sequence[Function], slices: Slices | None = None) -> Trace:
+def trace_chain(
+    resolver: Resolver, chain: Sequence[Function], slices: Slices | None = None, turn: int = 0
+) -> Trace:
     """Walks the first function of `chain` and the calls that lead on to the last, which is reported on.
 
     Without `slices`, no statement is passed over.
     """
-    trace = Trace(chain[-1])
+    trace = Trace(chain[-1], turn=turn, whole=slices is None)
     Walker(resolver, Builder(trace), chain, slices).run(chain[0], {}, [], None, chain[0].on_device)
     # Host code needs no launch: its sizes have the names that its author gave them.
     target = trace.target
@@ -81,6 +84,8 @@ class Walker(Loops):
                     self.set_field(this, text(name), given[0][1], given[0][0], frame)
         result = build.converted(self._body(function.body, frame), returns)
         self.stack.pop()
+        if observed and self.trace.whole:
+            self.trace.result = result.node
         self.trace.returns_a_product |= observed and result.node in build.suspect
         if observed and function.on_host and naming.is_count(function.name):
             build.sink(Use.SIZE, result, f"only its name says that `{function.name}` gives a size")
@@ -102,7 +107,11 @@ class Walker(Loops):
 
     def run_closure(self, closure: Closure, arguments: Sequence[Value]) -> Value:
         closure.calls += 1
-        if closure.calls > _CALLS_OF_ONE_CLOSURE:
+        has_a_product = any(value.node in self.build.suspect for value in arguments)
+        if closure.calls > (
+            _CALLS_WITH_A_PRODUCT if has_a_product or self.trace.whole else _CALLS_OF_ONE_CLOSURE
+        ):
+            self.trace.gap = "not all calls of a lambda are followed" if has_a_product else self.trace.gap
             return self.build.unknown()
         frame = replace(closure.frame, scopes=[*closure.frame.scopes, {}], returned=[], closures=[])
         self._bind_parameters(
@@ -138,6 +147,8 @@ class Walker(Loops):
             else:
                 automatic = text(child(parameter, "type")) == "auto"
                 value = self._received(given if automatic else self.build.converted(given, kind), found.name)
+            if self.trace.whole and frame.observed and value.type.width.narrow:
+                self.build.suspect.add(value.node)  # a caller's fix may widen it
             self._define(found.name, value, frame, found.core)
 
     def _received(self, value: Value, name: str) -> Value:
@@ -213,7 +224,7 @@ class Walker(Loops):
             if found.core is not None and found.core.type == "structured_binding_declarator":
                 self.evaluate(source, frame)
                 for name in items(found.core):
-                    self._define(text(name), build.fresh(text(name), types.UNKNOWN), frame)
+                    self._define(text(name), build.fresh(text(name), types.UNKNOWN), frame, name)
                 continue
             if source is None or found.array:
                 value = build.fresh(found.name, kind, Provenance.RESULT if kind.is_integer else None)

@@ -50,6 +50,8 @@ def weighed(verdict: Verdict, trace: Trace) -> Verdict:
 
 
 def _random_state_fed_by(product: Node, trace: Trace) -> str | None:
+    if not naming.mentions_random_state(trace.target.code):
+        return None
     # By operands, since an equal product elsewhere has the same number.
     fed = {product: None}
     for node in trace.graph.nodes[product.serial :]:

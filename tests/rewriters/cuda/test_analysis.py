@@ -232,7 +232,9 @@ def test_a_grid_stride_loop_blames_its_counter():
         void run(float* x, int64_t n) { k<<<1024, 256>>>(x, n); }
     """)
     assert [finding.expression for finding in shown(tree_of(source))] == ["i += blockDim.x * gridDim.x"]
-    assert fixed(source) == source.replace("int i", "int64_t i")
+    assert fixed(source) == source.replace(
+        "int i = blockIdx.x", "int64_t i = static_cast<int64_t>(blockIdx.x)"
+    )
 
 
 def test_a_grid_that_is_not_followed_is_a_guess_and_counts_blocks():

@@ -85,10 +85,10 @@ def test_deeply_nested_loops_that_carry_one_variable():
     assert (report.skipped, report.functions) == ((), 1)
 
 
-def test_a_variable_with_hundreds_of_uses_is_not_retyped():
+def test_a_variable_with_hundreds_of_uses_is_retyped():
     body = "int start = blockIdx.x * hidden;" + "x[start] = 0;" * 300
     (finding,) = analyse(tree_of(f"__global__ void k(float* x, int hidden) {{ {body} }}")).findings
-    assert "too many uses" in finding.unfixable_reason
+    assert [edit.replacement for edit in finding.edits] == ["long long", ""]
 
 
 def test_a_fault_in_one_file_does_not_cost_the_others(monkeypatch):
