@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -58,7 +59,14 @@ def analyse(
 
 def _entries_for(reports: list[Report], wanted: set[str]) -> list[Entry]:
     """Those in the wanted files. A kernel that only others launch brings in the foremost of them."""
-    entries = list(dict.fromkeys(entry for report in reports for entry in report.entries))
+    merged: dict[tuple[str, int], Entry] = {}
+    for entry in (entry for report in reports for entry in report.entries):
+        # Each file knows the ways to its own functions best.
+        known = merged.get((entry.path, entry.line), entry).functions
+        merged[entry.path, entry.line] = replace(
+            entry, functions=tuple(dict.fromkeys(known + entry.functions))
+        )
+    entries = list(merged.values())
     chosen = [entry for entry in entries if entry.path in wanted]
     found = (f for report in reports for f in report.findings if f.family is Family.OVERFLOW)
     missing = {(f.path, f.function) for f in found}.difference(*(entry.functions for entry in chosen))

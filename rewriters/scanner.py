@@ -1,6 +1,6 @@
 """Runs the rules of a language over one file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import Protocol
 
@@ -20,7 +20,7 @@ class Reader(Protocol):
     def prepare(self) -> None:
         """Builds what every file's scan needs, so that worker processes inherit it."""
 
-    def routines(self, path: str) -> tuple[Sequence[Routine], Sequence[Skipped]]:
+    def routines(self, path: str) -> tuple[Iterable[Routine], Sequence[Skipped]]:
         """The file's functions, and what else in it could not be read."""
 
     @property
@@ -54,7 +54,9 @@ class Scanner:
         left_alone: dict[Span, LeftAlone] = {}
         entries: dict[Entry, None] = {}
         skipped: dict[int, Skipped] = {}
+        lines = set()
         for routine in routines:
+            lines.add(routine.line)
             try:
                 results = [each for rule in self._rules for each in rule(routine, self._options)]
                 gap = routine.gap()
@@ -76,6 +78,6 @@ class Scanner:
             findings=tuple(findings[key] for key in sorted(findings)),
             left_alone=tuple(left_alone[span] for span in sorted(left_alone)),
             skipped=(*skipped.values(), *unread),
-            functions=len({routine.line for routine in routines} - skipped.keys()),
+            functions=len(lines - skipped.keys()),
             entries=tuple(entries),
         )

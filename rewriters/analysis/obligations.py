@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rewriters.analysis.same_results import SameResults
+from rewriters.analysis.offsets import Offsets
 from rewriters.ir.graph import TRUTHS, Graph, Node, Op, Sink, Use, Width
 
 # A remainder or a bit mask is no larger than its second operand, whatever the first one is.
@@ -41,8 +41,8 @@ def obligations(graph: Graph) -> list[Obligation]:
             suspects |= 1 << node.number
     sinks = sorted(graph.sinks, key=lambda sink: (bool(sink.guess), sink.use.value))
     found = [each for sink in sinks if sink.use is not Use.NARROWING for each in _behind(sink, suspects)]
-    rule = SameResults(graph) if found else None
-    return [each for each in found if rule and rule.is_offset(each.node)]
+    offsets = Offsets(graph) if found else None
+    return [each for each in found if offsets and offsets.is_offset(each.node)]
 
 
 def _behind(sink: Sink, suspects: int) -> Iterator[Obligation]:

@@ -11,22 +11,15 @@ from collections import Counter
 from collections.abc import Iterable
 from enum import auto
 
-from rewriters.ir.graph import Graph, Node, Op, Source, Use, Width
+from rewriters.analysis.offsets import CHOICES, RING, Offsets, Sum, Term
+from rewriters.ir.graph import DIVISIONS, TRUTHS, Graph, Node, Op, Source, Width
 from rewriters.ir.tags import Tag
 
-_RING = (Op.ADD, Op.SUBTRACT, Op.MULTIPLY)
-_CHOICES = (Op.MERGE, Op.CARRIED, Op.MINIMUM, Op.MAXIMUM)
-_DIVISIONS = (Op.DIVIDE, Op.CEIL_DIVIDE, Op.REMAINDER)
 _ORDERS = (Op.LESS, Op.AT_MOST)
-_TAKE_A_SIZE = (*_ORDERS, *_DIVISIONS, Op.RANGE)  # as their second operand
-_TRUTHS = (*_ORDERS, Op.TEST, Op.NOT)
+_TAKE_A_SIZE = (*_ORDERS, *DIVISIONS, Op.RANGE)  # as their second operand
 _LARGEST_SCALE = 128  # of an index, by a constant that is no tile's size
 _LARGEST_TERM = 2**24  # a constant that is added to an index
-_MOST_TERMS = 64
 _UNSIGNED = "an unsigned value"
-
-_Term = tuple[int, ...]  # the value numbers of its factors, in order
-_Sum = dict[_Term, int]
 
 
 class Reading(Tag):
@@ -37,25 +30,21 @@ class Reading(Tag):
     NARROW = auto()  # only as the 32-bit value that it had
 
 
-class SameResults:
+class SameResults(Offsets):
     def __init__(self, graph: Graph) -> None:
-        self._sums: dict[Node, _Sum] = {}
-        self._factors: dict[int, Node] = {}
+        super().__init__(graph)
         self._indices: dict[Node, bool] = {}
         self._signs: dict[Node, bool] = {}
         self._unseen: dict[Node, frozenset[str]] = {}
         for node in graph.nodes:
-            self._sums[node], self._unseen[node] = self._expanded(node), self._unseen_tensors(node)
-        self._offsets = self._offset_parts(graph)
-        self._scaled: dict[int, _Sum] = {}  # the terms of offsets, under each of their factors
+            self._unseen[node] = self._unseen_tensors(node)
+        self._scaled: dict[int, Sum] = {}  # the terms of offsets, under each of their factors
         offsets = (self._sums[node].items() for node in filter(self.is_offset, graph.nodes))
         for term, scale in set().union(*offsets):
             for terms in (self._scaled.setdefault(factor, {}) for factor in term):
                 terms[term] = max(abs(scale), terms.get(term, 0))
         self._scales = _scales(filter(self.is_offset, graph.nodes))
-        self._limits = {
-            n.operands[1].number for n in graph.nodes if n.op in (*_ORDERS, *_DIVISIONS, Op.RANGE)
-        }
+        self._limits = {n.operands[1].number for n in graph.nodes if n.op in (*_ORDERS, *DIVISIONS, Op.RANGE)}
         self._tiles = {node.operands[0].number for node in graph.nodes if node.op is Op.INDEX}
         self._tile_sizes = {self._sums[node].get(()) for node in graph.nodes if node.number in self._tiles}
         for node in graph.nodes:  # in order, so that nothing recurses
@@ -64,9 +53,9 @@ class SameResults:
     def reading(self, user: Node) -> Reading:
         """Of an operand of `user` that is exact, and now a signed 64-bit value."""
         operands = user.operands
-        if user.op in _RING or user.op in (Op.COPY, Op.MERGE, Op.CARRIED):
+        if user.op in RING or user.op in (Op.COPY, Op.MERGE, Op.CARRIED):
             return Reading.WIDE if self.is_exact(user) and not _steps_a_marker(user) else Reading.NARROW
-        if user.op not in (*_TRUTHS, *_DIVISIONS, Op.MINIMUM, Op.MAXIMUM, Op.RANGE, Op.BIT_AND, Op.BIT_OR):
+        if user.op not in (*TRUTHS, *DIVISIONS, Op.MINIMUM, Op.MAXIMUM, Op.RANGE, Op.BIT_AND, Op.BIT_OR):
             return Reading.NARROW
         unsigned = [operand for operand in operands if _may_be_unsigned(operand)]
         if not unsigned:
@@ -84,7 +73,7 @@ class SameResults:
 
     def is_exact(self, node: Node) -> bool:
         """Whether it did not wrap wherever the old code was right, unless below zero as an unsigned value."""
-        return node.number in self._offsets or node.unwrapped().op not in _RING or self._indices[node]
+        return node.number in self._offsets or node.unwrapped().op not in RING or self._indices[node]
 
     def extends(self, node: Node) -> bool:
         """Whether a 32-bit operand keeps its meaning beside a 64-bit one. An unsigned -1 does not."""
@@ -95,31 +84,6 @@ class SameResults:
         """As a whole number, before any wrapping. A size that scales an index is taken to be positive."""
         return self._signs[node]
 
-    def is_offset(self, node: Node) -> bool:
-        """Whether it is a part of an address or a size. A product that is none may wrap on purpose."""
-        return node.number in self._offsets
-
-    def _expanded(self, node: Node) -> _Sum:
-        """As a sum of products of the values that are no sums or products themselves."""
-        if node.op in (Op.COPY, Op.CAST):
-            return self._sums[node.operands[0]]
-        if node.op is Op.SIZE and node.poly and node.poly.constant is not None:
-            return {(): node.poly.constant}
-        if node.op in _RING and node.width is not Width.POINTER:
-            left, right = (self._sums[operand] for operand in node.operands)
-            total: _Sum = {} if node.op is Op.MULTIPLY else dict(left)
-            for term, scale in right.items():
-                if node.op is Op.MULTIPLY:
-                    for other, factor in left.items():
-                        product = tuple(sorted(term + other))
-                        total[product] = total.get(product, 0) + scale * factor
-                else:
-                    total[term] = total.get(term, 0) + (scale if node.op is Op.ADD else -scale)
-            if len(total) <= _MOST_TERMS and all(len(t) <= 8 and abs(s) < 2**64 for t, s in total.items()):
-                return total
-        self._factors.setdefault(node.number, node)
-        return {(node.number,): 1}
-
     def _unseen_tensors(self, node: Node) -> frozenset[str]:
         """Those that it is loaded from, and takes its type from, where that type is not in sight."""
         if node.width is not Width.UNKNOWN:
@@ -128,33 +92,12 @@ class SameResults:
             return frozenset([node.poly.symbol.label])
         return frozenset().union(*(self._unseen[operand] for operand in node.operands))
 
-    def _offset_parts(self, graph: Graph) -> set[int]:
-        """A term of an address is one whatever it holds. Behind a division or a clamp it may be a hash."""
-        pending = [(sink.node, sink.use in (Use.ADDRESS, Use.ESCAPE)) for sink in graph.sinks]
-        seen, parts = set(), set()
-        while pending:
-            entry = node, direct = pending.pop()
-            if entry in seen or node.op in _TRUTHS or (not direct and self._mixes_bits(node)):
-                continue
-            seen.add(entry)
-            parts.add(node.number)
-            if node.op in (*_RING, *_CHOICES, Op.COPY, Op.CAST, Op.RANGE):
-                direct &= node.op not in (Op.MINIMUM, Op.MAXIMUM, Op.RANGE)
-                pending += [(operand, direct) for operand in (*node.operands, node.next) if operand]
-            elif node.op in (Op.DIVIDE, Op.CEIL_DIVIDE) and self._sums[node.operands[1]].get((), 0) < 2**16:
-                pending.append((node.operands[0], False))
-        return parts
-
-    def _mixes_bits(self, node: Node) -> bool:
-        """A large odd constant fills all 32 bits at once, which no extent does."""
-        return any(abs(scale) > 2**20 and scale % 1024 for scale in self._sums[node].values())
-
     def _counts(self, node: Node) -> bool:
         """Whether it is an index or a size: as small as the tensors are. Data can be anything."""
         known = self._indices
         if node.op in (Op.COPY, Op.CAST):
             return known[node.operands[0]]
-        if node.op in _RING and (node.number,) not in self._sums[node]:
+        if node.op in RING and (node.number,) not in self._sums[node]:
             return all(self._is_modest(term, scale) for term, scale in self._sums[node].items())
         if node.op is Op.SIZE:
             constant = node.poly.constant if node.poly else None
@@ -170,12 +113,12 @@ class SameResults:
             )
         if node.op in (Op.REMAINDER, Op.DIVIDE, Op.CEIL_DIVIDE):
             operand = node.operands[node.op is Op.REMAINDER]
-            return known[operand] or (operand.number in self._offsets and operand.unwrapped().op in _RING)
-        if node.op in (*_CHOICES, Op.RANGE):
+            return known[operand] or (operand.number in self._offsets and operand.unwrapped().op in RING)
+        if node.op in (*CHOICES, Op.RANGE):
             return node.number in self._offsets or all(known[operand] for operand in node.operands)
-        return node.op is Op.INDEX or node.op in _TRUTHS
+        return node.op is Op.INDEX or node.op in TRUTHS
 
-    def _is_modest(self, term: _Term, scale: int) -> bool:
+    def _is_modest(self, term: Term, scale: int) -> bool:
         if not term:
             return abs(scale) <= _LARGEST_TERM
         wholes = self._scaled.get(term[0], {}) if len(term) > 1 or abs(scale) > 1 else {}
@@ -217,7 +160,7 @@ class SameResults:
             return known[node.operands[0]] or node.width is Width.UINT32
         if node.op in (Op.MAXIMUM, Op.BIT_AND) and node.width is Width.INT32 and not node.selects:
             return any(known[operand] for operand in node.operands)
-        if node.op is Op.INDEX or node.op in _TRUTHS:
+        if node.op is Op.INDEX or node.op in TRUTHS:
             return True
         return node.op is not Op.SUBTRACT and all(known[operand] for operand in node.operands)
 

@@ -16,7 +16,7 @@ from rewriters.cuda.trace import Trace, Value
 from rewriters.cuda.types import Type
 from rewriters.cuda.units import Function
 from rewriters.cuda.variables import Variables, statement_of
-from rewriters.ir.graph import Node, Op, Sink, Source, Use, Width
+from rewriters.ir.graph import Node, Op, Source, Use, Width
 
 _COMPILE_TIME_NUMBER = re.compile(rb"\b(?:\w*[nN]umber|Int|\w*constant)\s*<|\b_\d+\s*\{")
 _LEAVES = (Op.SIZE, Op.OPEN, Op.INDEX)
@@ -34,16 +34,11 @@ class Facts:
         trace: Trace,
         project: Project,
         spelling: Spelling,
-        known_wide: frozenset[Syntax],
         of: Callable[[Function], Facts],
     ) -> None:
         self.trace, self.project, self.spelling, self.of = trace, project, spelling, of
         self.function, self.unit = trace.target, trace.target.place.unit
         self.variables = Variables(trace, project)
-        self._known_wide = known_wide
-        for total in known_wide:
-            if operator(total) == "+" and (value := self.value(total)) and value.type.is_unknown:
-                trace.graph.sinks.append(Sink(Use.SIZE, value.node))
         self._same = SameResults(trace.graph)
 
     @cached_property
@@ -77,8 +72,7 @@ class Facts:
 
     def type(self, node: Syntax) -> Type:
         value = self.value(node) or self.value(self.variables.declarations.get(node, node))
-        kind = value.type if value else types.UNKNOWN
-        return types.LONG if kind.is_unknown and node in self._known_wide else kind
+        return value.type if value else types.UNKNOWN
 
     def is_static(self, node: Syntax) -> bool:
         return (value := self.value(node)) is not None and value.static

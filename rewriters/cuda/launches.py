@@ -49,7 +49,7 @@ class Launches(Expressions):
             if value and limit and value.symbols and (limit.constant or 0) > least and not wraps_itself:
                 self.build.graph.guards.append(Guard(value, (limit.constant or 0) - fact.strict))
             elif value and limit and limit.symbol and naming.is_capacity(limit.symbol.name):
-                self.trace.capacities.append(({symbol.name for symbol in value.symbols}, limit.symbol.name))
+                self.trace.capacity = limit.symbol.name if len(value.symbols) > 1 else self.trace.capacity
 
     def _deduced(
         self, function: Function, explicit: dict[str, Any], arguments: list[Value]
@@ -171,7 +171,6 @@ class Launches(Expressions):
                 poly = EXACT[node.op](*known)
             if (poly is None or poly.unwieldy) and node.op in (Op.COPY, Op.CARRIED) and node.name:
                 poly = self.build.exact.get(self.build.fresh(node.name, types.INT, Provenance.SIZE).node)
-                self.trace.chosen.update([node.name] * (node.unwrapped().op is Op.MERGE))
             self._formulas[node] = None if poly is None or poly.unwieldy else poly
         return self._formulas[node]
 

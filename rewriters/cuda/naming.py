@@ -66,8 +66,6 @@ _POINTER = re.compile(r"_(ptr|pointer|data)_$|^_(p|ptr)_[a-z]")
 _COUNT = re.compile(r"_(size|sz|n?bytes|numel|total|count|elements|elems|nelem|nelems)_")
 _OFFSET = re.compile(r"_(offset|offs?)_")
 _RANDOM = re.compile(r"_(rng|philox|seed|rand)_")
-_RANDOM_STATE = re.compile(r"_(rng|philox|seed)_")  # not `rand`, which also names tensors in memory
-_PEERS = re.compile(r"_(world|peers?|n_?ranks|num_ranks)_")
 _CAPACITY = re.compile(r"_(bytes|capacity|workspace|buffer)_")
 _EXTENTS = re.compile(r"_(lengths|strides|shape|sizes|dims|extents)_$")
 
@@ -97,22 +95,6 @@ def is_count(name: str) -> bool:
 @lru_cache(maxsize=8192)
 def is_offset(name: str) -> bool:
     return bool(_OFFSET.search(words := names.words(name))) and not _RANDOM.search(words)
-
-
-@lru_cache(maxsize=256)
-def count_of_peers_in(code: bytes) -> str | None:
-    """The first name that counts peers or ranks."""
-    spelt = dict.fromkeys(re.findall(r"\w+", code.decode(errors="replace")))
-    return next((name for name in spelt if _PEERS.search(names.words(name))), None)
-
-
-def is_random_state(name: str) -> bool:
-    return bool(_RANDOM_STATE.search(names.words(name)))
-
-
-@lru_cache(maxsize=256)
-def mentions_random_state(code: bytes) -> bool:
-    return any(map(is_random_state, set(re.findall(r"\w+", code.decode(errors="replace")))))
 
 
 def is_capacity(name: str) -> bool:

@@ -1,7 +1,6 @@
 """Plans the edits that make one product 64-bit, or says why none is safe."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from rewriters.cuda import arguments, casting, flow, storage
@@ -27,7 +26,7 @@ from rewriters.cuda.style import Styles
 from rewriters.cuda.syntax import Syntax, declarator, enclosing, sides, text
 from rewriters.cuda.units import Function
 from rewriters.cuda.walker import trace_chain
-from rewriters.findings import Edit
+from rewriters.findings import Edit, Plan
 from rewriters.ir import graph
 
 _MOST_VARIABLES = 40
@@ -44,36 +43,30 @@ _WORK: dict[type, Callable[[Any], Steps]] = {
 _Outcome = frozenset[Step]  # without the tasks that are done, but for `Retype`
 
 
-@dataclass(frozen=True)
-class Plan:
-    edits: tuple[Edit, ...] = ()
-    objection: str = ""
-
-
 class Planner:
     """For one file. Each function is walked with no caller, since an edit must hold for all of them."""
 
     def __init__(self, resolver: Resolver, styles: Styles) -> None:
         self._resolver, self._styles = resolver, styles
-        self._facts: dict[tuple[Function, frozenset[Syntax]], Facts] = {}
+        self._facts: dict[Function, Facts] = {}
         self._walking: set[Function] = set()
         self._steps: dict[Task, list[Step] | str] = {}
         self._closures: dict[Task, _Outcome | str] = {}
 
-    def plan(self, function: Function, products: list[Syntax], wide: frozenset[Syntax]) -> Plan:
-        """`products` are the parts of one expression that overflow; what is in `wide` counts as 64-bit."""
+    def plan(self, function: Function, products: list[Syntax]) -> Plan:
+        """`products` are the parts of one expression that overflow."""
         try:
-            plans = {self._plan(f, found, wide) for f, found in _in_each_variant(function, products)}
+            plans = {self._plan(f, found) for f, found in _in_each_variant(function, products)}
         except Objection as objection:
             return Plan(objection=str(objection))
         except graph.TooComplex:
             return Plan(objection="its function is too large to follow every use")
         return plans.pop() if len(plans) == 1 else Plan(objection="its fix differs between `#if` arms")
 
-    def _plan(self, function: Function, products: list[Syntax], wide: frozenset[Syntax]) -> Plan:
+    def _plan(self, function: Function, products: list[Syntax]) -> Plan:
         if function.broken:
             raise Objection("a part of the function could not be parsed")
-        facts = self._facts_of(function, wide)
+        facts = self._facts_of(function)
         outcome = self._reached([_first_task(facts, product) for product in _innermost(products)], share=True)
         retyped = {step.node for step in outcome if isinstance(step, Retype)}
         edits = {step for step in outcome if isinstance(step, Edit)}
@@ -84,18 +77,18 @@ class Planner:
             raise Objection("all that uses it takes 32 bits, so a cast would change nothing")
         return Plan(tuple(sorted(edits)))
 
-    def _facts_of(self, function: Function, wide: frozenset[Syntax] = frozenset()) -> Facts:
-        if (function, wide) not in self._facts:
+    def _facts_of(self, function: Function) -> Facts:
+        if function not in self._facts:
             trace = trace_chain(self._resolver, [function])
             # What other code takes as 64 bits, beside a pointer or in a field, is meant to be whole.
             whole = [node for node in trace.handed if node.width is graph.Width.INT64]
             if trace.result and self._returns_an_offset(function, trace.result):
                 whole.append(trace.result)
             trace.graph.sinks += [graph.Sink(graph.Use.SIZE, node) for node in whole]
-            self._facts[function, wide] = Facts(
-                trace, self._resolver.project, self._styles.spelling(function), wide, self._facts_of
+            self._facts[function] = Facts(
+                trace, self._resolver.project, self._styles.spelling(function), self._facts_of
             )
-        return self._facts[function, wide]
+        return self._facts[function]
 
     def _returns_an_offset(self, function: Function, result: graph.Node) -> bool:
         if not (result.width.narrow or result.width is graph.Width.INT64):

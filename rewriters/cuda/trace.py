@@ -110,8 +110,7 @@ class Trace:
         default_factory=dict
     )  # a grid's extent, and its index's names
     element_counts: set[Symbol] = field(default_factory=set)  # ends of flat indices
-    chosen: set[str] = field(default_factory=set)  # sizes in the grid that a branch on the host picks
-    capacities: list[tuple[set[str], str]] = field(default_factory=list)  # sizes, and their run-time limit
+    capacity: str = ""  # a run-time limit that a check holds a product of sizes to
     deliberate: str = ""  # what shows that 32 bits were chosen on purpose
     sizes: dict[object, int] = field(
         default_factory=dict

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from rewriters.findings import Entry, Location, Plan, Span
+from rewriters.findings import Confidence, Entry, Location, Plan, Span
 from rewriters.ir.graph import Graph, Node
 
 Syntax = Any  # the front end's handle on an expression
+
+NO_LAUNCH = "no launch of this kernel was found"
 
 
 @dataclass(eq=False)
@@ -16,7 +18,8 @@ class Lowering:
 
     graph: Graph
     launch: Location | None = None
-    doubt: str = ""  # why the way here is not understood
+    doubt: str = ""  # why it may stay small this way, or why the way is not understood
+    at_best: Confidence = Confidence.MEDIUM  # with that doubt
     detail: Any = None  # what the rules of one language need besides
     results: dict[str, Any] = field(default_factory=dict)  # of rules, since a kernel's helpers share it
 
@@ -50,7 +53,7 @@ class Routine(Protocol):
 
     def ignores(self, span: Span) -> bool: ...
 
-    def rule_for(self, node: Node, *, is_size: bool) -> str: ...
+    def rule_for(self, *, is_size: bool, in_a_tensor: bool) -> str: ...
 
     def plan(self, parts: Sequence[Syntax]) -> Plan:
         """Widens an expression, which comes first, and the open ones inside it."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from rewriters.ir.graph import Fact, Node, Op, Source, Width, ancestors
+from rewriters.ir.graph import TRUTHS, Fact, Node, Op, Source, Width, ancestors
 from rewriters.ir.polynomial import ZERO, Kind, Poly, Symbol, apply
 from rewriters.ranking.plausible import Role
 from rewriters.ranking.sizes import Sizes
@@ -13,7 +13,6 @@ from rewriters.ranking.sizes import Sizes
 _DEEPEST_RECURSION = 60
 _MOST_INNER_ROUNDS = 300  # each loop is bounded again for every loop around it
 _SAME_VALUE = frozenset([Op.COPY, Op.CAST])
-_TRUTH_VALUES = frozenset([Op.LESS, Op.AT_MOST, Op.NOT, Op.TEST])
 
 
 class Bound(NamedTuple):
@@ -122,7 +121,7 @@ class View:
         return limit if self._sizes.reach(limit.poly) <= slack * self._sizes.reach(own.poly) else own
 
     def _compute(self, node: Node) -> Bound:
-        if node in self._at_zero or node.op in _TRUTH_VALUES:
+        if node in self._at_zero or node.op in TRUTHS:
             return Bound(ZERO if node in self._at_zero else Poly.of(1))
         if node.op in (Op.SIZE, Op.OPEN):
             if node.width is Width.POINTER:

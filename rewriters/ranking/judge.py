@@ -8,6 +8,7 @@ from rewriters.analysis.proofs import Proofs
 from rewriters.findings import Confidence, Options, Shape, Threshold
 from rewriters.ir.graph import Graph, Guard, Node, Op, Sink, Source, Use, Width
 from rewriters.ir.polynomial import ONE, Kind, Poly, Symbol, common_factor, product
+from rewriters.ir.routines import Lowering
 from rewriters.ir.tensors import Element, Tensor
 from rewriters.ranking import names
 from rewriters.ranking.estimates import Bounds, View
@@ -51,7 +52,14 @@ class Judgement:
     closed: dict[Node, Closed] = field(default_factory=dict)
 
 
-def judge(graph: Graph, options: Options) -> Judgement:
+def judgement_of(lowering: Lowering, options: Options) -> Judgement:
+    if __name__ not in lowering.results:
+        lowering.results[__name__] = _judge(lowering.graph, options)
+    judgement: Judgement = lowering.results[__name__]
+    return judgement
+
+
+def _judge(graph: Graph, options: Options) -> Judgement:
     result, proofs, unproved = Judgement(), Proofs(graph), []
     addressed: set[Node] = set()
     for each in obligations(graph):

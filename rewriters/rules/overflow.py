@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from rewriters.analysis.obligations import tensor_behind
 from rewriters.findings import Confidence, Finding, LeftAlone, Options, Plan
 from rewriters.fingerprints import fingerprint
 from rewriters.ir.graph import Op, Use
 from rewriters.ir.routines import Lowering, Routine, Syntax
-from rewriters.ranking.judge import Closed, Judgement, Open, judge
+from rewriters.ranking.judge import Closed, Open, judgement_of
 from rewriters.rules.registry import rule
 
 _Found = tuple[Open, Lowering]
@@ -19,9 +20,7 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
     closed: dict[Syntax, Closed] = {}
     sums: set[Syntax] = set()
     for lowering in routine.lowerings():
-        if __name__ not in lowering.results:
-            lowering.results[__name__] = judge(lowering.graph, options)
-        judgement: Judgement = lowering.results[__name__]
+        judgement = judgement_of(lowering, options)
         for node, reason in judgement.closed.items():
             if node.op is Op.MULTIPLY and (syntax := routine.syntax_of(node)) is not None:
                 closed[syntax] = reason if reason.limit else closed.get(syntax, reason)
@@ -45,9 +44,8 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
             closed[syntax] = Closed("a comment says to ignore it")
             del opened[syntax]
         else:
-            name = routine.rule_for(
-                verdict.obligation.sink.node, is_size=verdict.obligation.sink.use is Use.SIZE
-            )
+            sink = verdict.obligation.sink
+            name = routine.rule_for(is_size=sink.use is Use.SIZE, in_a_tensor=bool(tensor_behind(sink.node)))
             yield finding(name, routine, syntax, verdict, lowering, plan)
     for syntax, reason in closed.items():
         if syntax not in opened and opened.keys().isdisjoint(routine.around(syntax)):
@@ -77,7 +75,7 @@ def finding(name: str, routine: Routine, syntax: Syntax, verdict: Open, way: Low
 
 def _doubt(verdict: Open, way: Lowering) -> int:
     """The place of its confidence, from 0 for high."""
-    return max(verdict.rank[0], bool(way.doubt))
+    return max(verdict.rank[0], list(Confidence).index(way.at_best) * bool(way.doubt))
 
 
 def _rank(path: str, found: _Found) -> tuple[int, bool, float]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rewriters.findings import Confidence, Entry, Options, Plan, Skipped, Span
 from rewriters.inputs import Memo
 from rewriters.ir.graph import Node, TooComplex
-from rewriters.ir.routines import Lowering, Spelling
+from rewriters.ir.routines import NO_LAUNCH, Lowering, Spelling
 from rewriters.python.calls import Calls, Root
 from rewriters.python.launches import Launch, Launches
 from rewriters.python.modules import Function
@@ -20,8 +20,6 @@ from rewriters.triton.casts import operands_of, without_casts
 from rewriters.triton.planner import Planner, Product
 from rewriters.triton.trace import Trace
 from rewriters.triton.tracing import trace_kernel
-
-NO_LAUNCH = "no launch of this kernel was found"
 
 
 class Traced(NamedTuple):
@@ -87,7 +85,9 @@ class Reader:
             ]
         except TooComplex as error:
             return str(error)
-        return [Lowering(t.trace.graph, t.launch.location if t.launch else None, doubt, t) for t in traces]
+        return [
+            Lowering(t.trace.graph, t.launch.location if t.launch else None, doubt, detail=t) for t in traces
+        ]
 
     def _entry(self, root: Root) -> Entry:
         first, path, doubt = root.functions[0], root.module.path, ""
@@ -159,7 +159,7 @@ class Kernel:
     def ignores(self, span: Span) -> bool:
         return self.function.module.ignores(span)
 
-    def rule_for(self, node: Node, *, is_size: bool) -> str:
+    def rule_for(self, *, is_size: bool, in_a_tensor: bool) -> str:
         return "triton-offset-overflow"
 
     def plan(self, parts: Sequence[Product]) -> Plan:

@@ -9,6 +9,7 @@ from itertools import islice
 from rewriters.findings import Confidence, Edit, Location, Misfit, Options, Origin, Size
 from rewriters.ir.graph import Op, Width
 from rewriters.ir.polynomial import Kind, Poly, Symbol
+from rewriters.ir.routines import NO_LAUNCH
 from rewriters.python.launches import Launch
 from rewriters.python.modules import Function
 from rewriters.python.project import Project
@@ -18,7 +19,6 @@ from rewriters.rules.blocks.forms import Forms
 from rewriters.rules.blocks.walk_through import WalkThrough
 from rewriters.triton.trace import Site, Trace
 
-NO_LAUNCH = "no launch of this kernel was found"
 _FURTHEST = 4096
 
 Case = Mapping[Symbol, Size]

@@ -95,6 +95,6 @@ def test_a_fault_in_one_file_does_not_cost_the_others(monkeypatch):
     def judge(graph, options):
         raise KeyError("odd")
 
-    monkeypatch.setattr("rewriters.cuda.scanner.judge", judge)
+    monkeypatch.setattr("rewriters.ranking.judge._judge", judge)
     report = analyse(tree_of("__global__ void k(float* x, int hidden) { x[blockIdx.x * hidden] = 0; }"))
     assert ["a fault in int64bot" in item.reason for item in report.skipped] == [True]

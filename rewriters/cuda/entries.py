@@ -1,0 +1,81 @@
+"""The operation that a C++ function is a part of: its launcher, with all that the launcher names."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from rewriters.cuda.project import Project
+from rewriters.cuda.syntax import has_word
+from rewriters.cuda.units import Function, Record
+from rewriters.findings import Confidence, Entry
+from rewriters.inputs import Memo
+from rewriters.ranking.importance import is_aside, is_test
+
+_CALLED = re.compile(rb"(?<![.>])\b([A-Za-z_]\w*)\s*[(<]")
+_TYPE = re.compile(rb"\b[A-Z]\w*[a-z]\w*")
+_MOST_FUNCTIONS = 150  # past the nearest ones come a library's, which report their own operations
+
+
+class Entries:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._launchers = Memo(project.inputs, self._entry)
+        self._named = Memo(project.inputs, lambda function: list(self._named_by(function)))
+
+    def of(self, chain: Sequence[Function]) -> Entry:
+        """`chain` leads from a caller to the function."""
+        launcher = next((function for function in reversed(chain) if not function.on_device), chain[0])
+        entry = self._launchers[launcher]
+        return replace(
+            entry,
+            functions=tuple(dict.fromkeys([*entry.functions, *map(_place, chain[chain.index(launcher) :])])),
+        )
+
+    def _entry(self, root: Function) -> Entry:
+        unit, doubt = root.place.unit, ""
+        reached = {root: None}
+        for function in (order := [root]):
+            fresh = [each for each in self._named[function] if each not in reached]
+            reached |= dict.fromkeys(fresh)
+            order += fresh[: max(_MOST_FUNCTIONS - len(order), 0)]
+        if is_test(unit.path, root.name):
+            doubt = f"only `{root.name}` reaches it, which is named like a test"
+        elif (
+            has_word(root.syntax, "static") and unit.path.endswith((".cu", ".hip")) and not root.place.record
+        ):
+            doubt = f"nothing calls `{root.name}`" * (
+                len(re.findall(rb"\b%s\b" % re.escape(root.name.encode()), unit.code)) < 2
+            )
+        return Entry(
+            root.name,
+            unit.path,
+            unit.line(root.syntax.start_byte),
+            tuple(dict.fromkeys(map(_place, reached))),
+            Confidence.LOW if doubt else Confidence.HIGH,
+            doubt,
+            aside=is_aside(unit.path) or root.on_device,
+            users=len(self._project.mentioning(root.name, unit.path)) - 1 if root.place.record is None else 0,
+        )
+
+    def _named_by(self, function: Function) -> Iterator[Function]:
+        """What it calls or launches; and what a functor that it names does when it is called."""
+        unit, body = function.place.unit, function.body.text or b"" if function.body else b""
+        for word in sorted(unit.with_macro_words(set(_CALLED.findall(body)))):
+            name, record = word.decode(errors="replace"), function.place.record
+            tables = [record.members] if record else []
+            tables += [other.members for other in self._project.declaring(unit, "function", name)]
+            yield from (f for table in tables for f in table.functions.get(name, ()) if f.body)
+        for word in (
+            sorted(set(_TYPE.findall(body))) if not function.on_device or function.place.record else ()
+        ):
+            name = word.decode(errors="replace")
+            records = (r for other in self._project.declaring(unit, "type", name) for r in other.records)
+            yield from (f for record in records if record.name == name for f in _call_operators(record))
+
+
+def _call_operators(record: Record) -> list[Function]:
+    return [function for function in record.members.functions.get("operator()", ()) if function.body]
+
+
+def _place(function: Function) -> tuple[str, str]:
+    return function.place.unit.path, function.name

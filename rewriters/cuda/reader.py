@@ -1,0 +1,237 @@
+"""Presents the C++ functions of a tree to the scanner."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+
+from rewriters.cuda import library
+from rewriters.cuda.callers import Callers
+from rewriters.cuda.casts import without_casts
+from rewriters.cuda.entries import Entries
+from rewriters.cuda.planner import Planner
+from rewriters.cuda.project import Project
+from rewriters.cuda.resolver import Resolver
+from rewriters.cuda.slicing import Slices
+from rewriters.cuda.style import Styles
+from rewriters.cuda.syntax import Syntax, enclosing, forget_readings, last_name, matches, products_in
+from rewriters.cuda.trace import Trace
+from rewriters.cuda.units import Function, Unit
+from rewriters.cuda.walker import trace_chain
+from rewriters.findings import Confidence, Entry, Options, Plan, Skipped, Span
+from rewriters.ir.graph import Node, Op, Source, Width, ancestors
+from rewriters.ir.routines import NO_LAUNCH, Lowering, Spelling
+from rewriters.ranking.judge import judgement_of
+from rewriters.ranking.plausible import Role
+from rewriters.sources import SourceTree
+
+_IGNORE = re.compile(rb"(?://|/\*).*int64bot:\s*ignore\b")
+_MAY_MULTIPLY = re.compile(rb"\*(?!\s*[>),])")
+_FIRST_CHAINS = 3
+_MOST_LAUNCHES = 32
+_USES = "[(call_expression) (identifier)] @it"
+_ARITHMETIC = ("binary_expression", "parenthesized_expression", "conditional_expression")
+
+
+class Reader:
+    def __init__(self, tree: SourceTree, options: Options) -> None:
+        self.project, self.options = Project(tree), options
+        self.inputs = self.project.inputs
+        self.forget()
+
+    @property
+    def parsed_bytes(self) -> int:
+        return self.project.parsed_bytes
+
+    def forget(self) -> None:
+        self.project.forget()
+        forget_readings()
+        self.resolver = Resolver(self.project)
+        self.callers = Callers(self.project)
+        self.entries = Entries(self.project)
+        self.slices = Slices(self.project)
+        self._styles = Styles(self.resolver, self.options.cpp_cast)
+
+    def prepare(self) -> None:
+        for path in self.project.paths:
+            self.project.source(path)
+        self.inputs.take()
+
+    def routines(self, path: str) -> tuple[Iterator["Body"], list[Skipped]]:
+        self.resolver.forget()
+        unit, planner = self.project.unit(path), Planner(self.resolver, self._styles)
+        starts: dict[str, dict[str, set[int]]] = {}
+        return (Body(self, planner, starts, function) for function in unit.functions), list(_unread(unit))
+
+
+class Body:
+    """A function, as one set of `#if` arms has it."""
+
+    def __init__(
+        self, reader: Reader, planner: Planner, starts: dict[str, dict[str, set[int]]], function: Function
+    ) -> None:
+        """`starts` is the file's: where each product stands, by its function's name and its text."""
+        self._reader, self._planner, self._starts, self._function = reader, planner, starts, function
+        self._unit = function.place.unit
+        self.path, self.name, self.line = (
+            self._unit.path,
+            function.name,
+            self._unit.line(function.syntax.start_byte),
+        )
+        self._gaps: list[str] = []  # of the ways to it
+        self._chains: list[Sequence[Function]] = []
+
+    def lowerings(self) -> list[Lowering]:
+        return self._lowerings
+
+    def gap(self) -> str:
+        if self._function.broken and _MAY_MULTIPLY.search(self._function.code):
+            return "a part of it could not be parsed"
+        if self._alone is None:
+            return ""
+        left = self._narrow - self._opened(self._lowerings) if any(self._gaps) else set()
+        # What it shows with no caller holds for those that were not followed.
+        closed = judgement_of(_lowering(self._alone), self._reader.options) if left else None
+        if closed and left - ({node.site for node in closed.closed} - {node.site for node in closed.opened}):
+            return max(self._gaps)
+        return self._alone.gap
+
+    def entries(self) -> list[Entry]:
+        return [self._reader.entries.of(chain) for chain in self._chains or [[self._function]]]
+
+    def syntax_of(self, node: Node) -> Syntax:
+        site: Syntax = node.site
+        return site
+
+    def around(self, syntax: Syntax) -> Iterator[Syntax]:
+        for outer in enclosing(syntax):
+            if outer.type not in _ARITHMETIC:
+                break
+            yield outer
+
+    def spelling(self, syntax: Syntax) -> Spelling:
+        unit = self._unit
+        if self.name not in self._starts:
+            starts = self._starts[self.name] = {}
+            for namesake in (other for other in unit.functions if other.name == self.name):
+                macros = [n for n in matches(namesake.syntax, _USES) if last_name(n)[:1].isupper()]
+                for product in products_in(namesake.syntax) + macros:
+                    starts.setdefault(without_casts(unit.written(product)), set()).add(product.start_byte)
+        bare = without_casts(text := unit.written(syntax))
+        earlier = sum(start < syntax.start_byte for start in self._starts[self.name].get(bare, ()))
+        return Spelling(unit.span_of(syntax), text, (bare, earlier))
+
+    def ignores(self, span: Span) -> bool:
+        return any(map(_IGNORE.search, self._unit.lines[span.line - 1 : span.end_line]))
+
+    def rule_for(self, *, is_size: bool, in_a_tensor: bool) -> str:
+        on_host = not (self._function.on_device or in_a_tensor)
+        return "cuda-size-overflow" if is_size or on_host else "cuda-offset-overflow"
+
+    def plan(self, parts: Sequence[Syntax]) -> Plan:
+        in_order = sorted(parts, key=lambda part: (part.end_byte, -part.start_byte))
+        return self._planner.plan(self._function, in_order)
+
+    @cached_property
+    def _alone(self) -> Trace | None:
+        """With no caller. None where nothing in it is worth a walk."""
+        slices = self._reader.slices
+        worth_it = slices.seeds(self._function) is not None
+        return trace_chain(self._reader.resolver, [self._function], slices) if worth_it else None
+
+    @cached_property
+    def _narrow(self) -> set[Syntax]:
+        """The products that some caller could make overflow."""
+        assert self._alone is not None
+        graph, used, cut_short = self._alone.graph, 0, 0
+        for sink in graph.sinks:
+            used |= sink.node.ancestry
+        for node in graph.nodes:
+            if node.op is Op.CAST and node.implicit and node.site and node.width.narrow:
+                cut_short |= node.ancestry  # it feeds a conversion from 64 bits to 32
+        returned = self._alone.returns_a_product
+        return {
+            node.site
+            for node in (graph.nodes if graph.sinks or returned else ())
+            if node.op is Op.MULTIPLY
+            and node.site
+            and (node.width is not Width.INT64 or cut_short >> node.number & 1)
+            and (returned or used >> node.number & 1 or node.sources & Source.LOOP)
+            and not _stays_in_a_block(node)
+        }
+
+    @cached_property
+    def _lowerings(self) -> list[Lowering]:
+        if self._alone is None:
+            return []
+        self._gaps.append(self._alone.gap)
+        walks = map(_lowering, self._walks() if self._narrow else ())
+        found = list(islice(walks, _FIRST_CHAINS))
+        # Further callers matter only to the products that these leave closed.
+        left = self._narrow - self._opened(found)
+        while left and (further := next(walks, None)):
+            found.append(further)
+            left -= self._opened([further])
+        return found or [_lowering(self._alone)]
+
+    def _opened(self, lowerings: Sequence[Lowering]) -> set[Syntax]:
+        return {node.site for each in lowerings for node in judgement_of(each, self._reader.options).opened}
+
+    def _walks(self) -> Iterator[Trace]:
+        """A chain is found by names alone. Where the walk does not get through, its start may be wrong."""
+        reader, tried, later = self._reader, set(), []
+        for found in reader.callers.chains(self._function):
+            if isinstance(found, str):
+                self._gaps.append(found)
+                continue
+            chain = tuple(found)
+            while len(chain) > 1 and chain not in tried:
+                tried.add(chain)
+                trace = trace_chain(reader.resolver, chain, reader.slices)
+                self._gaps.append(trace.gap)
+                if trace.reached:
+                    self._chains.append(chain)
+                    yield trace
+                    later += [(chain, turn) for turn in range(1, len(trace.sizes))]
+                    break
+                chain = () if chain[1].on_device else chain[1:]
+        if len(later) > _MOST_LAUNCHES:
+            self._gaps.append(f"more than {_MOST_LAUNCHES} different launches lead to it")
+        for chain, turn in later[:_MOST_LAUNCHES]:
+            yield trace_chain(reader.resolver, chain, reader.slices, turn)
+
+
+def _lowering(trace: Trace) -> Lowering:
+    """With the reason, if the code gives one, why it may not deserve a pull request."""
+    graph = trace.graph
+    untyped = any(node.site is not None and node.width is Width.UNKNOWN for node in graph.nodes)
+    if sign := trace.deliberate or (untyped and library.deliberate(trace.target.place.unit.code)):
+        return Lowering(
+            graph, trace.launch, f"`{sign}` suggests that 32 bits are chosen on purpose", Confidence.LOW
+        )
+    if trace.capacity:
+        return Lowering(
+            graph, trace.launch, f"a check holds it to `{trace.capacity}`, whose value is not visible"
+        )
+    return Lowering(graph, trace.launch, "" if graph.launched else NO_LAUNCH)
+
+
+def _stays_in_a_block(product: Node) -> bool:
+    """Made of threads' indices and constants alone, so that no caller could make it large."""
+    leaves = (node for node in ancestors([product]) if node.op in (Op.SIZE, Op.OPEN))
+    return all(
+        node.poly is not None and all(symbol.role in (Role.TILE, Role.FEW) for symbol in node.poly.symbols)
+        for node in leaves
+    )
+
+
+def _unread(unit: Unit) -> Iterator[Skipped]:
+    unread = {unit.line(offset): "code" for offset in unit.unread}
+    for macros in unit.prepared.macros.values():
+        for macro in macros:
+            if re.search(r"__(?:global|device)__", macro.body) and re.search(r"\{.*\w\s\*\s\w", macro.body):
+                unread[unit.line(macro.offset)] = "a function inside a macro"
+    for line, what in sorted(unread.items()):
+        yield Skipped(unit.path, f"{what} at line {line} could not be analysed", line)
+    if not unit.prepared.complete:
+        yield Skipped(unit.path, "it has more `#if` arms than are followed")
