@@ -59,12 +59,12 @@ def analyse(
 
 def _entries_for(reports: list[Report], wanted: set[str]) -> list[Entry]:
     """Those in the wanted files. A kernel that only others launch brings in the foremost of them."""
-    merged: dict[tuple[str, int], Entry] = {}
+    merged: dict[tuple[str, str], Entry] = {}
     for entry in (entry for report in reports for entry in report.entries):
-        # Each file knows the ways to its own functions best.
-        known = merged.get((entry.path, entry.line), entry).functions
-        merged[entry.path, entry.line] = replace(
-            entry, functions=tuple(dict.fromkeys(known + entry.functions))
+        # Overloads are one operation, and each file knows the ways to its own functions best.
+        known = merged.get((entry.path, entry.name), entry)
+        merged[entry.path, entry.name] = replace(
+            known, functions=tuple(dict.fromkeys(known.functions + entry.functions))
         )
     entries = list(merged.values())
     chosen = [entry for entry in entries if entry.path in wanted]
@@ -81,30 +81,33 @@ class Files:
     """Each file's own report, in which a finding does not yet have its operation's confidence."""
 
     def __init__(self, tree: SourceTree, options: Options, folder: Path | None = None) -> None:
-        self._tree, self._jobs = tree.snapshot(), options.jobs
-        self._scanner = cache(lambda front_end: front_end.scanner(self._tree, options))
+        self.tree, self.options, self._folder = tree.snapshot(), options, folder
+        self._scanner = cache(lambda front_end: front_end.scanner(self.tree, options))
         self._caches: dict[str, Cache] = {}
-        self._options, self._folder = options, folder
+        self._done: dict[str, Report] = {}
 
     def reports(self, paths: Iterable[str], progress: Progress | None = None) -> list[Report]:
-        by_path: dict[str, Report] = {}
-        tasks: dict[str, Task] = {}
-        for path in sorted(paths):
+        return list(self.by_path(paths, progress).values())
+
+    def by_path(self, paths: Iterable[str], progress: Progress | None = None) -> dict[str, Report]:
+        """In order, and without the files that hold no GPU code."""
+        ordered, tasks = sorted(paths), {}
+        for path in (path for path in ordered if path not in self._done):
             front_end, kept = front_end_for(path), self._cache(path)
             try:
                 if kept and (report := kept.get(path)):
-                    by_path[path] = report
-                elif front_end and front_end.wants(path, source := self._tree.read(path)):
+                    self._done[path] = report
+                elif front_end and front_end.wants(path, source := self.tree.read(path)):
                     tasks[path] = Task(self._scanner(front_end), len(source))
             except UnreadableSource as error:
-                by_path[path] = Report(skipped=(Skipped(path, str(error)),))
-        for done, (path, report, notes) in enumerate(scan_all(tasks, self._jobs), 1):
-            by_path[path] = report
+                self._done[path] = Report(skipped=(Skipped(path, str(error)),))
+        for done, (path, report, notes) in enumerate(scan_all(tasks, self.options.jobs), 1):
+            self._done[path] = report
             if kept := self._cache(path):
                 kept.put(path, report, notes)
             if progress:
                 progress(done, len(tasks))
-        return [by_path[path] for path in sorted(by_path)]
+        return {path: self._done[path] for path in ordered if path in self._done}
 
     def save(self) -> None:
         for kept in self._caches.values():
@@ -114,5 +117,5 @@ class Files:
         if self._folder is None or (front_end := front_end_for(path)) is None:
             return None
         if front_end.name not in self._caches:
-            self._caches[front_end.name] = Cache(self._folder, front_end, self._tree, self._options)
+            self._caches[front_end.name] = Cache(self._folder, front_end, self.tree, self.options)
         return self._caches[front_end.name]

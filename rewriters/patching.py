@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from rewriters.engine import Files
@@ -15,11 +16,14 @@ from rewriters.findings import (
     Operation,
     Options,
     Patch,
+    Report,
 )
 from rewriters.front_ends import Rewriter, front_end_for
 from rewriters.sources import SourceTree, UnreadableSource
 
 LineLimit = Callable[[str], int | None]
+
+_MOST_ROUNDS = 4
 
 
 def rewrite(
@@ -69,6 +73,7 @@ def _rewrite(
     units = {each: each.findings if isinstance(each, Operation) else (each,) for each in wanted}
     reasons = {f: f.unfixable_reason for findings in units.values() for f in findings if not f.fixable}
     declined: dict[Finding, str] = {}
+    before = Files(tree, options)
     passed: dict[str, tuple[list[Finding], FileChange]] = {}
     while True:
         for unit, findings in list(units.items()):
@@ -105,9 +110,8 @@ def _rewrite(
                 changes[path] = _change(tree, path, by_path[path], limit(path))
             except (BadPatch, UnreadableSource) as error:
                 reasons |= dict.fromkeys(by_path[path], str(error))
-        reasons |= _failures(
-            tree, changes, {path: by_path[path] for path in tried if path in changes}, options
-        )
+        applied = {path: by_path[path] for path in tried if path in changes}
+        reasons |= _failures(before, _followed_up(before, changes, applied, limit), applied)
         passed |= {
             path: (by_path[path], changes[path]) for path in tried if reasons.keys().isdisjoint(by_path[path])
         }
@@ -127,17 +131,43 @@ def _change(tree: SourceTree, path: str, findings: list[Finding], line_limit: in
         raise BadPatch("the file is nested too deeply to check") from error
 
 
-def _failures(
-    tree: SourceTree, changes: dict[str, FileChange], by_path: dict[str, list[Finding]], options: Options
-) -> dict[Finding, str]:
-    """The fixes that a second analysis objects to, with the reason."""
-    patched = tree.with_contents({path: change.after for path, change in changes.items()})
-    after = Files(patched, options).reports(by_path)
+def _followed_up(
+    before: Files, changes: dict[str, FileChange], by_path: dict[str, list[Finding]], limit: LineLimit
+) -> list[Report]:
+    """Analyses the patched files. A variable that is now wide no longer bounds what is computed from it, so
+    more may be open in its function, and that is widened too."""
+    reports: dict[str, Report] = {}
+    pending = list(by_path)
+    for rounds_left in reversed(range(_MOST_ROUNDS)):
+        patched = before.tree.with_contents({path: change.after for path, change in changes.items()})
+        reports |= Files(patched, before.options).by_path(pending)
+        touched, pending = pending, []
+        for path in touched * bool(rounds_left):
+            functions = {finding.function for finding in by_path[path] if finding.family is Family.OVERFLOW}
+            near = [
+                f
+                for f in reports.get(path, Report()).findings
+                if f.function in functions and f.family is Family.OVERFLOW
+            ]
+            known = {
+                f.fingerprint for report in before.reports([path] if near else []) for f in report.findings
+            }
+            if new := [f for f in near if f.fixable and f.fingerprint not in known]:
+                with suppress(BadPatch):  # they are then still there, and count against the patch
+                    changes[path] = replace(
+                        changes[path], after=_change(patched, path, new, limit(path)).after
+                    )
+                    pending.append(path)
+    return list(reports.values())
+
+
+def _failures(files: Files, after: list[Report], by_path: dict[str, list[Finding]]) -> dict[Finding, str]:
+    """The fixes that the second analysis objects to, with the reason."""
     meant = {finding.fingerprint: finding for findings in by_path.values() for finding in findings}
     found = [finding for report in after for finding in report.findings]
     skipped = [each for report in after for each in report.skipped]
     others = [f for f in found if f.fingerprint not in meant and f.confidence.at_least(Confidence.MEDIUM)]
-    before = Files(tree, options).reports({f.path for f in others} | {each.path for each in skipped})
+    before = files.reports({f.path for f in others} | {each.path for each in skipped})
     known = {finding.fingerprint for report in before for finding in report.findings}
     # A function that could not be read before is no fault of the patch.
     newly = Counter(each.path for each in skipped) - Counter(

@@ -20,7 +20,9 @@ class Entries:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._launchers = Memo(project.inputs, self._entry)
-        self._named = Memo(project.inputs, lambda function: list(self._named_by(function)))
+        self._named: Memo[Function, list[Function]] = Memo(
+            project.inputs, lambda function: list(self._named_by(function))
+        )
 
     def of(self, chain: Sequence[Function]) -> Entry:
         """`chain` leads from a caller to the function."""

@@ -64,6 +64,8 @@ def function(build: Builder, name: str, arguments: list[Value], explicit: Type |
             return build.arithmetic(Op.MINIMUM if name.lower() == "min" else Op.MAXIMUM, left, right)
         if _CEIL_DIVIDE.fullmatch(name):
             return build.arithmetic(Op.CEIL_DIVIDE, arguments[0], arguments[1])
+    if len(arguments) == 1 and numbers and (wide := types.by_name(name)):
+        return build.converted(arguments[0], wide)
     if arguments and _SAME_VALUE.fullmatch(name):
         return arguments[1 if name.startswith("__shfl") and "sync" in name and len(arguments) > 1 else 0]
     if arguments and _LOADS.fullmatch(name) and (address := arguments[0]).type.element:

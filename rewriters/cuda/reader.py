@@ -15,7 +15,7 @@ from rewriters.cuda.resolver import Resolver
 from rewriters.cuda.slicing import Slices
 from rewriters.cuda.style import Styles
 from rewriters.cuda.syntax import Syntax, enclosing, forget_readings, last_name, matches, products_in
-from rewriters.cuda.trace import Trace
+from rewriters.cuda.trace import Provenance, Trace
 from rewriters.cuda.units import Function, Unit
 from rewriters.cuda.walker import trace_chain
 from rewriters.findings import Confidence, Entry, Options, Plan, Skipped, Span
@@ -213,6 +213,8 @@ def _lowering(trace: Trace) -> Lowering:
         return Lowering(
             graph, trace.launch, f"a check holds it to `{trace.capacity}`, whose value is not visible"
         )
+    if graph.launched and {Provenance.GRID_X, Provenance.GRID_YZ} & set(trace.provenance.values()):
+        return Lowering(graph, trace.launch, "the launch's grid is not understood")
     return Lowering(graph, trace.launch, "" if graph.launched else NO_LAUNCH)
 
 

@@ -168,7 +168,8 @@ class Resolver:
             self._depth -= 1
 
     def named(self, path: Sequence[Part], context: Context) -> Type:
-        return self.find_type(path, context) or Type(Sort.UNKNOWN, name=path[-1].name)
+        name = path[-1].name
+        return self.find_type(path, context) or types.by_name(name) or Type(Sort.UNKNOWN, name=name)
 
     def find_type(self, path: Sequence[Part], context: Context) -> Type | None:
         """None where the name is not known to be a type."""

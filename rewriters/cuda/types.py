@@ -111,6 +111,11 @@ def built_in(spelling: str) -> Type | None:
     return _NAMED["double"] if "double" in words else None
 
 
+def by_name(name: str) -> Type | None:
+    """For an index type that is declared out of sight, and whose name states its width."""
+    return LONG if re.fullmatch(r"(?i)long_?index(_t)?|(index|idx|int|i)_?64(_t)?", name) else None
+
+
 @lru_cache(maxsize=1024)
 def literal(spelling: str) -> tuple[int, Type] | None:
     """An integer literal has the first type that its suffix allows and its value fits."""

@@ -67,7 +67,8 @@ class Launches:
             return own
         # Only its callers can tell whether a tensor is a view.
         splitting = [caller for caller in self._calls.callers(host) if _TAKES_VIEWS.search(caller.text)]
-        others = [launch for start in (*self._calls.roots(host), *splitting) for launch in walked(start)]
+        starts: list[Root | Function] = [*self._calls.roots(host), *splitting]
+        others = [launch for start in starts for launch in walked(start)]
         return [
             *own,
             *(launch for launch in others if not own or any(map(_spans_a_view, launch.arguments.values()))),

@@ -102,7 +102,7 @@ def _threshold(overflow: Overflow, witness: Witness, sizes: Sizes, *, use_given:
             index, stride, total, edges[0].bits, driver, values | dict.fromkeys(set(grown) - {driver}, 1)
         ),
         quantity=" * ".join(symbol.name for symbol in grown),
-        unit=role.range.unit,
+        unit="blocks" if driver.name.startswith("gridDim.") else role.range.unit,
         edges=tuple(edges),
         example=Example(
             example_index,

@@ -47,7 +47,8 @@ def check_marks(source, **others):
         for number, line in enumerate(tree.read(path).decode().splitlines(), 1)
         if (mark := line.rpartition("  # ")[2]) in ("high", "medium")
     }
-    assert {(f.path, f.span.line, f.confidence.value) for f in shown(tree)} == expected
+    found = {(f.path, f.span.line, f.confidence.value) for f in shown(tree)}
+    assert found == expected, found ^ expected
 
 
 def fixed(source, limit=None, **others):

@@ -9,10 +9,11 @@ from rewriters.findings import Confidence, Misfit, Origin, Size
 from rewriters.ir.graph import Fact, Node, Op, Source, ancestors, facts_of
 from rewriters.ir.notation import written
 from rewriters.ir.polynomial import Call, Poly, Symbol, apply
+from rewriters.ir.routines import NO_LAUNCH
 from rewriters.rules.blocks.conditions import Conditions
 from rewriters.rules.blocks.forms import Counter, coefficient
 from rewriters.rules.blocks.mask_fix import absolute_mask
-from rewriters.rules.blocks.scene import NO_LAUNCH, Case, Fault, Scene, fitting, is_size, value, written_case
+from rewriters.rules.blocks.scene import Case, Fault, Scene, fitting, is_size, value, written_case
 from rewriters.rules.blocks.syntax import Objection
 from rewriters.triton.trace import Access, Site
 

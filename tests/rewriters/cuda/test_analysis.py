@@ -38,7 +38,7 @@ def test_tiles_shared_memory_registers_and_hashes_are_quiet():
           const int token = blockIdx.x;
           inside[token * hidden] = own[token * hidden];
           x[threadIdx.y * TILE + threadIdx.x] = x[token * top_k];
-          lse[token * hidden] = 0;
+          lse[token * hidden] = 0;  // medium
           out[0] = token * 2654435761u + hidden;
           x[(token * hidden) % TILE] = 0;
         }
@@ -141,7 +141,7 @@ def test_types_come_from_the_repositorys_headers(alias, mark):
     )
 
 
-@pytest.mark.parametrize(("argument", "mark"), [("int", "high"), ("int64_t", "none"), ("Foreign", "medium")])
+@pytest.mark.parametrize(("argument", "mark"), [("int", "high"), ("int64_t", "none"), ("Foreign", "high")])
 def test_a_template_parameter_takes_its_type_from_the_instantiation(argument, mark):
     check_marks(f"""
         template <typename I> __global__ void k(float* x, I hidden) {{

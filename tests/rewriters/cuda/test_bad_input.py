@@ -41,7 +41,7 @@ def test_mutated_source_crashes_nothing(seed):
         "x[blockIdx.x * hidden" + " + 1" * 2000 + "] = 0;",
         "if (hidden == 0) {}" + " else if (hidden == 1) {}" * 1000 + " else x[blockIdx.x * hidden] = 0;",
         "int64_t a0 = blockIdx.x * hidden;"
-        + "".join(f"int64_t a{n + 1} = a{n} + a{n};" for n in range(500))
+        + "".join(f"int64_t a{n + 1} = a{n} + a{n} - a{n};" for n in range(500))
         + "x[a500] = 0;",
     ],
     ids=["long sum", "long else-if", "long chain"],
@@ -58,7 +58,7 @@ def test_code_that_is_nested_too_deeply_is_skipped():
     report = analyse(
         tree_of(f"__global__ void k(float* x) {{ x[{'(' * 3000}blockIdx.x * 2{')' * 3000}] = 0; }}")
     )
-    assert ["too complex" in item.reason for item in report.skipped] == [True]
+    assert ["nested too deeply" in item.reason for item in report.skipped] == [True]
 
 
 def test_definitions_in_terms_of_themselves_end():

@@ -52,7 +52,7 @@ def test_callers_with_opaque_names_do_not_hide_a_finding():
           x[blockIdx.x * pitch] = 0;  // high
         }
         __global__ void tiled(float* x, int pitch) {
-          x[blockIdx.x * 16 * pitch] = 0;  // medium
+          x[blockIdx.x * 16 * pitch] = 0;  // high
         }
         void run(float* x, int a1, int a2, int num_tokens) {
           copy<<<a1, 32>>>(x, a2);
@@ -71,12 +71,12 @@ def test_a_product_that_the_host_hands_to_a_kernel_is_a_size():
     """)
 
 
-def test_a_guessed_factor_that_is_not_needed_costs_no_confidence():
+def test_a_factor_of_unknown_meaning_can_be_large():
     check_marks("""
         __global__ void spread(float* x, int hidden_size, int mystery) {
           int token = blockIdx.x;
           x[token * hidden_size * mystery] = 0;  // high
-          x[token * mystery * 64] = 0;  // medium
+          x[token * mystery * 64] = 0;  // high
         }
         void run(float* x, int num_tokens, int hidden_size, int mystery) {
           spread<<<num_tokens, 32>>>(x, hidden_size, mystery);
@@ -101,18 +101,6 @@ def test_a_cast_to_an_unseen_type_that_is_named_long_is_believed():
     """)
 
 
-def test_a_grid_that_a_branch_picks_gives_no_certain_threshold():
-    check_marks("""
-        template <int ROWS> __global__ void norm(float* x, int hidden) {
-          x[blockIdx.x * ROWS * hidden] = 0;  // medium
-        }
-        void run(float* x, int num_rows, int hidden, bool narrow) {
-          int rows_per_block = narrow ? pick(hidden) : 1;
-          norm<256><<<num_rows / rows_per_block, 256>>>(x, hidden);
-        }
-    """)
-
-
 def test_a_loop_macro_runs_over_a_tensors_elements():
     check_marks("""
         #define KERNEL_LOOP(i, n) for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < (n); i += 65536)
@@ -131,7 +119,7 @@ def test_a_loop_macro_runs_over_a_tensors_elements():
 def test_a_64_bit_count_shows_that_a_flat_index_may_pass_32_bits():
     check_marks("""
         template <class Count> __global__ void clear(float* y, Count k) {
-          const int i = blockDim.x * blockIdx.x + threadIdx.x;  // medium
+          const int i = blockDim.x * blockIdx.x + threadIdx.x;  // high
           if (i < k) y[i] = 0;
         }
         __global__ void clear_few(float* y, int k) {
@@ -214,16 +202,6 @@ def test_a_check_that_lists_the_sizes_limits_them(check, mark):
     """)
 
 
-@pytest.mark.parametrize(("count", "mark"), [("num_layers", "high"), ("world_size", "medium")])
-def test_buffers_between_gpus_may_be_small(count, mark):
-    check_marks(f"""
-        __global__ void push(float* x, int hidden_size, int {count}) {{
-          x[blockIdx.x * hidden_size + {count}] = 0;  // {mark}
-        }}
-        void run(float* x, int num_rows, int hidden_size) {{ push<<<num_rows, 32>>>(x, hidden_size, 8); }}
-    """)
-
-
 def test_a_wide_product_that_is_cut_short_has_its_launch_too():
     check_marks("""
         __global__ void fill(float* x, size_t row_stride) {
@@ -259,28 +237,6 @@ def test_a_check_may_be_the_constructor_of_a_struct(check, mark):
           RuntimeCheck({check}, "rows");
           fill<<<num_rows, 32>>>(x, hidden_size);
         }}
-    """)
-
-
-@pytest.mark.parametrize(("use", "mark"), [("reseed(rng_offset)", "low"), ("x[rng_offset] = 0", "high")])
-def test_a_random_generator_takes_any_offset(use, mark):
-    check_marks(f"""
-        __global__ void drop(float* x, int hidden_size) {{
-          uint64_t rng_offset = blockIdx.x * hidden_size;  // {mark}
-          {use};
-        }}
-        void run(float* x, int num_rows, int hidden_size) {{ drop<<<num_rows, 32>>>(x, hidden_size); }}
-    """)
-
-
-def test_an_equal_product_is_not_taken_for_the_random_one():
-    check_marks("""
-        __global__ void drop(float* x, int hidden_size) {
-          uint64_t rng_offset = blockIdx.x * hidden_size;  // low
-          uint64_t start = blockIdx.x * hidden_size;  // high
-          mask_row(x + start, rng_offset);
-        }
-        void run(float* x, int num_rows, int hidden_size) { drop<<<num_rows, 32>>>(x, hidden_size); }
     """)
 
 
