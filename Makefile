@@ -16,7 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 help:
 	@echo 'make demo   scan a real release, and print the pull request for it'
 	@echo 'make test   run the tests'
-	@echo 'make lint   run ruff and mypy'
+	@echo 'make lint   run ruff, mypy and import-linter'
 
 # `scan` exits with 1 when it has findings, as it must here.
 demo: .venv/.installed
@@ -39,6 +39,7 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo 'int64bot needs Python 3.11 or later; name one with PYTHON=...' >&2; exit 1; }
