@@ -5,8 +5,8 @@ The diff comes from our own clone, since GitHub's list of files is cut short and
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bot.git import git_text, run_git
@@ -87,12 +87,25 @@ def introduced(
 ) -> list[Finding]:
     """The findings of `after`, from `least` up, that were not there before, under any name or in any file.
 
-    One that was too doubtful for `scan` to show, and no longer is, counts as new.
+    One that was too doubtful for `scan` to show, and no longer is, counts as new: unless its operation has
+    gained a finding, whose confidence it may merely share.
     """
-    new = [f for f in _unmatched(before, after, diff, Confidence.MEDIUM) if f.confidence.at_least(least)]
-    if least is Confidence.LOW:
-        new += [f for f in _unmatched(before, after, diff, least) if f.confidence is least]
-    return sorted(new, key=lambda finding: finding.seriousness)
+    unseen = set(_unmatched(before, after, diff, Confidence.LOW))
+    shown = _unmatched(before, after, diff, Confidence.MEDIUM)
+    grown = {finding.operation for finding in unseen.intersection(shown)} - {""}
+    new = [finding for finding in shown if finding in unseen or finding.operation not in grown]
+    new += [finding for finding in unseen if finding.confidence is Confidence.LOW]
+    return sorted((f for f in new if f.confidence.at_least(least)), key=lambda finding: finding.seriousness)
+
+
+def as_it_was(
+    now: Report, suspects: Sequence[Finding], paths: Collection[str], scan: Callable[[set[str]], Report]
+) -> Report:
+    """The old side's findings in `paths`. The suspects' callers are scanned too: they set the confidence."""
+    new = set(suspects)
+    touched = (operation for operation in now.operations if not new.isdisjoint(operation.findings))
+    report = scan({*paths, *(operation.entry.path for operation in touched)})
+    return replace(report, findings=tuple(finding for finding in report.findings if finding.path in paths))
 
 
 def gaps_brought(before: Report, after: Sequence[Skipped], touched: Collection[str]) -> list[Skipped]:

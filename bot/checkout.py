@@ -32,6 +32,10 @@ class Scan:
         """The GPU code that was not analysed."""
         return [each for each in self.report.skipped if each.path not in self.accepted]
 
+    def covers(self, path: str) -> bool:
+        """Whether operations were followed into that file."""
+        return path in self.targets or (path in self.tree.paths and bool(_chosen([path], self.settings)))
+
     def rewrite(self, findings: Iterable[Finding | Operation]) -> Patch:
         """Fixes the findings in memory, within the repository's line limit."""
         from bot.clang_format import laid_out  # a scan should not wait for its imports

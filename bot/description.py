@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
@@ -23,7 +24,10 @@ if TYPE_CHECKING:
 MAX_BODY_BYTES = 65_000
 MAX_TITLE_BYTES = 250
 MAX_MARKER_BYTES = 40_000
-_LIST_LIMITS = (100, 30, 10, 3, 1)
+_LIST_LIMITS = (100, 30, 10, 6, 4, 3, 1)
+# What a maintainer will read. With the title and the bot's other comments it stays under 8,000.
+SHORT_BODY_BYTES = 7_500
+_SHORT_MARKER_BYTES = 3_000
 
 _MARKER = re.compile(r"^<!-- int64bot:v1 fingerprints=([\w.~%,-]*) -->\r?$", re.MULTILINE | re.ASCII)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -49,7 +53,7 @@ def describe(
     evidence: "Evidence | None" = None,
 ) -> Description:
     """Raises UserError where a template of the repository's own is broken."""
-    from bot.templating import render
+    from bot.templating import OVERRIDES_FOLDER, render
 
     variables = Variables(report, patch, remaining, precedents, repository, commit, evidence)
     kind = "blocks-" if variables.family is Family.BLOCKS else ""
@@ -57,15 +61,18 @@ def describe(
     title = _title(tree, f"{kind}title.txt.j2", longest, settings.pull_request.title_prefix)
 
     # These come first, where nothing that a template leaves open can hide them.
-    by_seriousness = sorted(patch.fixed, key=lambda finding: finding.seriousness)
-    head = f"{_marker(finding.fingerprint for finding in by_seriousness)}\n{render('notice.md.j2', {})}\n\n"
+    head = f"{_marker(_remembered(patch.fixed))}\n{render('notice.md.j2', {})}\n\n"
+    most = MAX_BODY_BYTES
+    if not evidence and not os.path.lexists(tree.root / OVERRIDES_FOLDER / f"{kind}body.md.j2"):
+        most = SHORT_BODY_BYTES + max(len(head) - _SHORT_MARKER_BYTES, 0)
     for limit in _LIST_LIMITS:
         body = head + _render(tree, f"{kind}body.md.j2", variables.with_lists_up_to(limit))
-        if len(body.encode()) <= MAX_BODY_BYTES:
+        if len(body.encode()) <= most:
             break
-    body = _cut_at_a_line(body, f"\n\n{render('cut.md.j2', {})}")
+    body = _cut_at_a_line(body, f"\n\n{render('cut.md.j2', {})}", most)
 
-    message = _cut_at_a_line(f"{title}\n\n" + _render(tree, f"{kind}commit.txt.j2", longest), "")
+    message = f"{title}\n\n" + _render(tree, f"{kind}commit.txt.j2", longest)
+    message = _cut_at_a_line(message, "", MAX_BODY_BYTES)
     return Description(title, body.rstrip() + "\n", message.rstrip() + "\n")
 
 
@@ -73,6 +80,19 @@ def fingerprints_in(body: str | None) -> set[str]:
     """The findings that a pull request of ours proposed to fix. Empty for anybody else's."""
     marker = _MARKER.search(body or "")
     return {unquote(word) for word in marker[1].split(",") if word} if marker else set()
+
+
+def _remembered(findings: Iterable[Finding]) -> list[str]:
+    """Any one finding stands for its operations. So a long list keeps one a kernel, and more as they fit."""
+    firsts: dict[object, str] = {}
+    others = []
+    for finding in sorted(findings, key=lambda finding: finding.seriousness):
+        kernel = (finding.path, finding.function) if finding.family is Family.OVERFLOW else finding
+        if firsts.setdefault(kernel, finding.fingerprint) != finding.fingerprint:
+            others.append(finding.fingerprint)
+    room = _SHORT_MARKER_BYTES - sum(len(word) + 1 for word in firsts.values())
+    used = accumulate(len(word) + 1 for word in others)
+    return [*firsts.values(), *(word for word, total in zip(others, used, strict=True) if total <= room)]
 
 
 def _marker(fingerprints: Iterable[str]) -> str:
@@ -110,9 +130,9 @@ def _render(tree: SourceTree, name: str, variables: Data) -> str:
     return _CONTROLS.sub("", text).strip()
 
 
-def _cut_at_a_line(text: str, note: str) -> str:
+def _cut_at_a_line(text: str, note: str, most: int) -> str:
     """Never inside a line: half of a code span or an escape would no longer protect its text."""
     content = text.encode()
-    if len(content) <= MAX_BODY_BYTES:
+    if len(content) <= most:
         return text
-    return content[: MAX_BODY_BYTES - len(note.encode())].rpartition(b"\n")[0].decode() + note
+    return content[: most - len(note.encode())].rpartition(b"\n")[0].decode() + note

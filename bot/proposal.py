@@ -1,6 +1,6 @@
 """From a scanned checkout to a change with its description. Every entrance to the bot goes through here."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,7 +9,9 @@ from bot.checkout import Scan
 from bot.description import Description, describe
 from bot.links import WebRepository
 from bot.precedents import Kind, find_precedents
-from rewriters.findings import Confidence, Declined, Family, Finding, Patch
+from bot.selection import Room, choose_patch
+from bot.units import Unit, files_of, findings_of
+from rewriters.findings import Family, Patch
 
 if TYPE_CHECKING:
     from bot.evidence.gathering import Examiner
@@ -34,20 +36,13 @@ class Proposal:
 def propose(
     scan: Scan,
     published: Published,
-    withheld: Collection[str] = (),
-    family: Family = Family.OVERFLOW,
+    units: Sequence[Unit],
+    room: Room | None = None,
     examiner: "Examiner | None" = None,
 ) -> Proposal | None:
-    """None if there is nothing to offer. Findings whose fingerprints are `withheld` are left out."""
-    return propose_from(scan, published, candidates(scan.report.findings, withheld, family), examiner)
-
-
-def propose_from(
-    scan: Scan, published: Published, findings: Sequence[Finding], examiner: "Examiner | None" = None
-) -> Proposal | None:
-    """Offers as many of `findings` as fit, from the first on. Only an `examiner` runs the project's code."""
+    """Offers as many of `units` as fit, from the first on. Only an `examiner` runs the project's code."""
     rewrite = partial(examiner.rewrite, scan) if examiner else scan.rewrite
-    patch = choose_patch(findings, scan.settings.pull_request.max_files, rewrite)
+    patch = choose_patch(units, room or Room(scan.settings.pull_request.max_files), rewrite)
     if not patch.changes:
         return None
     casts = [finding for finding in patch.fixed if finding.family is Family.OVERFLOW]
@@ -57,11 +52,12 @@ def propose_from(
     ]
     handled = {*patch.fixed, *(declined.finding for declined in patch.declined)}
     cited = {f.path for f in handled} | {f.launch.path for f in handled if f.launch}
+    cited |= files_of(*patch.fixed) | {operation.entry.path for operation in patch.operations}
     description = describe(
         tree=scan.tree,
         report=scan.report,
         patch=patch,
-        remaining=[finding for finding in findings if finding not in handled],
+        remaining=[finding for finding in findings_of(*units) if finding not in handled],
         precedents=precedents,
         repository=published.repository,
         commit=None if any(map(published.differs, cited)) else published.commit,
@@ -69,37 +65,3 @@ def propose_from(
         evidence=examiner.evidence if examiner else None,
     )
     return Proposal(scan, patch, description)
-
-
-def candidates(
-    findings: Sequence[Finding], withheld: Collection[str] = (), family: Family = Family.OVERFLOW
-) -> list[Finding]:
-    """What a pull request may fix, the most serious first."""
-    # One cast can fix several products, so a new finding may ask for the very edit that was refused.
-    refused = {edit for finding in findings if finding.fingerprint in withheld for edit in finding.edits}
-    sure = (f for f in findings if f.confidence is Confidence.HIGH and f.fixable and f.family is family)
-    return sorted((f for f in sure if not refused.issuperset(f.edits)), key=lambda f: f.seriousness)
-
-
-def choose_patch(
-    findings: Sequence[Finding], max_files: int, rewrite: Callable[[list[Finding]], Patch]
-) -> Patch:
-    """Fixes the first findings that fit in `max_files`. One that is declined makes room for the next."""
-    declined: dict[Finding, Declined] = {}
-    while chosen := _fitting((f for f in findings if f not in declined), max_files):
-        patch = rewrite(chosen)
-        declined |= {item.finding: item for item in patch.declined}
-        rest = _fitting((f for f in findings if f not in declined), max_files)
-        if set(rest) <= set(chosen):
-            return replace(patch, declined=tuple(declined.values()))
-    return Patch()
-
-
-def _fitting(findings: Iterable[Finding], max_files: int) -> list[Finding]:
-    chosen, files = [], set[str]()
-    for finding in findings:
-        needed = files | {edit.path for edit in finding.edits}
-        if len(needed) <= max_files:
-            chosen.append(finding)
-            files = needed
-    return chosen

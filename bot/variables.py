@@ -9,7 +9,9 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from bot.links import WebRepository
+from bot.output.results import width
 from bot.precedents import Precedent
+from bot.units import findings_of
 from rewriters.findings import (
     Confidence,
     Declined,
@@ -18,6 +20,7 @@ from rewriters.findings import (
     Finding,
     LeftAlone,
     Misfit,
+    Operation,
     Origin,
     Patch,
     Report,
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
     from bot.evidence.gathering import Evidence
 
 Data = dict[str, Any]
+
+_NARROWS = re.compile(r"\.int32\b")
 
 
 @dataclass(frozen=True)
@@ -49,8 +54,17 @@ class Variables:
         declined, remaining = self._not_fixed
         products = self.report.left_alone if self.family is Family.OVERFLOW else ()
         left_alone = [item for item in products if (item.path, item.function) in self._kernels]
+        named, also, partly, waiting = self._operations
+        widths = (width(f.overflow) for f in self.patch.fixed if f.family is Family.OVERFLOW)
+        edits = {edit for finding in self.patch.fixed for edit in finding.edits}
+        narrowed = sorted({(e.path, e.span.line) for e in edits if _NARROWS.search(e.suffix)})
         return {
             "commit": self.commit,
+            "bits": max(widths, default=32),
+            "operations": [self._operation(operation, limit) for operation in named[:limit]],
+            "also_mended": [operation.name for operation in also[:limit]],
+            "partly_mended": [operation.name for operation in partly[:limit]],
+            "narrowed": [self._line(path, line) for path, line in narrowed[:limit]],
             "files": [
                 {"path": change.path, "name": PurePosixPath(change.path).name}
                 for change in self.patch.changes[:limit]
@@ -63,6 +77,11 @@ class Variables:
             "checks": list(self.patch.checks[:limit]),
             "evidence": self._evidence(limit),
             "count": {
+                "operations": len(named),
+                "also_mended": len(also),
+                "partly_mended": len(partly),
+                "remaining_operations": len(partly) + len(waiting),
+                "narrowed": len(narrowed),
                 "files": len(self.patch.changes),
                 "kernels": len(self._kernels),
                 "products": len(self.patch.fixed),
@@ -85,10 +104,29 @@ class Variables:
         return evidence_data(self.evidence, limit)
 
     @cached_property
+    def _operations(self) -> tuple[list[Operation], ...]:
+        """By rank: the mended; those that are mended with them; the partly mended; and the untouched.
+
+        That depends on what was fixed and not on the order of choosing, so a second run writes the same.
+        """
+        fixed, told = set(self.patch.fixed), set[Finding]()
+        named, also, partly, waiting = groups = tuple(list[Operation]() for _ in range(4))
+        shown = (each for each in self.report.operations if each.confidence.at_least(Confidence.MEDIUM))
+        every = dict.fromkeys([*shown, *self.patch.operations]) if self.family is Family.OVERFLOW else {}
+        for operation in sorted(every, key=lambda operation: operation.rank):
+            if operation.reason or not fixed.issuperset(operation.findings):
+                (waiting if fixed.isdisjoint(operation.findings) else partly).append(operation)
+            else:
+                (also if told.issuperset(operation.findings) else named).append(operation)
+                told.update(operation.findings)
+        return groups
+
+    @cached_property
     def _kernels(self) -> dict[tuple[str, str], list[Finding]]:
-        """The most serious first."""
+        """Operation by operation, and the most serious first."""
         kernels: dict[tuple[str, str], list[Finding]] = {}
-        for finding in sorted(self.patch.fixed, key=lambda finding: finding.seriousness):
+        by_seriousness = sorted(self.patch.fixed, key=lambda finding: finding.seriousness)
+        for finding in findings_of(*self._operations[0], *by_seriousness):
             kernels.setdefault((finding.path, finding.function), []).append(finding)
         return kernels
 
@@ -123,16 +161,39 @@ class Variables:
             places.setdefault((item.path, item.function, item.expression), self._place(item))
         return [{"reason": reason, "places": list(places.values())} for reason, places in groups.items()]
 
-    def _kernel(self, findings: list[Finding], limit: int) -> Data:
+    def _operation(self, operation: Operation, limit: int) -> Data:
+        kernels = list(dict.fromkeys((finding.path, finding.function) for finding in operation.findings))
+        return {
+            "name": operation.name,
+            **self._line(operation.entry.path, operation.entry.line),
+            "confidence": operation.confidence.value,
+            "guesses": list(operation.guesses[:limit]),
+            "first": self._product(operation.first, limit),
+            "launch": self._launch(operation.first),
+            "fixes": self._fixes([operation.first])[:limit],
+            "kernels": [name for _, name in kernels[:limit]],
+            "limits": list(operation.limits[:limit]),
+            "count": {
+                "kernels": len(kernels),
+                "products": len(operation.findings),
+                "limits": len(operation.limits),
+            },
+        }
+
+    def _fixes(self, findings: Iterable[Finding]) -> list[str]:
         edited = sorted({(edit.path, edit.span.line) for finding in findings for edit in finding.edits})
-        fixes = list(dict.fromkeys(filter(None, (self._rewritten.get(p, {}).get(n) for p, n in edited))))
-        example = min(findings, key=_as_example) if self.family is Family.OVERFLOW else findings[0]
+        return list(dict.fromkeys(filter(None, (self._rewritten.get(p, {}).get(n) for p, n in edited))))
+
+    def _launch(self, finding: Finding) -> Data | None:
+        return self._line(finding.launch.path, finding.launch.line) if finding.launch else None
+
+    def _kernel(self, findings: list[Finding], limit: int) -> Data:
+        fixes, example = self._fixes(findings), findings[0]
         others = sorted((finding for finding in findings if finding is not example), key=lambda f: f.span)
-        launch = example.launch
         kernel = {
             "name": example.function,
             "path": example.path,
-            "launch": launch and asdict(launch) | {"url": self._url(launch.path, launch.line)},
+            "launch": self._launch(example),
             "fixes": fixes[:limit],
             "count": {"others": len(others), "fixes": len(fixes)},
         }
@@ -161,6 +222,7 @@ class Variables:
             **asdict(threshold.example),
             "overflows": threshold.example.true_value != threshold.example.wrapped_value,
             "rule": finding.rule,
+            "bits": width(threshold),
             "condition": threshold.condition,
             "quantity": threshold.quantity,
             "unit": threshold.unit,
@@ -181,19 +243,18 @@ class Variables:
             "expression": item.expression,
         }
 
+    def _line(self, path: str, line: int) -> Data:
+        return {
+            "path": path,
+            "file_name": PurePosixPath(path).name,
+            "line": line,
+            "url": self._url(path, line),
+        }
+
     def _url(self, path: str, line: int, end_line: int | None = None) -> str | None:
         if self.repository is None or self.commit is None:
             return None
         return self.repository.permalink(self.commit, path, line, end_line)
-
-
-def _as_example(finding: Finding) -> tuple[object, ...]:
-    """Sorts first the product that overflows at sizes a person chose, then the one that fails soonest."""
-    threshold = finding.overflow
-    guessed = sum(size.origin is Origin.TABLE for size in threshold.sizes)
-    chosen = guessed < len(threshold.sizes)
-    harmless = threshold.example.true_value == threshold.example.wrapped_value
-    return harmless, not chosen, guessed if chosen else 0, threshold.edges[0].size, finding.span
 
 
 def _precedent(precedent: Precedent) -> Data:

@@ -9,16 +9,17 @@ from bot.numbers import counted
 from bot.output.results import Result
 from bot.output.terminal import Style, print_diff, tell
 from bot.patches import unified_diff, write_changes
-from rewriters import Confidence, Patch
-from rewriters.findings import FileChange
+from bot.units import files_of, findings_of, is_mended, why_not_mended
+from rewriters import Confidence, Operation, Patch
+from rewriters.findings import Family, FileChange
 
 
 def register(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "fix",
         help="add the casts, in place",
-        description="Rewrite what `scan` shows, in place.",
-        epilog="Exits with 1 if a finding has no fix or GPU code was not analysed, and with 2 on an error.",
+        description="Mend each operation that `scan` shows, whole and in place. That can reach outside PATH.",
+        epilog="Exits with 1 if something is declined or GPU code was not analysed, and with 2 on an error.",
     )
     add_selection_options(parser)
     parser.add_argument("--diff", action="store_true", help="print a patch, and change nothing")
@@ -34,8 +35,7 @@ def run(args: argparse.Namespace) -> int:
             print_diff(unified_diff(_as_seen_from_here(result, patch)))
         else:
             write_changes(result.scan.tree, patch.changes)
-            for change in patch.changes:
-                tell("fixed", result.display(change.path), Style.NOTE)
+        _tell_what_was_done(result, patch, written=not args.diff)
         left += _tell_what_is_left(result, patch)
 
     fixed = counted(sum(len(patch.fixed) for patch in patches), "finding")
@@ -53,14 +53,33 @@ def _as_seen_from_here(result: Result, patch: Patch) -> list[FileChange]:
     return list(patch.changes) if any(change.path.startswith("../") for change in changes) else changes
 
 
+def _tell_what_was_done(result: Result, patch: Patch, *, written: bool) -> None:
+    for change in patch.changes if written else ():
+        tell("fixed", result.display(change.path), Style.NOTE)
+    for operation in patch.operations:
+        what = f"{_named(result, operation)}: {counted(len(operation.findings), 'finding')}"
+        tell("mended" if written else "would mend", what, Style.NOTE)
+        for path in sorted(files_of(operation).difference(result.scan.targets)):
+            outside = f"{result.display(path)} is outside the paths that you named"
+            tell("note", f"{outside}, but `{operation.name}` is not whole without its change", Style.NOTE)
+
+
 def _tell_what_is_left(result: Result, patch: Patch) -> int:
+    """Returns the number of findings."""
     for file in result.scan.report.skipped:
         tell("skipped", f"{result.display(file.path)}: {file.reason}")
-    left = [(finding, finding.unfixable_reason) for finding in result.findings if not finding.fixable]
-    left += [(declined.finding, declined.reason) for declined in patch.declined]
-    for finding, reason in left:
+    declined = [operation for operation in result.operations if not is_mended(operation, patch)]
+    for operation in declined:
+        tell("declined", f"{_named(result, operation)}: {why_not_mended(operation, patch)}")
+    reasons = {each.finding: each.reason for each in patch.declined}
+    blocks = [f for f in result.findings if f.family is Family.BLOCKS and not is_mended(f, patch)]
+    for finding in blocks:
+        place = f"{result.display(finding.path)}:{finding.span.line}"
         tell(
-            "not fixed",
-            f"{result.display(finding.path)}:{finding.span.line}: `{finding.expression}`: {reason}",
+            "not fixed", f"{place}: `{finding.expression}`: {reasons.get(finding, finding.unfixable_reason)}"
         )
-    return len(left)
+    return len(set(findings_of(*declined, *blocks)).difference(patch.fixed))
+
+
+def _named(result: Result, operation: Operation) -> str:
+    return f"{operation.name} ({result.display(operation.entry.path)}:{operation.entry.line})"

@@ -6,11 +6,11 @@ from dataclasses import replace
 from bot.commands import Subparsers, add_assume_option
 from bot.commands.toolchain import RUNS_CODE, add_toolchain_options, toolchain_from
 from bot.output.terminal import Style, tell
-from rewriters.findings import Family
+from rewriters.findings import Confidence, Family
 
 
 def register(subparsers: Subparsers) -> None:
-    summary = "open or update a pull request with the high-confidence fixes"
+    summary = "open or update a pull request that mends whole operations"
     parser = subparsers.add_parser(
         "pr",
         help=summary,
@@ -25,7 +25,13 @@ def register(subparsers: Subparsers) -> None:
         default=[],
         dest="paths",
         metavar="P",
-        help="only this file or folder of the repository (repeatable)",
+        help="only the operations in this file or folder of the repository (repeatable)",
+    )
+    parser.add_argument(
+        "--confidence",
+        choices=("high", "medium"),
+        default="high",
+        help="the lowest confidence to take: medium is for code that you have read (default: high)",
     )
     add_assume_option(parser)
     parser.add_argument("--dry-run", action="store_true", help="print title, body and diff, and send nothing")
@@ -58,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
         tools = replace(toolchain_from(args), build_root=target.checkout)
         examiner = Examiner(tools, compiles=args.verify, runs=args.repro)
         tell("note", RUNS_CODE, Style.NOTE)
-    request = Request(args.assume, Family(args.fixes), examiner)
+    request = Request(args.assume, Family(args.fixes), Confidence(args.confidence), examiner)
     if args.dry_run:
         return preview(target, request)
     return send(target, request, fork=args.fork, ask=not args.yes)

@@ -18,7 +18,7 @@ def register(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "verify",
         help="compile each kernel before and after its fix (runs the project's code)",
-        description=f"Compile each kernel that `fix` would change, before and after. {RUNS_CODE}",
+        description=f"Compile the kernels of what `fix` would mend, before and after. {RUNS_CODE}",
         epilog="Exits with 1 if a finding is refuted, a fix is broken, a 32-bit product is unaccounted for, "
         "no finding could be checked or GPU code was not analysed, and with 2 on an error.",
     )

@@ -45,6 +45,7 @@ def compile_job(subjects: Subjects, subject: Subject, findings: Sequence[Finding
     return {
         "kernel": _place(subject.kernel),
         "products": [_site(subjects, finding) for finding in overflows],
+        "follow": not misfits,
         "failing": [
             [arguments, [number for number, each in enumerate(wide) if each == arguments]]
             for position, arguments in enumerate(wide)

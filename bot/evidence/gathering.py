@@ -9,6 +9,7 @@ from bot.checkout import Scan
 from bot.evidence.reproductions import Outcome, Reproduction, Run, reproductions, run_reproduction
 from bot.evidence.results import KernelResult, Status, Toolchain
 from bot.evidence.verify import verify
+from bot.units import Unit, findings_of
 from rewriters.findings import Declined, Finding, Patch
 
 _MOST_REPRODUCTIONS = 3  # as many as a description shows unfolded
@@ -30,15 +31,16 @@ class Examiner:
         self._ran: dict[tuple[str, tuple[Finding, ...]], Run] = {}
         self.evidence = Evidence()
 
-    def rewrite(self, scan: Scan, findings: Sequence[Finding]) -> Patch:
+    def rewrite(self, scan: Scan, units: Sequence[Unit]) -> Patch:
+        """A finding that is dropped takes its operations along."""
         while True:
-            patch = scan.rewrite(finding for finding in findings if finding not in self._dropped)
+            patch = scan.rewrite(u for u in units if self._dropped.keys().isdisjoint(findings_of(u)))
             known = len(self._dropped)
             kernels = self._compiled(scan, patch) if self._compiles else []
             ran = self._reproduced(scan, patch) if self._runs and len(self._dropped) == known else []
             if len(self._dropped) == known:
                 self.evidence = Evidence(kernels, ran, list(self._dropped.values()))
-                dropped = [self._dropped[finding] for finding in findings if finding in self._dropped]
+                dropped = [self._dropped[f] for f in findings_of(*units) if f in self._dropped]
                 return replace(patch, declined=(*patch.declined, *dropped))
 
     def _compiled(self, scan: Scan, patch: Patch) -> list[KernelResult]:
@@ -50,7 +52,9 @@ class Examiner:
 
     def _reproduced(self, scan: Scan, patch: Patch) -> list[tuple[Reproduction, Run]]:
         ran: list[tuple[Reproduction, Run]] = []
-        for each in reproductions(scan, sorted(patch.fixed, key=lambda finding: finding.seriousness), set()):
+        by_seriousness = sorted(patch.fixed, key=lambda finding: finding.seriousness)
+        leading = (operation.first for operation in patch.operations)  # whose sizes the description gives
+        for each in reproductions(scan, findings_of(*leading, *by_seriousness), set()):
             if each.text:
                 ran.append((each, run := self._run(scan, each, patch)))
                 if reason := _AGAINST.get(run.outcome):

@@ -52,11 +52,24 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Unchanged:
+    """A kernel of a mended operation in which nothing was found. It is compiled for `unaccounted` alone."""
+
+    path: str
+    line: int
+    function: str
+    beside: Finding  # its operation's first
+    reason: str = ""  # why it was not checked, or not to the end
+    unaccounted: tuple[Product, ...] = ()
+
+
+@dataclass(frozen=True)
 class KernelResult:
     path: str
     function: str
     checks: tuple[Check, ...]  # one a finding; the first speaks for the kernel
     unaccounted: tuple[Product, ...] = ()  # in any kernel that was compiled for it
+    unchanged: tuple[Unchanged, ...] = ()  # of the operations that fail first in this kernel
 
     @property
     def verdict(self) -> Check:
@@ -103,7 +116,7 @@ class Widths:
         return Status.CONFIRMED, ""
 
 
-def by_kernel(checks: Iterable[Check]) -> list[KernelResult]:
+def by_kernel(checks: Iterable[Check], unchanged: Collection[Unchanged] = ()) -> list[KernelResult]:
     """Of several checks of one finding, one that breaks outweighs the rest; then one that confirms."""
 
     def weight(check: Check) -> tuple[int, bool]:
@@ -118,7 +131,9 @@ def by_kernel(checks: Iterable[Check]) -> list[KernelResult]:
     kernels: dict[tuple[str, str], list[Check]] = {}
     for check in sorted(best.values(), key=lambda c: (list(Status).index(c.status), not c.compiled)):
         kernels.setdefault((check.finding.path, check.finding.function), []).append(check)
-    results = [
-        KernelResult(*key, tuple(each), tuple(sorted(unaccounted[key]))) for key, each in kernels.items()
-    ]
+    results = []
+    for key, each in kernels.items():
+        beside = tuple(other for other in unchanged if (other.beside.path, other.beside.function) == key)
+        products = unaccounted[key].union(*(other.unaccounted for other in beside))
+        results.append(KernelResult(*key, tuple(each), tuple(sorted(products)), beside))
     return sorted(results, key=lambda result: (result.path, min(c.finding.span for c in result.checks)))

@@ -70,6 +70,16 @@ class Subjects:
                 return subject
         raise Unsupported("no kernel was found that reaches this code")
 
+    def launched(self, path: str, name: str) -> list[Function]:
+        """The kernels of that name, without helpers."""
+        named = self.project.module(path).named.get(name, [])
+        return [f for f in named if self.project.is_jit(f) and self._reader.launches.of(f)]
+
+    def as_launched_from(self, kernel: Function, path: str) -> Subject:
+        """With a launch in that file, if there is one."""
+        launch = min(self._reader.launches.of(kernel), key=lambda launch: launch.location.path != path)
+        return Subject(kernel, launch, trace_kernel(self.project, kernel, launch, self.options))
+
     def reaching(self, finding: Finding) -> Iterator[Subject]:
         node = self.node(finding)
         for kernel in self._reader.kernels_reaching(self.function(finding))[0]:

@@ -1,10 +1,10 @@
-"""Has Triton compile each changed kernel, before and after the patch."""
+"""Has Triton compile each kernel of the patch's operations, before and after it."""
 
 import json
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -15,10 +15,12 @@ from bot.checkout import Scan
 from bot.errors import UserError
 from bot.evidence import triton_process
 from bot.evidence.compile_jobs import Job, compile_job
-from bot.evidence.results import Check, Resources, Status, Toolchain, Widths
+from bot.evidence.results import Check, Resources, Status, Toolchain, Unchanged, Widths
 from bot.evidence.subjects import Subject, Subjects, Unsupported, contained
 from bot.evidence.unaccounted import Accounts
 from rewriters.findings import Family, Finding, Patch
+from rewriters.front_ends import TRITON
+from rewriters.python.modules import Function
 
 _KERNELS_A_PROCESS = 24
 _MOST_OTHER_CALLERS = 4
@@ -38,9 +40,12 @@ class _Task:
     findings: Sequence[Finding]
     job: Job
     own: Collection[Finding]  # those that were reported for this launch, which alone can refute them
+    unchanged: Unchanged | None = None  # in place of findings
 
 
-def check_triton(scan: Scan, patch: Patch, findings: Sequence[Finding], tools: Toolchain) -> Iterator[Check]:
+def check_triton(
+    scan: Scan, patch: Patch, findings: Sequence[Finding], tools: Toolchain
+) -> Iterator[Check | Unchanged]:
     subjects = Subjects(scan.tree, scan.options)
     groups: dict[Subject, list[Finding]] = {}
     reported: dict[Finding, Subject] = {}
@@ -58,6 +63,13 @@ def check_triton(scan: Scan, patch: Patch, findings: Sequence[Finding], tools: T
             tasks.append(_Task(group, compile_job(subjects, subject, group), own))
         except Unsupported as reason:
             yield from (Check(finding, Status.NOT_CHECKABLE, str(reason)) for finding in group)
+    for kernel, (unchanged, entered_in) in _others(scan, patch, subjects, {s.kernel for s in groups}).items():
+        try:
+            with contained():
+                job = compile_job(subjects, subjects.as_launched_from(kernel, entered_in), ())
+            tasks.append(_Task((), job, (), unchanged))
+        except Unsupported as reason:
+            yield replace(unchanged, reason=str(reason))
     size = max(1, min(_KERNELS_A_PROCESS, -(-len(tasks) // tools.jobs)))
     batches = [tasks[start : start + size] for start in range(0, len(tasks), size)]
     accounts = Accounts(scan, subjects.project)
@@ -66,6 +78,21 @@ def check_triton(scan: Scan, patch: Patch, findings: Sequence[Finding], tools: T
         answers = (pool.map if tools.jobs > 1 else map)(partial(_run, scan, patch, tools), batches)
         for task, reply in zip(tasks, chain.from_iterable(answers), strict=True):
             yield from _checks(task, reply, accounts)
+
+
+def _others(
+    scan: Scan, patch: Patch, subjects: Subjects, compiled: Collection[Function]
+) -> dict[Function, tuple[Unchanged, str]]:
+    """The operations' kernels that no finding leads to, each with its operation's file."""
+    changed = {(finding.path, finding.function) for finding in patch.fixed}
+    return {
+        kernel: (Unchanged(path, kernel.node.lineno, name, operation.first), operation.entry.path)
+        for operation in reversed(patch.operations)
+        for path, name in operation.entry.functions
+        if path.endswith(TRITON.suffixes) and (path, name) not in changed and scan.covers(path)
+        for kernel in subjects.launched(path, name)
+        if kernel not in compiled
+    }
 
 
 @contained()
@@ -114,9 +141,16 @@ def _run(scan: Scan, patch: Patch, tools: Toolchain, tasks: Sequence[_Task]) -> 
     return merged
 
 
-def _checks(task: _Task, reply: _Reply, accounts: Accounts) -> Iterator[Check]:
+def _checks(task: _Task, reply: _Reply, accounts: Accounts) -> Iterator[Check | Unchanged]:
     before, after = (Resources(*each) if each else None for each in reply.get("resources", (None, None)))
     unaccounted = accounts.missing(reply.get("addressing", ()))
+    if unchanged := task.unchanged:
+        if broken := reply.get("broken"):  # through a helper
+            yield Check(unchanged.beside, Status.BROKEN, f"in `{unchanged.function}`: {broken}")
+        error = reply.get("error") and f"it does not compile: {reply['error']}"
+        yield replace(
+            unchanged, reason=reply.get("failure") or broken or error or "", unaccounted=unaccounted
+        )
     for number, finding in enumerate(task.findings):
         status, reason = _judge(finding, number, reply)
         if status is Status.REFUTED and finding not in task.own:

@@ -29,11 +29,10 @@ class Accounts:
     def _spans(self, path: str) -> list[Span]:
         if path not in self._reports:  # a helper, in a file that was not asked about
             self._reports[path] = analyse(self._scan.tree, [path], self._scan.options)
-        report = self._reports[path]
-        overflows = [finding for finding in report.findings if finding.family is Family.OVERFLOW]
-        return [f.span for f in overflows if f.path == path] + [
-            p.span for p in report.left_alone if p.path == path
-        ]
+        reports = self._scan.report, self._reports[path]  # the first has all the kernels of its operations
+        overflows = (f for report in reports for f in report.findings if f.family is Family.OVERFLOW)
+        left_alone = (each for report in reports for each in report.left_alone)
+        return [f.span for f in overflows if f.path == path] + [p.span for p in left_alone if p.path == path]
 
 
 def _within(inner: Span, outer: Span) -> bool:

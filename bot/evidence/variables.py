@@ -15,6 +15,15 @@ def evidence_data(evidence: Evidence, limit: int) -> dict[str, Any]:
     shown = [each for each, _ in evidence.reproductions if len(each.text) <= _LONGEST_TEST]
     return {
         "verified": [_kernel(kernel) for kernel in evidence.kernels[:limit]],
+        "unaccounted": [
+            {
+                "path": each.path,
+                "line": each.span.line,
+                "function": each.function,
+                "expression": each.expression,
+            }
+            for each in sorted({p for kernel in evidence.kernels for p in kernel.unaccounted})[:limit]
+        ],
         "compilers": sorted({kernel.verdict.compiler for kernel in evidence.kernels if kernel.compiled}),
         "reproductions": [_reproduction(each, run) for each, run in evidence.reproductions],
         "test": {"name": shown[0].file_name, "code": fenced("python", shown[0].text.rstrip())}

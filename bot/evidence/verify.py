@@ -1,9 +1,9 @@
-"""Compiles a patch's kernels before and after it."""
+"""Compiles a patch's kernels before and after it, and the other kernels of its operations."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 from bot.checkout import Scan
-from bot.evidence.results import Check, KernelResult, Toolchain, by_kernel
+from bot.evidence.results import Check, KernelResult, Toolchain, Unchanged, by_kernel
 from rewriters.findings import Finding, Patch
 from rewriters.front_ends import TRITON
 
@@ -13,16 +13,20 @@ def verify(
 ) -> list[KernelResult]:
     """The patch holds fixes of one family. `progress` counts files."""
     checks: list[Check] = []
+    unchanged: list[Unchanged] = []
     files: set[str] = set()
     for check in _checks(scan, patch, tools):
+        if isinstance(check, Unchanged):
+            unchanged.append(check)
+            continue
         checks.append(check)
         files.add(check.finding.path)
         if progress:
             progress(len(files), len(patch.changes))
-    return by_kernel(checks)
+    return by_kernel(checks, unchanged)
 
 
-def _checks(scan: Scan, patch: Patch, tools: Toolchain) -> Iterator[Check]:
+def _checks(scan: Scan, patch: Patch, tools: Toolchain) -> Iterator[Check | Unchanged]:
     python: Sequence[Finding] = [f for f in patch.fixed if f.path.endswith(TRITON.suffixes)]
     if python:
         from bot.evidence.triton_check import check_triton

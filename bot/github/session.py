@@ -21,9 +21,11 @@ from bot.github.origin import differs, has_every_object, published_as, web_repos
 from bot.github.target import Target
 from bot.output.terminal import Style, print_diff, printable, progress_line, tell
 from bot.patches import unified_diff
-from bot.proposal import Proposal, Published, candidates, propose
+from bot.proposal import Proposal, Published, propose
+from bot.selection import Room, candidates
 from bot.settings import load_settings
-from rewriters.findings import Family
+from bot.units import all_findings
+from rewriters.findings import Confidence, Family
 
 if TYPE_CHECKING:
     from bot.evidence.gathering import Examiner
@@ -35,17 +37,18 @@ EXIT_NOT_SENT = 1
 class Request:
     assume: Mapping[str, int]
     family: Family
+    least: Confidence
     examiner: "Examiner | None"
 
 
 def preview(target: Target, request: Request) -> int:
     if target.checkout:
         published = published_as(target.checkout, target.host)
-        proposal = _propose(_scan(target, target.checkout, request), published, request)
+        proposal = _propose(target, _scan(target, target.checkout, request), published, request)
     else:
         with temporary_clone(target.full_name(), history=True) as root:
             published = Published(web_repository(target.host, target.full_name()), head_commit(root))
-            proposal = _propose(_scan(target, root, request), published, request)
+            proposal = _propose(target, _scan(target, root, request), published, request)
             mention_policy(root, _note)
     if proposal:
         _show(proposal, exact=True)
@@ -75,8 +78,8 @@ def _deliver(target: Target, delivery: Delivery, root: Path, request: Request, a
     observed = delivery.observe(root)
     published = Published(web_repository(target.host, upstream.full_name), base)
     scan = _scan(target, root, request)
-    withheld = not_to_offer(delivery, root, observed, scan.report.findings)
-    proposal = _propose(scan, published, request, withheld)
+    withheld = not_to_offer(delivery, root, observed, all_findings(scan.report))
+    proposal = _propose(target, scan, published, request, withheld)
     for pull in sorted(set(withheld.values()), key=lambda pull: pull.number):
         fate = "is still open" if pull.state is State.OPEN else "was closed unmerged"
         _note(f"{pull.url} {fate}, so its changes are not offered again")
@@ -116,20 +119,22 @@ def _scan(target: Target, root: Path, request: Request) -> Scan:
 
 
 def _propose(
-    scan: Scan, published: Published, request: Request, withheld: Collection[str] = ()
+    target: Target, scan: Scan, published: Published, request: Request, withheld: Collection[str] = ()
 ) -> Proposal | None:
-    proposal = propose(scan, published, withheld, request.family, request.examiner)
+    units = candidates(scan.report, withheld, request.family, request.least)
+    room = Room(scan.settings.pull_request.max_files, chosen_by_hand=bool(set(target.paths) - {"."}))
+    proposal = propose(scan, published, units, room, request.examiner)
     for each in request.examiner.evidence.dropped if request.examiner else ():
         tell("dropped", f"{each.finding.path}:{each.finding.span.line}: {each.reason}")
-    if request.family is Family.OVERFLOW and candidates(scan.report.findings, withheld, Family.BLOCKS):
+    if request.family is Family.OVERFLOW and candidates(scan.report, withheld, Family.BLOCKS):
         _note(
             "there are fixes to masks or ranges too; `--fixes blocks` offers them in their own pull request"
         )
     if not proposal:
-        others = "; `int64bot scan` shows the other findings" if scan.report.findings else ""
-        print(
-            f"Nothing to propose: no {'new ' if withheld else ''}high-confidence finding has a fix{others}."
-        )
+        others = "; `int64bot scan` shows the findings" if scan.report.findings else ""
+        sure = "high" if request.least is Confidence.HIGH else "high or medium"
+        new = " new" if withheld else ""
+        print(f"Nothing to propose: nothing{new} of {sure} confidence can be mended whole{others}.")
     return proposal
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.output.results import Result
-from rewriters.findings import Finding, Misfit, Size, Threshold
+from rewriters.findings import Finding, Misfit, Operation, Size, Threshold
 
 VERSION = 1
 
@@ -23,7 +23,37 @@ def json_report(results: Sequence[Result]) -> dict[str, object]:
             for skipped in result.scan.report.skipped
         ],
         "passed_over": sum(result.scan.passed_over for result in results),
+        "operations": [json_operation(result, each) for result in results for each in result.operations],
     }
+
+
+def json_operation(result: Result, operation: Operation) -> dict[str, object]:
+    first, threshold = operation.first, operation.first.overflow
+    return {
+        "name": operation.name,
+        "path": result.display(operation.entry.path),
+        "line": operation.entry.line,
+        "confidence": operation.confidence.value,
+        "guesses": list(operation.guesses),
+        "outcome": operation.outcome.value,
+        "reason": operation.reason or None,
+        "first_failure": {
+            "path": result.display(first.path),
+            "line": first.span.line,
+            "condition": threshold.condition,
+            "quantity": threshold.quantity,
+            "unit": threshold.unit,
+            "size": threshold.edges[0].size,
+            "tensor_bytes": threshold.edges[0].tensor_bytes,
+        },
+        "limits": list(operation.limits),
+        "fingerprints": [finding.fingerprint for finding in operation.findings],
+    }
+
+
+def json_membership(result: Result, finding: Finding) -> dict[str, object]:
+    owner = result.owners.get(finding)
+    return {"operation": owner and owner.name, "outcome": owner and owner.outcome.value}
 
 
 def _finding(result: Result, finding: Finding) -> dict[str, object]:
@@ -44,6 +74,7 @@ def _finding(result: Result, finding: Finding) -> dict[str, object]:
         "unfixable_reason": finding.unfixable_reason or None,
         "fingerprint": finding.fingerprint,
         "threshold": _threshold(finding.threshold),
+        **json_membership(result, finding),
     }
 
 

@@ -4,10 +4,12 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from bot.checkout import Scan
 from bot.numbers import gib, thousands
+from bot.units import Unit, owners
 from rewriters.findings import Confidence, Edit, Family, Finding, Misfit, Operation, Span, Threshold
 
 
@@ -30,7 +32,12 @@ class Result:
         sure = (each for each in self.scan.report.operations if each.confidence.at_least(self.least))
         return [operation for operation in sure if not shown.isdisjoint(operation.findings)]
 
-    def mendable(self, family: Family | None = None) -> list[Finding | Operation]:
+    @cached_property
+    def owners(self) -> dict[Finding, Operation]:
+        """The operation that each finding is named after. A block has none."""
+        return owners(self.scan.report.operations)
+
+    def mendable(self, family: Family | None = None) -> list[Unit]:
         """What `fix` rewrites: whole operations, and blocks."""
         blocks = [
             f
@@ -52,11 +59,22 @@ def when_it_strikes(finding: Finding) -> str:
     return f"{'at' if isinstance(threshold, Misfit) else 'from'} {first_failure(threshold)}"
 
 
+def in_all(operation: Operation) -> str:
+    """To follow its name, beside one of its findings: whose size and fix need not be the operation's."""
+    count = len(operation.findings)
+    return f", which fails {when_it_strikes(operation.first)} and has {count:,} findings" if count > 1 else ""
+
+
 def first_failure(threshold: Threshold | Misfit) -> str:
     if isinstance(threshold, Misfit):
         return threshold.case
     edge = threshold.edges[0]
     return f"{thousands(edge.size)} {threshold.unit} ({gib(edge.tensor_bytes)})"
+
+
+def width(threshold: Threshold) -> int:
+    """The bits of the arithmetic that wraps. A signed one's first edge is one bit short of them."""
+    return (threshold.edges[0].bits + 1) // 2 * 2
 
 
 def worked_example(threshold: Threshold | Misfit) -> str:

@@ -7,8 +7,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from bot.gaps import HOW_TO_ACCEPT
-from bot.output.results import Result, remedy, replacements, when_it_strikes, worked_example
-from rewriters.findings import RULES, Confidence, Family, Finding, Skipped, Span
+from bot.output.json_report import json_membership, json_operation
+from bot.output.results import Result, in_all, remedy, replacements, when_it_strikes, width, worked_example
+from rewriters.findings import RULES, Confidence, Family, Finding, Operation, Skipped, Span
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
@@ -58,6 +59,7 @@ def sarif_log(results: Sequence[Result]) -> _Object:
         "columnKind": "unicodeCodePoints",
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": skipped}],
         "results": [*findings, *gaps],
+        "properties": {"operations": [json_operation(r, each) for r in results for each in r.operations]},
     }
     return {"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}
 
@@ -77,12 +79,12 @@ def _result(result: Result, finding: Finding) -> _Object:
     entry: _Object = {
         "ruleId": finding.rule,
         "level": _LEVELS[finding.confidence],
-        "message": _message(_explanation(finding)),
+        "message": _message(_explanation(finding, result.owners.get(finding))),
         "locations": [
             {"physicalLocation": place, "logicalLocations": [{"name": finding.function, "kind": "function"}]}
         ],
         "partialFingerprints": {"int64bot/v1": finding.fingerprint},
-        "properties": {"confidence": finding.confidence.value},
+        "properties": {"confidence": finding.confidence.value, **json_membership(result, finding)},
     }
     if launch := finding.launch:
         place = {"artifactLocation": _artifact(result, launch.path), "region": {"startLine": launch.line}}
@@ -102,13 +104,14 @@ def _result(result: Result, finding: Finding) -> _Object:
     return entry
 
 
-def _explanation(finding: Finding) -> str:
+def _explanation(finding: Finding, operation: Operation | None) -> str:
     threshold = finding.threshold
-    fault = "overflows 32 bits" if finding.family is Family.OVERFLOW else "fails"
+    fault = f"overflows {width(finding.overflow)} bits" if finding.family is Family.OVERFLOW else "fails"
     sentences = [
         f"`{finding.expression}` {fault} {when_it_strikes(finding)}",
         f"It fails when `{threshold.condition}`",
         f"Example: {worked_example(threshold)}",
+        *([f"It is a part of `{operation.name}`{in_all(operation)}"] if operation else []),
         *(f"Guess: {guess}" for guess in finding.guesses),
         *([f"No safe fix: {finding.unfixable_reason}"] if finding.unfixable_reason else []),
     ]

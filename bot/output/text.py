@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from bot.gaps import gaps_sentence
 from bot.numbers import counted, thousands
 from bot.output.excerpts import changed_lines, excerpts, source_lines
-from bot.output.results import Result, remedy, replacements, when_it_strikes, worked_example
+from bot.output.results import Result, in_all, remedy, replacements, when_it_strikes, width, worked_example
 from bot.output.terminal import Style, Terminal, columns, printable
 from rewriters.findings import Confidence, Finding, Misfit, Origin, Threshold
 
@@ -64,7 +64,9 @@ class _Diagnostic:
     def lines(self) -> Iterator[str]:
         first = self.findings[0]
         surest = min(self.findings, key=lambda finding: finding.seriousness).confidence
-        noun, fault = _TITLES.get(first.rule, ("product", "can overflow 32 bits"))
+        widths = sorted({width(f.threshold) for f in self.findings if isinstance(f.threshold, Threshold)})
+        overflows = f"can overflow {' or '.join(map(str, widths))} bits"
+        noun, fault = _TITLES.get(first.rule, ("product", overflows))
         title = f": {counted(len(self.findings), noun)} {fault} in {first.function}"
         yield self.paint(f"{surest}[{first.rule}]", _STYLES[surest]) + self.paint(title, Style.BOLD)
 
@@ -78,19 +80,21 @@ class _Diagnostic:
             yield from self._noted(own)
         if shared and len(alike) > 1:
             yield self._gutter("", "|")
-            if any(name != "launch" for name, _ in shared):
+            if any(name not in ("launch", "operation") for name, _ in shared):
                 yield self._gutter("", "=", self.paint("for all of these:", Style.DIM))
         yield from self._noted(shared)
         yield from self._fix()
 
     def _notes(self, finding: Finding, surest: Confidence) -> list[_Note]:
         threshold, launch = finding.threshold, finding.launch
+        operation = self.result.owners.get(finding)
         notes = [
             ("when", threshold.condition),
             ("example", worked_example(threshold)),
             ("edges", _edges(threshold) if isinstance(threshold, Threshold) else ""),
             ("sizes", _sizes(threshold)),
             ("launch", f"{self.result.display(launch.path)}:{launch.line}" if launch else ""),
+            ("operation", operation.name + in_all(operation) if operation else ""),
             ("confidence", finding.confidence if finding.confidence != surest else ""),
             *(("guess", guess) for guess in finding.guesses),
             ("no fix", finding.unfixable_reason),
@@ -150,12 +154,13 @@ class _Diagnostic:
 def _edges(threshold: Threshold) -> str:
     """For a size of the user's own that is past both: there the offset may look right again."""
     assumed = any(size.origin is Origin.ASSUMED for size in threshold.sizes)
-    if not assumed or len(threshold.edges) < 2 or threshold.example.true_value < 2**32:
+    bits = width(threshold)
+    if not assumed or len(threshold.edges) < 2 or threshold.example.true_value < 2**bits:
         return ""
     flip, wrap = (
         f"index {thousands(e.index)} ({thousands(e.size)} {threshold.unit})" for e in threshold.edges
     )
-    return f"the sign flips at 2^31 from {flip}; it wraps at 2^32 from {wrap}"
+    return f"the sign flips at 2^{bits - 1} from {flip}; it wraps at 2^{bits} from {wrap}"
 
 
 def _sizes(threshold: Threshold | Misfit) -> str:

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 
 from bot.evidence.results import Check, KernelResult, Product, Resources, Status
 from bot.numbers import counted
-from bot.output.results import Result
+from bot.output.results import Result, width
 from bot.output.terminal import Style, Terminal
 from rewriters.findings import Family
 
@@ -29,6 +29,10 @@ def text_verification(verified: _Verified, terminal: Terminal) -> Iterator[str]:
         place = f"{result.display(kernel.path)}:{verdict.finding.span.line}"
         yield f"{terminal.paint(label + ':', style)} {terminal.paint(f'{kernel.function} ({place})')}"
         yield from (terminal.paint(f"  {line}") for line in _details(kernel))
+        for other in kernel.unchanged:
+            what = f"{other.function} ({result.display(other.path)}:{other.line})"
+            yield f"{terminal.paint('unchanged:', Style.NOTE)} {terminal.paint(what)}"
+            yield terminal.paint(f"  {other.reason or 'searched for unaccounted products'}")
     for product in (unaccounted := _unaccounted(verified)):
         what = f"`{product.expression}` in {product.function} ({product.path}:{product.span.line})"
         yield f"{terminal.paint('unaccounted:', Style.ERROR)} {terminal.paint(what)}"
@@ -57,7 +61,8 @@ def _details(kernel: KernelResult) -> Iterator[str]:
     verdict = kernel.verdict
     if kernel.confirmed and verdict.finding.family is Family.OVERFLOW:
         share = "" if kernel.confirmed == len(kernel.checks) else f"{kernel.confirmed:,} of "
-        yield f"{share}{counted(len(kernel.checks), 'product')}: 32-bit before, 64-bit after"
+        bits = max(width(check.finding.overflow) for check in kernel.checks)
+        yield f"{share}{counted(len(kernel.checks), 'product')}: {bits}-bit before, 64-bit after"
     elif kernel.confirmed:
         yield "compiles at the failing size only with the patch"
     lines: dict[str, list[str]] = {}
@@ -90,7 +95,12 @@ def json_verification(verified: _Verified) -> dict[str, object]:
         {"path": each.path, **asdict(each.span), "function": each.function, "expression": each.expression}
         for each in _unaccounted(verified)
     ]
-    return {"version": VERSION, "kernels": kernels, "unaccounted": unaccounted}
+    unchanged = [
+        {"path": result.display(k.path), "line": k.line, "function": k.function, "reason": k.reason or None}
+        for result, kernel in verified
+        for k in kernel.unchanged
+    ]
+    return {"version": VERSION, "kernels": kernels, "unaccounted": unaccounted, "unchanged": unchanged}
 
 
 def _resources(used: Resources | None) -> dict[str, int] | None:

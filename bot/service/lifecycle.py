@@ -7,8 +7,9 @@ from bot.description import fingerprints_in
 from bot.github.api import PullRequest, State
 from bot.github.decision import Action, Decision, Observed, Wanted, decide
 from bot.github.markers import is_withdrawn
-from bot.proposal import candidates
-from rewriters.findings import Confidence, Finding, Report
+from bot.selection import candidates
+from bot.units import Unit, files_of, findings_of
+from rewriters.findings import Confidence, Report
 
 
 @dataclass(frozen=True)
@@ -35,23 +36,23 @@ def is_revived(pull: PullRequest, report: Report) -> bool:
     return pull.state is State.OPEN and is_withdrawn(pull.body) and bool(present & fingerprints_in(pull.body))
 
 
-def share(situation: Situation, observed: Observed, busy: Collection[str]) -> list[Finding]:
+def share(situation: Situation, observed: Observed, busy: Collection[str]) -> list[Unit]:
     """What this branch may fix, in order. `busy` files belong to other open pull requests."""
     pull, changed = observed.open_pull, situation.changed_since_refusal
     # A finding that outlives its merged fix was reverted, or taken out before the merge.
     merged = (other for other in (*observed.pulls, *observed.other_pulls) if other.state is State.MERGED)
     undone = {fingerprint for other in merged for fingerprint in fingerprints_in(other.body)}
-    offered = candidates(situation.report.findings, {*observed.withheld, *situation.ignored, *undone})
-    offered = [finding for finding in offered if _files(finding).isdisjoint(busy)]
+    offered = candidates(situation.report, {*observed.withheld, *situation.ignored, *undone})
+    offered = [unit for unit in offered if files_of(unit).isdisjoint(busy)]
     # An open pull request keeps its files, so that it never turns into another under a reviewer's eyes.
     files = observed.branch.paths if pull and observed.branch else frozenset()
-    own = [finding for finding in offered if _files(finding) & files]
+    own = [unit for unit in offered if files_of(unit) & files]
     if pull and not own:
         return []
     if not pull and sum(other.state is State.OPEN for other in observed.other_pulls) >= situation.max_open:
         return []
-    rest = (finding for finding in offered if not _files(finding) & files)
-    return own + [finding for finding in rest if changed is None or finding.path in changed]
+    rest = (unit for unit in offered if not files_of(unit) & files)
+    return own + [u for u in rest if changed is None or any(f.path in changed for f in findings_of(u))]
 
 
 def next_step(
@@ -77,10 +78,6 @@ def next_step(
     }
     still_there = (present - situation.ignored) & fingerprints_in(pull.body)
     return Decision(Action.NOTHING_TO_OFFER if still_there else Action.CLOSE, pull)
-
-
-def _files(finding: Finding) -> set[str]:
-    return {edit.path for edit in finding.edits}
 
 
 def _any_skipped(paths: Collection[str], report: Report) -> bool:

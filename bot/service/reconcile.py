@@ -19,7 +19,8 @@ from bot.github.delivery import Delivery, our_pull_requests
 from bot.github.ignores import ignored
 from bot.github.markers import reinstated, withdrawn
 from bot.github.signing import signed
-from bot.proposal import Proposal, Published, propose_from
+from bot.proposal import Proposal, Published, propose
+from bot.selection import Room
 from bot.service.jobs import Outdated
 from bot.service.lifecycle import Situation, is_revived, next_step, share, standing_refusal
 from bot.service.snapshot import scan_snapshot, snapshot
@@ -103,8 +104,10 @@ class Round:
             )
             visit.journal.did("reinstate", branch=branch)
             observed = self._observe(delivery)
-        findings = share(self.situation, observed, self._files_of(observed.other_pulls))
-        proposal = propose_from(self.scan, Published(visit.web, self.commit), findings)
+        units = share(self.situation, observed, self._files_of(observed.other_pulls))
+        offered = fingerprints_in(observed.open_pull.body) if observed.open_pull else ()
+        room = Room(self.scan.settings.pull_request.max_files, offered=offered)
+        proposal = propose(self.scan, Published(visit.web, self.commit), units, room)
         wanted = delivery.prepare(self.root, self.commit, proposal, self._author) if proposal else None
         decision = self._decide(observed, wanted)
         if decision.writes:

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from bot.changes import Diff, gaps_brought, introduced, read_diff
+from bot.changes import Diff, as_it_was, gaps_brought, introduced, read_diff
 from bot.checkout import Scan
 from bot.errors import UserError
 from bot.git import git_text
@@ -23,7 +23,8 @@ from bot.service.suggestions import group_by_fix, suggestion_for
 from bot.service.visit import Visit
 from bot.service.wording import finding_data, say, settings_check
 from bot.settings import SETTINGS_PATH, Settings, load_settings
-from rewriters.findings import Family, Finding, Report, Skipped
+from bot.units import findings_of, is_mended, owners, why_not_mended
+from rewriters.findings import Family, Finding, Operation, Report, Skipped
 from rewriters.front_ends import front_end_for
 
 MOST_COMMENTS = 10
@@ -64,6 +65,7 @@ class _Review:
         self.visit, self.pull, self.settings, self.fork_point = visit, pull, settings, fork_point
         self.head, self.root = pull.head_commit, visit.clone.root
         self.diff: Diff = read_diff(self.root, fork_point, self.head)
+        self.unwanted: Collection[str] = ()
 
     def run(self) -> int:
         visit = self.visit
@@ -83,13 +85,14 @@ class _Review:
         # A changed launch can make a kernel in an untouched file overflow.
         untouched = {f.path for f in scan.report.findings if self.diff.bears_on(f)} - self.diff.hunks.keys()
         suspects = [f for f in scan.report.findings if f.path in untouched or f.path in self.diff.hunks]
-        before = self._before(self.diff.old_paths | untouched) if suspects else Report()
+        paths = self.diff.old_paths | untouched
+        before = as_it_was(scan.report, suspects, paths, self._before) if suspects else Report()
         findings = [f for f in introduced(before, suspects, self.diff) if f.family is Family.OVERFLOW]
         if not findings:
             return []
         self.visit.client.renew_token()
-        unwanted = ignored(self.root, self.visit.remote)
-        return [finding for finding in findings if finding.fingerprint not in unwanted]
+        self.unwanted = ignored(self.root, self.visit.remote)
+        return [finding for finding in findings if finding.fingerprint not in self.unwanted]
 
     def _gaps(self, scan: Scan) -> list[Skipped]:
         languages = {front_end_for(path) for path in (*self.diff.hunks, *self.diff.old_paths)}
@@ -140,8 +143,10 @@ class _Review:
         return Check(self.head, conclusion, title, summary[:65_000], annotations, self.pull.number)
 
     def _send_review(self, scan: Scan, findings: Sequence[Finding]) -> None:
-        groups = group_by_fix(findings)
-        remarks = [self._remark(scan, group) for group in groups[:MOST_COMMENTS]]
+        owner, new = owners(scan.report.operations), set(findings)
+        operations = map(self._without_ignored, dict.fromkeys(owner[finding] for finding in findings))
+        groups = [(each, [f for f in findings_of(*each) if f in new]) for each in group_by_fix(operations)]
+        remarks = [self._remark(scan, *group) for group in groups[:MOST_COMMENTS]]
         precedents = find_precedents(scan.tree, findings, self.visit.web, self.head)[:1]
         marker = findings_marker(finding.fingerprint for finding in findings[:_MOST_REMEMBERED])
 
@@ -150,7 +155,7 @@ class _Review:
                 "review.md",
                 count=len(findings),
                 remarks=[remark.data for remark in in_body],
-                more=sum(map(len, groups[MOST_COMMENTS:])),
+                more=len(new.difference(*(own for _, own in groups[:MOST_COMMENTS]))),
                 precedents=[asdict(precedent) for precedent in precedents],
             )
             self.visit.conversation(self.pull.number).review(self.head, f"{marker}\n{text}", comments)
@@ -164,18 +169,27 @@ class _Review:
             send(remarks, [])  # GitHub's diff is not ours, or it shows none for so large a file
         self.visit.journal.did("review", findings=len(findings))
 
-    def _remark(self, scan: Scan, group: Sequence[Finding]) -> _Remark:
-        patch = scan.rewrite(group)
-        whole = b"" if patch.declined else unified_diff(patch.changes)
+    def _without_ignored(self, operation: Operation) -> Operation:
+        """Ignoring a finding is the maintainer's word that it is safe."""
+        kept = tuple(finding for finding in operation.findings if finding.fingerprint not in self.unwanted)
+        return replace(operation, findings=kept)
+
+    def _remark(self, scan: Scan, operations: Sequence[Operation], group: Sequence[Finding]) -> _Remark:
+        """Speaks of the new findings in `group`, but its fix is that of the whole operations."""
+        patch = scan.rewrite(operations)
+        declined = [why_not_mended(each, patch) for each in operations if not is_mended(each, patch)]
+        whole = b"" if declined else unified_diff(patch.changes)
         text = whole.decode(errors="replace").replace("\r", "").rstrip("\n")
         data = {
             "finding": finding_data(group[0], self.visit.web, self.head),
             "others": [finding_data(finding, self.visit.web, self.head) for finding in group[1:5]],
-            "declined": patch.declined[0].reason if patch.declined else None,
+            "declined": declined[0] if declined else None,
+            "operations": [operation.name for operation in operations[:5]],
+            "older": len(findings_of(*operations)) - len(group),
             "patch": fenced("diff", text) if 0 < len(text) <= _LONGEST_PATCH else None,
             "suggestion": None,
         }
-        suggestion = suggestion_for(patch, self.diff)
+        suggestion = None if declined else suggestion_for(patch, self.diff)
         place = (suggestion.path, suggestion.first, suggestion.last) if suggestion else self._anchor(group)
         if not place:
             return _Remark(data, None)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bot.changes import Diff
-from rewriters.findings import Finding, Patch
+from rewriters.findings import Operation, Patch
 
 MOST_LINES = 40
 
@@ -20,17 +20,20 @@ class Suggestion:
     text: str
 
 
-def group_by_fix(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """Findings whose edits share a line go together, since a click on one would outdate the other."""
-    groups: list[list[Finding]] = []
-    for finding in findings:
-        meeting = [group for group in groups if any(_lines(finding) & _lines(other) for other in group)]
+def group_by_fix(operations: Iterable[Operation]) -> list[list[Operation]]:
+    """Operations whose edits share a line go together, since a click on one would outdate the other."""
+    groups: list[tuple[list[Operation], set[tuple[str, int]]]] = []
+    for operation in operations:
+        lines = _lines(operation)
+        meeting = [group for group in groups if group[1] & lines]
         if not meeting:
-            groups.append([finding])
+            groups.append(([operation], lines))
             continue
-        meeting[0] += [*(other for group in meeting[1:] for other in group), finding]
-        groups = [group for group in groups if not any(group is merged for merged in meeting[1:])]
-    return groups
+        (members, covered), *merged = meeting
+        members += [*(other for others, _ in merged for other in others), operation]
+        covered.update(lines, *(more for _, more in merged))
+        groups = [group for group in groups if not any(group is each for each in merged)]
+    return [members for members, _ in groups]
 
 
 def suggestion_for(patch: Patch, diff: Diff) -> Suggestion | None:
@@ -62,11 +65,12 @@ def _shared(one: list[bytes], other: list[bytes], most: int) -> int:
     return next((count for count in range(most) if one[count] != other[count]), most)
 
 
-def _lines(finding: Finding) -> set[tuple[str, int]]:
+def _lines(operation: Operation) -> set[tuple[str, int]]:
     """From a file's first edit to its last, as a suggestion would cover them."""
     covered: set[tuple[str, int]] = set()
-    for path in {edit.path for edit in finding.edits}:
-        spans = [edit.span for edit in finding.edits if edit.path == path]
+    edits = [] if operation.reason else [edit for finding in operation.findings for edit in finding.edits]
+    for path in {edit.path for edit in edits}:
+        spans = [edit.span for edit in edits if edit.path == path]
         first, last = min(span.line for span in spans), max(span.end_line for span in spans)
         covered.update((path, line) for line in range(first, last + 1))
     return covered

@@ -6,11 +6,11 @@ from typing import Any
 from bot.github.checks import Annotation, Check
 from bot.links import WebRepository
 from bot.markdown import fenced
-from bot.output.results import first_failure, worked_example
+from bot.output.results import first_failure, width, worked_example
 from bot.output.terminal import printable
 from bot.settings import SETTINGS_PATH
 from bot.templating import OVERRIDES_FOLDER, render
-from rewriters.findings import Finding
+from rewriters.findings import Finding, Threshold
 
 
 def say(template: str, **variables: Any) -> str:
@@ -26,6 +26,7 @@ def finding_data(finding: Finding, web: WebRepository, commit: str) -> dict[str,
         "function": finding.function,
         "expression": finding.expression,
         "confidence": finding.confidence.value,
+        "bits": width(threshold) if isinstance(threshold, Threshold) else None,
         "condition": threshold.condition,
         "first_failure": first_failure(threshold),
         "example": worked_example(threshold),

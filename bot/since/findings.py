@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from bot.changes import gaps_brought, introduced
+from bot.changes import as_it_was, gaps_brought, introduced
 from bot.checkout import Scan
 from bot.since.change import Change, take_back
 from rewriters import Confidence, Finding, Report, analyse
@@ -47,7 +47,11 @@ def _new(
     after = [*suspects, *elsewhere]
     paths = {finding.path for finding in after}
     past = take_back(change, paths)
-    targets = (paths | change.old_blobs.keys()) & set(past.tree.paths)
-    before = analyse(past.tree, targets, scan.options, progress)
+    before = as_it_was(
+        scan.report,
+        suspects,
+        paths | change.old_blobs.keys(),
+        lambda wanted: analyse(past.tree, wanted.intersection(past.tree.paths), scan.options, progress),
+    )
     before = replace(before, skipped=(*before.skipped, *past.unreadable))
     return set(introduced(before, after, past.diff, least))

@@ -1,4 +1,4 @@
-"""A ready patch and description for each file with findings."""
+"""A ready patch and description for the operations of each file, and for its blocks."""
 
 import hashlib
 import time
@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from bot.checkout import Scan
 from bot.patches import unified_diff
-from bot.proposal import Published, propose_from
+from bot.proposal import Published, propose
+from bot.selection import Room
 from bot.service.failures import Failure
+from bot.units import Unit, files_of, findings_of, owners
 from bot.watch.records import Fix, State, short_hash
 from rewriters.findings import Finding
 
@@ -31,20 +33,23 @@ def prepare_fixes(
 ) -> Fixes:
     """The most serious first, until the deadline. A fix is made again only if `basis` or its files change."""
     fixes, groups = Fixes(), dict[object, list[Finding]]()
+    operations = owners(scan.report.operations)
     for finding in sorted(findings, key=lambda finding: finding.seriousness):
         if finding.fixable:
-            groups.setdefault((finding.path, finding.family, finding.confidence), []).append(finding)
+            path = operations[finding].entry.path if finding in operations else finding.path
+            groups.setdefault((path, finding.family, finding.confidence), []).append(finding)
         else:
             fixes.why_none[finding] = finding.unfixable_reason
     earlier = {record["fingerprint"]: record for record in last["findings"]} if last else {}
     for group in groups.values():
-        name = _name(scan, group, basis)
+        units = list(dict.fromkeys(operations.get(finding, finding) for finding in group))
+        name = _name(scan, units, basis)
         if last and name in last["fixes"] and all(f.fingerprint in earlier for f in group):
             fix: Fix | None = last["fixes"][name]
             declined = {f: why for f in group if (why := earlier[f.fingerprint]["no_fix"])}
         elif time.monotonic() < deadline:
             try:
-                fix, declined = _make(scan, published, group)
+                fix, declined = _make(scan, published, units)
             except (MemoryError, OSError):
                 raise
             except Exception as error:  # such as a broken template, which must not hide every finding
@@ -52,28 +57,28 @@ def prepare_fixes(
         else:
             fix, declined = None, dict.fromkeys(group, "time ran out; the next run goes on")
             fixes.complete = False
-        fixes.why_none |= declined
+        fixes.why_none |= {finding: declined[finding] for finding in group if finding in declined}
         if fix:
             fixes.by_id[name] = fix
             fixes.of |= {finding: name for finding in group if finding not in declined}
     return fixes
 
 
-def _make(scan: Scan, published: Published, group: list[Finding]) -> tuple[Fix | None, dict[Finding, str]]:
-    # So that the description speaks of this file, and not of all that other patches deal with.
-    alone = replace(scan.report, findings=tuple(f for f in scan.report.findings if f.path == group[0].path))
-    proposal = propose_from(replace(scan, report=alone), published, group)
-    patch = proposal.patch if proposal else scan.rewrite(group)
-    declined = dict.fromkeys(group, "its fix needs more files than `max_files`")
-    declined |= {item.finding: item.reason for item in patch.declined}
+def _make(scan: Scan, published: Published, units: list[Unit]) -> tuple[Fix | None, dict[Finding, str]]:
+    # So that the description speaks of these, and not of all that other patches deal with.
+    operations = tuple(each for each in scan.report.operations if each in units)
+    alone = replace(scan.report, findings=tuple(findings_of(*units)), operations=operations)
+    room = Room(len(files_of(*units)), chosen_by_hand=True)
+    proposal = propose(replace(scan, report=alone), published, units, room)
+    patch = proposal.patch if proposal else scan.rewrite(units)
+    declined = {item.finding: item.reason for item in patch.declined}
     if not proposal:
         return None, declined
     text = proposal.description
     diff = unified_diff(patch.changes).decode(errors="surrogateescape")
-    left = {finding: why for finding, why in declined.items() if finding not in patch.fixed}
-    return {"title": text.title, "description": text.body, "patch": diff}, left
+    return {"title": text.title, "description": text.body, "patch": diff}, declined
 
 
-def _name(scan: Scan, group: Sequence[Finding], basis: str) -> str:
-    paths = sorted({edit.path for finding in group for edit in finding.edits})
-    return short_hash([basis, repr(group), [hashlib.sha256(scan.tree.read(p)).hexdigest() for p in paths]])
+def _name(scan: Scan, units: Sequence[Unit], basis: str) -> str:
+    digests = [hashlib.sha256(scan.tree.read(path)).hexdigest() for path in sorted(files_of(*units))]
+    return short_hash([basis, repr(units), digests])

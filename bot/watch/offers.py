@@ -13,6 +13,7 @@ from bot.github.decision import Action, decide
 from bot.github.delivery import Delivery, our_pull_requests
 from bot.github.manners import not_to_offer
 from bot.proposal import Published, propose
+from bot.selection import candidates
 from bot.service.reconcile import Round
 from bot.service.visit import Visit
 from bot.watch.records import Offer
@@ -35,7 +36,7 @@ def push_to_fork(
         return {"kind": "pull request", "url": pull.url, "note": "`int64bot pr --fork` updates it"}
     answered = not_to_offer(delivery, root, observed, scan.report.findings)
     withheld = {*answered, *(finding.fingerprint for finding in rivals)}
-    proposal = propose(scan, Published(visit.web, commit), withheld)
+    proposal = propose(scan, Published(visit.web, commit), candidates(scan.report, withheld))
     if not proposal:
         why = "what has a fix was refused, or is in an open pull request" if withheld else None
         return {"kind": "none", "url": None, "note": why}

@@ -9,15 +9,19 @@ from cmarkgfm.cmark import Options
 from bot.description import describe
 from bot.links import WebRepository
 from bot.settings import Settings
+from bot.units import findings_of
 from rewriters.findings import (
     Confidence,
     Edge,
     Edit,
+    Entry,
     Example,
     FileChange,
     Finding,
     Location,
+    Operation,
     Origin,
+    Outcome,
     Patch,
     Report,
     Shape,
@@ -78,10 +82,21 @@ def finding(path="ops/scale.py", function="scale_rows", **changes):
     return replace(plain, **changes)
 
 
-def patch_of(*findings, **changes):
+def operation(*findings, name=None, **changes):
+    first, functions = findings[0], tuple(dict.fromkeys((f.path, f.function) for f in findings))
+    entry = Entry(name or first.function, first.path, 20, functions)
+    return replace(Operation(entry, first.confidence, (), findings, (), Outcome.MENDED), **changes)
+
+
+def patch_of(*units, **changes):
+    """A finding is an operation by itself."""
+    operations = tuple(each if isinstance(each, Operation) else operation(each) for each in units)
+    findings = tuple(findings_of(*units))
     before, after = kernel_source().encode(), kernel_source(cast=CAST).encode()
     files = tuple(FileChange(path, before, after) for path in dict.fromkeys(f.path for f in findings))
-    return replace(Patch(files, findings, checks=("Every changed file parses.",)), **changes)
+    return replace(
+        Patch(files, findings, checks=("Every changed file parses.",), operations=operations), **changes
+    )
 
 
 def described(root, patch=None, **changes):

@@ -95,7 +95,7 @@ class _Trial:
             resources=resources,
             too_wide=self._too_wide,
         )
-        if self._job["products"] and self._compiled:
+        if self._job["follow"] and self._compiled:
             self._follow(untried)
 
     def _follow(self, variants: list[Arguments]) -> None:

@@ -14,6 +14,7 @@ from bot.evidence.gathering import Examiner
 from bot.evidence.results import Toolchain
 from bot.evidence.verify import verify
 from bot.proposal import Published, propose
+from bot.selection import candidates
 from rewriters.findings import FileChange, Patch
 from tests.support.command_line import FAULTY, int64bot, write_files
 from tests.support.repositories import snapshot
@@ -215,7 +216,9 @@ def test_a_pull_request_drops_what_the_compiler_refutes(tmp_path):
     )
     scan = replace(scan, tree=scan.tree.with_contents({"wide.py": scan.tree.read("wide.py")}))
     write_files(tmp_path, {"wide.py": WIDE.replace("scale", "wide")})
-    proposal = propose(scan, Published(), examiner=Examiner(TOOLS, compiles=True, runs=False))
+    proposal = propose(
+        scan, Published(), candidates(scan.report), None, Examiner(TOOLS, compiles=True, runs=False)
+    )
     assert [change.path for change in proposal.patch.changes] == ["scale.py"]
     body = proposal.description.body
     assert "- `scale_kernel`: 1 product went from 32 to 64 bits. Registers " in body
