@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
 from bot.changes import introduced, read_diff
 from bot.checkout import scan_checkout
+from rewriters import Confidence, Report
 from tests.support.github.kernels import faulty, fixed
+from tests.support.github.operations import autograd
 from tests.support.repositories import commit_files
 
 A = faulty("a")
@@ -43,3 +47,10 @@ def test_only_a_new_overflow_is_introduced(tmp_path, before, after, lines):
     diff = read_diff(tmp_path, old, commit_files(tmp_path, after))
     found = scan_checkout(tmp_path).report.findings
     assert found and [finding.span.line for finding in introduced(report, found, diff)] == lines
+
+
+def test_an_old_finding_is_not_new_for_sharing_a_new_ones_confidence(tmp_path):
+    commit = commit_files(tmp_path, autograd("norm"))
+    new, old = found = scan_checkout(tmp_path).report.findings
+    before = Report((replace(old, confidence=Confidence.LOW),))
+    assert introduced(before, found, read_diff(tmp_path, commit, commit)) == [new]

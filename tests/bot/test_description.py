@@ -1,9 +1,14 @@
+import re
 from dataclasses import replace
 
 import pytest
 
+from bot.checkout import scan_checkout
 from bot.description import fingerprints_in
+from bot.github.markers import Text
 from bot.precedents import Kind, Precedent
+from bot.proposal import Published, propose
+from bot.selection import candidates
 from bot.settings import PullRequestSettings, Settings
 from rewriters.findings import (
     Confidence,
@@ -12,13 +17,21 @@ from rewriters.findings import (
     Example,
     FileChange,
     LeftAlone,
-    Origin,
     Report,
-    Size,
     Skipped,
     Span,
 )
-from tests.support.descriptions import COMMIT, THRESHOLD, described, finding, kernel_source, page, patch_of
+from tests.support.command_line import FAULTY, SHORT_INDEX, write_files
+from tests.support.descriptions import (
+    COMMIT,
+    THRESHOLD,
+    described,
+    finding,
+    kernel_source,
+    operation,
+    page,
+    patch_of,
+)
 
 
 def text_of(root, *arguments, **changes):
@@ -55,12 +68,17 @@ def test_the_product_and_its_launch_have_permalinks_if_the_commit_is_on_the_web(
     assert page(described(tmp_path, commit=None).body).links == []
 
 
-def test_a_kernel_has_one_worked_example_at_the_sizes_that_a_person_chose(tmp_path):
-    guessed = with_threshold(8, sizes=(Size("a", 1, Origin.TABLE),), edges=(Edge(31, 5, 4, 2**32),))
-    text = text_of(tmp_path, patch_of(guessed, with_threshold(9)))
-    assert text.count("Example:") == 1
-    assert "ops/scale.py:9 overflows" in text
-    assert "Likewise: row * row_stride (line 8)." in text
+def test_an_operation_has_one_size_and_one_example_and_its_kernels_are_a_table(tmp_path):
+    later = finding(function="backward", threshold=replace(THRESHOLD, edges=(Edge(31, 777, 776, 2**32),)))
+    norm = operation(with_threshold(9), finding(), later, name="Norm", limits=tuple("abcde"))
+    description = described(tmp_path, patch_of(norm))
+    text = page(description.body).text
+    assert description.title == "Fix 32-bit offset overflow in Norm"
+    assert "Norm fails from 419,432 rows" in text and "777" not in text
+    assert text.count("Example:") == 1 and "ops/scale.py:9 overflows" in text
+    assert "Limits that remain: a, b, c and 2 more." in text
+    assert "scale_rows 2 row * row_stride backward 1 row * row_stride" in " ".join(text.split())
+    assert "- Norm (ops/scale.py)\n  fails from 419,432 rows:" in description.commit_message
 
 
 def test_sizes_too_small_to_overflow_are_not_said_to_wrap(tmp_path):
@@ -81,46 +99,57 @@ def test_a_fix_that_was_wrapped_is_quoted_whole(tmp_path):
     )
 
 
-def test_kernels_after_the_three_most_serious_are_folded(tmp_path):
-    findings = [
-        finding(function=f"k{n}", threshold=replace(THRESHOLD, edges=(Edge(31, 9, 8, 2**40 - n),)))
-        for n in range(5)
-    ]
-    shown, folded = described(tmp_path, patch_of(*findings)).body.split("<details>")
-    assert [n for n in range(5) if f"`k{n}`" in shown] == [2, 3, 4]
-    assert [n for n in range(5) if f"`k{n}`" in folded] == [0, 1]
+def test_operations_after_the_first_three_are_rows_of_a_table(tmp_path):
+    findings = [finding(function=f"k{n}", threshold=replace(THRESHOLD, rarity=-n)) for n in range(5)]
+    body = described(tmp_path, patch_of(*findings)).body
+    assert re.findall(r"### `(\w+)` fails from", body) == ["k4", "k3", "k2"]
+    assert re.findall(r"\| `(\w+)` \| 419,432 rows", body) == ["k1", "k0"]
 
 
-def test_what_was_left_alone_is_explained_or_counted(tmp_path):
+def test_what_is_not_mended_is_explained_or_counted_and_nothing_is_called_safe(tmp_path):
     fixed, declined = finding(), finding("b.py", expression="c * d")
     unfixable = finding(function="other", expression="e * f", edits=(), unfixable_reason="feeds a `bitcast`")
-    unsure = finding("c.py", confidence=Confidence.MEDIUM)
-    cured_as_well = finding(expression="row * other", confidence=Confidence.MEDIUM)
+    unsure, dead = finding("c.py", confidence=Confidence.MEDIUM), finding("e.py", confidence=Confidence.LOW)
     report = Report(
-        findings=(
-            fixed,
-            declined,
-            unfixable,
-            unsure,
-            cured_as_well,
-            finding("e.py", confidence=Confidence.LOW),
-        ),
-        left_alone=(
-            LeftAlone(fixed.path, fixed.span, fixed.function, "a * b", "stays inside one tile"),
-            LeftAlone(fixed.path, fixed.span, fixed.function, "a * b", "stays inside one tile"),
-            LeftAlone(fixed.path, fixed.span, fixed.function, "g * h", "stays inside one tile"),
-            LeftAlone("b.py", fixed.span, fixed.function, "elsewhere", "small"),
-        ),
+        findings=(fixed, declined, unfixable, unsure, dead),
+        left_alone=(LeftAlone(fixed.path, fixed.span, fixed.function, "a * b", "stays inside one tile"),),
         skipped=(Skipped("f.py", "syntax error"),),
+        operations=(
+            *map(operation, (fixed, unsure, dead)),
+            operation(fixed, name="wrapper"),
+            operation(fixed, declined, name="wider"),
+        ),
     )
     patch = patch_of(fixed, declined=(Declined(declined, "the check failed"),))
-    text = text_of(tmp_path, patch, report=report, remaining=[finding("d.py")])
-    assert "a * b (scale.py:8), g * h (scale.py:8): stays inside one tile" in text
+    text = text_of(tmp_path, patch, report=report)
     assert "c * d in scale_rows, b.py:8: the check failed" in text
     assert "e * f in other, scale.py:8: feeds a bitcast" in text
-    assert "2 more findings in 2 files (1 at high confidence)" in text
+    assert "The same casts mend wrapper." in text
+    assert "leaves 2 other operations that can overflow" in text
+    assert "wider uses a kernel that is changed here, but can still overflow in another." in text
     assert "skipped 1 file" in text
-    assert "elsewhere" not in text
+    assert "a * b" not in text and "judged safe" not in text
+
+
+def proposed(root, source):
+    scan = scan_checkout(write_files(root, {"a.py": source}), jobs=1)
+    return propose(scan, Published(), candidates(scan.report)).description
+
+
+def test_a_cast_back_to_32_bits_is_explained(tmp_path):
+    assert "cast back" not in proposed(tmp_path, FAULTY).body
+    use = (
+        "at = row * row_stride\n    tl.store(x_ptr, at.to(tl.float32, bitcast=True))\n    start = x_ptr + at"
+    )
+    text = page(proposed(tmp_path, FAULTY.replace("start = x_ptr + row * row_stride", use)).body).text
+    assert "cast back to 32 bits (.to(tl.int32)) where a use must keep its result: a.py:10." in text
+
+
+def test_a_16_bit_overflow_is_not_called_one_of_32(tmp_path):
+    description = proposed(tmp_path, SHORT_INDEX)
+    assert description.title == "Fix 16-bit offset overflow in scale"
+    assert "2**15" in description.body
+    assert not re.search(r"32 bits|2(\^|\*\*)3[12]", description.body + description.commit_message)
 
 
 def test_a_precedent_without_an_address_is_plain_text(tmp_path):
@@ -134,9 +163,9 @@ def test_a_precedent_without_an_address_is_plain_text(tmp_path):
     ("places", "subject"),
     [
         ([("a.py", "f")], "f"),
-        ([("x/a.py", "f"), ("x/a.py", "g")], "a.py"),
-        ([("x/a.py", "f"), ("b.py", "g")], "a.py and b.py"),
-        ([("x/a.py", "f"), ("y/a.py", "f")], "2 kernels"),
+        ([("a.py", "f"), ("b.py", "g")], "f and g"),
+        ([("x/a.py", "f"), ("y/a.py", "f")], "f and 1 more operation"),
+        ([("a.py", "f"), ("b.py", "g"), ("c.py", "h")], "f and 2 more operations"),
     ],
 )
 def test_the_title_names_what_changes_and_heads_the_commit_message(tmp_path, places, subject):
@@ -170,6 +199,19 @@ def test_a_large_patch_loses_detail_but_no_section_and_no_fingerprint(tmp_path):
     assert "of the 1,000 kernels fit here" in body
     assert "Not checked" in body
     assert len(fingerprints_in(body)) == 1_000
+
+
+@pytest.mark.parametrize("name", ["kernel", "<_" * 2_000], ids=["many", "long too"])
+def test_a_body_is_short_and_its_marker_still_has_every_kernel(tmp_path, name):
+    findings = [
+        finding(function=f"{n % 60}{name}", expression=name, fingerprint=f"{n:016x}") for n in range(1_200)
+    ]
+    operations = [operation(*findings[n::20], limits=(name,) * 9) for n in range(20)]
+    description = described(tmp_path, patch_of(*operations))
+    assert len(description.title + Text("", description.body, COMMIT).section) < 8_000
+    remembered = fingerprints_in(description.body)
+    assert len({f.function for f in findings if f.fingerprint in remembered}) == 60
+    assert "Not checked" in description.body or len(name) > 100
 
 
 def test_github_takes_the_title_and_body_whatever_the_input(tmp_path):

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from bot.description import fingerprints_in
+from bot.description import MAX_BODY_BYTES, fingerprints_in
 from bot.markdown import Markdown, PlainText
 from bot.precedents import Kind, Precedent
 from bot.settings import PullRequestSettings, Settings
 from rewriters.findings import Declined, FileChange, LeftAlone, Location, Origin, Report, Size
-from tests.support.descriptions import COMMIT, THRESHOLD, described, finding, page, patch_of
+from tests.support.descriptions import COMMIT, THRESHOLD, described, finding, operation, page, patch_of
 
 PIECES = [
     *"\\`*_[]()<>!#@|~$&:;-+=.\"' \t\n\r\x00\x1b\u202e\u2028\udc80aZ1é",
@@ -73,10 +73,16 @@ def description_with(root, text):
     one_line = " ".join(text.splitlines()).encode(errors="replace")
     change = FileChange(text, b"\n" * 6 + b"-\n", b"\n" * 6 + one_line + b"\n")
     fields = dict.fromkeys(("summary", "repository", "path", "function", "cast", "twin_of"), text)
+    third = replace(second, edits=(replace(first.edits[0], suffix=".to(tl.int32)"),))
+    others = [operation(replace(first, span=replace(first.span, line=n))) for n in range(10, 14)]
+    whole = operation(first, second, third, limits=(text,), guesses=(text,))
+    related = operation(first), operation(first, replace(first, fingerprint="elsewhere"))
     return described(
         root,
-        patch_of(first, second, changes=(change,), declined=(Declined(first, text),), checks=(text,)),
-        report=Report(left_alone=(LeftAlone(text, first.span, text, text, text),)),
+        patch_of(whole, *others, changes=(change,), declined=(Declined(first, text),), checks=(text,)),
+        report=Report(
+            left_alone=(LeftAlone(text, first.span, text, text, text),), operations=(whole, *related)
+        ),
         precedents=[Precedent(kind, commit=COMMIT, line=1, **fields) for kind in Kind],
         settings=Settings(pull_request=PullRequestSettings(title_prefix=text)),
     )
@@ -84,7 +90,9 @@ def description_with(root, text):
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    return tmp_path_factory.mktemp("checkout")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bot.description.SHORT_BODY_BYTES", MAX_BODY_BYTES)  # long text shortens the lists
+        yield tmp_path_factory.mktemp("checkout")
 
 
 @settings(max_examples=60, deadline=None)

@@ -7,7 +7,8 @@ import pytest
 from bot import templating
 from bot.description import fingerprints_in
 from bot.errors import UserError
-from tests.support.descriptions import described, finding, page, patch_of
+from rewriters.findings import LeftAlone, Report, Span
+from tests.support.descriptions import described, finding, operation, page, patch_of
 
 
 @pytest.fixture
@@ -34,6 +35,23 @@ def test_the_example_in_the_manual_extends_the_shipped_body(override):
     assert "Test plan" in result.text
     assert "Run scale_rows with 419,432 rows." in result.text
     assert "Not checked: the code" in result.text
+
+
+def test_the_documented_variables_and_the_earlier_macros_are_all_there(tmp_path, override):
+    fixed, later = finding(), finding(expression="row * other", span=Span(9, 1, 9, 5))
+    tile = LeftAlone(fixed.path, fixed.span, fixed.function, "a * b", "stays inside one tile")
+    override(
+        '{% import "parts.md.j2" as parts %}{{ parts.kernel(kernels[0]) }}\n'
+        "{{ parts.by_reason(left_alone_by_reason) }}\n{{ parts.reasons(left_alone, count.left_alone) }}\n"
+        "{{ count.remaining }} {{ count.remaining_high }} {{ count.remaining_files }} {{ files[0].name }} "
+        "{{ operations[0].name }} {{ operations[0].first.line }} {{ operations[0].limits | join }}"
+    )
+    patch = patch_of(operation(fixed, later, name="Norm", limits=("n",)))
+    report = Report(left_alone=(tile, tile))
+    text = page(described(tmp_path, patch, report=report, remaining=[finding("d.py")]).body).text
+    assert "scale_rows fails from 419,432 rows" in text and "Likewise: row * other (line 9)." in text
+    assert "\na * b (scale.py:8): stays inside one tile" in text
+    assert "1 1 1 scale.py Norm 8 n" in text
 
 
 @pytest.mark.parametrize("source", ["", "<!--", "```", "<!-- int64bot:v1 fingerprints=forged -->"])

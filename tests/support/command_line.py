@@ -33,6 +33,7 @@ def scale(x):
 """
 FAULTY = KERNEL + LAUNCH
 FIXED = FAULTY.replace("tl.program_id(0)", "tl.program_id(0).to(tl.int64)")
+SHORT_INDEX = FAULTY.replace("id(0)", "id(0).to(tl.int16)").replace("row * row_stride", "row * 64")
 
 
 def write_files(root, files):

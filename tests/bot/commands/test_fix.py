@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 from tests.support.command_line import FAULTY, FIXED, KERNEL, int64bot, write_files
+from tests.support.github.operations import autograd, unmendable, widened
 
 
 def windows(text):
@@ -12,7 +13,10 @@ def test_fix_adds_the_cast_alone_and_only_once(tmp_path):
     file = write_files(tmp_path, {"a.py": windows(FAULTY)}) / "a.py"
     first, second = int64bot(tmp_path, "fix"), int64bot(tmp_path, "fix")
     assert file.read_bytes() == windows(FIXED)
-    assert (first.returncode, first.stderr) == (0, "fixed: a.py\ndone: fixed 1 finding in 1 file\n")
+    assert (first.returncode, first.stderr) == (
+        0,
+        "fixed: a.py\nmended: scale (a.py:14): 1 finding\ndone: fixed 1 finding in 1 file\n",
+    )
     assert (second.returncode, second.stderr) == (0, "done: nothing to fix\n")
 
 
@@ -32,7 +36,7 @@ def test_a_diff_of_another_checkout_is_relative_to_that_checkout(tmp_path):
 
 def test_confidence_high_leaves_a_kernel_whose_launch_was_not_seen(tmp_path):
     write_files(tmp_path, {"launched.py": FAULTY, "unseen.py": KERNEL.replace("scale_", "other_")})
-    assert "fixed: launched.py\ndone" in int64bot(tmp_path, "fix", "--confidence", "high").stderr
+    assert "fixed: launched.py\nmended" in int64bot(tmp_path, "fix", "--confidence", "high").stderr
     assert int64bot(tmp_path, "fix").stderr.startswith("fixed: unseen.py\n")
 
 
@@ -51,3 +55,26 @@ def test_a_link_out_of_the_checkout_is_not_written_even_when_named(tmp_path):
     done = int64bot(tmp_path / "repo", "fix", "link.py")
     assert "skipped: link.py: links to a place outside the checkout" in done.stderr
     assert (tmp_path / "outside.py").read_text() == FAULTY
+
+
+def test_an_operation_is_finished_outside_the_named_path_and_that_is_said(tmp_path):
+    write_files(tmp_path, files := autograd("norm") | autograd("other"))
+    done = int64bot(tmp_path, "fix", "norm_forward.py")
+    assert "mended: Norm (norm.py:6): 2 findings\nnote: norm_backward.py is outside the paths" in done.stderr
+    assert {name: (tmp_path / name).read_text() for name in files} == {
+        name: widened(source) if name.startswith("norm") else source for name, source in files.items()
+    }
+
+
+def test_an_operation_that_cannot_be_finished_is_declined_with_no_edit(tmp_path):
+    write_files(tmp_path, files := unmendable("drop"))
+    done = int64bot(tmp_path, "fix")
+    assert (done.returncode, done.stderr.splitlines()) == (
+        1,
+        [
+            "declined: Drop (drop.py:6): drop_backward.py:10: `tl.load(x_ptr + row) * row_stride`: "
+            "a 64-bit value would reach `rand`",
+            "done: fixed 0 findings in 0 files; 2 left",
+        ],
+    )
+    assert {name: (tmp_path / name).read_text() for name in files} == files

@@ -12,6 +12,7 @@ from bot.evidence.results import Toolchain
 from bot.evidence.verify import verify
 from rewriters.findings import FileChange, LeftAlone, Location, Patch, Report
 from tests.support.command_line import FAULTY, write_files
+from tests.support.github.operations import autograd, widened
 from tests.support.results import finding, span_of
 
 pytest.importorskip("triton", reason="Triton has no wheel for this platform")
@@ -96,7 +97,7 @@ def test_they_are_shown_and_fail_the_command(tmp_path, monkeypatch, capsys):
     def forgetful(*args, **options):
         scan = scan_checkout(*args, **options)
         kept = tuple(each for each in scan.report.findings if each.expression == "row * row_stride")
-        return replace(scan, report=Report(kept))
+        return replace(scan, report=Report(kept, operations=scan.report.operations))
 
     monkeypatch.chdir(
         write_files(tmp_path, {"a.py": FAULTY.replace("store(start + cols", "store(start + cols * 2")})
@@ -120,3 +121,15 @@ def test_a_helper_in_a_file_that_was_not_asked_about_is_analysed_too(tmp_path):
     scan = scan_checkout(tmp_path, ["a.py"], jobs=1)
     (kernel,) = verify(scan, scan.rewrite(scan.report.findings), TOOLS)
     assert (kernel.verdict.status, kernel.unaccounted) == ("confirmed", ())
+
+
+def test_an_operations_kernel_that_is_not_changed_is_searched_too(tmp_path):
+    files = autograd("norm")
+    files["norm_backward.py"] = widened(files["norm_backward.py"]).replace("+ cols", "+ cols * 2")
+    scan = scan_checkout(write_files(tmp_path, files), ["norm_forward.py"], jobs=1)
+    patch = scan.rewrite(scan.report.operations)
+    (kernel,) = verify(scan, patch, TOOLS)
+    assert [(each.function, each.reason) for each in kernel.unchanged] == [("norm_backward_kernel", "")]
+    assert kernel.unaccounted == ()
+    (kernel,) = verify(replace(scan, report=replace(scan.report, left_alone=())), patch, TOOLS)
+    assert [(each.path, each.expression) for each in kernel.unaccounted] == [("norm_backward.py", "cols * 2")]

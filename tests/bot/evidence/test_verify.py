@@ -17,6 +17,7 @@ from bot.proposal import Published, propose
 from bot.selection import candidates
 from rewriters.findings import FileChange, Patch
 from tests.support.command_line import FAULTY, int64bot, write_files
+from tests.support.github.operations import autograd, widened
 from tests.support.repositories import snapshot
 
 pytest.importorskip("triton", reason="Triton has no wheel for this platform")
@@ -224,6 +225,17 @@ def test_a_pull_request_drops_what_the_compiler_refutes(tmp_path):
     assert "- `scale_kernel`: 1 product went from 32 to 64 bits. Registers " in body
     assert "in `wide_kernel`: the compiler refutes it" in body
     assert "not compiled" not in body and "no safe automatic fix" not in body
+
+
+def test_a_refuted_finding_takes_all_of_its_operation_out_of_the_pull_request(tmp_path):
+    files = autograd("norm") | {"scale.py": FAULTY}
+    scan = scan_checkout(write_files(tmp_path, files), jobs=1)
+    scan = replace(scan, tree=scan.tree.with_contents({name: scan.tree.read(name) for name in files}))
+    write_files(tmp_path, {"norm_backward.py": widened(files["norm_backward.py"])})
+    examiner = Examiner(replace(TOOLS, machine_code=False), compiles=True, runs=False)
+    proposal = propose(scan, Published(), candidates(scan.report), None, examiner)
+    assert [change.path for change in proposal.patch.changes] == ["scale.py"]
+    assert [each.finding.path for each in examiner.evidence.dropped] == ["norm_backward.py"]
 
 
 @needs_nvcc

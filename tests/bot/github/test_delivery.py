@@ -3,7 +3,9 @@
 import pytest
 
 from bot.github.branch import BRANCH
+from tests.support.command_line import KERNEL
 from tests.support.github.kernels import faulty, fixed
+from tests.support.github.operations import autograd, widened
 from tests.support.repositories import git
 
 PUSH = "POST /acme/kernels.git/git-receive-pack"
@@ -166,3 +168,26 @@ def test_a_repository_that_cannot_take_it_gets_one_line(pr, github, fields, opti
     github.create("acme/closed", fields=fields)
     assert message in pr("acme/closed", "--yes", *options).error
     assert github.take_writes() == []
+
+
+def test_a_half_fix_that_is_open_is_finished_in_place_and_a_refusal_covers_the_operation(pr, github):
+    files = autograd("norm")
+    half = {**files, "norm_backward.py": widened(files["norm_backward.py"])}
+    repository = github.create("sender/norm", half | {SETTINGS: "[pull_request]\nmax_files = 1\n"})
+    assert pr("sender/norm", "--yes").last_line.startswith("Opened")
+    repository.commit(files)
+    assert pr("sender/norm", "--yes").last_line.startswith("Updated")
+    (pull,) = repository.pulls
+    assert repository.changed_by(BRANCH) == ["norm_backward.py", "norm_forward.py"]
+
+    pull.close()
+    another = "    tl.store(x_ptr + tl.program_id(0) * n_cols, 0.0)\n"
+    repository.commit({"norm_forward.py": widened(files["norm_forward.py"]) + another})
+    assert "Nothing to propose" in pr("sender/norm", "--yes", "--path", "norm_forward.py").out
+
+
+def test_medium_confidence_is_sent_on_request_with_its_doubt(pr, github):
+    repository = github.create("sender/unseen", {"a.py": KERNEL})
+    assert "Nothing to propose" in pr("sender/unseen", "--yes").out
+    assert pr("sender/unseen", "--yes", "--confidence", "medium").last_line.startswith("Opened")
+    assert "**Uncertain:** no launch of this kernel was found" in repository.pulls[0].body

@@ -19,9 +19,14 @@ OPEN = PullRequest(1, "url", State.OPEN, "Widen", "", "main", "acme", "acme/kern
 
 
 @pytest.fixture(scope="module")
-def findings(tmp_path_factory):
+def scanned(tmp_path_factory):
     root = write_files(tmp_path_factory.mktemp("kernels"), {f"ops/{name}.py": faulty(name) for name in "abc"})
-    return scan_checkout(root).report.findings
+    return scan_checkout(root).report
+
+
+@pytest.fixture
+def findings(scanned):
+    return scanned.findings
 
 
 @pytest.mark.parametrize(
@@ -49,19 +54,20 @@ def test_it_closes_only_what_is_surely_gone_and_still_its_own(findings, branch, 
     assert next_step(Situation(report, "main", 2), observed, None).action is action
 
 
-def test_an_open_pull_request_keeps_its_files_and_never_turns_into_another(findings):
+def test_an_open_pull_request_keeps_its_files_and_never_turns_into_another(scanned):
     def paths(found, busy=()):
-        offered = share(Situation(Report(found), "main", 2), Observed(OURS, (OPEN,)), busy)
-        return [finding.path for finding in offered]
+        offered = share(Situation(Report(operations=found), "main", 2), Observed(OURS, (OPEN,)), busy)
+        return [operation.entry.path for operation in offered]
 
-    assert paths(findings) == ["ops/b.py", "ops/a.py", "ops/c.py"]
-    assert paths(findings, busy={"ops/a.py"}) == ["ops/b.py", "ops/c.py"]
-    assert paths((findings[0], findings[2])) == []
+    operations = scanned.operations
+    assert paths(operations) == ["ops/b.py", "ops/a.py", "ops/c.py"]
+    assert paths(operations, busy={"ops/a.py"}) == ["ops/b.py", "ops/c.py"]
+    assert paths(operations[::2]) == []
 
 
-def test_no_pull_request_is_opened_beyond_the_limit(findings):
+def test_no_pull_request_is_opened_beyond_the_limit(scanned):
     observed = Observed(other_pulls=(OPEN,))
-    assert [len(share(Situation(Report(findings), "main", most), observed, ())) for most in (1, 2)] == [0, 3]
+    assert [len(share(Situation(scanned, "main", most), observed, ())) for most in (1, 2)] == [0, 3]
 
 
 def test_the_last_answer_counts_whatever_its_number():
@@ -73,7 +79,7 @@ def test_the_last_answer_counts_whatever_its_number():
 
 
 @pytest.mark.parametrize("branch", ["pulls", "other_pulls"])
-def test_a_fix_that_was_reverted_or_dropped_from_a_merge_is_not_offered_again(findings, branch):
+def test_a_fix_that_was_reverted_or_dropped_from_a_merge_is_not_offered_again(scanned, findings, branch):
     body = f"<!-- int64bot:v1 fingerprints={findings[1].fingerprint} -->"
     observed = Observed(**{branch: (replace(OPEN, state=State.MERGED, body=body),)})
-    assert share(Situation(Report(findings), "main", 2), observed, ()) == [findings[0], findings[2]]
+    assert share(Situation(scanned, "main", 2), observed, ()) == list(scanned.operations[::2])

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from bot.git import run_git
 from bot.github.branch import BRANCH
 from tests.support.github.kernels import faulty, fixed
+from tests.support.github.operations import autograd, widened
 from tests.support.repositories import git
 from tests.support.service.world import ONE_FILE_EACH, SETTINGS
 
@@ -66,6 +67,15 @@ def test_it_is_updated_in_place_rebased_and_otherwise_left_unwritten(world):
         "update",
         "rebase",
     ]
+
+
+def test_an_open_half_fix_is_finished_and_not_doubled_whatever_max_files_says(world):
+    files = autograd("norm")
+    half = files | {"norm_backward.py": widened(files["norm_backward.py"])}
+    repository = world.installed(half | ONE_FILE_EACH)
+    assert open_files(repository) == [["norm_forward.py"]]
+    world.push(repository, files)
+    assert (len(repository.pulls), open_files(repository)) == (1, [["norm_backward.py", "norm_forward.py"]])
 
 
 def test_it_is_closed_when_fixed_upstream_but_only_after_a_complete_scan(world):

@@ -2,6 +2,7 @@
 
 from tests.support.gaps import TOO_MANY, USES_HELPER, helper
 from tests.support.github.kernels import faulty, fixed
+from tests.support.github.operations import autograd, unmendable, widened
 from tests.support.github.reviews import clicked, said
 from tests.support.service.world import SETTINGS
 
@@ -43,6 +44,18 @@ def test_a_fix_outside_the_diff_is_shown_whole_and_not_suggested(world):
     (comment,) = world.propose(repository, {"a.py": padded}).line_comments
     assert comment["line"] == 18 and "```suggestion" not in comment["body"]
     assert "\n+    row = tl.program_id(0).to(tl.int64)\n" in comment["body"]
+
+
+def test_a_part_of_an_operations_fix_is_never_suggested(world):
+    norm, drop = autograd("norm"), unmendable("drop")
+    sound = {name: widened(source) for name, source in (norm | drop).items() if "forward" in name}
+    repository = world.quietly_installed(norm | drop | sound)
+    pull = world.propose(repository, norm | drop)
+    declined, mended = sorted(pull.line_comments, key=lambda comment: comment["path"])
+    assert annotated(repository.check_runs[0]) == [("drop_forward.py", 10), ("norm_forward.py", 10)]
+    assert "```" not in declined["body"] and "no safe automatic fix for all of `Drop`" in declined["body"]
+    assert "```suggestion" not in mended["body"] and "all of `Norm`, with 1 more finding" in mended["body"]
+    assert "+++ b/norm_backward.py" in mended["body"] and "+++ b/norm_forward.py" in mended["body"]
 
 
 def test_a_new_launch_of_an_untouched_kernel_counts(world):

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import pytest
 from markdown_it import MarkdownIt
 
@@ -7,6 +5,7 @@ from bot.changes import Diff
 from bot.service.suggestions import Suggestion, group_by_fix, suggestion_for
 from bot.service.wording import fenced
 from rewriters.findings import Edit, FileChange, Patch, Span
+from tests.support.descriptions import finding, operation
 
 BEFORE = b"one\ntwo\nthree\nfour\nfive\n"
 WHOLE = [range(1, 6)]
@@ -46,9 +45,10 @@ def test_code_cannot_close_its_block():
     assert (token.info, token.content) == ("suggestion", code + "\n")
 
 
-def test_findings_whose_blocks_would_overlap_are_fixed_together():
-    def finding(name, *lines):
-        return SimpleNamespace(name=name, edits=[Edit("a", Span(n, 1, n, 2), "(", ")") for n in lines])
+def test_operations_whose_blocks_would_overlap_are_fixed_together():
+    def editing(name, *lines):
+        edits = [Edit("a", Span(n, 1, n, 2), "(", ")") for n in lines]
+        return operation(*[finding(edits=(edit,)) for edit in edits] or [finding(edits=())], name=name)
 
-    findings = [finding("a", 2), finding("b", 9), finding("c", 4), finding("d", 1, 5), finding("e")]
-    assert ["".join(f.name for f in group) for group in group_by_fix(findings)] == ["acd", "b", "e"]
+    operations = [editing("a", 2), editing("b", 9), editing("c", 4), editing("d", 1, 5), editing("e")]
+    assert ["".join(each.name for each in group) for group in group_by_fix(operations)] == ["acd", "b", "e"]

@@ -13,6 +13,7 @@ from bot.cli import main
 from tests.support.command_line import FAULTY, FIXED, KERNEL, LAUNCH, write_files
 from tests.support.gaps import TOO_MANY, USES_HELPER, helper
 from tests.support.github.kernels import faulty, fixed
+from tests.support.github.operations import autograd, widened
 from tests.support.repositories import commit_files, git, snapshot
 
 A, B = faulty("a"), faulty("b")
@@ -26,6 +27,9 @@ __global__ void clear(float* out, index_t hidden_size) {
 }
 void run(float* out, int num_tokens, index_t hidden_size) { clear<<<num_tokens, 1>>>(out, hidden_size); }
 """
+# Nothing calls its own launcher, so that its confidence comes from another file.
+PRIVATE = KERNEL + LAUNCH.replace("def scale", "def _scale")
+NORM = autograd("norm")
 WIDE, NARROW = "typedef long long index_t;\n", "typedef int index_t;\n"
 
 
@@ -85,6 +89,13 @@ CHANGES = {
         {"a.py": A, ".github/int64bot.toml": 'exclude = ["a.py"]'},
         {".github/int64bot.toml": None, "b.py": ""},
         [],
+    ),
+    "a caller in another file": ({"kernel.py": PRIVATE, "host.py": HOST}, {"kernel.py": PRIVATE + "#\n"}, []),
+    "dead code gets a caller": ({"kernel.py": PRIVATE}, {"host.py": HOST}, ["kernel.py:scale_kernel"]),
+    "one more in an old operation": (
+        NORM | {"norm_backward.py": widened(NORM["norm_backward.py"])},
+        NORM,
+        ["norm_backward.py:norm_backward_kernel"],
     ),
     "an ignored file": ({".gitignore": "b.py"}, {"b.py": B}, []),
 }

@@ -14,6 +14,7 @@ from bot.watch.fixes import prepare_fixes
 from bot.watch.folder import has_digest
 from tests.support.command_line import INT64BOT
 from tests.support.github.kernels import faulty, fixed
+from tests.support.github.operations import autograd, widened
 from tests.support.repositories import commit_files, git
 
 LOCAL = 'repositories = ["./one"]\n'
@@ -190,3 +191,12 @@ def test_a_finding_without_a_patch_says_why_and_so_does_one_without_time(once):
     scan = scan_checkout(Path("one").resolve())
     fixes = prepare_fixes(scan, Published(), scan.report.findings, None, "", deadline=0)
     assert not fixes.complete and [*fixes.why_none.values()] == ["time ran out; the next run goes on"]
+
+
+def test_each_finding_of_an_operation_has_the_patch_for_all_of_it(once):
+    files = autograd("norm")
+    commit_files("one", files | {".github/int64bot.toml": "[pull_request]\nmax_files = 1\n"})
+    run = once(LOCAL)
+    (patch,) = {finding["patch"] for finding in run.digest["findings"]}
+    git("one", "apply", run.folder / patch)
+    assert [Path("one", name).read_text() for name in files] == list(map(widened, files.values()))
