@@ -169,6 +169,7 @@ class Variables:
             "confidence": operation.confidence.value,
             "guesses": list(operation.guesses[:limit]),
             "first": self._product(operation.first, limit),
+            "repeats": operation is not next(o for o in self._operations[0] if o.first == operation.first),
             "launch": self._launch(operation.first),
             "fixes": self._fixes([operation.first])[:limit],
             "kernels": [name for _, name in kernels[:limit]],

@@ -5,6 +5,9 @@ import sys
 
 import pytest
 
+from bot.checkout import scan_checkout
+from bot.proposal import Published, propose
+from bot.selection import Room, candidates
 from rewriters import Confidence, Options, SourceTree, analyse, rewrite
 from tests.support.kernels import overflows
 from tests.support.releases import release
@@ -63,3 +66,20 @@ def test_fixing_a_whole_release_leaves_nothing_to_fix_and_nothing_to_format():
     formatted = [change for change in patch.changes if is_formatted(change.before)]
     assert len(formatted) > 20
     assert [change.path for change in formatted if not is_formatted(change.after)] == []
+
+
+def pull_request(*files, assume=None):
+    scan = scan_checkout(release("liger-kernel==0.8.1"), [OPS + file for file in files], assume=assume)
+    return propose(scan, Published(), candidates(scan.report), Room(5, chosen_by_hand=True))
+
+
+def test_the_rotary_kernels_make_one_short_pull_request():
+    proposal = pull_request(*ROTARY, assume=SIZES)
+    assert {finding.function for finding in proposal.patch.fixed} == set(ROTARY.values())
+    assert proposal.description.body.count("fails from 419,432 rows") == 2
+    assert len(proposal.description.body) < 8_000
+
+
+def test_group_norm_is_mended_forward_and_backward():
+    functions = {finding.function for finding in pull_request("group_norm.py").patch.fixed}
+    assert functions == {"_group_norm_forward_kernel", "_group_norm_backward_kernel"}

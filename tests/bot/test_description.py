@@ -106,6 +106,12 @@ def test_operations_after_the_first_three_are_rows_of_a_table(tmp_path):
     assert re.findall(r"\| `(\w+)` \| 419,432 rows", body) == ["k1", "k0"]
 
 
+def test_a_product_at_which_two_operations_fail_first_is_worked_out_once(tmp_path):
+    a, b = (operation(finding(), finding(f"{name}.py"), name=name, limits=("n",)) for name in "ab")
+    text = " ".join(text_of(tmp_path, patch_of(a, b)).split())
+    assert text.count("Example:") == 1 and f"b 419,432 rows {THRESHOLD.condition} n " in text
+
+
 def test_what_is_not_mended_is_explained_or_counted_and_nothing_is_called_safe(tmp_path):
     fixed, declined = finding(), finding("b.py", expression="c * d")
     unfixable = finding(function="other", expression="e * f", edits=(), unfixable_reason="feeds a `bitcast`")
