@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from rewriters.cuda import files as cuda_files
 from rewriters.findings import Edit, Family, Options
 from rewriters.inputs import Declarations
+from rewriters.precedents import Language
 from rewriters.python import files as triton_files
 from rewriters.sources import SourceTree
 
@@ -86,3 +87,12 @@ FRONT_ENDS = (TRITON, CUDA)
 
 def front_end_for(path: str) -> FrontEnd | None:
     return next((front_end for front_end in FRONT_ENDS if path.endswith(front_end.suffixes)), None)
+
+
+def languages() -> tuple[Language, ...]:
+    """As the search for precedents reads them."""
+    return tuple(import_module(f"rewriters.{each.name}.precedents").LANGUAGE for each in FRONT_ENDS)
+
+
+def language_of(path: str) -> Language | None:
+    return next((language for language in languages() if path.endswith(language.suffixes)), None)

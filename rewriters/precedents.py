@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from rewriters.findings import Shape
 
@@ -38,19 +37,6 @@ class Language:
     may_hold_kernels: Callable[[bytes], bool]  # without parsing: false for a file that has none
     may_widen: Callable[[bytes], bool]  # without parsing: false for lines that have no cast
     kernels: Callable[[bytes], list[Kernel]]  # empty for a file that does not parse
-
-
-def languages() -> tuple[Language, ...]:
-    # They are built from the types above.
-    from rewriters.cuda.precedents import CUDA
-    from rewriters.triton.precedents import TRITON
-
-    return TRITON, CUDA
-
-
-def language_of(path: str) -> Language | None:
-    suffix = PurePosixPath(path).suffix
-    return next((language for language in languages() if suffix in language.suffixes), None)
 
 
 def may_add_casts(language: Language, before: bytes, after: bytes) -> bool:

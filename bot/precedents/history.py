@@ -12,7 +12,8 @@ from bot.precedents.catalogue import entry_for
 from bot.precedents.commits import Commit, History, Modified
 from bot.precedents.memory import Change, Memory
 from bot.precedents.model import Kind, Precedent, Wanted
-from rewriters.precedents import Cast, added_casts, language_of, may_add_casts
+from rewriters.front_ends import language_of
+from rewriters.precedents import Cast, added_casts, may_add_casts
 
 # The work is bounded by counts, so that the same history gives the same description on every machine.
 # The time limit is the last resort.

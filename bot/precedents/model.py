@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from rewriters.findings import Finding
-from rewriters.precedents import Cast, language_of, overlap, words
+from rewriters.front_ends import language_of
+from rewriters.precedents import Cast, overlap, words
 
 # Every other kernel has these in its name.
 _COMMON_WORDS = frozenset(

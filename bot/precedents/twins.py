@@ -7,7 +7,8 @@ from dataclasses import replace
 from bot.links import WebRepository
 from bot.precedents.memory import Memory
 from bot.precedents.model import Kind, Precedent, Wanted
-from rewriters.precedents import Kernel, language_of, likeness
+from rewriters.front_ends import language_of
+from rewriters.precedents import Kernel, likeness
 from rewriters.sources import SourceTree, UnreadableSource
 
 MIN_LIKENESS = 0.4

@@ -49,7 +49,7 @@ def _kernels(source: bytes) -> Iterator[Kernel]:
         yield Kernel(function.name, frozenset(map(text, trace.declared)), frozenset(narrow), widened)
 
 
-CUDA = Language(
+LANGUAGE = Language(
     name="cuda",
     suffixes=files.SUFFIXES,
     may_hold_kernels=files.holds_gpu_code,

@@ -17,7 +17,6 @@ from rewriters.ir.tags import Tag
 
 if TYPE_CHECKING:
     from rewriters.ir.tensors import Layout
-    from rewriters.ranking.plausible import Role
 
 MAX_WEIGHT = 160
 _serials = itertools.count()
@@ -42,14 +41,14 @@ class Symbol:
         *,
         layout: Layout | None = None,
         axis: int | None = None,
-        role: Role | None = None,
+        role: Tag | None = None,
     ) -> None:
         self.label = label  # for a size that no variable holds, such as `config.hidden_size`
         self.names: list[str] = []  # the variables that hold it
         self.kind = kind
         self.layout = layout
         self.axis = axis
-        self.role = role  # set where structure alone decides it
+        self.role = role  # what it counts, where structure alone decides that
         self.formula: Poly | None = None  # what the source asserts it to equal
         self.ceiling: int | None = None  # the length of the slice that it was cut to
         self.choices: tuple[int, ...] = ()  # the values that an autotuner tries
@@ -258,11 +257,6 @@ class Poly:
             else:
                 rest[monomial] = factor
         return Poly(quotient), Poly(rest)
-
-    def __repr__(self) -> str:
-        from rewriters.ir.notation import written
-
-        return written(self)
 
 
 @lru_cache(maxsize=1024)

@@ -10,6 +10,7 @@ from itertools import takewhile
 from rewriters.findings import Location, Options
 from rewriters.inputs import Memo
 from rewriters.ir.graph import Guard
+from rewriters.ir.notation import written
 from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.python.calls import Calls, Root
 from rewriters.python.host import Host
@@ -111,7 +112,10 @@ def _telling(launches: Sequence[Launch]) -> Iterator[Launch]:
     guards: dict[Location, list[set[str]]] = {}
     for launch in launches:
         facts = {(launch.location, name, _likeness(value)) for name, value in launch.arguments.items()}
-        own, earlier = set(map(repr, launch.guards)), guards.setdefault(launch.location, [])
+        own, earlier = (
+            {f"{written(g.value)} {g.most}" for g in launch.guards},
+            guards.setdefault(launch.location, []),
+        )
         if not facts <= seen or not any(each <= own for each in earlier):
             seen |= facts
             earlier.append(own)
@@ -125,7 +129,9 @@ def _likeness(value: Value) -> object:
         return value.element, _spans_a_view(value)
     if isinstance(value, Test):
         return value.chooses_width
-    return (repr(value), _spans_a_view(value)) if isinstance(value, Poly | Literal | External) else None
+    if isinstance(value, Poly):
+        return written(value), _spans_a_view(value)
+    return repr(value) if isinstance(value, Literal | External) else None
 
 
 def _is_launch(statement: ast.stmt) -> bool:

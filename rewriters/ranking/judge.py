@@ -1,7 +1,6 @@
 """Gives each obligation its verdict: proved, limited, or open with the size at which it first fails."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from rewriters.analysis.obligations import Obligation, obligations, tensor_behind
 from rewriters.analysis.proofs import Proofs
@@ -219,29 +218,25 @@ class _Examples:
             self._pitches[stride] = self._sizes.settle(product(inside[:-1])) * Poly.of(pitch)
         return self._pitches.get(stride)
 
-    @cached_property
-    def _tensors(self) -> dict[Tensor, set[Poly]]:
-        """The least sizes of each: by its shape, or else by how far the kernel reaches into it."""
-        found: dict[Tensor, set[Poly]] = {}
+    def _extents(self) -> set[tuple[Poly, int]]:
+        """The least size of each tensor: by its shape, or else by how far the kernel reaches into it."""
+        found = set()
         for sink in (sink for sink in self._graph.sinks if sink.use is Use.ADDRESS and not sink.optional):
-            if (root := tensor_behind(sink.node)) and root.tensor:
-                elements = root.tensor.layout.elements() if root.tensor.layout else None
-                reach = self._bounds.under(sink.facts)[sink.node]
-                known = [self._sizes.settle(elements)] if elements and not elements.unwieldy else []
-                found.setdefault(root.tensor, set()).update(known or [reach.poly] * (not reach.loose))
+            if (root := tensor_behind(sink.node)) and (tensor := root.tensor):
+                size = tensor.element.bytes if tensor.element else DEFAULT_ELEMENT_BYTES
+                if (
+                    elements := tensor.layout.elements() if tensor.layout else None
+                ) and not elements.unwieldy:
+                    found.add((self._sizes.settle(elements), size))
+                elif not (reach := self._bounds.under(sink.facts)[sink.node]).loose:
+                    found.add((reach.poly, size))
         return found
-
-    def _extents(self) -> list[tuple[set[Poly], int]]:
-        return [
-            (sizes, t.element.bytes if t.element else DEFAULT_ELEMENT_BYTES)
-            for t, sizes in self._tensors.items()
-        ]
 
     def narrowing(self, sink: Sink) -> Open | None:
         each = Obligation(sink.node, sink.node, sink.node, sink)
         value = self._bounds.under(sink.facts)[sink.node].poly
         checked = any(guard.most <= 2**32 and guard.value.symbols & value.symbols for guard in self._checks)
-        witness = Search(self._sizes, list).find(value, each.limit)
+        witness = Search(self._sizes, set).find(value, each.limit)
         if checked or isinstance(witness, NoWitness) or witness.stretched:
             return None
         unit = Poly.of(common_factor(value).terms.copy().popitem()[1])

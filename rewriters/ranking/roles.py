@@ -62,7 +62,7 @@ class Roles:
         return self._readings[symbol]
 
     def _read(self, symbol: Symbol) -> Reading:
-        if symbol.role:
+        if isinstance(symbol.role, Role):
             return Reading(symbol.role, definite=True)
         if symbol.kind is Kind.STRIDE:
             spellings = self.names_of(symbol)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from rewriters.findings import GIB
 from rewriters.ir.polynomial import Kind, Poly, Symbol
@@ -59,10 +60,10 @@ def with_estimates(poly: Poly, sizes: Sizes) -> Poly:
 
 
 class Search:
-    def __init__(self, sizes: Sizes, extents: Callable[[], Sequence[tuple[set[Poly], int]]]) -> None:
-        """`extents` gives the least numbers of elements in each tensor, with an element's bytes."""
+    def __init__(self, sizes: Sizes, extents: Callable[[], set[tuple[Poly, int]]]) -> None:
+        """`extents` gives the least number of elements in each tensor, with an element's bytes."""
         self._sizes = sizes
-        self._extents = extents
+        self._extents = cache(extents)
         self._results: dict[tuple[Poly, int, tuple[Poly, ...]], Witness | NoWitness] = {}
 
     def find(self, value: Poly, limit: int, arguments: Sequence[Poly] = ()) -> Witness | NoWitness:
@@ -133,9 +134,6 @@ class Search:
         """Why nobody can run at these sizes."""
         sizes, values = self._sizes, witness.values
 
-        def least(symbol: Symbol) -> int:
-            return values.get(symbol) or min(sizes.typical(symbol), _LEAST.get(sizes.role(symbol), 1))
-
         def generous(symbol: Symbol) -> int:
             return values.get(symbol) or (sizes.large(symbol) if sizes.role(symbol) is Role.TILE else 1)
 
@@ -145,15 +143,24 @@ class Search:
                 return NoWitness("the launch does not allow such a size", is_limit=False)
         if any(argument.evaluate(lambda symbol: values.get(symbol, 1)) >= 2**31 for argument in arguments):
             return NoWitness("a factor that large is 64-bit already", is_limit=False)
-        memory = sum(
-            size * max((with_estimates(count, sizes).evaluate(least) for count in counts), default=0)
-            for counts, size in self._extents()
-        )
-        if memory > sizes.options.gpu_memory_gib * GIB:
+        needs = (size * self._least(count, values) for count, size in self._extents())
+        if max(needs, default=0) > sizes.options.gpu_memory_gib * GIB:
             return NoWitness(
-                f"the launch's tensors would not fit in {sizes.options.gpu_memory_gib} GiB at that size"
+                f"a tensor of the launch would not fit in {sizes.options.gpu_memory_gib} GiB at that size"
             )
         return None
+
+    def _least(self, count: Poly, values: Mapping[Symbol, int]) -> int:
+        """Of a tensor's elements. A size that the witness leaves free is small, or large where it divides."""
+        sizes, count = self._sizes, with_estimates(count, self._sizes)
+        free = [symbol for symbol in count.ordered_symbols if symbol not in values]
+        chosen = {
+            s: values.get(s) or min(sizes.typical(s), _LEAST.get(sizes.role(s), 1)) for s in count.symbols
+        }
+        for symbol in free:
+            options = chosen, {**chosen, symbol: sizes.most(symbol)}
+            chosen = min(options, key=lambda option: count.evaluate(option.__getitem__))
+        return count.evaluate(chosen.__getitem__)
 
     def _breaks_joint_limit(self, witness: Witness, value: Poly) -> bool:
         sizes = self._sizes

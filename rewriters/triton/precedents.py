@@ -202,7 +202,7 @@ class _Reader:
         return _Value(text, Shape.TILE) if name == "arange" else _combine(text, arguments)
 
 
-TRITON = Language(
+LANGUAGE = Language(
     name="triton",
     suffixes=(".py",),
     may_hold_kernels=lambda source: b"triton" in source and b"jit" in source,

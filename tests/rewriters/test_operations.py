@@ -272,3 +272,22 @@ def test_chunks_do_not_run_past_the_sequence_that_their_mask_names():
             clear[(nchunks,)](x, seqlen, chunk_size, x.stride(0))
         """)
     assert analyse(tree_of(source)).findings[0].threshold.condition == "(seqlen - 1) * hidden >= 2**31"
+
+
+STATES = """
+@triton.jit
+def scan(k, gate, h, T, H: tl.constexpr, K: tl.constexpr, BT: tl.constexpr):
+    sequence, head, lanes = tl.program_id(0), tl.program_id(1), tl.arange(0, 64)
+    tl.store(h + lanes, 0.0)
+    tl.store(k + (sequence * T * H + head) * K + lanes, 0.0)  # high
+    tl.store(gate + sequence * T * H + head, 0.0)
+
+def run(k, gate, chunk):
+    B, T, H, K = k.shape
+    h = k.new_empty(B, triton.cdiv(T, chunk), H, K, K)
+    scan[(B, H)](k, gate, h, T, H, K, chunk)
+"""
+
+
+def test_memory_limits_a_thin_tensor_but_a_divisor_of_unknown_size_fills_no_gpu():
+    check_marks(module(STATES))

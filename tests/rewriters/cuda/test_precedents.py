@@ -1,7 +1,8 @@
 import pytest
 
 from rewriters.findings import Shape
-from rewriters.precedents import added_casts, language_of, may_add_casts
+from rewriters.front_ends import language_of
+from rewriters.precedents import added_casts, may_add_casts
 
 BEFORE = b"""
 __global__ void k(float* x, const int* pages, int hidden) {

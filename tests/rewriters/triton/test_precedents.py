@@ -1,7 +1,8 @@
 import pytest
 
 from rewriters.findings import Shape
-from rewriters.precedents import added_casts, language_of, likeness, may_add_casts, words
+from rewriters.front_ends import language_of
+from rewriters.precedents import added_casts, likeness, may_add_casts, words
 
 TRITON = language_of("kernel.py")
 HEAD = "import triton\nimport triton.language as tl\n"
