@@ -26,7 +26,12 @@ def releases(names=()):
     for requirement in [*WHEELS, *ARCHIVES]:
         name = requirement.partition("==")[0]
         if not names or name in names:
-            yield name, release(requirement) if requirement in WHEELS else _archive(requirement)
+            yield name, pinned(requirement)
+
+
+def pinned(requirement):
+    """The folder of `name==version`: its source archive if `ARCHIVES` has it, or else its wheel."""
+    return _archive(requirement) if requirement in ARCHIVES else release(requirement)
 
 
 def _archive(requirement):
