@@ -66,15 +66,7 @@ _THIN = re.compile(
     r"_d?(lse|logsumexp|rstd|mean|delta|alibi|slopes?|(de)?scales?|amax|bias|loss|losses|lens|lengths|counts?"
     r"|ids?|idx|index|indices|indptr|offsets|positions|locs?|slots|mapping|tables?|topk|labels?|seqlens)_"
 )
-_PER_SEQUENCE = re.compile(r"_(cu|indptr|offsets|lens|lengths|seqlens|start_loc|req|reqs|block_tables?)_")
-_INDEX_TENSOR = re.compile(
-    r"_(ids?|idx|index|indices|indptr|offsets|positions|locs?|slots|mapping|topk|labels?)_"
-)
-_WEIGHT = re.compile(r"_q?weights?_((packed|q|t|fp[48])_)?$|^_w\d*_$")
 _BATCH_STRIDE = re.compile(r"_batch_|^_stride_[a-z]{0,2}z_$")
-_VAGUE = re.compile(r"_(lens?|length|size)_$|^_(row|token|slots)_$")
-_DEFINITE = re.compile(r"seq|context|_(kv|q|k|query|key|model|total|cache|token)_.")
-_SPLITS = re.compile(r"_(n?splits?|k_?split|split_?k|segments|chunks|partitions|parts)_")
 _STRIDE = re.compile(r"stride|_pitch_|^_ld[a-dm]?_$")
 _WIDENING_FLAG = re.compile(r"64|_(long|large|wide|big|huge)_")
 
@@ -111,29 +103,8 @@ def is_thin_tensor(name: str) -> bool:
     return bool(_THIN.search(words(name)))
 
 
-def holds_indices(name: str) -> bool:
-    return bool(_INDEX_TENSOR.search(words(name)))
-
-
 def is_batch_stride(name: str) -> bool:
     return bool(_BATCH_STRIDE.search(words(name)))
-
-
-def has_one_entry_a_sequence(name: str) -> bool:
-    return bool(_PER_SEQUENCE.search(words(name)))
-
-
-def is_vague(name: str) -> bool:
-    """`ring_len` and `pool_size` may count anything."""
-    return bool(_VAGUE.search(words(name))) and not _DEFINITE.search(words(name))
-
-
-def counts_splits(name: str) -> bool:
-    return bool(_SPLITS.search(words(name)))
-
-
-def is_weight(name: str) -> bool:
-    return bool(_WEIGHT.search(words(name)))
 
 
 def is_stride(name: str) -> bool:

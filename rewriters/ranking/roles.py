@@ -87,8 +87,6 @@ class Roles:
         named = self._named(symbol, self.names_of(symbol))
         if named and named is not Role.ELEMENTS:
             return named
-        if symbol.layout is not None and names.has_one_entry_a_sequence(symbol.layout.name):
-            return Role.BATCH
         thin = symbol.layout is not None and names.is_thin_tensor(symbol.layout.name)
         return Role.TOKENS if thin or self._uses.get(symbol) is Role.TOKENS else Role.ELEMENTS
 
@@ -98,10 +96,6 @@ class Roles:
         role = self._named(symbol, own) or self._lettered(symbol, own)
         every = self.names_of(symbol)
         role = role or self._named(symbol, every) or self._lettered(symbol, every) or self._placed(symbol)
-        if symbol.axis == 0 and symbol.layout:
-            rank = symbol.layout.rank or max(symbol.layout.sizes) + 1
-            if role is Role.FEW and rank == 3 and _letter(own[0] if own else "") == "e":
-                return Role.EXPERTS  # the groups of a grouped product
         if role is Role.BATCH and symbol.axis == 0 and symbol.layout and symbol.layout.rank == 2:
             # A matrix's rows are called the batch, however many tokens they are.
             columns = symbol.layout.sizes[1].symbol
@@ -153,12 +147,6 @@ class Roles:
             return None
         rank, axis = symbol.layout.rank, symbol.layout.axis(symbol.axis)
         if axis == 0:
-            if names.has_one_entry_a_sequence(symbol.layout.name):
-                return Role.BATCH
-            if names.is_weight(symbol.layout.name) and (rank or max(symbol.layout.sizes) + 1) >= 3:
-                return Role.EXPERTS
-            if names.words(symbol.layout.name).endswith("_weight_"):
-                return Role.HIDDEN
             return Role.BATCH if rank and rank >= 4 else Role.TOKENS
         if _in_thin_tensor(symbol):
             return Role.FEW
