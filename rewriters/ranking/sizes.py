@@ -67,6 +67,8 @@ class Sizes:
     def may_count(self, symbol: Symbol, value: Poly) -> Role | None:
         """The most that a size may count in this value. None where something definite is known of it."""
         reading = self.roles[symbol]
+        if symbol.axis == 0 and reading.role is Role.FEW and reading.definite:
+            return Role.EXPERTS  # a name does not spare the outermost axis: "groups" may be a stack of weights
         if (reading.definite and symbol not in self.guessed) or symbol.kind is Kind.STRIDE or symbol.choices:
             return None
         inner = symbol.layout is not None and symbol.axis != 0
