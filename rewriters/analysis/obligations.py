@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rewriters.analysis.offsets import Offsets
-from rewriters.ir.graph import TRUTHS, Graph, Node, Op, Sink, Use, Width
+from rewriters.analysis.offsets import Offsets, aligns
+from rewriters.ir.graph import DIVISIONS, TRUTHS, Graph, Node, Op, Sink, Use, Width
 
-# A remainder or a bit mask is no larger than its second operand, whatever the first one is.
-_NOT_FOLLOWED = (Op.OPEN, Op.REMAINDER, Op.BIT_AND, Op.INDEX, *TRUTHS)
-_SHRINKING = (Op.DIVIDE, Op.CEIL_DIVIDE, Op.SUBTRACT, Op.MINIMUM)
+_NOT_FOLLOWED = (Op.OPEN, Op.INDEX, *TRUTHS)
+_SHRINKING = (*DIVISIONS, Op.BIT_AND, Op.SUBTRACT, Op.MINIMUM)
 
 
 class Obligation(NamedTuple):
@@ -16,6 +15,7 @@ class Obligation(NamedTuple):
     total: Node  # the largest 32-bit sum that it is a term of
     narrowed_by: Node | None  # a cast to 32 bits between it and its use
     sink: Sink
+    is_term: bool = True  # false where it is divided or reduced on its way, and so may exceed its tensor
 
     @property
     def signed(self) -> bool:
@@ -46,30 +46,34 @@ def obligations(graph: Graph) -> list[Obligation]:
 
 
 def _behind(sink: Sink, suspects: int) -> Iterator[Obligation]:
-    pending: list[tuple[Node, Node | None, Node | None]] = [(sink.node, None, None)]
+    pending: list[tuple[Node, Node | None, Node | None, bool]] = [(sink.node, None, None, True)]
     seen = set()
     while pending:
-        node, total, narrowed_by = pending.pop()
+        node, total, narrowed_by, is_term = pending.pop()
         if not node.ancestry & suspects or node in seen:
             continue
         if node.op in _NOT_FOLLOWED or node.width in (Width.LITERAL, Width.OTHER):
             continue
+        if node.op is Op.BIT_AND and not aligns(node):
+            continue  # the low bits are right whether it wraps or not
         seen.add(node)
         whole_sum = node.op is Op.ADD and (total or node).unwrapped() is node
         if node.site is not None and (node.op is Op.MULTIPLY or whole_sum):
             if node.width.narrow:
-                yield Obligation(node, total or node, narrowed_by, sink)
+                yield Obligation(node, total or node, narrowed_by, sink, is_term)
             elif narrowed_by and node.width is Width.INT64 and node.op is Op.MULTIPLY:
-                yield Obligation(node, node, narrowed_by, sink)
+                yield Obligation(node, node, narrowed_by, sink, is_term)
         if node.op is Op.CAST and node.width.narrow:
             narrowed_by = node
         elif node.op in _SHRINKING:
             narrowed_by = None  # what is narrowed is the smaller result
         total = (total or node) if node.op in (Op.ADD, Op.COPY) and node.width.narrow else None
-        operands = node.operands[:1] if node.op in (Op.DIVIDE, Op.CEIL_DIVIDE) else node.operands
-        pending += [(operand, total, narrowed_by) for operand in operands]
+        operands = node.operands[:1] if node.op in DIVISIONS else node.operands
+        pending += [
+            (operand, total, narrowed_by, is_term and node.op not in DIVISIONS) for operand in operands
+        ]
         if node.next is not None:
-            pending.append((node.next, None, narrowed_by))
+            pending.append((node.next, None, narrowed_by, is_term))
 
 
 def tensor_behind(address: Node) -> Node | None:

@@ -1,6 +1,9 @@
 """Tells the arithmetic of offsets from that of hashes, by where it goes and what it is made of."""
 
+from enum import auto
+
 from rewriters.ir.graph import TRUTHS, Graph, Node, Op, Use, Width
+from rewriters.ir.tags import Tag
 
 RING = (Op.ADD, Op.SUBTRACT, Op.MULTIPLY)
 CHOICES = (Op.MERGE, Op.CARRIED, Op.MINIMUM, Op.MAXIMUM)
@@ -16,7 +19,17 @@ class Offsets:
         self._factors: dict[int, Node] = {}
         for node in graph.nodes:
             self._sums[node] = self._expanded(node)
-        self._offsets = self._offset_parts(graph)
+        self._offsets: set[int] = set()
+        ways = {Use.ADDRESS: _Way.DIRECT, Use.ESCAPE: _Way.DIRECT}
+        sinks = [sink for sink in graph.sinks if sink.use is not Use.MASK]
+        reduced = self._follow([(sink.node, ways.get(sink.use, _Way.INDIRECT)) for sink in sinks])
+        # What a remainder or a mask takes is a hash, unless it is made like an offset.
+        reduced += [sink.node for sink in graph.sinks if sink.use is Use.MASK]
+        extents = (node.operands[0] for node in graph.nodes if node.op is Op.INDEX)
+        limits = (node.operands[1] for node in graph.nodes if node.op in (Op.LESS, Op.AT_MOST))
+        sizes = {node.number for node in (*extents, *limits) if node.unwrapped().op is Op.SIZE}
+        sizes |= {node.number for node in graph.nodes if node.op is Op.SIZE and self.is_offset(node)}
+        self._follow([(node, _Way.INDIRECT) for node in reduced if self._counts_elements(node, sizes)])
 
     def is_offset(self, node: Node) -> bool:
         """Whether it is a part of an address or a size. A product that is none may wrap on purpose."""
@@ -43,23 +56,57 @@ class Offsets:
         self._factors.setdefault(node.number, node)
         return {(node.number,): 1}
 
-    def _offset_parts(self, graph: Graph) -> set[int]:
-        """A term of an address is one whatever it holds. Behind a division or a clamp it may be a hash."""
-        pending = [(sink.node, sink.use in (Use.ADDRESS, Use.ESCAPE)) for sink in graph.sinks]
-        seen, parts = set(), set()
+    def _follow(self, pending: list[tuple[Node, "_Way"]]) -> list[Node]:
+        """Notes the parts of these values. Gives those that are reduced by a size on their way."""
+        seen, reduced = set(), []
         while pending:
-            entry = node, direct = pending.pop()
-            if entry in seen or node.op in TRUTHS or (not direct and self._mixes_bits(node)):
+            entry = node, way = pending.pop()
+            hashes = (way is not _Way.DIRECT and self._mixes_bits(node)) or (
+                way is _Way.SHIFTED and node.op is Op.MULTIPLY and node.shifts
+            )
+            if entry in seen or node.op in TRUTHS or hashes:
                 continue
             seen.add(entry)
-            parts.add(node.number)
-            if node.op in (*RING, *CHOICES, Op.COPY, Op.CAST, Op.RANGE):
-                direct &= node.op not in (Op.MINIMUM, Op.MAXIMUM, Op.RANGE)
-                pending += [(operand, direct) for operand in (*node.operands, node.next) if operand]
-            elif node.op in (Op.DIVIDE, Op.CEIL_DIVIDE) and self._sums[node.operands[1]].get((), 0) < 2**16:
-                pending.append((node.operands[0], False))
-        return parts
+            self._offsets.add(node.number)
+            constants = [self._sums[operand].get((), 0) for operand in node.operands]
+            behind = _Way.INDIRECT if way is _Way.DIRECT else way
+            if node.op in (*RING, Op.MERGE, Op.CARRIED, Op.COPY, Op.CAST):
+                pending += [(operand, way) for operand in (*node.operands, node.next) if operand]
+            elif node.op in (Op.MINIMUM, Op.MAXIMUM, Op.RANGE, Op.BIT_OR) or aligns(node):
+                pending += [(operand, behind) for operand in node.operands]
+            elif node.op in (Op.DIVIDE, Op.CEIL_DIVIDE) and constants[1] < 2**16:
+                pending.append((node.operands[0], _Way.SHIFTED if node.shifts else behind))
+            elif node.op is Op.REMAINDER and not constants[1]:
+                reduced.append(node.operands[0])
+        return reduced
 
     def _mixes_bits(self, node: Node) -> bool:
-        """A large odd constant fills all 32 bits at once, which no extent does."""
-        return any(abs(scale) > 2**20 and scale % 1024 for scale in self._sums[node].values())
+        """A large odd constant, or a huge one, fills all 32 bits at once, which no extent does."""
+        scales = (abs(scale) for term, scale in self._sums[node].items() if term or scale % 1024)
+        return any(scale > 2**26 or (scale > 2**20 and scale % 1024) for scale in scales)
+
+    def _counts_elements(self, node: Node, sizes: set[int]) -> bool:
+        """Whether each term is one index at most, times sizes that the kernel has other uses for."""
+        for term, scale in self._sums[node].items():
+            indices = [number for number in term if self._factors[number].op in (Op.INDEX, Op.RANGE)]
+            rest = [number for number in term if number not in indices]
+            if len(indices) > 1 or len(set(rest)) < len(rest) or not sizes.issuperset(rest):
+                return False
+            if term and abs(scale) > 1 and (rest or abs(scale) & abs(scale) - 1):
+                return False
+        return True
+
+
+def aligns(node: Node) -> bool:
+    """Whether it is a mask that keeps the high bits, as `x & ~7` and `x & ~7u` do."""
+    masks = (operand.unwrapped().poly for operand in node.operands if node.op is Op.BIT_AND)
+    constants = [mask.constant or 0 for mask in masks if mask]
+    return any(-(2**20) < constant < 0 or 2**32 - 2**20 < constant < 2**32 for constant in constants)
+
+
+class _Way(Tag):
+    """From a value to its use."""
+
+    DIRECT = auto()  # through sums and products alone, so that it is an offset whatever it holds
+    INDIRECT = auto()  # through a division or a clamp, which can make an offset of a hash
+    SHIFTED = auto()  # through `>>`, before which `<<` cuts bits off on purpose

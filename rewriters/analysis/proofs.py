@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 from rewriters.analysis.obligations import Obligation, tensor_behind
+from rewriters.analysis.offsets import aligns
 from rewriters.ir.graph import TRUTHS, Fact, Graph, Node, Op, Width
 from rewriters.ir.polynomial import Atom, Call, Poly, next_power_of_two
 
@@ -24,7 +25,7 @@ class Proofs:
             return f"it is at most {int(most):,}"
         root = tensor_behind(obligation.sink.node)
         layout = root.tensor.layout if root and root.tensor else None
-        if root and root.tensor and layout and not layout.is_view:
+        if root and root.tensor and layout and not layout.is_view and obligation.is_term:
             # An offset that is in bounds is less than its tensor's size.
             counts = filter(None, (layout.count(), layout.elements()))
             if min(map(self._of_poly, counts)) <= obligation.limit:
@@ -60,6 +61,8 @@ class Proofs:
             case Op.DIVIDE | Op.CEIL_DIVIDE:
                 divisor = node.operands[1].unwrapped().poly
                 return operands[0] / max(abs(divisor.constant or 1) if divisor else 1, 1) + 1
+            case Op.BIT_AND if aligns(node):
+                return max(operands)
             case Op.REMAINDER | Op.MINIMUM | Op.BIT_AND:
                 return min(operands)
             case Op.POWER_OF_TWO:

@@ -53,6 +53,8 @@ class SameResults(Offsets):
     def reading(self, user: Node) -> Reading:
         """Of an operand of `user` that is exact, and now a signed 64-bit value."""
         operands = user.operands
+        if user.op is Op.MULTIPLY and user.shifts and not self.is_offset(user):
+            return Reading.NARROW  # it may be there to cut bits off
         if user.op in RING or user.op in (Op.COPY, Op.MERGE, Op.CARRIED):
             return Reading.WIDE if self.is_exact(user) and not _steps_a_marker(user) else Reading.NARROW
         if user.op not in (*TRUTHS, *DIVISIONS, Op.MINIMUM, Op.MAXIMUM, Op.RANGE, Op.BIT_AND, Op.BIT_OR):
@@ -190,4 +192,5 @@ def _steps_a_marker(user: Node) -> bool:
     """`slot + 1` turns the marker for "none" into 0, where a loaded `slot` is unsigned."""
     terms = [operand.unwrapped() for operand in user.operands] if user.op is Op.ADD else []
     loaded = any(t.op is Op.OPEN and t.sources & Source.LOADED and _may_be_unsigned(t) for t in terms)
-    return loaded and any(term.poly and term.poly.constant for term in terms)
+    unsigned = any(term.op is Op.OPEN and term.width is Width.UINT32 for term in terms)
+    return loaded and any((t.poly and t.poly.constant) or (unsigned and t.op is Op.INDEX) for t in terms)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rewriters.cuda.project import Project
-from rewriters.cuda.syntax import has_word
+from rewriters.cuda.syntax import has_word, path_of
 from rewriters.cuda.units import Function, Record
 from rewriters.findings import Confidence, Entry
 from rewriters.inputs import Memo
@@ -40,7 +40,7 @@ class Entries:
             fresh = [each for each in self._named[function] if each not in reached]
             reached |= dict.fromkeys(fresh)
             order += fresh[: max(_MOST_FUNCTIONS - len(order), 0)]
-        if is_test(unit.path, root.name):
+        if is_test(unit.path, "" if root.parameters else root.name):
             doubt = f"only `{root.name}` reaches it, which is named like a test"
         elif (
             has_word(root.syntax, "static") and unit.path.endswith((".cu", ".hip")) and not root.place.record
@@ -48,8 +48,10 @@ class Entries:
             doubt = f"nothing calls `{root.name}`" * (
                 len(re.findall(rb"\b%s\b" % re.escape(root.name.encode()), unit.code)) < 2
             )
+        owner = root.place.record.name if root.place.record else ""
+        spelt = [part.name for part in path_of(root.declarator.core)] or [root.name]
         return Entry(
-            root.name,
+            "::".join(filter(None, [owner, *spelt])),
             unit.path,
             unit.line(root.syntax.start_byte),
             tuple(dict.fromkeys(map(_place, reached))),

@@ -214,7 +214,9 @@ class Expressions(Lookups):
             if amount is None or not 0 <= amount < 64:
                 return replace(build.unknown(kind), static=left.static and right.static)
             power = build.size(1 << amount, kind, static=True)
-            return build.arithmetic(Op.MULTIPLY if sign == "<<" else Op.DIVIDE, left, power)
+            shifted = build.arithmetic(Op.MULTIPLY if sign == "<<" else Op.DIVIDE, left, power)
+            shifted.node.shifts = True
+            return shifted
         for side, other in ((left, right), (right, left)):
             if frame.function.on_host or side.node.uniform:
                 build.sink(Use.BOUND if frame.on_device else Use.SIZE, side)

@@ -99,6 +99,7 @@ class Node:
     trips: Node | None = None
     implicit: bool = False  # of a cast: the language's doing, so no sign of what the author meant
     elastic: bool = False  # of an argument: it arrives as 64-bit where its value needs that
+    shifts: bool = False  # of a product or a quotient: it is written with `<<` or `>>`
     selects: bool = False  # of a maximum: it stands for a choice, which may take the smaller operand
 
     @property
@@ -124,6 +125,7 @@ class Use(Tag):
     ADDRESS = auto()
     ESCAPE = auto()  # an address handed to code that is not followed
     BOUND = auto()  # one side of a mask's comparison
+    MASK = auto()  # the side of it that varies, which may be a hash
     SIZE = auto()  # an allocation, a copy or a check on the host
     WIDENING = auto()
     NARROWING = auto()  # the node is a cast that cuts a 64-bit size down to a 32-bit field

@@ -42,8 +42,8 @@ class Calls:
         """The nearest things that a user calls, and that lead to this host function."""
         return self._roots[host.outermost]
 
-    def reached_from(self, root: Root) -> list[Function]:
-        """The kernels and their helpers."""
+    def reached_from(self, root: Root) -> list[tuple[str, str]]:
+        """The path and name of each kernel and helper. An unreadable file that may hold more has no name."""
         depths = dict.fromkeys(root.functions, 0)
         pending = list(depths)
         for function in pending:
@@ -52,7 +52,8 @@ class Calls:
                 if callee not in depths:
                     depths[callee] = depths[function] + (not on_device)
                     pending.append(callee)
-        return list(filter(self._project.is_jit, pending))
+        unread = [(path, "") for function in pending for path in self._project.unreadable_behind(function)]
+        return [(f.module.path, f.name) for f in pending if self._project.is_jit(f)] + unread
 
     def is_handed_on(self, function: Function) -> bool:
         """Whether a module exports it, or stores it somewhere."""

@@ -196,6 +196,8 @@ class Evaluator(ABC):
             return Thing()
         if isinstance(key, Literal) and isinstance(key.value, str):
             return owner.members.setdefault(key.value, Thing(key.value))
+        if position is not None and owner.item:
+            return owner.item
         if position is not None and not (owner.known_layout or owner.element):
             return owner.member(str(position), f"[{position}]")
         return views.sliced(owner, keys)

@@ -71,7 +71,7 @@ class Thing:
 
     def member(self, name: str, spelling: str) -> Value:
         if name not in self.members:
-            self.members[name] = Thing(self.name + spelling if self.name else "")
+            self.members[name] = Thing(self.name + spelling if self.name else name * name.isidentifier())
         return self.members[name]
 
     def tensor(self, name: str) -> Tensor:

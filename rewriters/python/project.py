@@ -5,12 +5,11 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from rewriters.inputs import Inputs, Memo
-from rewriters.python.files import may_define_kernels
 from rewriters.python.modules import Function, Import, Module
 from rewriters.sources import SourceTree, UnreadableSource
 
@@ -126,24 +125,33 @@ class Project:
 
     @cached_property
     def importers(self) -> dict[str, list[str]]:
-        """For each imported name, the files that import it and may have to do with tensors."""
+        """For each imported name, the files that import it."""
         index: dict[str, list[str]] = {}
         for path in self._python_files:
             try:
                 source = self.tree.read(path).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             except UnreadableSource:
                 continue
-            if (
-                b"](" in source
-                or b"torch" in source
-                or path.endswith("__init__.py")
-                or may_define_kernels(source)
-            ):
-                statements = _FROM_IMPORT.findall(source)
-                listed = b" ".join(s if s.endswith(b"*") else s.partition(b"import")[2] for s in statements)
-                for name in set(re.findall(r"\w+", listed.decode(errors="replace"))):
-                    index.setdefault(name, []).append(path)
+            statements = _FROM_IMPORT.findall(source)
+            listed = b" ".join(s if s.endswith(b"*") else s.partition(b"import")[2] for s in statements)
+            for name in set(re.findall(r"\w+", listed.decode(errors="replace"))):
+                index.setdefault(name, []).append(path)
         return index
+
+    def unreadable_behind(self, function: Function) -> Iterator[str]:
+        """The files of the tree that it imports a name from, and that cannot be read."""
+        module = function.module
+        for imported in (
+            each for name in sorted(function.words & module.imports.keys()) for each in module.imports[name]
+        ):
+            package = (
+                None
+                if imported.module.partition(".")[0] in _LIBRARIES
+                else self._package(module.path, imported)
+            )
+            path = f"{package.path}.py" if package else ""
+            if path in self._python_files and not self.readable([path]):
+                yield path
 
     def importing(self, name: str) -> list[str]:
         """The files, tests aside, that import something of this name."""

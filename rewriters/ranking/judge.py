@@ -144,11 +144,17 @@ class _Examples:
         witness = search.find(value, each.limit, arguments)
         if isinstance(witness, Witness) and view[node].poly != value and not as_view:
             # A mask may be on the product's own sum, and on none of its factors.
-            masked = search.find(view[node].poly, each.limit)
+            masked = search.find(view[node].poly, each.limit, arguments)
             witness, value = (witness, value) if isinstance(masked, Witness) else (masked, view[node].poly)
         root = tensor_behind(each.sink.node)
         tensor = root.tensor if root else None
-        if isinstance(witness, Witness) and not as_view and tensor and (count := self._count(tensor)):
+        if (
+            isinstance(witness, Witness)
+            and not as_view
+            and each.is_term
+            and tensor
+            and (count := self._count(tensor))
+        ):
             in_bounds = search.find(count, each.limit)
             witness, value = (witness, value) if isinstance(in_bounds, Witness) else (in_bounds, count)
         if isinstance(witness, NoWitness):
@@ -186,12 +192,17 @@ class _Examples:
             verdict = replace(
                 verdict, threshold=replace(verdict.threshold, rarity=verdict.threshold.rarity + 1e6)
             )
+        root = tensor_behind(each.sink.node)
+        own = root.tensor.layout if root and root.tensor else None
         for guard in (guard for guard in self._checks if _DELIBERATE_LIMIT <= guard.most <= 2**32):
-            if any(
-                s.kind in (Kind.COUNT, Kind.STRIDE) or sizes.roles[s].guessed for s in guard.value.symbols
-            ):
+            symbols = guard.value.symbols
+            stride = guard.value.symbol is not None and guard.value.symbol.kind is Kind.STRIDE
+            if any(s.kind is Kind.COUNT or (sizes.roles[s].guessed and not stride) for s in symbols):
                 guess = "the launch checks a size against the 32-bit limit, which may cover this product"
-                return replace(verdict, confidence=Confidence.LOW, guess=guess)
+                other = own is not None and all(s.kind is Kind.COUNT and s.layout is not own for s in symbols)
+                return replace(
+                    verdict, confidence=Confidence.MEDIUM if other else Confidence.LOW, guess=guess
+                )
         guess = each.sink.guess
         if each.narrowed_by and not each.narrowed_by.implicit:
             guess = "the result is cast to 32 bits, which may be deliberate"

@@ -27,6 +27,7 @@ class Role(Tag):
     BLOCKS = Range("blocks", 64, 256, 65_536, grows=True)
     EXPERTS = Range("experts", 64, 256, 1024, grows=True)
     VOCABULARY = Range("vocabulary entries", 131_072, 262_144, 262_144, grows=True)
+    ROWS = Range("rows", 8192, 2**20, 2**27, grows=True)  # of a narrow matrix, such as a head's
     HIDDEN = Range("columns", 4096, 16_384, 65_536)
     HEADS = Range("heads", 32, 128, 128)
     HEAD_SIZE = Range("columns of a head", 128, 256, 512)

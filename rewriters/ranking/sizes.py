@@ -67,8 +67,10 @@ class Sizes:
     def may_count(self, symbol: Symbol, value: Poly) -> Role | None:
         """The most that a size may count in this value. None where something definite is known of it."""
         reading = self.roles[symbol]
+        if symbol.axis == 0 and reading.role is Role.TOKENS and self._spans_its_matrix(symbol, value):
+            return Role.ROWS
         if symbol.axis == 0 and reading.role is Role.FEW and reading.definite:
-            return Role.EXPERTS  # a name does not spare the outermost axis: "groups" may be a stack of weights
+            return Role.EXPERTS  # no name spares the outermost axis: "groups" may be a stack of weights
         if (reading.definite and symbol not in self.guessed) or symbol.kind is Kind.STRIDE or symbol.choices:
             return None
         inner = symbol.layout is not None and symbol.axis != 0
@@ -80,6 +82,15 @@ class Sizes:
         return (
             Role.ELEMENTS if whole and (not symbol.layout or (symbol.layout.rank or 1) == 1) else Role.TOKENS
         )
+
+    def _spans_its_matrix(self, rows: Symbol, value: Poly) -> bool:
+        """Whether the value is the rows times their width, where that is more than a few numbers."""
+        if rows.layout is None or rows.layout.rank != 2:
+            return False
+        width = self.settle(rows.layout.size(1))
+        thin = any(self.role(each) in (Role.HEADS, Role.FEW, Role.EXPERTS) for each in width.symbols)
+        leading = Poly.of(rows) * width
+        return not thin and (width.constant or 32) >= 32 and leading.terms.items() <= value.terms.items()
 
     def _limited(self, symbol: Symbol, value: int) -> int:
         if symbol.choices:

@@ -183,7 +183,12 @@ def limit_text(value: Poly, limit: int, sizes: Sizes) -> str:
     visible = (
         extent.symbols and not extent.is_open and any(sizes.role(s) is not Role.TILE for s in extent.symbols)
     )
-    return f"{written(extent)} < 2**{limit.bit_length() - 1}" if visible else ""
+    factors = " * ".join(sorted(written(extent).split(" * "), key=lambda part: (part.isdigit(), part)))
+    return (
+        f"{written(extent) if '(' in written(extent) else factors} < 2**{limit.bit_length() - 1}"
+        if visible
+        else ""
+    )
 
 
 def _condition(

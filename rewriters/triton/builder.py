@@ -150,3 +150,6 @@ class Builder:
         limits = [fact.limit for fact in facts if fact.limit.uniform and fact.limit not in self._limits]
         self._limits.update(limits)
         sinks += [Sink(Use.BOUND, limit) for limit in limits]
+        indices = [f.value for f in facts if f.value not in self._limits and constant(f.limit) is None]
+        self._limits.update(indices)
+        sinks += [Sink(Use.MASK, index) for index in indices]

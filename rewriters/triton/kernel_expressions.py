@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from rewriters.ir.graph import Node, Op, Width
+from rewriters.ir.graph import TRUTHS, Node, Op, Width
 from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.python.modules import Function, Module
 from rewriters.python.project import LANGUAGE, Definition, External, Global, Package, Project
@@ -16,6 +16,7 @@ from rewriters.triton.trace import Gap, Site, Static, Value, nodes_in
 
 _DEEPEST_CALL = 32
 _LONGEST_TUPLE = 256
+_LOGICAL = {*TRUTHS, Op.BIT_AND, Op.BIT_OR}
 _ARITHMETIC = {
     ast.Add: Op.ADD,
     ast.Sub: Op.SUBTRACT,
@@ -121,6 +122,8 @@ class Expressions(ABC):
                 if isinstance(node.op, ast.USub):
                     return build.add(Op.SUBTRACT, build.literal(0), build.node(operand))
                 if isinstance(node.op, ast.Invert):
+                    if (bits := constant(operand)) is not None and bits > 1:
+                        return build.literal(~bits)
                     build.demand(operand, "bit mixing")
                 if isinstance(node.op, ast.Not) and (known := truth(operand)) is not None:
                     return build.literal(int(not known))
@@ -193,10 +196,14 @@ class Expressions(ABC):
             known = amount is not None and 0 <= amount < 64
             power = build.literal(1 << (amount or 0) if known else Poly.of(Symbol(f"2**{b.name or 'shift'}")))
             build.demand(b, "the amount of a shift")
-            if isinstance(operator, ast.RShift):
-                return build.add(Op.DIVIDE, a, power) if known else build.open(a, b)
+            if isinstance(operator, ast.RShift) and not known:
+                return build.open(a, b)
             scale = power if b in self._trace.static else build.cast(power, Width.INT32)
-            self._trace.shifts.add(shifted := build.add(Op.MULTIPLY, a, scale, site=site))
+            if isinstance(operator, ast.RShift):
+                shifted = build.add(Op.DIVIDE, a, power)
+            else:
+                shifted = build.add(Op.MULTIPLY, a, scale, site=site)
+            shifted.shifts = True
             return shifted
         if (
             isinstance(operator, ast.Pow)
@@ -206,6 +213,8 @@ class Expressions(ABC):
             and base < 2**16
         ):
             return build.literal(base**amount)
+        if isinstance(operator, ast.BitXor) and not {a.unwrapped().op, b.unwrapped().op} & _LOGICAL:
+            op = Op.BIT_OR  # which has the same type and bound
         if isinstance(operator, ast.Div):
             self._trace.declared[quotient := build.add(Op.DIVIDE, a, b)] = Width.OTHER
             return quotient

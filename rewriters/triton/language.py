@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from rewriters.ir.graph import Guard, Node, Op, Source, Use, Width, facts_of
+from rewriters.ir.graph import Guard, Node, Op, Sink, Source, Use, Width, facts_of
 from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.python.modules import Function
 from rewriters.python.project import External
@@ -104,7 +104,9 @@ class Language:
                 start, end = build.node(call.get(0, "start")), build.node(call.get(1, "end"))
                 extent = end if constant(start) == 0 else build.add(Op.SUBTRACT, end, start)
                 lanes = build.index(extent, Source.LANE, identity="lanes")
-                if (size := extent.unwrapped().poly) and size.symbols:
+                padded = extent.unwrapped().op is Op.POWER_OF_TWO
+                held = extent.unwrapped().operands[0] if padded else extent
+                if (size := held.unwrapped().poly) and size.symbols:
                     build.trace.graph.limit(size, _WIDEST_BLOCK)
                 build.trace.ranges.append((call.site, extent))
                 return lanes if extent is end else build.add(Op.ADD, start, lanes)
@@ -239,6 +241,8 @@ class Language:
         shape, strides = call.get(1, "shape"), call.get(2, "strides")
         if call.name == "make_block_ptr":
             build.demand(call.get(3, "offsets"), "the offsets of a block pointer")
+            offsets = nodes_in(call.get(3, "offsets"))
+            build.trace.graph.sinks += [Sink(Use.MASK, offset, build.facts) for offset in offsets]
         else:
             build.demand(shape, "the shape of a tensor descriptor")
         # The far corner, which the hardware reaches in 64 bits, shows how large the axes are.

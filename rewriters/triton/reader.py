@@ -21,6 +21,8 @@ from rewriters.triton.planner import Planner, Product
 from rewriters.triton.trace import Trace
 from rewriters.triton.tracing import trace_kernel
 
+_MOST_KEPT_NODES = 100_000  # of kernels whose helpers may be in the files that follow
+
 
 class Traced(NamedTuple):
     kernel: Function
@@ -44,12 +46,16 @@ class Reader:
         self.calls = Calls(self.project)
         self.launches = Launches(self.project, self.calls, self._options)
         self.lowerings = Memo(self.inputs, self._lowerings)
+        self._nodes = 0
         self.entries = Memo(self.inputs, self._entry)
 
     def prepare(self) -> None:
         _ = self.project.importers
 
     def routines(self, path: str) -> tuple[list["Kernel"], list[Skipped]]:
+        if self._nodes > _MOST_KEPT_NODES:
+            self.lowerings.clear()
+            self._nodes = 0
         return [Kernel(self, f) for f in self.project.jit_functions(self.project.module(path))], []
 
     def kernels_reaching(
@@ -85,6 +91,7 @@ class Reader:
             ]
         except TooComplex as error:
             return str(error)
+        self._nodes += sum(len(each.trace.graph.nodes) for each in traces)
         return [
             Lowering(t.trace.graph, t.launch.location if t.launch else None, doubt, detail=t) for t in traces
         ]
@@ -99,7 +106,7 @@ class Reader:
         )
         on_device = self.project.is_jit(first)
         returns = on_device and any(isinstance(n, ast.Return) and n.value for n in ast.walk(first.node))
-        if is_test(path, root.name):
+        if is_test(path, root.name if not first.parameters or "pytest" in root.module.imports else ""):
             doubt = f"only `{root.name}` reaches it, which is named like a test"
         elif returns and not self.launches.of(first):
             doubt = "no caller of this helper was found"
@@ -110,7 +117,7 @@ class Reader:
             name,
             path,
             root.line,
-            tuple(dict.fromkeys((f.module.path, f.name) for f in self.calls.reached_from(root))),
+            tuple(dict.fromkeys(self.calls.reached_from(root))),
             Confidence.LOW if doubt else Confidence.HIGH,
             doubt,
             aside=is_aside(path) or on_device,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from rewriters.analysis.same_results import Reading, SameResults
-from rewriters.ir.graph import DIVISIONS, TRUTHS, Node, Op, Width
+from rewriters.ir.graph import DIVISIONS, TRUTHS, Node, Op, Use, Width
 from rewriters.triton.trace import Site, Trace
 
 _PLAIN_STEPS = (Op.COPY, Op.ADD, Op.SUBTRACT, Op.MERGE, Op.CARRIED, Op.MINIMUM, Op.MAXIMUM)
@@ -83,7 +83,7 @@ class Uses:
     def _parts_of_offsets(self) -> set[Node]:
         """The values that a wrapped address or bound would be computed from, if they were cast back."""
         nodes = self.trace.graph.nodes
-        pending = [sink.node for sink in self.trace.graph.sinks]
+        pending = [sink.node for sink in self.trace.graph.sinks if sink.use is not Use.MASK]
         pending += [side for node in nodes if node.op in (Op.LESS, Op.AT_MOST) for side in node.operands]
         found: set[Node] = set()
         while pending:
@@ -92,6 +92,8 @@ class Uses:
                 scales = node.op in (Op.MULTIPLY, Op.DIVIDE, Op.CEIL_DIVIDE, Op.RANGE)
                 if node.op in _PLAIN_STEPS or (scales and self._rule.is_offset(node)):
                     pending += _inputs(node)
+                elif node.op is Op.BIT_OR and self._rule.is_offset(node):
+                    pending += filter(self._rule.is_offset, node.operands)
         return found
 
     def find_refusals(self, can_be_cast_back: Callable[[Site], bool]) -> None:
@@ -126,8 +128,7 @@ class Uses:
             return ""
         if user.op in DIVISIONS and all(o.width in (Width.UINT32, Width.UNKNOWN) for o in user.operands):
             return "Triton does not divide a signed value by one that may be unsigned"
-        cuts_bits = user in self.trace.shifts and not self._rule.is_offset(user)
-        if cuts_bits or self._rule.reading(user) is not Reading.WIDE:
+        if self._rule.reading(user) is not Reading.WIDE:
             return "it also goes into arithmetic that may rely on wrapping at 32 bits"
         return ""
 

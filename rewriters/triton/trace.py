@@ -74,7 +74,6 @@ class Trace:
     # Merges at compile time: the condition, and the values where it holds and where it does not.
     choices: dict[Node, tuple[Node, Value, Value]] = field(default_factory=dict)
     demands: list[Demand] = field(default_factory=list)
-    shifts: set[Node] = field(default_factory=set)  # products that are written `x << n`
     expressions: dict[Node, Site] = field(default_factory=dict)  # in a trace for planning, a node for each
     unread: dict[Node, Gap] = field(default_factory=dict)  # results of code that is not followed
     values: dict[ast.AST, list[Node]] = field(default_factory=dict)  # what each expression gave

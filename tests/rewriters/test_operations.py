@@ -104,7 +104,8 @@ def test_a_shared_kernel_is_mended_once_for_all_its_operations():
         (launched("run"), Confidence.HIGH),
         (launched("_run") + "def run(x):\n    _run(x)\n", Confidence.HIGH),
         (launched("_run"), Confidence.LOW),
-        (launched("test_kernel"), Confidence.LOW),
+        ("import pytest\n" + launched("test_kernel"), Confidence.LOW),
+        (launched("test_time_scale"), Confidence.HIGH),
         (KERNEL.format(name="kernel", offset="row * stride"), Confidence.MEDIUM),
         (KERNEL.format(name="_kernel", offset="row * stride"), Confidence.LOW),
         (
@@ -237,10 +238,10 @@ def test_what_is_left_alone_is_proved_or_has_its_limit():
     report = analyse(tree_of(source))
     assert [(each.expression, each.limit) for each in report.left_alone] == [
         ("tl.arange(0, 64) * 2", ""),
-        ("tl.program_id(1) * head_dim", "n_heads * head_dim < 2**31"),
+        ("tl.program_id(1) * head_dim", "head_dim * n_heads < 2**31"),
     ]
     assert report.left_alone[0].reason == "it is at most 126"
-    assert report.operations[0].limits == ("n_heads * head_dim < 2**31",)
+    assert report.operations[0].limits == ("head_dim * n_heads < 2**31",)
 
 
 def test_a_size_is_not_named_after_a_helpers_parameter():

@@ -40,7 +40,8 @@ def test_tiles_shared_memory_registers_and_hashes_are_quiet():
           x[threadIdx.y * TILE + threadIdx.x] = x[token * top_k];
           lse[token * hidden] = 0;  // medium
           out[0] = token * 2654435761u + hidden;
-          x[(token * hidden) % TILE] = 0;
+          x[(token * hidden) & (TILE - 1)] = x[(token * 40503u + hidden) % TILE];
+          x[(token * hidden) % TILE] = 0;  // medium
         }
     """)
 

@@ -34,7 +34,7 @@ def test_a_kernels_pull_request_cites_its_twin(tmp_path):
     faulty = KERNEL.replace("NAME", "norm_forward").replace("INDEX", "token")
     twin = KERNEL.replace("NAME", "norm_backward").replace("INDEX", "(int64_t)token")
     printed = dry_run(tmp_path, {"forward.cu": source_of(faulty), "backward.cu": source_of(twin)})
-    assert "Fix 32-bit offset overflow in norm_forward" in printed
+    assert "Fix 32-bit offset overflow in run_norm_forward" in printed
     assert "`norm_backward`, a twin of `norm_forward`, already has `(int64_t)token`" in printed
     assert "x[static_cast<int64_t>(token) * hidden]" in printed
     assert ["remark" in line for line in printed.splitlines() if "**Fix:**" in line] == [False]
@@ -43,7 +43,7 @@ def test_a_kernels_pull_request_cites_its_twin(tmp_path):
 def test_a_host_sizes_pull_request_speaks_of_sizes_and_follows_the_setting(tmp_path):
     files = {"make.cu": source_of(ALLOCATION), ".github/int64bot.toml": 'cpp_cast = "(size_t)"'}
     printed = dry_run(tmp_path, files)
-    assert "Fix 32-bit size overflow in make" in printed and "This host code computes a size" in printed
+    assert "Fix 32-bit size overflow in make" in printed and "`make` computes a size in 32 bits" in printed
     assert "cudaMalloc(p, (size_t)tokens * hidden * sizeof(float))" in printed
 
 

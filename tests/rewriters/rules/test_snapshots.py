@@ -1,4 +1,4 @@
-"""Each rule's whole diagnostic and fix. `UPDATE_SNAPSHOTS=1` writes them again, for you to read in the diff."""
+"""Each rule's whole diagnostic and fix. `UPDATE_SNAPSHOTS=1` writes them again, to be read in a diff."""
 
 import os
 from pathlib import Path

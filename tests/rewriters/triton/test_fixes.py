@@ -242,7 +242,7 @@ def launch(x):
         ("0.0", "0.0"),
         ("tl.rand(7, offsets)", "tl.rand(7, offsets.to(tl.int32))"),
         ("offsets * 1103515245 > 0", "offsets.to(tl.int32) * 1103515245 > 0"),
-        ("offsets ^ 5", "offsets.to(tl.int32) ^ 5"),
+        ("offsets << 4", "offsets.to(tl.int32) << 4"),
     ],
 )
 def test_a_flat_index_that_overflows_is_divided_in_64_bits_and_narrowed_for_an_odd_use(use, kept):

@@ -24,7 +24,8 @@ from tests.support.kernels import (
         ("assert n_rows * n_cols <= torch.iinfo(torch.int32).max", False),
         ("if x.numel() >= 1 << 31: raise ValueError", False),
         ("if n_rows > 4096: return slow(x)", False),
-        ("assert n_cols in (64, 128)", False),
+        ("assert n_cols in (4, 8)", False),
+        ("assert n_cols in (64, 128)", True),  # a head to a row, and 2^24 rows in 4 GiB
         ("check(x)", False),
         ("torch._check(x.numel() < 2**31)", False),
         ("assert x.shape == (128, 128)", False),
