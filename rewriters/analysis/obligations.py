@@ -1,9 +1,10 @@
 """Finds the narrow values that reach an address, a bound or a size. Each needs a verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
-from rewriters.analysis.offsets import Offsets, aligns
+from rewriters.analysis.offsets import RING, Offsets, aligns
 from rewriters.ir.graph import DIVISIONS, TRUTHS, Graph, Node, Op, Sink, Use, Width
 
 _NOT_FOLLOWED = (Op.OPEN, Op.INDEX, *TRUTHS)
@@ -40,12 +41,11 @@ def obligations(graph: Graph) -> list[Obligation]:
         if (written and (narrows or node.width.narrow)) or node.next is not None:
             suspects |= 1 << node.number
     sinks = sorted(graph.sinks, key=lambda sink: (bool(sink.guess), sink.use.value))
-    found = [each for sink in sinks if sink.use is not Use.NARROWING for each in _behind(sink, suspects)]
-    offsets = Offsets(graph) if found else None
-    return [each for each in found if offsets and offsets.is_offset(each.node)]
+    offsets = cache(partial(Offsets, graph))
+    return [each for s in sinks if s.use is not Use.NARROWING for each in _behind(s, suspects, offsets)]
 
 
-def _behind(sink: Sink, suspects: int) -> Iterator[Obligation]:
+def _behind(sink: Sink, suspects: int, offsets: Callable[[], Offsets]) -> Iterator[Obligation]:
     pending: list[tuple[Node, Node | None, Node | None, bool]] = [(sink.node, None, None, True)]
     seen = set()
     while pending:
@@ -56,6 +56,8 @@ def _behind(sink: Sink, suspects: int) -> Iterator[Obligation]:
             continue
         if node.op is Op.BIT_AND and not aligns(node):
             continue  # the low bits are right whether it wraps or not
+        if node.op in RING and node.width is not Width.POINTER and not offsets().is_offset(node):
+            continue
         seen.add(node)
         whole_sum = node.op is Op.ADD and (total or node).unwrapped() is node
         if node.site is not None and (node.op is Op.MULTIPLY or whole_sum):

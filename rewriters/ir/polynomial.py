@@ -45,6 +45,7 @@ class Symbol:
     ) -> None:
         self.label = label  # for a size that no variable holds, such as `config.hidden_size`
         self.names: list[str] = []  # the variables that hold it
+        self.fences: list[str] = []  # those that hold one less: it counts their bounds
         self.kind = kind
         self.layout = layout
         self.axis = axis

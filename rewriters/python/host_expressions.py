@@ -87,6 +87,8 @@ class Evaluator(ABC):
                 value = Poly.of(Symbol(name))
             if value.symbol and name not in value.symbol.names:
                 value.symbol.names.append(name)
+            elif (bounds := (value + 1).symbol) and bounds.axis == 0:
+                bounds.fences.append(name)
         return value
 
     def evaluate(self, node: ast.expr, frame: Frame) -> Value:

@@ -79,7 +79,7 @@ class Roles:
             return Reading(Role.TILE, definite=True)  # whatever it counts, one block holds all of it
         if role is None:
             return Reading(self._uses.get(symbol, Role.UNKNOWN), guessed=True)
-        named = self._named(symbol, self.names_of(symbol)) is not None
+        named = self._named(symbol, [*self.names_of(symbol), *symbol.fences[:1]]) is not None
         definite = named or symbol.kind is Kind.COUNT or symbol in self._blocks
         return Reading(role, guessed=not definite and symbol.layout is None, definite=definite)
 
@@ -92,7 +92,7 @@ class Roles:
 
     def _of_size(self, symbol: Symbol) -> Role | None:
         # Names that the size picks up later, as an argument of other functions, come last.
-        own = [*symbol.names[:1], *self._aliases.get(symbol, ())]
+        own = [*symbol.names[:1], *self._aliases.get(symbol, ()), *symbol.fences[:1]]
         role = self._named(symbol, own) or self._lettered(symbol, own)
         every = self.names_of(symbol)
         role = role or self._named(symbol, every) or self._lettered(symbol, every) or self._placed(symbol)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from rewriters.findings import Options, Origin
 from rewriters.ir.graph import Graph, Guard, Node, Op, Source, ancestors
-from rewriters.ir.polynomial import Atom, Call, Kind, Poly, Symbol, product
+from rewriters.ir.polynomial import ONE, Atom, Call, Kind, Poly, Symbol, product
 from rewriters.ranking import names
 from rewriters.ranking.plausible import Role
 from rewriters.ranking.roles import Roles
@@ -85,9 +85,11 @@ class Sizes:
 
     def _spans_its_matrix(self, rows: Symbol, value: Poly) -> bool:
         """Whether the value is the rows times their width, where that is more than a few numbers."""
-        if rows.layout is None or rows.layout.rank != 2:
+        if rows.layout is None or rows.layout.rank not in (2, None):
             return False
-        width = self.settle(rows.layout.size(1))
+        pitch = rows.layout.strides.get(0)
+        walked = self.estimates.get(pitch.symbol, ONE) if pitch and pitch.symbol else ONE
+        width = self.settle(rows.layout.size(1)) if rows.layout.rank else walked
         thin = any(self.role(each) in (Role.HEADS, Role.FEW, Role.EXPERTS) for each in width.symbols)
         leading = Poly.of(rows) * width
         return not thin and (width.constant or 32) >= 32 and leading.terms.items() <= value.terms.items()

@@ -241,8 +241,9 @@ class Language:
         shape, strides = call.get(1, "shape"), call.get(2, "strides")
         if call.name == "make_block_ptr":
             build.demand(call.get(3, "offsets"), "the offsets of a block pointer")
-            offsets = nodes_in(call.get(3, "offsets"))
-            build.trace.graph.sinks += [Sink(Use.MASK, offset, build.facts) for offset in offsets]
+            if [constant(stride) for stride in nodes_in(strides)] == [1]:  # any other is one axis's index
+                flat = nodes_in(call.get(3, "offsets"))
+                build.trace.graph.sinks += [Sink(Use.BOUND, offset, build.facts) for offset in flat]
         else:
             build.demand(shape, "the shape of a tensor descriptor")
         # The far corner, which the hardware reaches in 64 bits, shows how large the axes are.

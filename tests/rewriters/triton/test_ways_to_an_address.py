@@ -1,0 +1,92 @@
+"""An offset is one on any way to an access. What cuts or mixes bits on purpose is none."""
+
+import pytest
+
+from rewriters import Confidence, Outcome, analyse
+from tests.support.kernels import PATH, check_marks, fixed, module, row_kernel, shown, tree_of
+
+ROW = "row = tl.program_id(0)"
+
+
+def store(offset, mask="cols < n_cols"):
+    return f"tl.store(x + ({offset}) + cols, 0.0, mask={mask})"
+
+
+@pytest.mark.parametrize(
+    "offset",
+    [
+        "(row * stride) & ~7",
+        "(row * stride) | 1",
+        "(row * stride) ^ 1",
+        "(row * stride) >> 1",
+        "(row * n_cols) % (n_cols * 4096)",
+    ],
+)
+def test_a_product_is_followed_through(offset):
+    assert b"tl.program_id(0).to(tl.int64)" in fixed(module(row_kernel(ROW, store(offset))))
+
+
+def test_a_product_that_only_bounds_an_access_is_widened_with_it():
+    launch = "def launch(x):\n    rows, width = x.shape\n    kernel[(rows,)](x, x.numel(), width, 1024)\n"
+    line = store("row.to(tl.int64) * n_cols", "row * n_cols + cols < count") + "  # high"
+    signature = "x, count: tl.int64, n_cols, BLOCK: tl.constexpr"
+    check_marks(module(row_kernel(ROW, line, signature=signature, launch=launch)))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "tl.store(x + ((at << 20) >> 24), 1.0)",
+        "tl.store(x + (at * 268435456) // 1024, 1.0)",
+    ],
+)
+def test_bits_that_are_cut_off_on_purpose_stay_cut_off(use):
+    after = fixed(module(row_kernel(ROW, "at = row * stride", store("at"), use))).decode()
+    assert use.replace("(at ", "(at.to(tl.int32) ") in after
+
+
+def test_rows_that_are_one_tile_wide_can_be_many():
+    launch = "def launch(x):\n    kernel[(x.shape[0],)](x, x.stride(0), 0, BLOCK=128)\n"
+    check_marks(module(row_kernel(ROW, "tl.store(x + row * stride + cols, 0.0)  # high", launch=launch)))
+
+
+def test_a_check_of_the_count_does_not_cover_a_view_with_a_wider_stride():
+    launch = """
+def launch(x):
+    n_rows, width = x.shape
+    half = x[:, : width // 8]
+    assert half.numel() < 2**31
+    kernel[(n_rows,)](half, half.stride(0), width // 8, BLOCK=1024)
+"""
+    assert shown(tree_of(module(row_kernel(ROW, store("row * stride"), launch=launch))))
+
+
+def test_the_bounds_of_sequences_are_as_many_as_the_sequences():
+    launch = """
+def launch(x, bounds):
+    batch_size = bounds.shape[0] - 1
+    kernel[(batch_size,)](x, 1024, 0, BLOCK=16)
+"""
+    kernel = row_kernel(ROW, "tl.store(x + row * stride + cols, 0.0)", launch=launch)
+    assert not shown(tree_of(module(kernel)))
+    assert shown(tree_of(module(kernel.replace("batch_size", "n_tokens"))))
+
+
+def test_a_block_pointers_offset_that_overflows_is_declined():
+    lines = (
+        "block = tl.make_block_ptr(x, (stride,), (1,), (row * n_cols,), (BLOCK,), (0,))",
+        "tl.store(block, tl.zeros((BLOCK,), tl.float32), boundary_check=(0,))",
+    )
+    launch = "def launch(x):\n    rows, width = x.shape\n    kernel[(rows,)](x, x.numel(), width, 1024)\n"
+    (operation,) = analyse(tree_of(module(row_kernel(ROW, *lines, launch=launch)))).operations
+    assert (operation.confidence, operation.outcome) == (Confidence.HIGH, Outcome.DECLINED)
+
+
+def test_an_operation_that_imports_an_unreadable_file_is_not_called_mended():
+    caller = "from backward import more\n\ndef run(x):\n    launch(x)\n    more(x)\n"
+    source = module(row_kernel(ROW, store("row * stride"), launch=row_kernel().partition("BLOCK)\n")[2]))
+    source = source.replace("def launch", "def _launch") + caller.replace("launch(", "_launch(")
+    (operation,) = analyse(
+        tree_of(source, backward="import triton\n@triton.jit\ndef more(:\n"), [PATH]
+    ).operations
+    assert operation.outcome is Outcome.DECLINED and "backward.py" in operation.reason
