@@ -241,7 +241,8 @@ class Language:
         shape, strides = call.get(1, "shape"), call.get(2, "strides")
         if call.name == "make_block_ptr":
             build.demand(call.get(3, "offsets"), "the offsets of a block pointer")
-            if [constant(stride) for stride in nodes_in(strides)] == [1]:  # any other is one axis's index
+            # The offset of any other block is one axis's index.
+            if base.uniform and [constant(stride) for stride in nodes_in(strides)] == [1]:
                 flat = nodes_in(call.get(3, "offsets"))
                 build.trace.graph.sinks += [Sink(Use.BOUND, offset, build.facts) for offset in flat]
         else:
