@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from bot.discovery import list_sources
+from bot.repo.discovery import list_sources
 from rewriters import Options, SourceTree, analyse
 from rewriters.cuda.files import SUFFIXES
 

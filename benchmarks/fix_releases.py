@@ -15,9 +15,9 @@ from itertools import chain
 from pathlib import Path
 
 from benchmarks.releases import releases
-from bot.checkout import scan_checkout
-from bot.clang_format import laid_out
-from bot.formatter import line_limit
+from bot.repo.checkout import scan_checkout
+from bot.repo.clang_format import laid_out
+from bot.repo.formatter import line_limit
 from rewriters import Confidence, analyse, rewrite
 
 _LENGTHS = (88, 120, 100, 127, 80, 79, 119)

@@ -18,10 +18,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
-from bot.checkout import scan_checkout
-from bot.commands import add_assume_option
+from bot.cli.commands import add_assume_option
 from bot.evidence.reproductions import reproductions, run_reproduction
 from bot.evidence.results import Toolchain
+from bot.repo.checkout import scan_checkout
 from rewriters import Confidence
 
 

@@ -81,7 +81,7 @@ def test_every_command_line_and_variable_is_one_that_the_bot_knows():
     lines = re.findall(r"(?:bin/|run: )int64bot (.*)", text)
     commands = [*map(yaml.safe_load, lists), *map(shlex.split, lines)]
     assert len(commands) == 9 and all(build_parser().parse_args(command).run for command in commands)
-    known = (ROOT / "bot/service/config.py").read_text()
+    known = (ROOT / "bot/jobs/environment.py").read_text()
     assert [name for name in re.findall(r"INT64BOT_(\w+)", text) if f'("{name}"' not in known] == []
 
 

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from bot.checkout import scan_checkout
-from bot.proposal import Published, propose
-from bot.selection import Room, candidates
+from bot.propose.proposal import Published, propose
+from bot.propose.selection import Room, candidates
+from bot.repo.checkout import scan_checkout
 from rewriters import Confidence, Options, SourceTree, analyse, rewrite
 from tests.support.kernels import overflows
 from tests.support.releases import release

@@ -8,12 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bot import sandbox
-from bot.checkout import Scan
-from bot.evidence import cuda_probes
+from bot.evidence import cuda_probes, sandbox
 from bot.evidence.build_flags import find_database, read_database
 from bot.evidence.mirror import mirrored
 from bot.evidence.results import Check, Resources, Status, Toolchain, Widths
+from bot.repo.checkout import Scan
 from rewriters.findings import BadPatch, Finding, Patch
 
 _MOST_UNITS = 3  # that are tried for a header

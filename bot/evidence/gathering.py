@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bot.checkout import Scan
 from bot.evidence.reproductions import Outcome, Reproduction, Run, reproductions, run_reproduction
 from bot.evidence.results import KernelResult, Status, Toolchain
 from bot.evidence.verify import verify
-from bot.units import Unit, findings_of
+from bot.repo.checkout import Scan
+from bot.repo.units import Unit, findings_of
 from rewriters.findings import Declined, Finding, Patch
 
 _MOST_REPRODUCTIONS = 3  # as many as a description shows unfolded

@@ -12,15 +12,15 @@ from enum import StrEnum
 from itertools import chain, count
 from pathlib import Path
 
-from bot import sandbox
-from bot.checkout import Scan
+from bot.evidence import sandbox
 from bot.evidence.experiment_source import source_of
 from bot.evidence.experiments import plan
 from bot.evidence.mirror import mirrored
 from bot.evidence.results import Toolchain
 from bot.evidence.subjects import Subjects, Unsupported
 from bot.evidence.usage import functions_in
-from bot.templating import TEMPLATES
+from bot.repo.checkout import Scan
+from bot.text.templating import TEMPLATES
 from rewriters.findings import Finding, Patch, Threshold
 
 _OWN_PART = re.compile(r"# The kernel: begin\n.*# The kernel: end\n", re.DOTALL)

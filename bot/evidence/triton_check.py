@@ -10,14 +10,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from bot import sandbox
-from bot.checkout import Scan
 from bot.errors import UserError
-from bot.evidence import triton_process
+from bot.evidence import sandbox, triton_process
 from bot.evidence.compile_jobs import Job, compile_job
 from bot.evidence.results import Check, Resources, Status, Toolchain, Unchanged, Widths
 from bot.evidence.subjects import Subject, Subjects, Unsupported, contained
 from bot.evidence.unaccounted import Accounts
+from bot.repo.checkout import Scan
 from rewriters.findings import Family, Finding, Patch
 from rewriters.front_ends import TRITON
 from rewriters.python.modules import Function

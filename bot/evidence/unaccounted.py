@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from bot.checkout import Scan
 from bot.evidence.results import Product
 from bot.evidence.triton_process.marks import Site, arithmetic, definitions
+from bot.repo.checkout import Scan
 from rewriters import analyse
 from rewriters.findings import Family, Report, Span
 from rewriters.python.project import Project

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from bot.checkout import Scan
 from bot.evidence.results import Check, KernelResult, Toolchain, Unchanged, by_kernel
+from bot.repo.checkout import Scan
 from rewriters.findings import Finding, Patch
 from rewriters.front_ends import TRITON
 

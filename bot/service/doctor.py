@@ -6,12 +6,12 @@ from functools import cache
 from typing import Any
 
 from bot.errors import UserError
-from bot.git import run_git
 from bot.github.app import EVENTS, PERMISSIONS, App
 from bot.github.client import GitHubError
-from bot.numbers import counted
-from bot.service import database
-from bot.service.config import CREDENTIALS_FILE, data_dir, database_url, load_config, make_data_dir
+from bot.jobs import database
+from bot.jobs.environment import CREDENTIALS_FILE, data_dir, database_url, load_config, make_data_dir
+from bot.repo.git import run_git
+from bot.text.numbers import counted
 
 OLDEST_GIT = (2, 31)  # takes its configuration, and so the token, from the environment
 _LEVELS = (None, "read", "write", "admin")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from bot.github.branch import is_our_branch
 from bot.github.checks import pull_request_of
-from bot.service.jobs import Job, Kind
+from bot.jobs.job import Job, Kind
+from bot.publish.branch import is_our_branch
 
 COMMANDS = ("rescan", "ignore")
 

@@ -4,9 +4,9 @@ from collections import Counter as Tally
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
-from bot.service.lease import Lease
-from bot.service.queue import Queue
-from bot.service.store import Store
+from bot.jobs.lease import Lease
+from bot.jobs.queue import Queue
+from bot.jobs.store import Store
 
 
 class Metrics:

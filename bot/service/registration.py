@@ -16,9 +16,9 @@ from bot.errors import UserError
 from bot.github.app import EVENTS, PERMISSIONS
 from bot.github.client import Client
 from bot.github.host import Host
-from bot.output.terminal import printable
-from bot.service.config import CREDENTIALS_FILE, data_dir, make_data_dir, store_credentials
-from bot.service.pages import HEADERS, page
+from bot.jobs.environment import CREDENTIALS_FILE, data_dir, make_data_dir, store_credentials
+from bot.text.pages import HEADERS, page
+from bot.text.terminal import printable
 
 _PATIENCE_SECONDS = 3600  # as long as GitHub's code lasts
 

@@ -5,25 +5,25 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from bot.changes import Diff, as_it_was, gaps_brought, introduced, read_diff
-from bot.checkout import Scan
 from bot.errors import UserError
-from bot.git import git_text
 from bot.github.api import PullRequest, State
 from bot.github.checks import Annotation, Check
 from bot.github.client import GitHubError
 from bot.github.conversation import LineComment
-from bot.github.ignores import ignored
 from bot.github.markers import findings_marker
-from bot.markdown import fenced
-from bot.patches import unified_diff
-from bot.precedents import find_precedents
-from bot.service.jobs import Outdated
+from bot.jobs.job import Outdated
+from bot.jobs.workspace import Visit
+from bot.propose.precedents import find_precedents
+from bot.publish.ignores import ignored
+from bot.repo.changes import Diff, as_it_was, gaps_brought, introduced, read_diff
+from bot.repo.checkout import Scan
+from bot.repo.git import git_text
+from bot.repo.patches import unified_diff
+from bot.repo.settings import SETTINGS_PATH, Settings, load_settings
+from bot.repo.units import findings_of, is_mended, owners, why_not_mended
 from bot.service.suggestions import group_by_fix, suggestion_for
-from bot.service.visit import Visit
-from bot.service.wording import finding_data, say, settings_check
-from bot.settings import SETTINGS_PATH, Settings, load_settings
-from bot.units import findings_of, is_mended, owners, why_not_mended
+from bot.service.template_data import finding_data, say, settings_check
+from bot.text.markdown import fenced
 from rewriters.findings import Family, Finding, Operation, Report, Skipped
 from rewriters.front_ends import front_end_for
 

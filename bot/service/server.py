@@ -13,15 +13,15 @@ import uvicorn
 
 from bot.errors import UserError
 from bot.github.app import App
-from bot.service import database, isolation
-from bot.service.config import Config, drop_secret_variables, make_data_dir, operator_token
-from bot.service.jobs import Job, Kind
-from bot.service.lease import Lease, worker_name
-from bot.service.logs import hidden, log, start_logging
+from bot.jobs import database, isolation
+from bot.jobs.environment import Config, drop_secret_variables, make_data_dir, operator_token
+from bot.jobs.job import Job, Kind
+from bot.jobs.lease import Lease, worker_name
+from bot.jobs.logs import hidden, log, start_logging
+from bot.jobs.queue import APP_JOBS, WATCH_JOBS, Queue
+from bot.jobs.store import Store
+from bot.jobs.timers import repeating, take_over_from_the_dead
 from bot.service.metrics import Metrics
-from bot.service.queue import APP_JOBS, WATCH_JOBS, Queue
-from bot.service.store import Store
-from bot.service.upkeep import repeating, take_over_from_the_dead
 from bot.service.web import build_web
 from bot.service.webhook import Webhook
 from bot.service.worker import Worker

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from bot.github.api import PullRequest, State
-from bot.links import WebRepository
-from bot.service.wording import finding_data
+from bot.service.template_data import finding_data
+from bot.text.links import WebRepository
 from rewriters.findings import Confidence, Report
 
 MOST_FINDINGS = 100

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from bot.changes import Diff
+from bot.repo.changes import Diff
 from rewriters.findings import Operation, Patch
 
 MOST_LINES = 40

@@ -7,25 +7,25 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from bot.errors import UserError
-from bot.git import Remote
 from bot.github import api
 from bot.github.app import Access
-from bot.github.branch import remote_tip
 from bot.github.client import Client
 from bot.github.host import Host
 from bot.github.limits import PATIENCE_SECONDS
-from bot.precedents import remembering
-from bot.service.clones import Clone, with_clone
-from bot.service.config import Limits
-from bot.service.failures import Failure
-from bot.service.instructions import obey
-from bot.service.isolation import Ask, out_of_memory
-from bot.service.jobs import Job, Kind
-from bot.service.logs import hidden, log_context, start_logging
-from bot.service.reconcile import reconcile
+from bot.jobs.clones import Clone, with_clone
+from bot.jobs.environment import Limits
+from bot.jobs.failures import Failure
+from bot.jobs.isolation import Ask, out_of_memory
+from bot.jobs.job import Job, Kind
+from bot.jobs.logs import hidden, log_context, start_logging
+from bot.jobs.workspace import Journal, Visit
+from bot.propose.precedents import remembering
+from bot.publish.branch import remote_tip
+from bot.publish.reconcile import reconcile
+from bot.repo.git import Remote
+from bot.service.commands import obey
 from bot.service.review import review
 from bot.service.snapshot import snapshot
-from bot.service.visit import Journal, Visit
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from bot.service.config import Config
+from bot.jobs.environment import Config
+from bot.jobs.queue import Queue
+from bot.jobs.store import Store
 from bot.service.metrics import Metrics
-from bot.service.pages import HEADERS, page
-from bot.service.queue import Queue
-from bot.service.store import Store
 from bot.service.webhook import Webhook
+from bot.text.pages import HEADERS, page
 from bot.watch.folder import LATEST, SERVED
 from bot.watch.scheduler import Scheduler
 

@@ -18,11 +18,11 @@ from fastapi import Request
 from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
+from bot.jobs.job import Kind
+from bot.jobs.logs import log, log_context
+from bot.jobs.queue import Queue
 from bot.service.events import MalformedEvent, job_for
-from bot.service.jobs import Kind
-from bot.service.logs import log, log_context
 from bot.service.metrics import Metrics
-from bot.service.queue import Queue
 
 LARGEST_BODY = 25 * 2**20
 _IN_MEMORY = 2**20  # more of a body that is not yet verified goes to disk

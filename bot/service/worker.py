@@ -10,18 +10,18 @@ import sqlalchemy as sa
 
 from bot.errors import UserError
 from bot.github.app import Absence, Access, App
-from bot.service import clones
-from bot.service.config import Config
+from bot.jobs import clones
+from bot.jobs.environment import Config
+from bot.jobs.failures import Failure
+from bot.jobs.isolation import Interrupted, run_isolated
+from bot.jobs.job import Job, Kind
+from bot.jobs.lease import Lease, Term
+from bot.jobs.logs import hidden, log, log_context, redact
+from bot.jobs.pacing import Pacing
+from bot.jobs.queue import Queue
+from bot.jobs.store import Store
 from bot.service.events import MalformedEvent, job_for
-from bot.service.failures import Failure
-from bot.service.isolation import Interrupted, run_isolated
-from bot.service.jobs import Job, Kind
-from bot.service.lease import Lease, Term
-from bot.service.logs import hidden, log, log_context, redact
 from bot.service.metrics import Metrics
-from bot.service.pacing import Pacing
-from bot.service.queue import Queue
-from bot.service.store import Store
 from bot.service.task import Task, run_task
 from bot.watch.ledger import Ledger
 from bot.watch.watcher import Watcher

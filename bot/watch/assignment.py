@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bot.git import Remote
 from bot.github.host import Host
-from bot.service.config import Limits
-from bot.service.isolation import Ask
+from bot.jobs.environment import Limits
+from bot.jobs.isolation import Ask
+from bot.repo.git import Remote
 from bot.watch.entries import Entry
 from bot.watch.records import State
 

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from bot.github.host import Host, is_network_address, parse_full_name
-from bot.settings import KEYS, Settings, read_table
+from bot.repo.settings import KEYS, Settings, read_table
 
 MODES = ("report", "fork", "pr")
 

@@ -5,12 +5,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from bot.checkout import Scan
-from bot.patches import unified_diff
-from bot.proposal import Published, propose
-from bot.selection import Room
-from bot.service.failures import Failure
-from bot.units import Unit, files_of, findings_of, owners
+from bot.jobs.failures import Failure
+from bot.propose.proposal import Published, propose
+from bot.propose.selection import Room
+from bot.repo.checkout import Scan
+from bot.repo.patches import unified_diff
+from bot.repo.units import Unit, files_of, findings_of, owners
 from bot.watch.records import Fix, State, short_hash
 from rewriters.findings import Finding
 

@@ -8,26 +8,26 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from bot.checkout import Scan
 from bot.errors import UserError
-from bot.git import git_text
 from bot.github import api
 from bot.github.client import Client
 from bot.github.host import Host
 from bot.github.limits import PATIENCE_SECONDS
-from bot.github.origin import published_as, web_repository
-from bot.github.policy import find_policy
-from bot.github.rivals import find_rivals
-from bot.links import WebRepository
-from bot.output.results import when_it_strikes, worked_example
-from bot.precedents import remembering
-from bot.proposal import Published
-from bot.service.clones import Clone, with_clone
-from bot.service.failures import Failure
-from bot.service.isolation import Ask, out_of_memory
-from bot.service.logs import hidden, start_logging
-from bot.service.visit import Journal, Visit, scan_clone
-from bot.settings import load_settings
+from bot.jobs.clones import Clone, with_clone
+from bot.jobs.failures import Failure
+from bot.jobs.isolation import Ask, out_of_memory
+from bot.jobs.logs import hidden, start_logging
+from bot.jobs.workspace import Journal, Visit, scan_clone
+from bot.propose.precedents import remembering
+from bot.propose.proposal import Published
+from bot.publish.overlaps import find_rivals
+from bot.repo.checkout import Scan
+from bot.repo.contribution_rules import find_policy
+from bot.repo.git import git_text
+from bot.repo.origin import published_as, web_repository
+from bot.repo.results import when_it_strikes, worked_example
+from bot.repo.settings import load_settings
+from bot.text.links import WebRepository
 from bot.watch.assignment import Assignment
 from bot.watch.entries import clone_name
 from bot.watch.fixes import Fixes, prepare_fixes

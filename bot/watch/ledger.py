@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from bot.service.database import storable
+from bot.jobs.database import storable
 from bot.watch.digest import Digest, Result, build_digest
 from bot.watch.entries import Entry, clone_name
 from bot.watch.records import VERSION, Outcome, State, reported

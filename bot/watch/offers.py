@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import quote
 
-from bot.checkout import Scan
 from bot.errors import UserError
 from bot.github import api
 from bot.github.api import PullRequest, State
-from bot.github.branch import Author, remote_tip
-from bot.github.decision import Action, decide
-from bot.github.delivery import Delivery, our_pull_requests
-from bot.github.manners import not_to_offer
-from bot.proposal import Published, propose
-from bot.selection import candidates
-from bot.service.reconcile import Round
-from bot.service.visit import Visit
+from bot.jobs.workspace import Visit
+from bot.propose.proposal import Published, propose
+from bot.propose.selection import candidates
+from bot.publish.branch import Author, remote_tip
+from bot.publish.decision import Action, decide
+from bot.publish.delivery import Delivery, our_pull_requests
+from bot.publish.outsiders import not_to_offer
+from bot.publish.reconcile import Round
+from bot.repo.checkout import Scan
 from bot.watch.records import Offer
 from rewriters.findings import Finding
 

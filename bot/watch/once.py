@@ -11,12 +11,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from bot.errors import UserError
-from bot.numbers import counted, thousands
-from bot.output.terminal import Style, printable, tell
-from bot.service import clones, database, isolation
-from bot.service.config import Config, drop_secret_variables, make_data_dir
-from bot.service.logs import hidden, redact
-from bot.service.pacing import Pacing
+from bot.jobs import clones, database, isolation
+from bot.jobs.environment import Config, drop_secret_variables, make_data_dir
+from bot.jobs.logs import hidden, redact
+from bot.jobs.pacing import Pacing
+from bot.text.numbers import counted, thousands
+from bot.text.terminal import Style, printable, tell
 from bot.watch.digest import Digest, problems
 from bot.watch.entries import Entry
 from bot.watch.folder import LATEST, folder_for, has_digest, write_digest

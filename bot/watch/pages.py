@@ -8,10 +8,10 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
-from bot.markdown import Formatted
-from bot.output.terminal import printable
-from bot.service.pages import page
-from bot.templating import render
+from bot.text.markdown import Formatted
+from bot.text.pages import page
+from bot.text.templating import render
+from bot.text.terminal import printable
 from bot.watch.charts import sparkline, trend_chart
 from bot.watch.digest import Digest
 from bot.watch.outline import outline

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from bot.likeness import Marks, pair_up
+from bot.repo.matching import Marks, pair_up
 from bot.watch.records import Record, State, Status
 
 FIRST_SCAN, BY_COMMIT, BY_ANALYSIS, UNREAD = "first scan", "commit", "settings or analyser", "not analysed"

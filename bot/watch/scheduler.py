@@ -7,10 +7,10 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from bot.errors import UserError
-from bot.service.config import Config
-from bot.service.jobs import Job, Kind
-from bot.service.logs import log
-from bot.service.queue import Queue
+from bot.jobs.environment import Config
+from bot.jobs.job import Job, Kind
+from bot.jobs.logs import log
+from bot.jobs.queue import Queue
 from bot.watch.digest import problems
 from bot.watch.folder import folder_for, has_digest, write_digest
 from bot.watch.ledger import Ledger, Run

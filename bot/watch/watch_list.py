@@ -12,7 +12,7 @@ from typing import Any
 
 from bot.errors import UserError
 from bot.github.host import Host
-from bot.settings import KEYS, Reader, one_line, positive, read_table, wrong
+from bot.repo.settings import KEYS, Reader, one_line, positive, read_table, wrong
 from bot.watch.entries import MODES, Entry, layered, locate
 from bot.watch.schedule import Schedule, read_cron, read_zone
 

@@ -10,12 +10,12 @@ from typing import Any
 import psutil
 
 from bot.errors import UserError
-from bot.git import GitError, run_git, why_no_clone
-from bot.service.config import Config
-from bot.service.failures import Failure
-from bot.service.isolation import Interrupted, Stop, run_isolated
-from bot.service.logs import log, log_context, redact
-from bot.service.pacing import OPERATOR, Pacing
+from bot.jobs.environment import Config
+from bot.jobs.failures import Failure
+from bot.jobs.isolation import Interrupted, Stop, run_isolated
+from bot.jobs.logs import log, log_context, redact
+from bot.jobs.pacing import OPERATOR, Pacing
+from bot.repo.git import GitError, run_git, why_no_clone
 from bot.watch.assignment import Assignment, carry_out
 from bot.watch.ledger import Ledger
 from bot.watch.records import Outcome, State, settled_key

@@ -6,10 +6,10 @@ from html.parser import HTMLParser
 import cmarkgfm
 from cmarkgfm.cmark import Options
 
-from bot.description import describe
-from bot.links import WebRepository
-from bot.settings import Settings
-from bot.units import findings_of
+from bot.propose.description import describe
+from bot.repo.settings import Settings
+from bot.repo.units import findings_of
+from bot.text.links import WebRepository
 from rewriters.findings import (
     Confidence,
     Edge,

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from bot.checkout import Scan
-from bot.output.results import Result
-from bot.settings import Settings
+from bot.repo.checkout import Scan
+from bot.repo.results import Result
+from bot.repo.settings import Settings
 from rewriters import Confidence, Finding, Options, Report, SourceTree
 from rewriters.findings import Edge, Edit, Example, Location, Origin, Shape, Size, Span, Threshold
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from bot.checkout import scan_checkout
 from bot.evidence.results import Toolchain
 from bot.evidence.verify import verify
+from bot.repo.checkout import scan_checkout
 from rewriters.findings import Edge, FileChange, Location, Origin, Patch, Size
 from tests.support.command_line import write_files
 from tests.support.results import THRESHOLD, finding

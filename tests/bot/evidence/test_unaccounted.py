@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from bot.checkout import scan_checkout
 from bot.cli import main
 from bot.evidence.results import Toolchain
 from bot.evidence.verify import verify
+from bot.repo.checkout import scan_checkout
 from rewriters.findings import FileChange, LeftAlone, Location, Patch, Report
 from tests.support.command_line import FAULTY, write_files
 from tests.support.github.operations import autograd, widened
@@ -104,7 +104,7 @@ def test_they_are_shown_and_fail_the_command(tmp_path, monkeypatch, capsys):
     )
     command = ["verify", "-j1", "--no-cache", "--no-machine-code"]
     assert main(command) == 0 and "unaccounted" not in capsys.readouterr().out
-    monkeypatch.setattr("bot.commands.scan.scan_checkout", forgetful)
+    monkeypatch.setattr("bot.cli.commands.scan.scan_checkout", forgetful)
     assert main(command) == 1
     assert "\nunaccounted: `cols * 2` in scale_kernel (a.py:11)\n" in capsys.readouterr().out
     assert main([*command, "--format=json"]) == 1

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from bot.service import database
-from bot.service.jobs import Job, Kind
-from bot.service.queue import Queue
+from bot.jobs import database
+from bot.jobs.job import Job, Kind
+from bot.jobs.queue import Queue
 from tests.support.github.kernels import faulty
 from tests.support.service.process import REPOSITORY_ROOT, Server, until
 from tests.support.service.world import World
@@ -97,9 +97,9 @@ def test_running_and_waiting_jobs_outlast_an_upgrade_and_a_restart_of_the_databa
     release = tmp_path / "release"
     shutil.copytree(REPOSITORY_ROOT / "bot", release / "bot")
     (release / "templates").symlink_to(REPOSITORY_ROOT / "templates")
-    edit(release / "bot/service/queue.py", "            step(data)", "            step({**data})")
+    edit(release / "bot/jobs/queue.py", "            step(data)", "            step({**data})")
     edit(
-        release / "bot/service/database.py",
+        release / "bot/jobs/database.py",
         "\n)\n_MIGRATION",
         "\n    ('CREATE TABLE later (n INT)',),\n)\n_MIGRATION",
     )

@@ -5,7 +5,7 @@ from dataclasses import astuple
 import pytest
 
 from bot.cli import main
-from bot.service.config import load_config, store_credentials
+from bot.jobs.environment import load_config, store_credentials
 from tests.support.github.apps import pem, private_key
 from tests.support.service.process import app_environment
 

@@ -1,8 +1,8 @@
 import pytest
 
-from bot.github.branch import BRANCH
+from bot.jobs.job import Job, Kind
+from bot.publish.branch import BRANCH
 from bot.service.events import job_for
-from bot.service.jobs import Job, Kind
 
 PERSON, BOT = {"login": "maintainer", "type": "User"}, {"login": "any[bot]", "type": "Bot"}
 

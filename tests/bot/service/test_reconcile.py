@@ -3,8 +3,8 @@
 import shutil
 from datetime import UTC, datetime
 
-from bot.git import run_git
-from bot.github.branch import BRANCH
+from bot.publish.branch import BRANCH
+from bot.repo.git import run_git
 from tests.support.github.kernels import faulty, fixed
 from tests.support.github.operations import autograd, widened
 from tests.support.repositories import git

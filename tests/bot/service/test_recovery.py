@@ -4,9 +4,9 @@ from random import Random
 
 import pytest
 
-from bot.service import database
-from bot.service.jobs import Job, Kind
-from bot.service.queue import Queue
+from bot.jobs import database
+from bot.jobs.job import Job, Kind
+from bot.jobs.queue import Queue
 from tests.support.github.kernels import faulty, fixed
 from tests.support.service import payloads
 from tests.support.service.process import until

@@ -1,9 +1,9 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from bot.changes import Diff
+from bot.repo.changes import Diff
 from bot.service.suggestions import Suggestion, group_by_fix, suggestion_for
-from bot.service.wording import fenced
+from bot.service.template_data import fenced
 from rewriters.findings import Edit, FileChange, Patch, Span
 from tests.support.descriptions import finding, operation
 

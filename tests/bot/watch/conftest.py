@@ -16,7 +16,7 @@ def _own_machine(monkeypatch, tmp_path):
     monkeypatch.setenv("INT64BOT_API_URL", "http://127.0.0.1:9/api/v3")  # for tests that make no request
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("PYTHONSAFEPATH", "1")  # which the command sets
-    monkeypatch.setattr("bot.service.pacing.WRITE_LIMITS", [])
+    monkeypatch.setattr("bot.jobs.pacing.WRITE_LIMITS", [])
 
 
 @pytest.fixture

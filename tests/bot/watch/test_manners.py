@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from bot.cli import main
-from bot.github.branch import BRANCH
+from bot.publish.branch import BRANCH
 from tests.support.github.kernels import faulty, fixed
 
 FILES = {"a.py": faulty("a"), "b.py": faulty("b")}

@@ -6,7 +6,7 @@ import pytest
 from bot.cli import main
 from bot.errors import UserError
 from bot.github.host import Host
-from bot.settings import PullRequestSettings, Settings
+from bot.repo.settings import PullRequestSettings, Settings
 from bot.watch.schedule import Schedule
 from bot.watch.watch_list import load_watch_list
 

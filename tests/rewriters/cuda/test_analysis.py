@@ -348,7 +348,7 @@ def test_the_number_of_processes_changes_nothing():
 def test_a_scan_of_python_loads_no_cpp_parser(tmp_path):
     (tmp_path / "k.py").write_text("import triton\n@triton.jit\ndef k(x): pass\n")
     script = (
-        "import sys; from bot.checkout import scan_checkout; from pathlib import Path;"
+        "import sys; from bot.repo.checkout import scan_checkout; from pathlib import Path;"
         "print(scan_checkout(Path(sys.argv[1])).report.functions, 'tree_sitter' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "1 False\n"

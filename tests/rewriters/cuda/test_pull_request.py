@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from bot.errors import UserError
-from bot.formatter import line_limit
-from bot.settings import parse_settings
+from bot.repo.formatter import line_limit
+from bot.repo.settings import parse_settings
 from tests.support.cpp import PATH, source_of, tree_of
 
 KERNEL = """

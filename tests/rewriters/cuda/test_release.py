@@ -1,4 +1,4 @@
-from bot.discovery import list_sources
+from bot.repo.discovery import list_sources
 from rewriters import Confidence, SourceTree, analyse, rewrite
 from rewriters.cuda.files import SUFFIXES
 from tests.support.releases import release

@@ -2,7 +2,8 @@
 
 from bot.cli import main
 from bot.github import client, limits
-from bot.service import isolation, server, task, worker
+from bot.jobs import isolation
+from bot.service import server, task, worker
 
 client.SECONDS_BETWEEN_WRITES = client.FIRST_PAUSE_SECONDS = 0
 limits.WRITE_LIMITS.clear()

@@ -1,0 +1,92 @@
+"""`int64bot repro`: writes a test for each Triton finding, and on request runs it."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bot.cli.commands import Subparsers, add_selection_options
+from bot.cli.commands.scan import scan_paths
+from bot.cli.commands.toolchain import RUNS_CODE, add_toolchain_options, toolchain_from
+from bot.errors import UserError
+from bot.repo.results import Result
+from bot.text.terminal import Style, Terminal, tell
+from rewriters import Confidence
+
+if TYPE_CHECKING:
+    from bot.cli.output.reproduction import Entry
+
+_FIRST_LINE = '"""Runs one Triton kernel just below, and at, the size at which int64bot'
+
+
+def register(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser(
+        "repro",
+        help="write a test that shows a Triton finding on a GPU",
+        description="Write a standalone pytest file for each faulty Triton kernel. It runs the kernel "
+        "just below and at the size that is predicted to fail.",
+        epilog="With --run, exits with 1 if a prediction or a fix proves wrong. Exits with 2 on an error.",
+    )
+    add_selection_options(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("int64bot-repro"),
+        metavar="DIR",
+        help="(default: %(default)s)",
+    )
+    parser.add_argument(
+        "--run", action="store_true", dest="runs", help=f"run each before and after the fix. {RUNS_CODE}"
+    )
+    parser.add_argument("--format", choices=("text", "json"), default="text", help="(default: text)")
+    add_toolchain_options(parser, compilers=False)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from bot.cli.output.reproduction import json_reproductions, text_entry, text_summary
+    from bot.evidence.reproductions import Outcome
+
+    terminal, entries = Terminal(sys.stdout), []
+    for entry in _entries(args):
+        entries.append(entry)
+        if args.format == "text":
+            print(*text_entry(entry, terminal), sep="\n", flush=True)
+    print(
+        json.dumps(json_reproductions(entries), indent=2) if args.format == "json" else text_summary(entries)
+    )
+    wrong = (Outcome.REFUTED, Outcome.EARLIER, Outcome.NOT_FIXED)
+    return int(any(entry.run and entry.run.outcome in wrong for entry in entries))
+
+
+def _entries(args: argparse.Namespace) -> Iterator["Entry"]:
+    from bot.cli.output.reproduction import Entry
+    from bot.evidence.reproductions import reproductions, run_reproduction
+
+    tools, names = toolchain_from(args), set[str]()
+    if args.runs:
+        tell("note", RUNS_CODE, Style.NOTE)
+    for scan in scan_paths(args.paths or ["."], args):
+        result = Result(scan, Confidence(args.confidence))
+        for skipped in scan.report.skipped:
+            tell("skipped", f"{result.display(skipped.path)}: {skipped.reason}")
+        for each in reproductions(scan, result.findings, names):
+            file = _write(args.output / each.file_name, each.text) if each.text else None
+            ran = None
+            if file and args.runs:
+                patch = scan.rewrite(each.fixes(result.findings))
+                ran = run_reproduction(file.absolute(), scan.tree.root, patch, tools)
+            yield Entry(result.display(each.finding.path), each, file, ran)
+
+
+def _write(file: Path, text: str) -> Path:
+    if file.parent.exists() and not file.parent.is_dir():
+        raise UserError(f"--output: {file.parent} is not a folder")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    if file.is_symlink() or (file.exists() and not file.read_bytes().startswith(_FIRST_LINE.encode())):
+        raise UserError(f"{file} is there already, and int64bot did not write it; name another --output")
+    file.write_text(text, encoding="utf-8")
+    return file

@@ -1,0 +1,66 @@
+"""Evidence as the plain data that templates see."""
+
+from dataclasses import asdict
+from typing import Any
+
+from bot.evidence.gathering import Evidence
+from bot.evidence.reproductions import Outcome, Reproduction, Run
+from bot.evidence.results import KernelResult
+from bot.text.markdown import fenced
+
+_LONGEST_TEST = 20_000
+
+
+def evidence_data(evidence: Evidence, limit: int) -> dict[str, Any]:
+    shown = [each for each, _ in evidence.reproductions if len(each.text) <= _LONGEST_TEST]
+    return {
+        "verified": [_kernel(kernel) for kernel in evidence.kernels[:limit]],
+        "unaccounted": [
+            {
+                "path": each.path,
+                "line": each.span.line,
+                "function": each.function,
+                "expression": each.expression,
+            }
+            for each in sorted({p for kernel in evidence.kernels for p in kernel.unaccounted})[:limit]
+        ],
+        "compilers": sorted({kernel.verdict.compiler for kernel in evidence.kernels if kernel.compiled}),
+        "reproductions": [_reproduction(each, run) for each, run in evidence.reproductions],
+        "test": {"name": shown[0].file_name, "code": fenced("python", shown[0].text.rstrip())}
+        if shown and limit > 1
+        else None,
+        "ran": any(run.outcome is not Outcome.NOT_RUN for _, run in evidence.reproductions),
+        "dropped": [
+            {"function": each.finding.function, "expression": each.finding.expression, "reason": each.reason}
+            for each in evidence.dropped[:limit]
+        ],
+    }
+
+
+def _kernel(kernel: KernelResult) -> dict[str, Any]:
+    verdict = kernel.verdict
+    return {
+        "name": kernel.function,
+        "status": verdict.status.value,
+        "reason": verdict.reason,
+        "findings": len(kernel.checks),
+        "confirmed": kernel.confirmed,
+        "before": verdict.before._asdict() if verdict.before else None,
+        "after": verdict.after._asdict() if verdict.after else None,
+    }
+
+
+def _reproduction(each: Reproduction, run: Run) -> dict[str, Any]:
+    def side(results: Any) -> dict[str, Any]:
+        return {case: asdict(result) for case, result in results.items()}
+
+    return {
+        "name": each.finding.function,
+        "quantity": each.quantity,
+        "sizes": dict(each.sizes),
+        "outcome": run.outcome.value,
+        "obstacle": run.obstacle,
+        "device": run.before["below"].device,
+        "before": side(run.before),
+        "after": side(run.after),
+    }

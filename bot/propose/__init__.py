@@ -1,0 +1,1 @@
+"""Chooses the operations of a pull request, finds precedents, and describes the change."""

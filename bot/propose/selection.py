@@ -1,0 +1,100 @@
+"""Which operations go into one pull request."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from bot.repo.units import Unit, all_findings, files_of, findings_of, is_mended
+from rewriters.findings import Confidence, Declined, Family, Finding, Operation, Patch, Report
+from rewriters.front_ends import front_end_for
+
+# Small pull requests merge. Neither limit ever splits an operation, or keeps out the first.
+MOST_OPERATIONS = 3
+MOST_LINES = 40
+
+
+@dataclass(frozen=True)
+class Room:
+    """What one pull request holds."""
+
+    max_files: int
+    chosen_by_hand: bool = False  # a person named the paths, so all there belongs together
+    offered: Collection[str] = ()  # fingerprints that the open pull request has; their operations stay
+
+
+def candidates(
+    report: Report,
+    withheld: Collection[str] = (),
+    family: Family = Family.OVERFLOW,
+    least: Confidence = Confidence.HIGH,
+) -> list[Unit]:
+    """What a pull request may fix, by rank. One finding that is `withheld` keeps its operations out."""
+    # One cast can fix several products, so a new finding may ask for the very edit that was refused.
+    refused = {edit for f in all_findings(report) if f.fingerprint in withheld for edit in f.edits}
+    blocks = (finding for finding in report.findings if finding.family is Family.BLOCKS)
+    units: Sequence[Unit] = (
+        [operation for operation in report.operations if not operation.reason]
+        if family is Family.OVERFLOW
+        else sorted(blocks, key=lambda finding: finding.seriousness)
+    )
+    return [
+        unit
+        for unit in units
+        if unit.confidence.at_least(least)
+        and all(finding.fixable and not refused.issuperset(finding.edits) for finding in findings_of(unit))
+    ]
+
+
+def choose_patch(units: Sequence[Unit], room: Room, rewrite: Callable[[list[Unit]], Patch]) -> Patch:
+    """Fixes the first units that fit. One that is declined makes room for the next."""
+    declined: dict[Finding, Declined] = {}
+    chosen = _fitting(units, room)
+    while chosen:
+        patch = rewrite(chosen)
+        declined |= {item.finding: item for item in patch.declined}
+        failed = {unit for unit in chosen if not is_mended(unit, patch)}
+        units = [unit for unit in units if unit not in failed]
+        mended, chosen = set(chosen) - failed, _fitting(units, room)
+        if set(chosen) == mended:
+            return replace(patch, declined=tuple(d for f, d in declined.items() if f not in patch.fixed))
+    return Patch()
+
+
+def _fitting(units: Sequence[Unit], room: Room) -> list[Unit]:
+    if not units:
+        return []
+    units = sorted(units, key=lambda unit: -_share_offered(unit, room))
+    lead_files = files_of(units[0])
+    # What shares a file with the first belongs with it, and could be in no other open pull request.
+    rest = sorted(units[1:], key=lambda u: (-_share_offered(u, room), lead_files.isdisjoint(files_of(u))))
+    chosen, findings = [units[0]], set(findings_of(units[0]))
+    for unit in rest:
+        added = [finding for finding in findings_of(unit) if finding not in findings]
+        if not added or len(files_of(*findings, *added)) > max(room.max_files, len(lead_files)):
+            continue
+        stays = any(finding.fingerprint in room.offered for finding in added)
+        if room.chosen_by_hand or stays or _belongs(unit, chosen):
+            chosen.append(unit)
+            findings.update(added)
+    return chosen
+
+
+def _share_offered(unit: Unit, room: Room) -> float:
+    """Of its kernels. An operation that only shares one with the pull request's own comes after those."""
+    findings = findings_of(unit)
+    offered = {(f.path, f.function) for f in findings if f.fingerprint in room.offered}
+    return len(offered) / len({(f.path, f.function) for f in findings})
+
+
+def _belongs(unit: Unit, chosen: Sequence[Unit]) -> bool:
+    lead = chosen[0]
+    if not (isinstance(unit, Operation) and isinstance(lead, Operation)):
+        return True
+    if len(chosen) >= MOST_OPERATIONS or _kind(unit) != _kind(lead):
+        return False
+    return len({(e.path, e.span.line) for f in findings_of(*chosen, unit) for e in f.edits}) <= MOST_LINES
+
+
+def _kind(operation: Operation) -> tuple[object, ...]:
+    entry = operation.entry
+    return PurePosixPath(entry.path).parent, front_end_for(entry.path), entry.aside, operation.confidence

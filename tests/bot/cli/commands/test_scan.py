@@ -1,0 +1,128 @@
+import json
+import re
+import subprocess
+from pathlib import Path
+
+from tests.support.command_line import (
+    FAULTY,
+    FIXED,
+    INT64BOT,
+    KERNEL,
+    LAUNCH,
+    int64bot,
+    on_terminal,
+    scan_json,
+    write_files,
+)
+
+SIZES = ["--assume", "n_tokens=1,680,000", "--assume", "hidden_size=5120"]
+
+
+def paths(report):
+    return [finding["path"] for finding in report["findings"]]
+
+
+def test_json_has_the_promised_fields(tmp_path):
+    report = scan_json(write_files(tmp_path, {"ops/scale.py": FAULTY}), *SIZES)
+    (finding,) = report["findings"]
+    assert (report["version"], report["skipped"]) == (1, [])
+    promised = {
+        "rule": "triton-offset-overflow",
+        "path": "ops/scale.py",
+        "line": 9,
+        "end_line": 9,
+        "function": "scale_kernel",
+        "expression": "row * row_stride",
+        "confidence": "high",
+        "fixable": True,
+    }
+    assert {key: finding[key] for key in promised} == promised
+    assert finding["fingerprint"]
+    assert finding["threshold"]["edges"][0]["size"] == 419_432
+    assert finding["threshold"]["example"]["true_value"] == 1_679_999 * 5_120
+
+
+def test_the_exit_status_says_whether_there_are_findings(tmp_path):
+    write_files(tmp_path, {"faulty.py": FAULTY, "fixed.py": FIXED})
+    assert [int64bot(tmp_path, "scan", name).returncode for name in ("fixed.py", "faulty.py")] == [0, 1]
+
+
+def test_a_single_file_is_reported_alone_but_its_launch_is_found_in_the_checkout(tmp_path):
+    host = f"import triton\nfrom ops.kernel import scale_kernel\n{LAUNCH}"
+    write_files(tmp_path, {".git/HEAD": "", "ops/kernel.py": KERNEL, "host.py": host, "ops/other.py": FAULTY})
+    (finding,) = scan_json(tmp_path / "ops", "kernel.py")["findings"]
+    assert (finding["path"], finding["launch"]["path"]) == ("kernel.py", "../host.py")
+
+
+def test_several_roots_and_odd_names_are_relative_to_the_current_directory(tmp_path):
+    write_files(tmp_path, {"here/-a b.py": FAULTY, "there/日本\n.py": FAULTY})
+    assert paths(scan_json(tmp_path / "here", "--", "-a b.py", "../there")) == [
+        "-a b.py",
+        "../there/日本\n.py",
+    ]
+
+
+def test_bad_files_are_skipped_and_the_scan_goes_on(tmp_path):
+    bad = {
+        "binary.py": b"\0\1",
+        "deep.py": KERNEL + "    y = " + "(" * 500 + "1" + ")" * 500,
+        "large.py": FAULTY + "#" * 2**21,
+        "syntax.py": KERNEL + "def (",
+    }
+    root = write_files(tmp_path / "repo", {**bad, "good.py": FAULTY, "../outside.py": FAULTY})
+    (root / "link.py").symlink_to("../outside.py")
+    report = scan_json(root)
+    assert paths(report) == ["good.py"]
+    assert [file["path"] for file in report["skipped"] if file["reason"]] == sorted([*bad, "link.py"])
+
+
+def test_a_url_is_cloned_and_its_paths_are_relative_to_the_repository(tmp_path):
+    root = write_files(tmp_path / "upstream", {"ops/scale.py": FAULTY})
+    git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid", "-c", "commit.gpgsign=false"]
+    for step in (["init"], ["add", "."], ["commit", "-m", "start"]):
+        subprocess.run([*git, *step], cwd=root, check=True, capture_output=True)
+    shown = int64bot(tmp_path, "scan", root.as_uri()).stdout
+    assert "--> ops/scale.py:9:21" in shown
+    assert "start = x_ptr + row * row_stride" in shown
+
+
+def test_a_terminal_gets_colour_and_folded_lines_and_a_pipe_neither(tmp_path):
+    write_files(tmp_path, {"a.py": FAULTY})
+    coloured = on_terminal([*INT64BOT, "scan"], tmp_path, width=76)
+    plain = on_terminal([*INT64BOT, "scan"], tmp_path, {"NO_COLOR": "1"}, width=76)
+    assert "\x1b[1;31m" in coloured
+    assert "\x1b[1" not in plain + int64bot(tmp_path, "scan").stdout
+    assert max(len(line) for line in plain.split("\n") if line.startswith("  ")) <= 76
+
+
+def test_a_misspelt_size_is_pointed_out(tmp_path):
+    done = int64bot(write_files(tmp_path, {"a.py": FAULTY}), "scan", "--format=json", "--assume=n_token=9")
+    assert done.stderr == "note: --assume: no finding has a size named n_token; did you mean n_tokens?\n"
+    assert json.loads(done.stdout)["findings"]
+
+
+def test_a_json_scan_of_one_file_imports_no_slow_library(tmp_path):
+    write_files(tmp_path, {"a.py": FAULTY})
+    done = int64bot(tmp_path, "scan", "--format=json", "a.py", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = set(re.findall(r"\| +(\w+)", done.stderr))
+    assert "rewriters" in imported
+    assert not imported & {"libcst", "github", "git", "jinja2", "rich"}
+
+
+def test_the_manual_shows_real_output(tmp_path):
+    manual = (Path(__file__).parents[4] / "docs/cli.md").read_text()
+    done = int64bot(write_files(tmp_path, {"scale.py": FAULTY}), "scan", "scale.py", *SIZES)
+    assert done.stdout in manual
+    assert (done.returncode, done.stderr) == (1, "")
+
+
+def test_results_are_kept_outside_the_checkout_unless_refused(tmp_path, monkeypatch):
+    root = write_files(tmp_path / "project", {"scale.py": FAULTY})
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    fresh = scan_json(root, "--no-cache")
+    assert not (tmp_path / "cache").exists()
+    assert scan_json(root) == scan_json(root) == fresh
+    assert [file.name for file in (tmp_path / "cache").rglob("*.results")] == ["triton.results"]
+    assert [file.name for file in root.iterdir()] == ["scale.py"]
+    write_files(root, {"scale.py": FIXED})
+    assert paths(scan_json(root)) == []

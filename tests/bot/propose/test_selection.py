@@ -1,0 +1,94 @@
+from dataclasses import replace
+
+import pytest
+
+from bot.propose.selection import MOST_LINES, Room, candidates, choose_patch
+from bot.repo.checkout import scan_checkout
+from rewriters.findings import Confidence, Edit, Report, Span
+from tests.support.command_line import KERNEL, write_files
+from tests.support.descriptions import finding, operation, patch_of
+from tests.support.github.kernels import faulty
+from tests.support.github.operations import autograd, sharing, unmendable
+
+
+@pytest.fixture
+def scan(tmp_path):
+    return lambda files, *paths: scan_checkout(write_files(tmp_path, files), paths, jobs=1)
+
+
+def names(operations):
+    return [each.name for each in operations]
+
+
+def chosen(scan, max_files=5, **room):
+    return choose_patch(candidates(scan.report), Room(max_files, **room), scan.rewrite)
+
+
+def test_candidates_are_sure_and_can_be_mended_whole(scan):
+    report = scan(autograd("norm") | unmendable("drop") | {"unseen.py": KERNEL}).report
+    assert names(candidates(report)) == ["Norm"]
+    assert names(candidates(report, least=Confidence.MEDIUM)) == ["Norm", "scale_kernel"]
+
+
+@pytest.mark.parametrize("paths", [(), ("norm_forward.py",)])
+def test_one_refused_finding_keeps_out_its_operation_wherever_it_is(scan, paths):
+    report = scan(autograd("norm"), *paths).report
+    (backward,) = (f for f in report.operations[0].findings if f.path == "norm_backward.py")
+    assert candidates(report, {backward.fingerprint}) == []
+
+
+def test_a_refused_edit_does_not_return_under_another_finding():
+    refused, same_cast, other = finding("a.py"), finding("a.py", fingerprint="new"), finding("b.py")
+    report = Report((refused, same_cast, other), operations=tuple(map(operation, (same_cast, other))))
+    assert candidates(report, {refused.fingerprint}) == [operation(other)]
+
+
+def test_max_files_splits_no_operation_and_never_keeps_out_the_first(scan):
+    both = scan(autograd("a") | autograd("b"))
+    for most in 1, 2, 3:
+        assert [change.path for change in chosen(both, most).changes] == ["a_backward.py", "a_forward.py"]
+    assert names(chosen(both, 4).operations) == ["A", "B"]
+
+
+def test_a_few_of_one_folder_go_together_unless_a_person_chose_them(scan):
+    files = {f"ops/{name}.py": faulty(name) for name in "acde"} | {"ops/b/b.py": faulty("b")}
+    assert names(chosen(found := scan(files)).operations) == ["a", "c", "d"]
+    assert names(chosen(found, chosen_by_hand=True).operations) == list("abcde")
+
+
+def test_those_of_the_first_ones_file_come_before_others(scan):
+    files = {"a.py": faulty("a") + faulty("y") + faulty("z"), "b.py": faulty("b")}
+    found = scan(files)
+    a, y, z, b = candidates(found.report)
+    assert names(choose_patch([a, b, y, z], Room(5), found.rewrite).operations) == ["a", "y", "z"]
+
+
+def test_a_large_operation_goes_alone():
+    edits = tuple(Edit("a.py", Span(line, 1, line, 2), suffix=")") for line in range(1, MOST_LINES + 2))
+    large, small = operation(finding("a.py", edits=edits)), operation(finding("b.py"))
+    assert choose_patch([large, small], Room(5), lambda units: patch_of(*units)).operations == (large,)
+
+
+def test_a_declined_operation_gives_its_place_to_the_next(scan):
+    found = scan(autograd("a") | autograd("b"))
+    a, b = candidates(found.report)
+    useless = replace(a.first, edits=(replace(a.first.edits[0], suffix=" + 0"),))
+    broken = replace(a, findings=(useless, a.findings[1]))
+    patch = choose_patch([broken, b], Room(2), found.rewrite)
+    assert [change.path for change in patch.changes] == ["b_backward.py", "b_forward.py"]
+    assert {each.finding for each in patch.declined} == set(broken.findings)
+    assert not choose_patch([broken], Room(2), found.rewrite).changes
+
+
+def test_an_open_pull_request_keeps_its_operations_and_finishes_them(scan):
+    found = scan({f"{name}/{name}.py": faulty(name) for name in "abcde"} | autograd("z"))
+    offered = {each.first.fingerprint for each in found.report.operations if each.name != "a"}
+    patch = chosen(found, 9, offered=offered)
+    assert (sorted(names(patch.operations)), len(patch.fixed)) == (list("Zbcde"), 6)
+
+
+def test_it_does_not_grow_by_an_operation_that_only_shares_a_kernel(scan):
+    found = scan(autograd("a") | {"more/b.py": sharing("b", "a")["b.py"]})
+    first = chosen(found)
+    assert len(first.operations) == 1
+    assert chosen(found, offered={each.fingerprint for each in first.fixed}) == first
