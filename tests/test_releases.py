@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
-from bot.propose.proposal import Published, propose
+from bot.propose.proposal import propose
 from bot.propose.selection import Room, candidates
 from bot.repo.checkout import scan_checkout
+from bot.repo.origin import Published
 from rewriters import Confidence, Options, SourceTree, analyse, rewrite
 from tests.support.kernels import overflows
 from tests.support.releases import release

@@ -1,61 +1,60 @@
-"""A person at a terminal sends a pull request: show, ask, send, say what happened."""
+"""The command line's way into the reconcile loop: show, ask, send, say what happened."""
 
 import sys
 from collections.abc import Collection, Mapping
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bot.cli.target import Target
 from bot.errors import UserError
-from bot.github.api import State
 from bot.github.client import Client
 from bot.github.host import token_from_environment
-from bot.propose.proposal import Proposal, Published, propose
+from bot.propose.proposal import Proposal, propose
 from bot.propose.selection import Room, candidates
 from bot.publish.branch import BLOCKS_BRANCH, BRANCH, Author
-from bot.publish.decision import Action, Decision, decide
+from bot.publish.decision import Action, Decision
 from bot.publish.delivery import Delivery
-from bot.publish.outsiders import mention_policy, mention_rivals, not_to_offer
+from bot.publish.holds import Why, offered_in
+from bot.publish.policy import Policy, Site, Step
+from bot.publish.reconcile import Reconciler
 from bot.repo.checkout import Scan, scan_checkout
-from bot.repo.git import git_text, head_commit, temporary_clone
-from bot.repo.origin import differs, has_every_object, published_as, web_repository
+from bot.repo.contribution_rules import find_policy
+from bot.repo.git import check_out, git_text, head_commit, temporary_clone
+from bot.repo.origin import Published, differs, has_every_object, published_as, web_repository
 from bot.repo.patches import unified_diff
 from bot.repo.settings import load_settings
-from bot.repo.units import all_findings
 from bot.text.terminal import Style, print_diff, printable, progress_line, tell
 from rewriters.findings import Confidence, Family
 
-if TYPE_CHECKING:
-    from bot.evidence.gathering import Examiner
-
 EXIT_NOT_SENT = 1
+_HELD = {
+    Why.REFUSED: "{hold.pull.url} was closed unmerged, so its changes are not offered again",
+    Why.REVERTED: "a fix of {hold.pull.url} was reverted or not merged, so it is not offered again",
+    Why.IGNORED: "a maintainer had the bot ignore {hold.finding.function} in {hold.finding.path}",
+}
 
 
-@dataclass(frozen=True)
-class Request:
-    assume: Mapping[str, int]
-    family: Family
-    least: Confidence
-    examiner: "Examiner | None"
-
-
-def preview(target: Target, request: Request) -> int:
-    if target.checkout:
-        published = published_as(target.checkout, target.host)
-        proposal = _propose(target, _scan(target, target.checkout, request), published, request)
-    else:
-        with temporary_clone(target.full_name(), history=True) as root:
+def preview(target: Target, policy: Policy, assume: Mapping[str, int]) -> int:
+    with ExitStack() as stack:
+        if root := target.checkout:
+            published = published_as(root, target.host)
+        else:
+            root = stack.enter_context(temporary_clone(target.full_name(), history=True))
             published = Published(web_repository(target.host, target.full_name()), head_commit(root))
-            proposal = _propose(target, _scan(target, root, request), published, request)
-            mention_policy(root, _note)
+            _mention_rules(root)
+        scan = _scan(target, root, assume)
+        units = candidates(scan.report, (), policy.family, policy.least)
+        room = Room(scan.settings.pull_request.max_files, policy.chosen_by_hand)
+        proposal = propose(scan, published, units, room, policy.examiner)
+    _mention_the_rest(scan, policy, proposal)
     if proposal:
         _show(proposal, exact=True)
     return 0
 
 
-def send(target: Target, request: Request, *, fork: bool, ask: bool) -> int:
+def send(target: Target, policy: Policy, assume: Mapping[str, int], *, fork: bool, ask: bool) -> int:
     """Works in a fresh clone of upstream, so nothing of the user's checkout can be sent or harmed."""
     full_name = target.full_name()
     token = token_from_environment()
@@ -65,77 +64,80 @@ def send(target: Target, request: Request, *, fork: bool, ask: bool) -> int:
         raise UserError("there is no terminal to ask on; read the change with --dry-run, and send with --yes")
     lender = target.checkout if target.checkout and has_every_object(target.checkout) else None
     with closing(Client(target.host, token, _note)) as client:
-        branch = BLOCKS_BRANCH if request.family is Family.BLOCKS else BRANCH
+        branch = BLOCKS_BRANCH if policy.family is Family.BLOCKS else BRANCH
         delivery = Delivery.for_token(client, full_name, fork=fork, branch=branch)
-        with temporary_clone(delivery.remote(delivery.upstream), history=True, borrow_from=lender) as root:
-            return _deliver(target, delivery, root, request, ask)
+        pulls = delivery.pull_requests()
+        with temporary_clone(delivery.remote, history=True, borrow_from=lender) as root:
+            if not (base := head_commit(root)):
+                raise UserError(f"{delivery.upstream.full_name} is empty")
+            author = partial(_author, target.checkout or root, delivery)
+            site = Site(delivery, _scan(target, root, assume), base, author, partial(check_out, root))
+            asking = replace(policy, approve=lambda step: _approve(target, loop, step, ask))
+            loop: Reconciler = Reconciler(site, asking, pulls)
+            return _report(loop.run(), delivery)
 
 
-def _deliver(target: Target, delivery: Delivery, root: Path, request: Request, ask: bool) -> int:
-    upstream, base = delivery.upstream, head_commit(root)
-    if not base:
-        raise UserError(f"{upstream.full_name} is empty")
-    observed = delivery.observe(root)
-    published = Published(web_repository(target.host, upstream.full_name), base)
-    scan = _scan(target, root, request)
-    withheld = not_to_offer(delivery, root, observed, all_findings(scan.report))
-    proposal = _propose(target, scan, published, request, withheld)
-    for pull in sorted(set(withheld.values()), key=lambda pull: pull.number):
-        fate = "is still open" if pull.state is State.OPEN else "was closed unmerged"
-        _note(f"{pull.url} {fate}, so its changes are not offered again")
-    if not proposal:
-        return _report(decide(observed, None), delivery)
-
-    author = _author(target.checkout or root, delivery)
-    wanted = delivery.prepare(root, base, proposal, author)
-    decision = decide(observed, wanted)
-    if not decision.writes:
-        return _report(decision, delivery)
+def _approve(target: Target, loop: Reconciler, step: Step, ask: bool) -> bool:
+    site, delivery, upstream, proposal = loop.site, loop.delivery, loop.upstream, step.proposal
+    others = {n: p for n, p in offered_in(loop.pulls).items() if p != step.decision.pull}
+    reasons = [f"{pull.url} is still open, so its files are left out" for pull in others.values()]
+    reasons += [_HELD[hold.why].format(hold=hold) for hold in loop.holds]
+    for reason in dict.fromkeys(reasons):
+        _note(reason)
+    _mention_the_rest(
+        site.scan, loop.policy, proposal, {*others, *(h.finding.fingerprint for h in loop.holds)}
+    )
+    if not (proposal and step.decision.writes):
+        return True
     _show(proposal)
-    if target.checkout and any(differs(target.checkout, base, c.path) for c in proposal.patch.changes):
+    if target.checkout and any(differs(target.checkout, site.commit, c.path) for c in proposal.patch.changes):
         _note(f"this change is made to {upstream.default_branch} of {upstream.full_name}; your files differ")
-    signed = "committed and signed off" if proposal.scan.settings.pull_request.sign_off else "committed"
-    _note(f"from {delivery.head_owner}:{delivery.branch}, {signed} as {author}")
-    if decision.action is Action.OPEN and delivery.forked:
-        mention_policy(root, _note)
-        if mention_rivals(delivery, root, proposal, _note) and not ask:
-            print("Not sent: leave those files out with --path, or decide without --yes")
-            return EXIT_NOT_SENT
-    if ask and not _confirm(_question(decision, delivery)):
+    signed = "committed and signed off" if site.scan.settings.pull_request.sign_off else "committed"
+    _note(f"from {delivery.head_owner}:{step.branch}, {signed} as {site.author()}")
+    if step.decision.action is Action.OPEN and delivery.forked:
+        _mention_rules(site.root)
+    for url, finding in {p.url: f for f, pulls in step.overlaps.items() for p in pulls}.items():
+        _note(
+            f"{url} is open, and already changes the lines of the fix for {finding.path}:{finding.span.line}"
+        )
+    if step.overlaps and not ask:
+        print("Not sent: leave those files out with --path, or decide without --yes")
+        return False
+    if ask and not _confirm(_question(step.decision, delivery)):
         _note("nothing was sent")
-        return EXIT_NOT_SENT
-    outcome = delivery.send(root, wanted)
-    return _report(outcome.decision, delivery, outcome.url)
+        return False
+    return True
 
 
-def _scan(target: Target, root: Path, request: Request) -> Scan:
+def _scan(target: Target, root: Path, assume: Mapping[str, int]) -> Scan:
     # The user's own copy of the settings counts, so that an outsider can add a title prefix or a sign-off.
     settings = load_settings(target.checkout or root)
     with progress_line() as progress:
-        scan = scan_checkout(root, target.paths, assume=request.assume, settings=settings, progress=progress)
+        scan = scan_checkout(root, target.paths, assume=assume, settings=settings, progress=progress)
     for skipped in scan.report.skipped:
         tell("skipped", f"{skipped.path}: {skipped.reason}")
     return scan
 
 
-def _propose(
-    target: Target, scan: Scan, published: Published, request: Request, withheld: Collection[str] = ()
-) -> Proposal | None:
-    units = candidates(scan.report, withheld, request.family, request.least)
-    room = Room(scan.settings.pull_request.max_files, chosen_by_hand=bool(set(target.paths) - {"."}))
-    proposal = propose(scan, published, units, room, request.examiner)
-    for each in request.examiner.evidence.dropped if request.examiner else ():
+def _mention_rules(root: Path) -> None:
+    if rule := find_policy(root):
+        _note(f'read {rule.path}:{rule.line} first, which speaks of bots or AI: "{rule.quote}"')
+
+
+def _mention_the_rest(
+    scan: Scan, policy: Policy, proposal: Proposal | None, withheld: Collection[str] = ()
+) -> None:
+    for each in policy.examiner.evidence.dropped if policy.examiner else ():
         tell("dropped", f"{each.finding.path}:{each.finding.span.line}: {each.reason}")
-    if request.family is Family.OVERFLOW and candidates(scan.report, withheld, Family.BLOCKS):
+    if policy.family is Family.OVERFLOW and candidates(scan.report, withheld, Family.BLOCKS):
         _note(
             "there are fixes to masks or ranges too; `--fixes blocks` offers them in their own pull request"
         )
     if not proposal:
         others = "; `int64bot scan` shows the findings" if scan.report.findings else ""
-        sure = "high" if request.least is Confidence.HIGH else "high or medium"
+        sure = "high" if policy.least is Confidence.HIGH else "high or medium"
         new = " new" if withheld else ""
         print(f"Nothing to propose: nothing{new} of {sure} confidence can be mended whole{others}.")
-    return proposal
 
 
 def _author(folder: Path, delivery: Delivery) -> Author:
@@ -163,7 +165,7 @@ def _show(proposal: Proposal, exact: bool = False) -> None:
 def _question(decision: Decision, delivery: Delivery) -> str:
     if decision.pull:
         return f"Update {decision.pull.url}?"
-    first = "Open" if delivery.head else "Fork it, and open"
+    first = "Fork it, and open" if delivery.forked and not delivery.fork else "Open"
     return f"{first} this pull request on {delivery.upstream.full_name}?"
 
 
@@ -172,9 +174,8 @@ def _confirm(question: str) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _report(decision: Decision, delivery: Delivery, url: str | None = None) -> int:
-    url = url or (decision.pull.url if decision.pull else "")
-    branch = f"{delivery.head_owner}:{delivery.branch}"
+def _report(step: Step, delivery: Delivery) -> int:
+    url, branch = step.url or "", f"{delivery.head_owner}:{step.branch}"
     line, status = {
         Action.OPEN: (f"Opened {url}", 0),
         Action.UPDATE: (f"Updated {url}", 0),
@@ -191,7 +192,8 @@ def _report(decision: Decision, delivery: Delivery, url: str | None = None) -> i
             f"Not sent: the scan skipped a file that is changed in {url}",
             EXIT_NOT_SENT,
         ),
-    }[decision.action]
+        Action.NOT_APPROVED: ("", EXIT_NOT_SENT),
+    }[step.decision.action]
     if line:
         print(printable(line))
     return status

@@ -47,6 +47,11 @@ class Text:
         return {key: new for key, new in fields.items() if new != {"title": title, "body": body}[key]}
 
 
+def has_section(body: str) -> bool:
+    """False once somebody has wiped the bot's text, and for a description that a person wrote."""
+    return _SECTION.search(body) is not None
+
+
 def withdrawn(body: str, reason: str) -> str:
     """The description with which the bot closes its own pull request."""
     return f"{_WITHDRAWN}\n{reason.strip()}\n\n{body}"[:BODY_LIMIT]

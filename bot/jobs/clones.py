@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from bot.errors import UserError
-from bot.repo.git import GitError, Remote, check_out_head, run_git
+from bot.repo.git import GitError, Remote, check_out, run_git
 from bot.text.numbers import gib
 
 # Written when a job leaves in good order. Without it git may have been killed, and the clone is not trusted.
@@ -58,8 +58,7 @@ class Clone:
         entries = run_git(self.root, "ls-tree", "-r", "-l", "-z", commit).split(b"\0")[:-1]
         sizes = (entry.split(maxsplit=4)[3] for entry in entries)
         self._require_room(sum(max(int(size), 512) for size in sizes if size.isdigit()))
-        run_git(self.root, "update-ref", "--no-deref", "HEAD", commit)
-        check_out_head(self.root)
+        check_out(self.root, commit)
 
     def _require_room(self, more: int) -> None:
         if _size(self.root / ".git") + more >= self.limit:

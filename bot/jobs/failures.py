@@ -7,7 +7,6 @@ from bot.errors import UserError
 from bot.github.client import GitHubError, RateLimited
 from bot.jobs.clones import TooLarge
 from bot.jobs.isolation import OverLimit
-from bot.jobs.job import Outdated
 
 # The first is short, since most failures are races that are over by then.
 RETRY_SECONDS = (1, 10, 60, 300, 1800, 7200)
@@ -24,7 +23,7 @@ class Failure:
     def of(cls, error: Exception) -> "Failure":
         if isinstance(error, RateLimited):
             return cls(str(error), rate_limited_for=max(error.seconds, 1))
-        if isinstance(error, UserError | Outdated):
+        if isinstance(error, UserError):
             refused = isinstance(error, GitHubError) and error.status in (403, 410, 451)
             return cls(str(error), lasting=refused or isinstance(error, OverLimit | TooLarge))
         return cls(f"{type(error).__name__}: {error}", trace="".join(traceback.format_exception(error)))

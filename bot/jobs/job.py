@@ -74,7 +74,3 @@ class Job:
     def from_json(cls, data: Mapping[str, Any]) -> "Job":
         job = cls(**{field.name: data[field.name] for field in fields(cls) if field.name in data})
         return replace(job, kind=Kind(job.kind))
-
-
-class Outdated(Exception):
-    """The repository changed under the job, which must start again."""

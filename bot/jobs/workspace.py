@@ -3,13 +3,18 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
+from urllib.parse import quote
 
-from bot.github.api import Repository
+from bot.github.api import Repository, parse_user
 from bot.github.checks import Check, publish_check
 from bot.github.client import Client
 from bot.github.conversation import Conversation
 from bot.jobs.clones import Clone
+from bot.publish.branch import Author
+from bot.publish.delivery import Delivery
+from bot.publish.policy import Site
 from bot.repo.checkout import Scan, scan_checkout
 from bot.repo.git import Remote
 from bot.repo.origin import web_repository
@@ -41,7 +46,7 @@ class Journal:
 
 
 @dataclass(frozen=True)
-class Visit:
+class Workspace:
     client: Client
     repository: Repository
     clone: Clone
@@ -65,6 +70,14 @@ class Visit:
     def scan(self, settings: Settings, paths: Sequence[str] = ()) -> Scan:
         self.journal.note("scanning")
         return scan_clone(self.clone, settings, paths)
+
+    def site(self, delivery: Delivery, scan: Scan, commit: str) -> Site:
+        @cache
+        def author() -> Author:
+            user = delivery.user or parse_user(self.client, self.client.get(f"/users/{quote(self.login)}"))
+            return Author(user.name if delivery.user else user.login, user.private_email)
+
+        return Site(delivery, scan, commit, author, self.clone.check_out, self.journal.did)
 
     def conversation(self, number: int) -> Conversation:
         return Conversation(self.client, self.repository, number, self.login)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING
@@ -80,6 +80,11 @@ def fingerprints_in(body: str | None) -> set[str]:
     """The findings that a pull request of ours proposed to fix. Empty for anybody else's."""
     marker = _MARKER.search(body or "")
     return {unquote(word) for word in marker[1].split(",") if word} if marker else set()
+
+
+def without_fingerprints(body: str, unwanted: Collection[str]) -> str:
+    kept = _marker(sorted(fingerprints_in(body).difference(unwanted)))
+    return _MARKER.sub(lambda _: kept, body, count=1)
 
 
 def _remembered(findings: Iterable[Finding]) -> list[str]:

@@ -1,6 +1,6 @@
 """From a scanned checkout to a change with its description. Every entrance to the bot goes through here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,21 +9,12 @@ from bot.propose.description import Description, describe
 from bot.propose.precedents import Kind, find_precedents
 from bot.propose.selection import Room, choose_patch
 from bot.repo.checkout import Scan
+from bot.repo.origin import Published
 from bot.repo.units import Unit, files_of, findings_of
-from bot.text.links import WebRepository
 from rewriters.findings import Family, Patch
 
 if TYPE_CHECKING:
     from bot.evidence.gathering import Examiner
-
-
-@dataclass(frozen=True)
-class Published:
-    """Where a reader can see the checkout. No line is linked in a file that `differs` from `commit`."""
-
-    repository: WebRepository | None = None
-    commit: str | None = None
-    differs: Callable[[str], bool] = lambda path: False
 
 
 @dataclass(frozen=True)

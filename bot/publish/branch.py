@@ -109,8 +109,12 @@ def remote_tip(root: Path, remote: Remote, branch: str) -> str | None:
 def fetch_branch(root: Path, remote: Remote, branch: str) -> Commit | None:
     if not remote_tip(root, remote, branch):
         return None
-    run_git(root, "fetch", "--quiet", "--no-tags", "--", remote.url, f"refs/heads/{branch}", remote=remote)
-    return read_commit(root, _line(run_git(root, "rev-parse", "FETCH_HEAD")))
+    return read_commit(root, fetch_tip(root, remote, f"refs/heads/{branch}"))
+
+
+def fetch_tip(root: Path, remote: Remote, ref: str) -> str:
+    run_git(root, "fetch", "--quiet", "--no-tags", "--", remote.url, ref, remote=remote)
+    return _line(run_git(root, "rev-parse", "FETCH_HEAD"))
 
 
 def push_with_lease(root: Path, remote: Remote, branch: str, commit: str, expected: str | None) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from bot.github.api import PullRequest, Repository, State
-from bot.github.markers import Text
+from bot.github.markers import Text, has_section
 from bot.propose.description import fingerprints_in
 from bot.publish.branch import Commit
 
@@ -28,6 +28,7 @@ class Action(Enum):
     LEAVE_TO_PEOPLE = auto()
     RETARGETED = auto()
     SCAN_INCOMPLETE = auto()
+    NOT_APPROVED = auto()
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def decide(observed: Observed, wanted: Wanted | None) -> Decision:
     same = branch is not None and branch.on_default_branch and branch.content == wanted.commit.content
     if not pull:
         # The branch still tells of a refusal whose description was wiped.
-        if same and ended and ended.state is State.REFUSED and not merged:
+        if same and ended and ended.state is State.REFUSED and not (merged or has_section(ended.body)):
             return Decision(Action.ALREADY_ANSWERED, ended)
         return Decision(Action.OPEN, push=merged or not same)
     if pull.base != wanted.base_branch:

@@ -1,5 +1,6 @@
-"""Brings a repository's pull request to the wanted state: observe, decide, act."""
+"""Where the bot's branches and pull requests are: in upstream, or in a user's fork of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -9,55 +10,22 @@ from bot.github import api
 from bot.github.api import PullRequest, Repository, User, same_name
 from bot.github.client import Client
 from bot.github.markers import Text
-from bot.propose.proposal import Proposal
-from bot.publish.branch import (
-    BLOCKS_BRANCH,
-    BRANCH,
-    Author,
-    fetch_branch,
-    make_commit,
-    numbered_branch,
-    push_with_lease,
-    read_commit,
-    remote_tip,
-)
-from bot.publish.decision import Action, Decision, Observed, Obstacle, Wanted, decide, obstacle
+from bot.publish.branch import BRANCH, Commit, fetch_branch, numbered_branch, push_with_lease, remote_tip
+from bot.publish.decision import Observed, Obstacle, obstacle
 from bot.publish.forks import create_fork, find_fork, sync_fork
 from bot.repo.git import Remote
 
 
-@dataclass(frozen=True)
-class Outcome:
-    decision: Decision
-    url: str | None
-
-
-def our_pull_requests(client: Client, upstream: Repository) -> list[PullRequest]:
-    """From all the bot's branches in upstream, in any state. For each branch, the newest is first."""
-    pulls: list[PullRequest] = []
-    for number in count(1):
-        found = api.pull_requests_from(client, upstream, upstream.owner, numbered_branch(number))
-        if not found and number > 1:
-            break
-        pulls += found
-    return pulls
-
-
+@dataclass
 class Delivery:
-    """Only `send`, `push_only` and `act` write. `root` is a full clone of upstream's default branch."""
+    """`root` is always a full clone of upstream's default branch."""
 
-    def __init__(
-        self,
-        client: Client,
-        upstream: Repository,
-        branch: str = BRANCH,
-        user: User | None = None,
-        head_owner: str | None = None,
-    ) -> None:
-        self.client, self.upstream, self.branch, self.user = client, upstream, branch, user
-        self.head_owner = head_owner or upstream.owner
-        self.forked = not same_name(self.head_owner, upstream.owner)
-        self.head: Repository | None = None if self.forked else upstream
+    client: Client
+    upstream: Repository
+    user: User | None = None
+    forked: bool = False
+    first_branch: str = BRANCH
+    fork: Repository | None = None  # once it is found or made
 
     @classmethod
     def for_token(cls, client: Client, full_name: str, *, fork: bool, branch: str = BRANCH) -> "Delivery":
@@ -72,88 +40,65 @@ class Delivery:
             raise UserError("--fork needs a user's token, not that of an App or a workflow")
         # `permissions` speaks of people. For an App it says nothing, and the push will tell.
         upstream = upstream if user else replace(upstream, can_push=True)
-        delivery = cls(client, upstream, branch, user, user.login if fork and user else None)
-        if fork and not delivery.forked and upstream.ancestors:
+        forked = bool(fork and user and not same_name(user.login, upstream.owner))
+        if fork and not forked and upstream.ancestors:
             raise UserError(
                 f"{upstream.full_name} is your own fork: name {upstream.ancestors[0]}, or leave out --fork"
             )
-        if found := obstacle(upstream, delivery.forked):
+        if found := obstacle(upstream, forked):
             raise UserError(found.value.format(repository=upstream.full_name))
-        return delivery
+        return cls(client, upstream, user, forked, branch)
 
-    def remote(self, repository: Repository) -> Remote:
-        return Remote.on(self.client.host, repository.clone_url, self.client.token)
+    @property
+    def head_owner(self) -> str:
+        return self.user.login if self.user and self.forked else self.upstream.owner
 
-    def observe(self, root: Path) -> Observed:
-        if self.branch == BLOCKS_BRANCH:
-            known = api.pull_requests_from(self.client, self.upstream, self.upstream.owner, self.branch)
-        else:
-            known = our_pull_requests(self.client, self.upstream)
+    @property
+    def remote(self) -> Remote:
+        return self._remote_of(self.upstream)
+
+    def pull_requests(self) -> list[PullRequest]:
+        """From all the bot's branches in upstream, and the user's fork. For each, the newest is first."""
+
+        def opened_from(owner: str, branch: str) -> list[PullRequest]:
+            return api.pull_requests_from(self.client, self.upstream, owner, branch)
+
+        pulls = opened_from(self.upstream.owner, self.first_branch)
+        for branch in map(numbered_branch, count(2)) if self.first_branch == BRANCH else ():
+            if not (found := opened_from(self.upstream.owner, branch)):
+                break
+            pulls += found
         if self.user and not same_name(self.user.login, self.upstream.owner):
-            known += api.pull_requests_from(self.client, self.upstream, self.user.login, self.branch)
-        pulls = [
-            p for p in known if p.head_branch == self.branch and same_name(p.head_owner, self.head_owner)
-        ]
-        others = [pull for pull in known if pull not in pulls]
-        hints = [pull.head_repository for pull in pulls if pull.head_repository]
-        self.head = self.head or find_fork(self.client, self.upstream, self.head_owner, hints)
-        branch = fetch_branch(root, self.remote(self.head), self.branch) if self.head else None
-        return Observed(branch, tuple(pulls), tuple(others))
+            pulls += opened_from(self.user.login, self.first_branch)
+        return pulls
 
-    def prepare(self, root: Path, base: str, proposal: Proposal, author: Author) -> Wanted:
-        """Commits the proposal in the clone, whose HEAD is `base`."""
-        description, scan = proposal.description, proposal.scan
-        sign_off = scan.settings.pull_request.sign_off
-        commit = make_commit(root, proposal.patch.changes, description.commit_message, author, sign_off)
-        return Wanted(
-            commit=read_commit(root, commit),
-            text=Text(description.title, description.body, base),
-            base_branch=self.upstream.default_branch,
-            fingerprints=frozenset(finding.fingerprint for finding in proposal.patch.fixed),
-            unread=frozenset(skipped.path for skipped in scan.report.skipped if not skipped.line),
-            partly_read=frozenset(skipped.path for skipped in scan.report.skipped if skipped.line),
-        )
+    def observe(self, root: Path, branch: str, known: Sequence[PullRequest]) -> Observed:
+        pulls = [p for p in known if p.head_branch == branch and same_name(p.head_owner, self.head_owner)]
+        if self.forked and not self.fork:
+            hints = [pull.head_repository for pull in pulls if pull.head_repository]
+            self.fork = find_fork(self.client, self.upstream, self.head_owner, hints)
+        head = self.fork if self.forked else self.upstream
+        commit = fetch_branch(root, self._remote_of(head), branch) if head else None
+        return Observed(commit, tuple(pulls), tuple(pull for pull in known if pull not in pulls))
 
-    def send(self, root: Path, wanted: Wanted) -> Outcome:
-        """Decides afresh, since minutes may have passed. After a crash at any step, a rerun finishes."""
-        observed = self._observe_with_head(root)
-        return self.act(root, observed, decide(observed, wanted), wanted)
-
-    def push_only(self, root: Path, wanted: Wanted) -> Decision:
-        """Makes the branch ready, where `send` would go on to open a pull request."""
-        observed = self._observe_with_head(root)
-        decision = decide(observed, wanted)
-        if decision.action is Action.OPEN and decision.push:
-            self._push(root, observed, wanted)
-        return decision
-
-    def act(self, root: Path, observed: Observed, decision: Decision, wanted: Wanted) -> Outcome:
-        head = self.head or self.upstream
-        url = decision.pull.url if decision.pull else None
-        if decision.push:
-            self._push(root, observed, wanted)
-        if decision.action is Action.OPEN:
-            text = wanted.text
-            url = api.open_pull_request(
-                self.client, self.upstream, head, self.branch, text.title, text.section
-            )
-        elif decision.pull and decision.edits:
-            api.edit_pull_request(self.client, self.upstream, decision.pull.number, decision.edits)
-        return Outcome(decision, url)
-
-    def _observe_with_head(self, root: Path) -> Observed:
-        head = self.head = self.head or create_fork(self.client, self.upstream, self.head_owner, root)
-        if head.archived:
-            raise UserError(Obstacle.ARCHIVED.value.format(repository=head.full_name))
-        return self.observe(root)
-
-    def _push(self, root: Path, observed: Observed, wanted: Wanted) -> None:
-        head = self.head or self.upstream
+    def make_head(self, root: Path) -> None:
         if self.forked:
-            sync_fork(self.client, head, self.upstream.default_branch, root, wanted.text.commit)
-        remote, commit = self.remote(head), wanted.commit.id
-        expected = observed.branch.id if observed.branch else None
+            self.fork = self.fork or create_fork(self.client, self.upstream, self.head_owner, root)
+            if self.fork.archived:
+                raise UserError(Obstacle.ARCHIVED.value.format(repository=self.fork.full_name))
+
+    def push(self, root: Path, branch: str, commit: Commit, over: Commit | None, base: str) -> None:
+        if self.fork:
+            sync_fork(self.client, self.fork, self.upstream.default_branch, root, base)
+        remote = self._remote_of(self.fork or self.upstream)
         self.client.persist(
-            lambda: push_with_lease(root, remote, self.branch, commit, expected),
-            look=lambda: commit if remote_tip(root, remote, self.branch) == commit else None,
+            lambda: push_with_lease(root, remote, branch, commit.id, over.id if over else None),
+            look=lambda: commit.id if remote_tip(root, remote, branch) == commit.id else None,
         )
+
+    def open(self, branch: str, text: Text) -> str:
+        head = self.fork or self.upstream
+        return api.open_pull_request(self.client, self.upstream, head, branch, text.title, text.section)
+
+    def _remote_of(self, repository: Repository) -> Remote:
+        return Remote.on(self.client.host, repository.clone_url, self.client.token)

@@ -15,6 +15,14 @@ def ignored(root: Path, remote: Remote) -> set[str]:
 
 def ignore(root: Path, remote: Remote, commit: str, fingerprints: Iterable[str]) -> None:
     """Only a ref's name matters. It points at `commit`, which the repository already has."""
-    if refs := [f"{commit}:{PREFIX}{name}" for name in sorted(set(fingerprints) - ignored(root, remote))]:
+    _push(root, remote, commit, set(fingerprints) - ignored(root, remote))
+
+
+def unignore(root: Path, remote: Remote, fingerprints: Iterable[str]) -> None:
+    _push(root, remote, "", set(fingerprints))
+
+
+def _push(root: Path, remote: Remote, commit: str, fingerprints: set[str]) -> None:
+    if refs := [f"{commit}:{PREFIX}{name}" for name in sorted(fingerprints)]:
         options = ("--quiet", "--no-follow-tags", "--no-signed")
         run_git(root, "push", *options, "--", remote.url, *refs, remote=remote)

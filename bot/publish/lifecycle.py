@@ -1,13 +1,14 @@
-"""The App's rules for its pull requests, on top of the CLI's. Nothing here reads or writes."""
+"""Which operations a branch gets, and what becomes of a tended pull request. Nothing here reads or writes."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from bot.github.api import PullRequest, State
-from bot.github.markers import is_withdrawn
+from bot.github.markers import has_section, is_withdrawn
 from bot.propose.description import fingerprints_in
 from bot.propose.selection import candidates
 from bot.publish.decision import Action, Decision, Observed, Wanted, decide
+from bot.publish.policy import Policy
 from bot.repo.units import Unit, files_of, findings_of
 from rewriters.findings import Confidence, Report
 
@@ -18,16 +19,22 @@ class Situation:
 
     report: Report
     default_branch: str
-    max_open: int
-    ignored: frozenset[str] = frozenset()
+    policy: Policy
+    held: frozenset[str] = frozenset()  # fingerprints that keep their operations out
+    ignored: frozenset[str] = frozenset()  # those that are no reason to keep a pull request open
     changed_since_refusal: frozenset[str] | None = None  # None unless a refusal holds the backlog
 
 
 def standing_refusal(pulls: Iterable[PullRequest]) -> PullRequest | None:
     """The next batch follows a merge. So if the last answer was no, the backlog waits."""
     answered = (pull for pull in pulls if pull.state in (State.MERGED, State.REFUSED))
+    answered = (pull for pull in answered if pull.state is State.MERGED or not is_taken_back(pull))
     last = max(answered, key=lambda pull: (pull.closed_at, pull.number), default=None)
     return last if last and last.state is State.REFUSED else None
+
+
+def is_taken_back(refused: PullRequest) -> bool:
+    return has_section(refused.body) and not fingerprints_in(refused.body)
 
 
 def is_revived(pull: PullRequest, report: Report) -> bool:
@@ -38,21 +45,21 @@ def is_revived(pull: PullRequest, report: Report) -> bool:
 
 def share(situation: Situation, observed: Observed, busy: Collection[str]) -> list[Unit]:
     """What this branch may fix, in order. `busy` files belong to other open pull requests."""
-    pull, changed = observed.open_pull, situation.changed_since_refusal
-    # A finding that outlives its merged fix was reverted, or taken out before the merge.
-    merged = (other for other in (*observed.pulls, *observed.other_pulls) if other.state is State.MERGED)
-    undone = {fingerprint for other in merged for fingerprint in fingerprints_in(other.body)}
-    offered = candidates(situation.report, {*observed.withheld, *situation.ignored, *undone})
+    pull, policy, changed = observed.open_pull, situation.policy, situation.changed_since_refusal
+    offered = candidates(situation.report, {*observed.withheld, *situation.held}, policy.family, policy.least)
     offered = [unit for unit in offered if files_of(unit).isdisjoint(busy)]
     # An open pull request keeps its files, so that it never turns into another under a reviewer's eyes.
     files = observed.branch.paths if pull and observed.branch else frozenset()
     own = [unit for unit in offered if files_of(unit) & files]
-    if pull and not own:
+    if pull and policy.tends and not own:
         return []
-    if not pull and sum(other.state is State.OPEN for other in observed.other_pulls) >= situation.max_open:
-        return []
-    rest = (unit for unit in offered if not files_of(unit) & files)
-    return own + [u for u in rest if changed is None or any(f.path in changed for f in findings_of(u))]
+
+    def is_due(unit: Unit) -> bool:
+        if unit in policy.requested:  # it gets a pull request of its own
+            return not pull
+        return changed is None or any(finding.path in changed for finding in findings_of(unit))
+
+    return own + [unit for unit in offered if not files_of(unit) & files and is_due(unit)]
 
 
 def next_step(

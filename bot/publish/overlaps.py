@@ -20,24 +20,31 @@ MOST_PULL_REQUESTS = 500
 
 
 @dataclass(frozen=True)
-class Rivals:
+class Overlaps:
     of: dict[Finding, list[PullRequest]]
     note: str | None = None  # what was not looked at
 
 
-def find_rivals(client: Client, repository: Repository, root: Path, findings: Sequence[Finding]) -> Rivals:
+def find_overlaps(
+    client: Client,
+    repository: Repository,
+    root: Path,
+    findings: Sequence[Finding],
+    but: Sequence[PullRequest] = (),
+) -> Overlaps:
     """`root` has the default branch checked out, with its history."""
     if not findings or not repository.takes_pull_requests:
-        return Rivals({})
+        return Overlaps({})
     query = {"state": "open", "sort": "updated", "direction": "desc", "base": repository.default_branch}
     listed = list(
         islice(client.pages(f"/repos/{repository.full_name}/pulls", **query), MOST_PULL_REQUESTS + 1)
     )
-    pulls = [PullRequest.parse(item) for item in listed[:MOST_PULL_REQUESTS]]
+    known = {pull.number for pull in but}
+    pulls = [PullRequest.parse(item) for item in listed[:MOST_PULL_REQUESTS] if item["number"] not in known]
     remote = Remote.on(client.host, repository.clone_url, client.token)
     found = changed_in(root, remote, pulls, findings, kept_under="refs/fetched/open")
     note = f"only the {MOST_PULL_REQUESTS} open pull requests that were updated last were compared"
-    return Rivals(found, note if len(listed) > MOST_PULL_REQUESTS else None)
+    return Overlaps(found, note if len(listed) > MOST_PULL_REQUESTS else None)
 
 
 def changed_in(

@@ -1,228 +1,241 @@
-"""Brings a repository to the wanted state: scan the default branch, then observe, decide and act."""
+"""The one way from a scan to pull requests: for each branch observe, choose, propose, decide and act."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
-from urllib.parse import quote
 
-from bot.errors import UserError
+from bot.errors import Outdated, UserError
 from bot.github import api
 from bot.github.api import PullRequest, State
-from bot.github.markers import reinstated, withdrawn
-from bot.jobs.job import Outdated
-from bot.jobs.workspace import Visit
+from bot.github.client import RateLimited
+from bot.github.markers import Text, reinstated, withdrawn
 from bot.propose.description import fingerprints_in
-from bot.propose.proposal import Proposal, Published, propose
-from bot.propose.selection import Room
-from bot.publish.branch import BRANCH, Author, numbered_branch, remote_tip
-from bot.publish.decision import Action, Decision, Observed, Wanted
-from bot.publish.delivery import Delivery, our_pull_requests
-from bot.publish.ignores import ignored
+from bot.propose.proposal import Proposal, propose
+from bot.propose.selection import Room, candidates
+from bot.publish.branch import BRANCH, fetch_tip, make_commit, numbered_branch, read_commit
+from bot.publish.decision import Action, Decision, Observed, Wanted, decide
+from bot.publish.holds import Why, holds_on, lift, offered_in, read_holds
 from bot.publish.lifecycle import Situation, is_revived, next_step, share, standing_refusal
+from bot.publish.overlaps import find_overlaps
+from bot.publish.policy import Policy, Site, Step
 from bot.publish.signing import signed
-from bot.repo.changes import renames
-from bot.repo.checkout import Scan
+from bot.repo.changes import changed_paths, tip_before, with_later_names
 from bot.repo.git import git_text
-from bot.repo.settings import load_settings
-from bot.service.snapshot import scan_snapshot, snapshot
-from bot.service.template_data import blames_settings, say, settings_check
-from rewriters import SUFFIXES
+from bot.repo.origin import Published, web_repository
+from bot.repo.units import Unit, files_of, findings_of
+from bot.text.templating import render
+from rewriters.findings import Finding
 
 
-def reconcile(visit: Visit, *, asked: bool = False) -> None:
-    """`asked`: a maintainer called for it, which lets the backlog go on after a refusal."""
-    repository, root = visit.repository, visit.clone.root
-    # Read before the fetch, so that whatever shows as merged is in what we scan.
-    pulls = our_pull_requests(visit.client, repository) if repository.takes_pull_requests else []
-    if not remote_tip(root, visit.remote, repository.default_branch):
-        visit.journal.snapshot = snapshot("empty")
-        return
-    commit = visit.fetch_branch(repository.default_branch)
-    visit.clone.check_out(commit)
-    try:
-        scan = visit.scan(load_settings(root))
-        if not repository.takes_pull_requests:
-            visit.journal.snapshot = scan_snapshot(
-                "pull requests off", scan.report, visit.web, commit, (), {}
-            )
-            return
-        Round(visit, scan, commit, pulls, asked).run()
-    except UserError as error:
-        if not blames_settings(error):
-            raise
-        visit.journal.snapshot = snapshot("broken settings", str(error))
-        visit.publish(settings_check(commit, error))
-        visit.journal.did("report_settings")
+class Reconciler:
+    """`pulls` are the bot's, read before the fetch, so that whatever shows as merged is in the scan."""
 
+    def __init__(self, site: Site, policy: Policy, pulls: list[PullRequest]) -> None:
+        self.site, self.policy, self.pulls = site, policy, pulls
+        self.delivery, self.scan, self.root = site.delivery, site.scan, site.root
+        self.client, self.upstream = self.delivery.client, self.delivery.upstream
+        self.client.renew_token()  # the scan may have been long
+        self.holds = read_holds(site, pulls)
+        self.steps: list[Step] = []
 
-class Round:
-    """One pass over the bot's branches, for one scan."""
+    def run(self) -> Step:
+        """Returns the last step."""
+        if lifted := [hold for unit in self.policy.requested for hold in holds_on(unit, self.holds)]:
+            lift(self.site, lifted)
+            self.holds = [hold for hold in self.holds if hold not in lifted]
+        self._refresh()
+        if not self.policy.tends:
+            return self._settle(self.delivery.first_branch)
+        # Open pull requests come first, since closing one makes room.
+        for branch in sorted(self._taken()):
+            self._settle(branch)
+        for operation in self.policy.requested:
+            if not self.pull_for(operation):
+                self._open_one([operation])
+        while len(self._taken()) < self.scan.settings.pull_request.max_open and self._open_one():
+            pass
+        return self.steps[-1]
 
-    def __init__(self, visit: Visit, scan: Scan, commit: str, pulls: list[PullRequest], asked: bool) -> None:
-        self.visit, self.scan, self.commit, self.pulls = visit, scan, commit, pulls
-        self.root = visit.clone.root
-        refused = self._refused_under_earlier_names()
-        visit.client.renew_token()  # the scan may have been long
-        refusal = None if asked else standing_refusal(pulls)
-        self.situation = Situation(
-            scan.report,
-            visit.repository.default_branch,
-            scan.settings.pull_request.max_open,
-            frozenset(ignored(self.root, visit.remote) | refused),
-            self._changed(self._tip_at_closing(refusal), commit) if refusal else None,
+    def pull_for(self, unit: Unit) -> PullRequest | None:
+        """The open one that has all its kernels. A long description lists only one finding of each."""
+        offered, findings = offered_in(self.pulls), findings_of(unit)
+        found = {(f.path, f.function): offered[f.fingerprint] for f in findings if f.fingerprint in offered}
+        whole = found.keys() == {(f.path, f.function) for f in findings}
+        return next(iter(found.values())) if whole else None
+
+    def _taken(self) -> set[str]:
+        return {pull.head_branch for pull in self.pulls if pull.state is State.OPEN}
+
+    def _open_one(self, only: Sequence[Unit] = ()) -> bool:
+        for branch in map(numbered_branch, count(1)):
+            if branch in self._taken():
+                continue
+            action = self._settle(branch, only).decision.action
+            # A person's work on a branch with no open pull request stays, and takes no slot. But pull
+            # requests are looked for only up to the first numbered branch that never had one.
+            used = branch == BRANCH or any(pull.head_branch == branch for pull in self.pulls)
+            if action is not Action.LEAVE_TO_PEOPLE or not used:
+                break
+        return action is Action.OPEN and branch in self._taken()
+
+    def _settle(self, branch: str, only: Sequence[Unit] = ()) -> Step:
+        observed = self._observe(branch)
+        pull = observed.open_pull
+        if pull and self.policy.tends and is_revived(pull, self.scan.report):
+            self._edit(pull, body=reinstated(pull.body))
+            self.site.did("reinstate", branch=branch)
+            self._refresh()
+            observed = self._observe(branch)
+        if pull and not self.policy.opens:
+            return self._record(Step(branch, Decision(Action.LEAVE_TO_PEOPLE, pull)))
+
+        units = share(self._situation, observed, self._files_of(observed.other_pulls))
+        step, wanted = self._plan(branch, observed, [unit for unit in units if unit in only or not only])
+        if self.policy.approve and not self.policy.approve(step):
+            return self._record(replace(step, decision=Decision(Action.NOT_APPROVED, step.decision.pull)))
+        if step.decision.writes:
+            # People may have acted while the patch was checked. After a crash from here on, a rerun finishes.
+            self.delivery.make_head(self.root)
+            self._refresh()
+            observed = self._observe(branch)
+            step = replace(step, decision=self._decide(observed, wanted))
+        if step.decision.writes:
+            step = replace(step, url=self._act(step, observed, wanted))
+            if self.policy.tends:
+                self._refresh()
+        return self._record(step)
+
+    def _plan(self, branch: str, observed: Observed, units: list[Unit]) -> tuple[Step, Wanted | None]:
+        policy, pull = self.policy, observed.open_pull
+        staying = fingerprints_in(pull.body) if pull else set()
+        files = observed.branch.paths if pull and observed.branch else frozenset()
+        # What was asked for, and shares a file with this pull request, can go into no other.
+        staying |= {
+            f.fingerprint for unit in policy.requested if files_of(unit) & files for f in unit.findings
+        }
+        room = Room(self.scan.settings.pull_request.max_files, policy.chosen_by_hand, staying)
+        published = Published(web_repository(self.client.host, self.upstream.full_name), self.site.commit)
+        proposal = propose(self.scan, published, units, room, policy.examiner)
+        wanted = self._commit(proposal) if proposal else None
+        step = Step(branch, self._decide(observed, wanted), proposal)
+        if not (proposal and step.decision.writes):
+            return step, wanted
+
+        # Comparing costs a fetch of every open pull request, so it is done only for what is about to be new.
+        new = [unit for unit in units if files_of(unit).isdisjoint(files) and unit not in policy.requested]
+        added = set(findings_of(*new)).intersection(proposal.patch.fixed)
+        overlaps = {f: pulls for f, pulls in self._overlaps.items() if f in added} if added else {}
+        if overlaps and not policy.approve:
+            waiting = [unit for unit in new if not self._overlaps.keys().isdisjoint(findings_of(unit))]
+            return self._plan(branch, observed, [unit for unit in units if unit not in waiting])
+        return replace(step, overlaps=overlaps), wanted
+
+    def _commit(self, proposal: Proposal) -> Wanted:
+        text, skipped = proposal.description, self.scan.report.skipped
+        sign_off = self.scan.settings.pull_request.sign_off
+        made = make_commit(
+            self.root, proposal.patch.changes, text.commit_message, self.site.author(), sign_off
         )
-        self.actions: dict[int, str] = {}  # by pull request
-
-    def run(self) -> None:
-        try:
-            # Open pull requests come first, since closing one makes room.
-            taken = sorted(pull.head_branch for pull in self.pulls if pull.state is State.OPEN)
-            kept = [branch for branch in taken if self._settle(branch) is not Action.CLOSE]
-            slots = self.situation.max_open
-            for branch in map(numbered_branch, count(1)):
-                # A person's work on a branch with no open pull request stays, and takes no slot.
-                if branch in kept or self._settle(branch) is not Action.LEAVE_TO_PEOPLE:
-                    slots -= 1
-                if slots <= 0:
-                    break
-                # Pull requests are looked for up to the first numbered branch that never had one.
-                if branch != BRANCH and all(pull.head_branch != branch for pull in self.pulls):
-                    break
-        finally:  # findings are worth showing even if a write was refused
-            self.visit.journal.snapshot = scan_snapshot(
-                "scanned", self.scan.report, self.visit.web, self.commit, self.pulls, self.actions
-            )
-
-    def _settle(self, branch: str) -> Action:
-        visit = self.visit
-        delivery = Delivery(visit.client, visit.repository, branch)
-        observed = self._observe(delivery)
-        if (pull := observed.open_pull) and is_revived(pull, self.scan.report):
-            api.edit_pull_request(
-                visit.client, visit.repository, pull.number, {"body": reinstated(pull.body)}
-            )
-            visit.journal.did("reinstate", branch=branch)
-            observed = self._observe(delivery)
-        units = share(self.situation, observed, self._files_of(observed.other_pulls))
-        offered = fingerprints_in(observed.open_pull.body) if observed.open_pull else ()
-        room = Room(self.scan.settings.pull_request.max_files, offered=offered)
-        proposal = propose(self.scan, Published(visit.web, self.commit), units, room)
-        wanted = delivery.prepare(self.root, self.commit, proposal, self._author) if proposal else None
-        decision = self._decide(observed, wanted)
-        if decision.writes:
-            observed = self._observe(delivery)  # people may have acted while the patch was checked
-            decision = self._decide(observed, wanted)
-        if decision.writes:
-            self._write(delivery, observed, decision, wanted, proposal)
-            self._update(our_pull_requests(visit.client, visit.repository))
-        action = decision.action.name.lower()
-        if decision.pull:
-            self.actions[decision.pull.number] = action
-        visit.journal.did(action, branch=branch)
-        return decision.action
+        return Wanted(
+            commit=read_commit(self.root, made),
+            text=Text(text.title, text.body, self.site.commit),
+            base_branch=self.upstream.default_branch,
+            fingerprints=frozenset(finding.fingerprint for finding in proposal.patch.fixed),
+            unread=frozenset(each.path for each in skipped if not each.line),
+            partly_read=frozenset(each.path for each in skipped if each.line),
+        )
 
     def _decide(self, observed: Observed, wanted: Wanted | None) -> Decision:
-        branch = observed.branch if observed.open_pull else None
-        changed = self._changed(f"{branch.id}^", self.commit) if branch else ()
-        return next_step(self.situation, observed, wanted, changed)
+        if not self.policy.tends:
+            return decide(observed, wanted)
+        branch = observed.branch if observed.open_pull and not wanted else None
+        changed = changed_paths(self.root, f"{branch.id}^", self.site.commit) if branch else ()
+        return next_step(self._situation, observed, wanted, changed)
 
-    def _write(
-        self,
-        delivery: Delivery,
-        observed: Observed,
-        decision: Decision,
-        wanted: Wanted | None,
-        proposal: Proposal | None,
-    ) -> None:
-        client, repository = self.visit.client, self.visit.repository
-        if decision.action is Action.CLOSE:
-            assert decision.pull
-            body = withdrawn(decision.pull.body, say("withdrawn.md", commit=self.commit))
-            api.edit_pull_request(client, repository, decision.pull.number, {"state": "closed", "body": body})
-            return
-        assert wanted and proposal
+    def _act(self, step: Step, observed: Observed, wanted: Wanted | None) -> str | None:
+        decision, delivery = step.decision, self.delivery
+        if decision.pull and decision.action is Action.CLOSE:
+            ignored = not self._situation.ignored.isdisjoint(fingerprints_in(decision.pull.body))
+            reason = render("service/withdrawn.md.j2", {"commit": self.site.commit, "ignored": ignored})
+            self._edit(decision.pull, state="closed", body=withdrawn(decision.pull.body, reason))
+            return None
+        assert wanted and step.proposal
         if decision.push:
-            commit = signed(
-                client, repository, self.visit.remote, self.root, wanted.commit, proposal.patch.changes
-            )
-            wanted = replace(wanted, commit=commit)
-        delivery.act(self.root, observed, decision, wanted)
+            commit, changes = wanted.commit, step.proposal.patch.changes
+            if self.policy.tends:
+                commit = signed(self.client, self.upstream, delivery.remote, self.root, commit, changes)
+            delivery.push(self.root, step.branch, commit, observed.branch, self.site.commit)
+        if decision.action is Action.OPEN and self.policy.opens:
+            return delivery.open(step.branch, wanted.text)
+        if decision.pull and decision.edits:
+            self._edit(decision.pull, **decision.edits)
+        return None
 
-    def _observe(self, delivery: Delivery) -> Observed:
-        observed = delivery.observe(self.root)
-        self._update([*observed.pulls, *observed.other_pulls])
+    def _edit(self, pull: PullRequest, **fields: str) -> None:
+        api.edit_pull_request(self.client, self.upstream, pull.number, fields)
+
+    def _record(self, step: Step) -> Step:
+        self.steps.append(replace(step, url=step.decision.pull.url) if step.decision.pull else step)
+        self.site.did(step.decision.action.name.lower(), branch=step.branch)
+        return self.steps[-1]
+
+    def _refresh(self) -> None:
+        pulls = self.delivery.pull_requests()
+        if _answered(pulls) != _answered(self.pulls):
+            raise Outdated("a pull request was merged, closed or reopened during the scan; run it again")
+        self.pulls = pulls
+
+    def _observe(self, name: str) -> Observed:
+        observed = self.delivery.observe(self.root, name, self.pulls)
         if observed.open_pull and (branch := observed.branch):
-            paths = self._with_later_names(branch.paths, f"{branch.id}^")
+            paths = with_later_names(self.root, branch.paths, f"{branch.id}^", self.site.commit)
             return replace(observed, branch=replace(branch, paths=paths))
         return observed
-
-    def _with_later_names(self, paths: Iterable[str], since: str) -> frozenset[str]:
-        names = set(paths)
-        for _, earlier in reversed(renames(self.root, since, self.commit)):
-            names |= {later for later in earlier if earlier[later] in names}
-        return frozenset(names)
-
-    def _refused_under_earlier_names(self) -> set[str]:
-        """A fingerprint holds the file's name, so a renamed file is scanned as it was before."""
-        pulls = sorted((p for p in self.pulls if p.state is State.REFUSED), key=lambda pull: pull.number)
-        refused = {fingerprint for pull in pulls for fingerprint in fingerprints_in(pull.body)}
-        findings, found = self.scan.report.findings, set[str]()
-        if refused <= {finding.fingerprint for finding in findings}:
-            return found
-        names = {finding.path: finding.path for finding in findings if finding.fixable}
-        for commit, earlier in renames(self.root, pulls[0].base_commit, self.commit):
-            if not (
-                moved := {
-                    path: earlier[name]
-                    for path, name in names.items()
-                    if earlier.get(name, "").endswith(SUFFIXES)
-                }
-            ):
-                continue
-            names |= moved
-            self.visit.clone.check_out(f"{commit}^")
-            before = self.visit.scan(self.scan.settings, sorted(moved.values())).report.findings
-            self.visit.clone.check_out(self.commit)
-            known = {(f.path, f.function, f.expression) for f in before if f.fingerprint in refused}
-            found |= {
-                f.fingerprint for f in findings if (moved.get(f.path), f.function, f.expression) in known
-            }
-        return found
-
-    def _update(self, pulls: list[PullRequest]) -> None:
-        if _answered(pulls) != _answered(self.pulls):
-            raise Outdated("a pull request was merged, closed or reopened during the scan")
-        self.pulls = pulls
 
     def _files_of(self, pulls: Iterable[PullRequest]) -> set[str]:
         """What the open ones change, with what people have committed to them."""
         files: set[str] = set()
-        for pull in pulls:
-            if pull.state is State.OPEN:
-                tip = self.visit.clone.fetch(self.visit.remote, f"refs/heads/{pull.head_branch}", "other")
-                fork_point = git_text(self.root, "merge-base", self.commit, tip) or f"{tip}^"
-                files |= self._with_later_names(self._changed(fork_point, tip), fork_point)
+        for pull in (pull for pull in pulls if pull.state is State.OPEN):
+            here = pull.head_repository == self.upstream.full_name
+            ref = f"refs/heads/{pull.head_branch}" if here else f"refs/pull/{pull.number}/head"
+            tip = fetch_tip(self.root, self.delivery.remote, ref)
+            start = git_text(self.root, "merge-base", self.site.commit, tip) or f"{tip}^"
+            files |= with_later_names(
+                self.root, changed_paths(self.root, start, tip), start, self.site.commit
+            )
         return files
 
-    def _tip_at_closing(self, pull: PullRequest) -> str:
-        """By commit dates, since git keeps no record of when a commit was pushed."""
-        options = ("-1", "--first-parent", f"--before={pull.closed_at}", "--end-of-options")
-        tip = git_text(self.root, "rev-list", *options, f"{pull.base_commit}..{self.commit}", "--")
-        return tip or pull.base_commit
-
-    def _changed(self, old: str, new: str) -> frozenset[str]:
-        """Nothing, where history was rewritten and `old` is gone."""
-        names = git_text(
-            self.root, "diff", "--name-only", "--no-renames", "-z", "--end-of-options", old, new, "--"
+    @cached_property
+    def _situation(self) -> Situation:
+        policy, commit, changed = self.policy, self.site.commit, None
+        if policy.tends and not policy.asked and (refusal := standing_refusal(self.pulls)):
+            then = tip_before(self.root, refusal.closed_at, refusal.base_commit, commit)
+            changed = changed_paths(self.root, then, commit)
+        said_no = [hold for hold in self.holds if hold.why is not Why.REVERTED]
+        unwanted = (unit for unit in self.scan.report.operations if holds_on(unit, said_no))
+        return Situation(
+            self.scan.report,
+            self.upstream.default_branch,
+            policy,
+            held=frozenset(hold.finding.fingerprint for hold in self.holds),
+            ignored=frozenset(f.fingerprint for f in findings_of(*unwanted, *(h.finding for h in said_no))),
+            changed_since_refusal=changed,
         )
-        return frozenset(filter(None, (names or "").split("\0")))
 
     @cached_property
-    def _author(self) -> Author:
-        client = self.visit.client
-        user = api.parse_user(client, client.get(f"/users/{quote(self.visit.login)}"))
-        return Author(user.login, user.private_email)
+    def _overlaps(self) -> dict[Finding, list[PullRequest]]:
+        findings = findings_of(*candidates(self.scan.report, (), self.policy.family, self.policy.least))
+        try:
+            found = find_overlaps(self.client, self.upstream, self.root, findings, but=self.pulls)
+        except RateLimited:
+            raise
+        except UserError as error:
+            self.client.notify(f"open pull requests were not compared: {error}")
+            return {}
+        if found.note:
+            self.client.notify(found.note)
+        return found.of
 
 
 def _answered(pulls: Iterable[PullRequest]) -> set[int]:

@@ -5,7 +5,7 @@ The diff comes from our own clone, since GitHub's list of files is cut short and
 
 import os
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -74,6 +74,25 @@ def renames(root: Path, old: str, new: str) -> list[tuple[str, dict[str, str]]]:
         else:
             found.append((field.strip(), {}))
     return found
+
+
+def with_later_names(root: Path, paths: Iterable[str], old: str, new: str) -> frozenset[str]:
+    names = set(paths)
+    for _, earlier in reversed(renames(root, old, new)):
+        names |= {later for later in earlier if earlier[later] in names}
+    return frozenset(names)
+
+
+def changed_paths(root: Path, old: str, new: str) -> frozenset[str]:
+    """Nothing, where history was rewritten and `old` is gone."""
+    names = git_text(root, "diff", "--name-only", "--no-renames", "-z", "--end-of-options", old, new, "--")
+    return frozenset(filter(None, (names or "").split("\0")))
+
+
+def tip_before(root: Path, moment: str, old: str, new: str) -> str:
+    """By commit dates, since git keeps no record of when a commit was pushed."""
+    options = ("-1", "--first-parent", f"--before={moment}", "--end-of-options")
+    return git_text(root, "rev-list", *options, f"{old}..{new}", "--") or old
 
 
 def _hunks(root: Path, old_blob: str, new_blob: str, context: int) -> list[range]:

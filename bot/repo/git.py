@@ -161,6 +161,11 @@ def check_out_head(root: Path) -> None:
     run_git(root, "read-tree", "--reset", "-u", "HEAD", timeout=NETWORK_TIMEOUT)
 
 
+def check_out(root: Path, commit: str) -> None:
+    run_git(root, "update-ref", "--no-deref", "HEAD", commit)
+    check_out_head(root)
+
+
 def head_commit(root: Path) -> str | None:
     return git_text(root, "rev-parse", "--verify", "--quiet", "HEAD^{commit}")
 

@@ -4,13 +4,12 @@ import functools
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
 from bot.github.host import Host, is_network_address
-from bot.propose.proposal import Published
 from bot.repo.git import git_text, head_commit
 from bot.text.links import WebRepository
 
@@ -19,6 +18,15 @@ from bot.text.links import WebRepository
 class Origin:
     address: str  # may hold credentials: never show it
     clones: tuple[Path, ...]  # the checkout, then each clone on disk that it was made from
+
+
+@dataclass(frozen=True)
+class Published:
+    """Where a reader can see the checkout. No line is linked in a file that `differs` from `commit`."""
+
+    repository: WebRepository | None = None
+    commit: str | None = None
+    differs: Callable[[str], bool] = lambda path: False
 
 
 def find_origin(root: Path) -> Origin | None:

@@ -5,14 +5,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from bot.errors import UserError
+from bot.errors import Outdated, UserError
 from bot.github.api import PullRequest, State
 from bot.github.checks import Annotation, Check
 from bot.github.client import GitHubError
 from bot.github.conversation import LineComment
 from bot.github.markers import findings_marker
-from bot.jobs.job import Outdated
-from bot.jobs.workspace import Visit
+from bot.jobs.workspace import Workspace
 from bot.propose.precedents import find_precedents
 from bot.publish.ignores import ignored
 from bot.repo.changes import Diff, as_it_was, gaps_brought, introduced, read_diff
@@ -39,44 +38,44 @@ class _Remark:
     comment: LineComment | None  # None where the diff shows no line to put it on
 
 
-def review(visit: Visit, pull: PullRequest) -> int | None:
+def review(work: Workspace, pull: PullRequest) -> int | None:
     """The number of findings that the pull request introduces, or None if it was not reviewed."""
     if pull.state is not State.OPEN:
         return None
-    base = visit.fetch_branch(pull.base)
-    visit.clone.check_out(base)
+    base = work.fetch_branch(pull.base)
+    work.clone.check_out(base)
     try:
-        settings = load_settings(visit.clone.root)
+        settings = load_settings(work.clone.root)
     except UserError as error:
-        visit.publish(settings_check(pull.head_commit, error, pull.number, inherited=True))
+        work.publish(settings_check(pull.head_commit, error, pull.number, inherited=True))
         return None
     if not settings.review:
         return None
     # GitHub keeps the head here even when it comes from a fork, which our token could not read.
-    head = visit.clone.fetch(visit.remote, f"refs/pull/{pull.number}/head", "pull")
+    head = work.clone.fetch(work.remote, f"refs/pull/{pull.number}/head", "pull")
     if head != pull.head_commit:
         raise Outdated("the pull request's head has just moved")
-    fork_point = git_text(visit.clone.root, "merge-base", base, head)
-    return _Review(visit, pull, settings, fork_point).run() if fork_point else None
+    fork_point = git_text(work.clone.root, "merge-base", base, head)
+    return _Review(work, pull, settings, fork_point).run() if fork_point else None
 
 
 class _Review:
-    def __init__(self, visit: Visit, pull: PullRequest, settings: Settings, fork_point: str) -> None:
-        self.visit, self.pull, self.settings, self.fork_point = visit, pull, settings, fork_point
-        self.head, self.root = pull.head_commit, visit.clone.root
+    def __init__(self, work: Workspace, pull: PullRequest, settings: Settings, fork_point: str) -> None:
+        self.work, self.pull, self.settings, self.fork_point = work, pull, settings, fork_point
+        self.head, self.root = pull.head_commit, work.clone.root
         self.diff: Diff = read_diff(self.root, fork_point, self.head)
         self.unwanted: Collection[str] = ()
 
     def run(self) -> int:
-        visit = self.visit
-        visit.clone.check_out(self.head)
-        scan = visit.scan(self.settings) if self.diff.hunks else None
+        work = self.work
+        work.clone.check_out(self.head)
+        scan = work.scan(self.settings) if self.diff.hunks else None
         findings = self._introduced(scan) if scan else []
         gaps = self._gaps(scan) if scan else []
-        visit.publish(self._broken_settings() or self._check(findings, gaps))
-        visit.journal.did("check", findings=len(findings))
+        work.publish(self._broken_settings() or self._check(findings, gaps))
+        work.journal.did("check", findings=len(findings))
         if scan and findings and not self.pull.draft:
-            said = visit.conversation(self.pull.number).reported()
+            said = work.conversation(self.pull.number).reported()
             if fresh := [finding for finding in findings if finding.fingerprint not in said]:
                 self._send_review(scan, fresh)
         return len(findings)
@@ -90,8 +89,8 @@ class _Review:
         findings = [f for f in introduced(before, suspects, self.diff) if f.family is Family.OVERFLOW]
         if not findings:
             return []
-        self.visit.client.renew_token()
-        self.unwanted = ignored(self.root, self.visit.remote)
+        self.work.client.renew_token()
+        self.unwanted = ignored(self.root, self.work.remote)
         return [finding for finding in findings if finding.fingerprint not in self.unwanted]
 
     def _gaps(self, scan: Scan) -> list[Skipped]:
@@ -103,10 +102,10 @@ class _Review:
     def _before(self, paths: Collection[str]) -> Report:
         if not paths:
             return Report()
-        self.visit.clone.check_out(self.fork_point)
+        self.work.clone.check_out(self.fork_point)
         there = sorted(path for path in paths if os.path.lexists(self.root / path))  # the diff has no links
-        report = self.visit.scan(self.settings, there).report if there else Report()
-        self.visit.clone.check_out(self.head)
+        report = self.work.scan(self.settings, there).report if there else Report()
+        self.work.clone.check_out(self.head)
         return report
 
     def _broken_settings(self) -> Check | None:
@@ -120,7 +119,7 @@ class _Review:
         return None
 
     def _check(self, findings: Sequence[Finding], gaps: Sequence[Skipped]) -> Check:
-        listed = [finding_data(finding, self.visit.web, self.head) for finding in findings[:MOST_ANNOTATIONS]]
+        listed = [finding_data(finding, self.work.web, self.head) for finding in findings[:MOST_ANNOTATIONS]]
         unread = [asdict(gap) for gap in gaps]
         annotations = tuple(
             Annotation(
@@ -147,7 +146,7 @@ class _Review:
         operations = map(self._without_ignored, dict.fromkeys(owner[finding] for finding in findings))
         groups = [(each, [f for f in findings_of(*each) if f in new]) for each in group_by_fix(operations)]
         remarks = [self._remark(scan, *group) for group in groups[:MOST_COMMENTS]]
-        precedents = find_precedents(scan.tree, findings, self.visit.web, self.head)[:1]
+        precedents = find_precedents(scan.tree, findings, self.work.web, self.head)[:1]
         marker = findings_marker(finding.fingerprint for finding in findings[:_MOST_REMEMBERED])
 
         def send(in_body: Sequence[_Remark], comments: Sequence[LineComment]) -> None:
@@ -158,7 +157,7 @@ class _Review:
                 more=len(new.difference(*(own for _, own in groups[:MOST_COMMENTS]))),
                 precedents=[asdict(precedent) for precedent in precedents],
             )
-            self.visit.conversation(self.pull.number).review(self.head, f"{marker}\n{text}", comments)
+            self.work.conversation(self.pull.number).review(self.head, f"{marker}\n{text}", comments)
 
         comments = [remark.comment for remark in remarks if remark.comment]
         try:
@@ -167,7 +166,7 @@ class _Review:
             if error.status != 422 or not comments:
                 raise
             send(remarks, [])  # GitHub's diff is not ours, or it shows none for so large a file
-        self.visit.journal.did("review", findings=len(findings))
+        self.work.journal.did("review", findings=len(findings))
 
     def _without_ignored(self, operation: Operation) -> Operation:
         """Ignoring a finding is the maintainer's word that it is safe."""
@@ -181,8 +180,8 @@ class _Review:
         whole = b"" if declined else unified_diff(patch.changes)
         text = whole.decode(errors="replace").replace("\r", "").rstrip("\n")
         data = {
-            "finding": finding_data(group[0], self.visit.web, self.head),
-            "others": [finding_data(finding, self.visit.web, self.head) for finding in group[1:5]],
+            "finding": finding_data(group[0], self.work.web, self.head),
+            "others": [finding_data(finding, self.work.web, self.head) for finding in group[1:5]],
             "declined": declined[0] if declined else None,
             "operations": [operation.name for operation in operations[:5]],
             "older": len(findings_of(*operations)) - len(group),

@@ -1,9 +1,10 @@
 """What the status page shows of a repository. It is stored, so a change of shape needs a migration."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from bot.github.api import PullRequest, State
+from bot.publish.policy import Step
 from bot.service.template_data import finding_data
 from bot.text.links import WebRepository
 from rewriters.findings import Confidence, Report
@@ -31,9 +32,10 @@ def scan_snapshot(
     report: Report,
     web: WebRepository,
     commit: str,
-    pulls: Iterable[PullRequest],
-    actions: Mapping[int, str],
+    pulls: Iterable[PullRequest] = (),
+    steps: Iterable[Step] = (),
 ) -> dict[str, Any]:
+    actions = {s.decision.pull.number: s.decision.action.name.lower() for s in steps if s.decision.pull}
     shown = [finding for finding in report.findings if finding.confidence.at_least(Confidence.MEDIUM)]
     shown.sort(key=lambda finding: finding.seriousness)
     high = sum(finding.confidence is Confidence.HIGH for finding in shown)

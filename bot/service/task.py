@@ -18,12 +18,12 @@ from bot.jobs.failures import Failure
 from bot.jobs.isolation import Ask, out_of_memory
 from bot.jobs.job import Job, Kind
 from bot.jobs.logs import hidden, log_context, start_logging
-from bot.jobs.workspace import Journal, Visit
+from bot.jobs.workspace import Journal, Workspace
 from bot.propose.precedents import remembering
 from bot.publish.branch import remote_tip
-from bot.publish.reconcile import reconcile
 from bot.repo.git import Remote
 from bot.service.commands import obey
+from bot.service.default_branch import tend
 from bot.service.review import review
 from bot.service.snapshot import snapshot
 
@@ -76,14 +76,14 @@ def _visit(task: Task, client: Client, journal: Journal) -> None:
 
     def work(clone: Clone) -> None:
         with remembering(clone.precedents):
-            _work(Visit(client, repository, clone, task.app_id, task.login, journal, occasion), job)
+            _work(Workspace(client, repository, clone, task.app_id, task.login, journal, occasion), job)
 
     with_clone(task.clones, job.repository, task.limits.clone_bytes, work)
 
 
-def _work(visit: Visit, job: Job) -> None:
+def _work(visit: Workspace, job: Job) -> None:
     if job.kind is Kind.SCAN:
-        reconcile(visit)
+        tend(visit)
     elif job.kind is Kind.REVIEW:
         review(visit, api.get_pull_request(visit.client, visit.repository, job.number))
     else:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from bot.jobs.failures import Failure
-from bot.propose.proposal import Published, propose
+from bot.propose.proposal import propose
 from bot.propose.selection import Room
 from bot.repo.checkout import Scan
+from bot.repo.origin import Published
 from bot.repo.patches import unified_diff
 from bot.repo.units import Unit, files_of, findings_of, owners
 from bot.watch.records import Fix, State, short_hash

@@ -17,14 +17,13 @@ from bot.jobs.clones import Clone, with_clone
 from bot.jobs.failures import Failure
 from bot.jobs.isolation import Ask, out_of_memory
 from bot.jobs.logs import hidden, start_logging
-from bot.jobs.workspace import Journal, Visit, scan_clone
+from bot.jobs.workspace import Journal, Workspace, scan_clone
 from bot.propose.precedents import remembering
-from bot.propose.proposal import Published
-from bot.publish.overlaps import find_rivals
+from bot.publish.overlaps import find_overlaps
 from bot.repo.checkout import Scan
 from bot.repo.contribution_rules import find_policy
 from bot.repo.git import git_text
-from bot.repo.origin import published_as, web_repository
+from bot.repo.origin import Published, published_as, web_repository
 from bot.repo.results import when_it_strikes, worked_example
 from bot.repo.settings import load_settings
 from bot.text.links import WebRepository
@@ -66,7 +65,7 @@ def inspect(assignment: Assignment, ask: Ask) -> dict[str, Any]:
 
 @dataclass
 class _Heard:
-    rivals: dict[Finding, list[api.PullRequest]] = field(default_factory=dict)
+    overlaps: dict[Finding, list[api.PullRequest]] = field(default_factory=dict)
     offer: Offer | None = None
     notes: list[str] = field(default_factory=list)
     complete: bool = True
@@ -90,7 +89,7 @@ class _Inspection:
         # Before the patches: they can wait for the next run, but a job that passes its limit loses all.
         heard = self._hear_from_github(scan, shown)
         fixes = prepare_fixes(scan, Published(web, commit), shown, self.last, basis, deadline)
-        records = [self._record(finding, fixes, heard.rivals.get(finding, ())) for finding in shown]
+        records = [self._record(finding, fixes, heard.overlaps.get(finding, ())) for finding in shown]
         findings, gone = compare(self.last, records, self._evidence(scan, shown, analysis))
         complete = fixes.complete and heard.complete
         return {
@@ -142,14 +141,14 @@ class _Inspection:
             if not repository:
                 raise UserError(f"the token cannot see {entry.full_name}")
             repository = replace(repository, clone_url=host.clone_url(repository.full_name))
-            visit = Visit(client, repository, self.clone, "", "", self.journal)
+            work = Workspace(client, repository, self.clone, "", "", self.journal)
             if entry.mode == "pr":
-                heard.offer = keep_pull_requests(visit, scan, self.commit)
-            rivals = find_rivals(client, repository, self.root, shown)
-            heard.rivals = rivals.of
-            heard.notes += filter(None, [rivals.note])
+                heard.offer = keep_pull_requests(work, scan, self.commit)
+            overlaps = find_overlaps(client, repository, self.root, shown)
+            heard.overlaps = overlaps.of
+            heard.notes += filter(None, [overlaps.note])
             if entry.mode == "fork":
-                heard.offer = push_to_fork(visit, scan, self.commit, rivals.of)
+                heard.offer = push_to_fork(work, scan, self.commit)
 
     def _web(self) -> WebRepository | None:
         entry, host = self.entry, self.assignment.host
@@ -180,7 +179,7 @@ class _Inspection:
         url = url and url.replace("#L", "?plain=1#L")
         return {"path": found.path, "line": found.line, "quote": found.quote, "url": url}
 
-    def _record(self, finding: Finding, fixes: Fixes, rivals: Sequence[api.PullRequest]) -> Record:
+    def _record(self, finding: Finding, fixes: Fixes, overlaps: Sequence[api.PullRequest]) -> Record:
         span, overflows = finding.span, finding.family is Family.OVERFLOW
         return {
             "status": "new",
@@ -201,7 +200,7 @@ class _Inspection:
             "tensor_bytes": finding.overflow.edges[0].tensor_bytes if overflows else None,
             "fix": fixes.of.get(finding),
             "no_fix": fixes.why_none.get(finding),
-            "pull_requests": [{"number": pull.number, "url": pull.url} for pull in rivals],
+            "pull_requests": [{"number": pull.number, "url": pull.url} for pull in overlaps],
         }
 
     def _evidence(self, scan: Scan, shown: Sequence[Finding], analysis: str) -> Evidence:

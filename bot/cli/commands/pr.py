@@ -53,8 +53,9 @@ def register(subparsers: Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from bot.cli.sending import Request, preview, send
+    from bot.cli.sending import preview, send
     from bot.cli.target import resolve_target
+    from bot.publish.policy import Policy
 
     target = resolve_target(args.target, args.paths)
     examiner = None
@@ -64,7 +65,12 @@ def run(args: argparse.Namespace) -> int:
         tools = replace(toolchain_from(args), build_root=target.checkout)
         examiner = Examiner(tools, compiles=args.verify, runs=args.repro)
         tell("note", RUNS_CODE, Style.NOTE)
-    request = Request(args.assume, Family(args.fixes), Confidence(args.confidence), examiner)
+    policy = Policy(
+        family=Family(args.fixes),
+        least=Confidence(args.confidence),
+        chosen_by_hand=bool(set(target.paths) - {"."}),
+        examiner=examiner,
+    )
     if args.dry_run:
-        return preview(target, request)
-    return send(target, request, fork=args.fork, ask=not args.yes)
+        return preview(target, policy, args.assume)
+    return send(target, policy, args.assume, fork=args.fork, ask=not args.yes)

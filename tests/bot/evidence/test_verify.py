@@ -12,9 +12,10 @@ from bot.evidence.build_flags import read_database
 from bot.evidence.gathering import Examiner
 from bot.evidence.results import Toolchain
 from bot.evidence.verify import verify
-from bot.propose.proposal import Published, propose
+from bot.propose.proposal import propose
 from bot.propose.selection import candidates
 from bot.repo.checkout import scan_checkout
+from bot.repo.origin import Published
 from rewriters.findings import FileChange, Patch
 from tests.support.command_line import FAULTY, int64bot, write_files
 from tests.support.github.operations import autograd, widened

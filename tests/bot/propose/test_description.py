@@ -6,9 +6,10 @@ import pytest
 from bot.github.markers import Text
 from bot.propose.description import fingerprints_in
 from bot.propose.precedents import Kind, Precedent
-from bot.propose.proposal import Published, propose
+from bot.propose.proposal import propose
 from bot.propose.selection import candidates
 from bot.repo.checkout import scan_checkout
+from bot.repo.origin import Published
 from bot.repo.settings import PullRequestSettings, Settings
 from rewriters.findings import (
     Confidence,

@@ -9,12 +9,14 @@ from bot.github.markers import withdrawn
 from bot.publish.branch import BRANCH, Commit
 from bot.publish.decision import Action, Observed
 from bot.publish.lifecycle import Situation, next_step, share, standing_refusal
+from bot.publish.policy import Policy
 from bot.repo.checkout import scan_checkout
 from rewriters.findings import Confidence, Report, Skipped
 from tests.support.command_line import write_files
 from tests.support.github.kernels import faulty
 
 OURS = Commit("tip", sealed=True, paths=frozenset({"ops/b.py"}), content="cast")
+TENDS = Policy(tends=True)
 OPEN = PullRequest(1, "url", State.OPEN, "Widen", "", "main", "acme", "acme/kernels", BRANCH, "tip")
 
 
@@ -51,12 +53,12 @@ def test_it_closes_only_what_is_surely_gone_and_still_its_own(findings, branch, 
     )
     body = f"<!-- int64bot:v1 fingerprints={findings[1].fingerprint} -->"
     observed = Observed(branch, (replace(OPEN, **{"body": body, **pull}),))
-    assert next_step(Situation(report, "main", 2), observed, None).action is action
+    assert next_step(Situation(report, "main", TENDS), observed, None).action is action
 
 
 def test_an_open_pull_request_keeps_its_files_and_never_turns_into_another(scanned):
     def paths(found, busy=()):
-        offered = share(Situation(Report(operations=found), "main", 2), Observed(OURS, (OPEN,)), busy)
+        offered = share(Situation(Report(operations=found), "main", TENDS), Observed(OURS, (OPEN,)), busy)
         return [operation.entry.path for operation in offered]
 
     operations = scanned.operations
@@ -65,21 +67,9 @@ def test_an_open_pull_request_keeps_its_files_and_never_turns_into_another(scann
     assert paths(operations[::2]) == []
 
 
-def test_no_pull_request_is_opened_beyond_the_limit(scanned):
-    observed = Observed(other_pulls=(OPEN,))
-    assert [len(share(Situation(scanned, "main", most), observed, ())) for most in (1, 2)] == [0, 3]
-
-
 def test_the_last_answer_counts_whatever_its_number():
     refused = replace(OPEN, state=State.REFUSED, closed_at="2020-02")
     merged = replace(OPEN, number=2, state=State.MERGED, closed_at="2020-01")
     gone = replace(OPEN, number=3, state=State.WITHDRAWN, closed_at="2020-04")
     assert standing_refusal([refused, merged, gone, OPEN]) is refused
     assert standing_refusal([refused, replace(merged, closed_at="2020-03")]) is None
-
-
-@pytest.mark.parametrize("branch", ["pulls", "other_pulls"])
-def test_a_fix_that_was_reverted_or_dropped_from_a_merge_is_not_offered_again(scanned, findings, branch):
-    body = f"<!-- int64bot:v1 fingerprints={findings[1].fingerprint} -->"
-    observed = Observed(**{branch: (replace(OPEN, state=State.MERGED, body=body),)})
-    assert share(Situation(scanned, "main", 2), observed, ()) == list(scanned.operations[::2])

@@ -16,7 +16,7 @@ SCALE = faulty("scale")
 ID = "    row = tl.program_id(0)\n"
 
 
-def test_only_pull_requests_on_a_findings_lines_are_rivals_wherever_the_lines_have_moved(
+def test_only_pull_requests_on_a_findings_lines_overlap_wherever_the_lines_have_moved(
     github, upstream, monkeypatch
 ):
     changes = {
@@ -46,11 +46,11 @@ def test_only_pull_requests_on_a_findings_lines_are_rivals_wherever_the_lines_ha
             root,
             scan_checkout(root).report.findings,
         )
-        found = overlaps.find_rivals(*arguments)
+        found = overlaps.find_overlaps(*arguments)
         assert [[pull.title for pull in pulls] for pulls in found.of.values()] == [list(changes)[:4]]
         assert found.note is None
         monkeypatch.setattr(overlaps, "MOST_PULL_REQUESTS", 2)
-        assert overlaps.find_rivals(*arguments).note.startswith("only the 2 open pull requests")
+        assert overlaps.find_overlaps(*arguments).note.startswith("only the 2 open pull requests")
 
 
 def test_an_unattended_pull_request_from_a_fork_does_not_repeat_an_open_one(github, upstream, pr):

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from bot.publish.branch import BRANCH
 from bot.repo.git import run_git
+from tests.support.entrances import open_files
 from tests.support.github.kernels import faulty, fixed
 from tests.support.github.operations import autograd, widened
 from tests.support.repositories import git
@@ -20,10 +21,6 @@ def kernels(*names):
 def _committed_at(seconds):
     person = {"NAME": "Maintainer", "EMAIL": "maintainer@example.com", "DATE": f"{seconds} +0000"}
     return {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in person.items()}
-
-
-def open_files(repository):
-    return [repository.changed_by(pull.commit) for pull in repository.pulls if pull.state == "open"]
 
 
 def test_install_opens_two_and_the_next_batch_follows_a_merge(own_world):

@@ -7,8 +7,8 @@ import socket
 import subprocess
 from pathlib import Path
 
-from bot.propose.proposal import Published
 from bot.repo.checkout import scan_checkout
+from bot.repo.origin import Published
 from bot.watch import once as once_module
 from bot.watch.fixes import prepare_fixes
 from bot.watch.folder import has_digest

@@ -1,0 +1,38 @@
+"""The App's way into the reconcile loop: scan the default branch, and keep its pull requests going."""
+
+from bot.errors import UserError
+from bot.jobs.workspace import Workspace
+from bot.publish.branch import remote_tip
+from bot.publish.delivery import Delivery
+from bot.publish.policy import Policy
+from bot.publish.reconcile import Reconciler
+from bot.repo.settings import load_settings
+from bot.service.snapshot import scan_snapshot, snapshot
+from bot.service.template_data import blames_settings, settings_check
+
+
+def tend(work: Workspace, *, asked: bool = False) -> None:
+    repository, root, journal = work.repository, work.clone.root, work.journal
+    delivery = Delivery(work.client, repository)
+    pulls = delivery.pull_requests() if repository.takes_pull_requests else []
+    if not remote_tip(root, work.remote, repository.default_branch):
+        journal.snapshot = snapshot("empty")
+        return
+    commit = work.fetch_branch(repository.default_branch)
+    work.clone.check_out(commit)
+    try:
+        scan = work.scan(load_settings(root))
+        if not repository.takes_pull_requests:
+            journal.snapshot = scan_snapshot("pull requests off", scan.report, work.web, commit)
+            return
+        loop = Reconciler(work.site(delivery, scan, commit), Policy(tends=True, asked=asked), pulls)
+        try:
+            loop.run()
+        finally:  # findings are worth showing even if a write was refused
+            journal.snapshot = scan_snapshot("scanned", scan.report, work.web, commit, loop.pulls, loop.steps)
+    except UserError as error:
+        if not blames_settings(error):
+            raise
+        journal.snapshot = snapshot("broken settings", str(error))
+        work.publish(settings_check(commit, error))
+        journal.did("report_settings")
