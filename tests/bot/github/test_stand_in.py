@@ -6,7 +6,7 @@ import pytest
 import requests
 
 from tests.support.github import StandIn
-from tests.support.github.openapi import completed, operation
+from tests.support.github.openapi import completed, operation, statuses
 
 PULLS = "/repos/{owner}/{repo}/pulls"
 
@@ -34,6 +34,15 @@ def test_a_reply_outside_the_description_is_caught(fault):
     described.check_reply(201, json.dumps(reply))
     with pytest.raises(ValueError):
         described.check_reply(201, json.dumps(reply | fault))
+
+
+@pytest.mark.parametrize("status", [200, 409])
+def test_a_status_outside_the_description_is_caught(status):
+    if not statuses():
+        pytest.skip("npm is not on PATH, so the description cannot be fetched")
+    described = operation(f"POST {PULLS}")
+    with pytest.raises(AssertionError, match="no such status"):
+        described.check_reply(status, json.dumps(completed(described.reply, {}) if status < 300 else {}))
 
 
 def test_a_violation_fails_the_test_that_caused_it(tmp_path):

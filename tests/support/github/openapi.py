@@ -10,7 +10,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from tests.support.npm import npm_json
+
 PACKAGE = "githubkit_schemas.v2022_11_28"
+# The description often leaves these out: a bad token, a missing permission, a repository out of sight.
+_ANYWHERE = {401, 403, 404}
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Operation:
     body: object
     reply: object
     errors: dict
+    statuses: list | None
 
     def check_request(self, query, body):
         for name, value in query.items():
@@ -30,7 +35,7 @@ class Operation:
             assert not body, "this operation takes no body"
 
     def check_reply(self, status, body):
-        # The description leaves out the errors that any operation can give.
+        assert not self.statuses or status in {*self.statuses, *_ANYWHERE}, f"no such status: {status}"
         _check(self.reply if status < 300 else self.errors.get(status, _model("BasicError")), body)
 
 
@@ -52,7 +57,22 @@ def operation(route):
     body = re.search(r"type_validate_python\((.*?),\s*json,?\s*\)", code, re.DOTALL)
     reply = re.search(r"response_model=(.*?),\n {12}(?=\w)|response_model=(.*?),\n {8}\)", code, re.DOTALL)
     errors = {int(status): _model(name) for status, name in re.findall(r'"(\d{3})": (\w+),', code)}
-    return Operation(parameters, body and _type(body[1]), reply and _type(reply[1] or reply[2]), errors)
+    forms = body and _type(body[1]), reply and _type(reply[1] or reply[2])
+    return Operation(parameters, *forms, errors, statuses() and statuses()[route])
+
+
+@functools.cache
+def statuses():
+    """By route. githubkit drops that of a success, so they come from the description. None without npm."""
+
+    def keep(description):
+        return {
+            f"{verb.upper()} {path}": [int(status) for status in details["responses"]]
+            for path, verbs in description["paths"].items()
+            for verb, details in verbs.items()
+        }
+
+    return npm_json("@octokit/openapi@24.0.0", "generated/api.github.com.json", keep)
 
 
 def completed(kind, value):
