@@ -10,8 +10,8 @@ inputs:
     default: .
   since:
     description: >-
-      Report only what was introduced since this revision. `auto` is a pull request's base branch, and
-      otherwise nothing. Empty reports everything.
+      Report only what was introduced since this revision. `auto` is the base of a pull request or of a
+      merge group, and otherwise nothing. Empty reports everything.
     default: auto
   fail:
     description: >-
@@ -19,8 +19,10 @@ inputs:
       if a change introduces it.
     default: auto
   upload:
-    description: "Whether to upload to code scanning, which needs `security-events: write`."
-    default: "true"
+    description: >-
+      Whether to upload to code scanning, which needs `security-events: write`, and `actions: read` in a private
+      repository. With `auto`, a refused upload does not fail the job.
+    default: auto
 
 outputs:
   findings:
@@ -47,17 +49,23 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
       # -I, since the current directory is the code under review.
       run: |
+        source "$GITHUB_ACTION_PATH/deploy/github/environment.sh"
         "$PYTHON" -I -m venv "$RUNNER_TEMP/int64bot"
-        "$RUNNER_TEMP/int64bot/bin/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
+        python -I -m pip install --quiet "$GITHUB_ACTION_PATH"
     - id: scan
       name: Scan
       shell: bash
       env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
         PATHS: ${{ inputs.paths }}
-        SINCE: ${{ inputs.since }}
+        SINCE: ${{ inputs.since == 'auto' && github.event.merge_group.base_sha || inputs.since }}
         FAIL: ${{ inputs.fail }}
-      run: PATH="$RUNNER_TEMP/int64bot/bin:$PATH" bash "$GITHUB_ACTION_PATH/deploy/github/scan.sh"
-    - if: inputs.upload == 'true'
+      run: |
+        source "$GITHUB_ACTION_PATH/deploy/github/environment.sh"
+        bash "$GITHUB_ACTION_PATH/deploy/github/scan.sh"
+    # A merge group's branch can be gone before the upload, and a private repository may lack code scanning.
+    - if: (inputs.upload == 'auto' || inputs.upload == 'true') && github.event_name != 'merge_group'
+      continue-on-error: ${{ inputs.upload == 'auto' }}
       uses: github/codeql-action/upload-sarif@v4
       with:
         sarif_file: ${{ steps.scan.outputs.sarif }}

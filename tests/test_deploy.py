@@ -18,6 +18,7 @@ from bot.service.registration import manifest
 from bot.watch.watch_list import load_watch_list
 from rewriters import SUFFIXES
 from tests.support.github.kernels import faulty, fixed
+from tests.support.github.runner import Runner
 from tests.support.repositories import ENVIRONMENT, commit_files, git
 
 ROOT = Path(__file__).parents[1]
@@ -40,7 +41,7 @@ def check(program, *args, cwd=ROOT, **variables):
     "command",
     [
         "hadolint Dockerfile",
-        "shellcheck deploy/github/scan.sh",
+        "shellcheck deploy/github/scan.sh deploy/github/environment.sh",
         "check-jsonschema --builtin-schema vendor.github-actions action.yml",
         "kubernetes-validate --strict deploy/kubernetes/web.yaml deploy/kubernetes/worker.yaml",
         "pre-commit validate-manifest .pre-commit-hooks.yaml",
@@ -160,6 +161,31 @@ def test_the_action_in_a_shallow_checkout_of_a_pull_request(tmp_path):
     assert (status, outputs["findings"], outputs["not-analysed"], outputs["fail"]) == (0, "2", "1", "true")
     assert said[-1].startswith("::error file=my ops/a%2C%0Ab.py,line=1::Not analysed: ")
     assert step(FAIL="false")[1]["fail"] == "false"
+
+
+@pytest.mark.parametrize("scripts", ["bin", "Scripts"])
+def test_the_action_in_a_container_judges_a_merge_group_by_what_it_introduces(scripts, tmp_path):
+    base = commit_files(tmp_path / "work", {"old.py": faulty("old")})
+    commit_files(tmp_path / "work", {"new.py": faulty("new")})
+    if os.geteuid() == 0:
+        shutil.chown(tmp_path / "work", "nobody")
+    event = {"github.event_name": "merge_group", "github.event.merge_group.base_sha": base}
+    runner = Runner(tmp_path / "runner", event, scripts=scripts)
+    assert not runner.run(tmp_path / "work")
+    assert (runner.context.get("steps.scan.outputs.findings"), runner.uploads) == ("1", []), runner.log
+
+
+@pytest.mark.parametrize(("inputs", "green"), [({}, True), ({"inputs.upload": "true"}, False)])
+def test_without_code_scanning_the_action_fails_only_if_told_to_upload(inputs, green, tmp_path):
+    commit_files(tmp_path / "work", {"a.py": fixed("a")})
+    runner = Runner(tmp_path / "runner", {"github.event_name": "push", **inputs}, can_upload=False)
+    assert (runner.run(tmp_path / "work"), len(runner.uploads)) == (green, 1), runner.log
+
+
+def test_the_shipped_workflow_can_be_required_and_can_upload_from_a_private_repository():
+    workflow = yaml.load((DEPLOY / "github/scan.yml").read_text(), yaml.BaseLoader)
+    assert {"pull_request", "merge_group"} <= workflow["on"].keys()
+    assert workflow["permissions"] == {"actions": "read", "contents": "read", "security-events": "write"}
 
 
 def test_the_image_and_the_workflows_ship_one_python():

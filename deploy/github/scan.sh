@@ -7,6 +7,11 @@ if [[ ! $FAIL =~ ^(auto|true|false)$ ]]; then
     exit 2
 fi
 
+# In a container the checkout belongs to another user, and actions/checkout vouches for it only to itself.
+if [[ -e .git ]] && command -v git >/dev/null && ! git rev-parse 2>/dev/null; then
+    git config --global --add safe.directory "$PWD"
+fi
+
 wanted=()
 if [[ $SINCE == auto ]]; then
     SINCE=${GITHUB_BASE_REF:+origin/$GITHUB_BASE_REF}

@@ -2,10 +2,12 @@
 name: int64bot
 on:
   pull_request:
+  merge_group:
   push:
     branches: [main]
 
 permissions:
+  actions: read # the upload needs it in a private repository
   contents: read
   security-events: write
 

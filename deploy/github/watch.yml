@@ -1,4 +1,5 @@
 # Runs a watch list with no server. Copy it to .github/workflows/ in your fork of int64bot.
+# Enable it on the fork's Actions tab. In a public repository, GitHub disables it again after 60 idle days.
 name: Watch
 on:
   schedule:
@@ -41,7 +42,7 @@ jobs:
           key: watch-${{ github.run_id }}-${{ github.run_attempt }}
       - if: always() && hashFiles('digest/latest.md') != ''
         run: cat digest/latest.md >> "$GITHUB_STEP_SUMMARY"
-      - if: always()
+      - if: always() && !endsWith(github.api_url, '/api/v3') # Enterprise Server lacks this version
         uses: actions/upload-artifact@v4
         with:
           name: digest
