@@ -22,8 +22,9 @@ USER 10001:10001
 WORKDIR /data
 VOLUME /data
 EXPOSE 8000
+# Not /healthz: some orchestrators restart what is unhealthy, and that frees no disk and brings no database back.
 HEALTHCHECK --interval=30s --timeout=10s --start-period=60s \
-    CMD ["python3", "-I", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8000, timeout=8); c.request('GET', '/healthz'); raise SystemExit(c.getresponse().status != 200)"]
+    CMD ["python3", "-I", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8000, timeout=8); c.request('GET', '/livez'); raise SystemExit(c.getresponse().status != 200)"]
 # tini reaps what a killed job leaves behind.
 ENTRYPOINT ["tini", "--", "int64bot"]
 CMD ["serve", "--host", "0.0.0.0", "--port", "8000"]

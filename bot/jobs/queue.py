@@ -1,5 +1,6 @@
 """Durable jobs. This is the only module that knows DBOS."""
 
+import logging
 import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
@@ -11,6 +12,7 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, W
 
 from bot.jobs.database import clock
 from bot.jobs.job import Job, Kind
+from bot.jobs.logs import log
 
 # Stored with every job. DBOS runs only the jobs of its own version, which by default is a hash of the code.
 _APPLICATION, _VERSION, _WORKFLOW = "int64bot", "v1", "job"
@@ -29,11 +31,17 @@ _SET_TIMER = """INSERT INTO timers VALUES (:name, {now}) ON CONFLICT (name)
     DO UPDATE SET fired_ms = excluded.fired_ms WHERE timers.fired_ms + :period <= excluded.fired_ms"""
 
 
+class _Lost(BaseException):
+    """Leaves the job marked as running, to be put back. DBOS would end it for good on an Exception."""
+
+
 class Queue:
     """A job runs at least once, and never beside another of its partition."""
 
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
+        self._in_hand: list[str] = []  # the jobs that a thread of this process is running
+        self._suspects: set[str] = set()
         self._client = DBOSClient(
             system_database_engine=engine,
             serializer=DBOSPortableJSONSerializer(),
@@ -73,10 +81,19 @@ class Queue:
     ) -> None:
         """Runs jobs on threads, beginning with those that a `worker` of this name left unfinished."""
 
-        # `perform` deals with a job's failures. These retries are for a database that fails it in turn.
-        @DBOS.step(name="perform", retries_allowed=True, interval_seconds=5, max_attempts=10)
+        @DBOS.step(name="perform")
         def step(data: dict[str, Any]) -> None:
-            (status,) = self._client.list_workflows(workflow_ids=[str(DBOS.workflow_id)], load_input=False)
+            self._in_hand.append(name := str(DBOS.workflow_id))
+            try:
+                attempt(name, data)
+            except (sa.exc.SQLAlchemyError, OSError) as error:  # `perform` could not even note a failure
+                log("job lost", logging.ERROR, reason=str(error), delivery=data.get("delivery"))
+                raise _Lost from None
+            finally:
+                self._in_hand.remove(name)
+
+        def attempt(name: str, data: dict[str, Any]) -> None:
+            (status,) = self._client.list_workflows(workflow_ids=[name], load_input=False)
             if (status.executor_id, status.status) != (worker, _LIVE["running"]):
                 return  # taken over while the database was out of reach
             if not Job.is_readable(data):
@@ -120,6 +137,21 @@ class Queue:
     def take_over(self, worker: str) -> int:
         """Puts its running jobs back at the head of their partitions, and counts them."""
         return len(DBOS.recover_workflows([worker]))
+
+    def put_back_lost(self, worker: str) -> int:
+        """The jobs that count as this worker's, but that none of its threads had at this call or the last.
+
+        Each would block its partition for as long as the worker lives.
+        """
+        running = self._client.list_workflows(
+            status=_LIVE["running"], executor_id=worker, load_input=False, load_output=False
+        )
+        idle = {job.workflow_id for job in running}.difference(self._in_hand)
+        # Seen once, it may be just starting or ending.
+        lost, self._suspects = idle & self._suspects, idle - self._suspects
+        if lost:
+            self._client.resume_workflows(sorted(lost))
+        return len(lost)
 
     def stop(self, patience: int) -> None:
         """Starts no more jobs, and waits for those that run."""

@@ -25,6 +25,9 @@ class Store:
         except sa.exc.SQLAlchemyError:
             return False
 
+    def write_something(self) -> None:
+        self._set_timer("health", time.time())
+
     def served_by(self, installation: int) -> dict[int, bool]:
         """Its repositories by id, each with whether it is served and has been looked at."""
         rows = self._run("SELECT * FROM repositories WHERE installation = :id", id=installation)
@@ -112,11 +115,7 @@ class Store:
         return rows[0]["fired_ms"] / 1000 if rows else None
 
     def record_deliveries_checked(self, moment: float) -> None:
-        self._run(
-            """INSERT INTO timers VALUES ('deliveries', :ms)
-            ON CONFLICT (name) DO UPDATE SET fired_ms = excluded.fired_ms""",
-            ms=int(1000 * moment),
-        )
+        self._set_timer("deliveries", moment)
 
     def prune(self) -> None:
         self._run("DELETE FROM deliveries WHERE received_at < :now - :keep", keep=KEEP_SECONDS)
@@ -135,6 +134,13 @@ class Store:
         return self._run(
             """SELECT failures.*, full_name FROM failures LEFT JOIN repositories ON id = repository
             ORDER BY failed_at DESC"""
+        )
+
+    def _set_timer(self, name: str, moment: float) -> None:
+        self._run(
+            "INSERT INTO timers VALUES (:name, :ms) ON CONFLICT (name) DO UPDATE SET fired_ms = :ms",
+            name=name,
+            ms=int(1000 * moment),
         )
 
     def _run(self, statement: str, /, **values: object) -> Sequence[sa.RowMapping]:

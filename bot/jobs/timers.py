@@ -38,7 +38,10 @@ def repeating(
         thread.join(5)
 
 
-def take_over_from_the_dead(queue: Queue, lease: Lease) -> None:
+def recover_jobs(queue: Queue, lease: Lease) -> None:
+    """Those that this worker has lost, and those of dead workers."""
+    if jobs := queue.put_back_lost(lease.name):
+        log("lost jobs put back", logging.WARNING, jobs=jobs)
     # In this order, since a worker has its lease before it takes a job.
     busy = queue.busy_workers()
     for worker in sorted(busy - lease.living()) if busy else ():

@@ -20,7 +20,8 @@ from bot.jobs.lease import Lease, worker_name
 from bot.jobs.logs import hidden, log, start_logging
 from bot.jobs.queue import APP_JOBS, WATCH_JOBS, Queue
 from bot.jobs.store import Store
-from bot.jobs.timers import repeating, take_over_from_the_dead
+from bot.jobs.timers import recover_jobs, repeating
+from bot.service.health import Health
 from bot.service.metrics import Metrics
 from bot.service.web import build_web
 from bot.service.webhook import Webhook
@@ -72,10 +73,10 @@ def serve(config: Config, role: Role) -> None:
         start_logging()
         metrics = Metrics(store, queue, lease)
         worker = Worker(config, app, engine, queue, metrics, lease)
-        webhook = None
+        health, webhook = Health(store, queue, has_webhook=role.webhook), None
         if role.webhook and credentials:
-            webhook = Webhook(credentials.webhook_secret, queue, metrics, config.settle_seconds)
-        web = build_web(config, token, store, queue, metrics, webhook, scheduler)
+            webhook = Webhook(credentials.webhook_secret, queue, metrics, health, config.settle_seconds)
+        web = build_web(config, token, store, queue, metrics, health, webhook, scheduler)
         server = uvicorn.Server(
             uvicorn.Config(web, log_config=None, access_log=False, timeout_graceful_shutdown=5)
         )
@@ -90,9 +91,8 @@ def serve(config: Config, role: Role) -> None:
             stack.enter_context(repeating("lease", lease.renewal_seconds, lease.renew))
         stack.callback(_drain, queue, lease, config.shutdown_seconds)
         queue.work(worker.perform, name, config.concurrency, queues)
-        stack.enter_context(
-            repeating("takeover", lease.renewal_seconds, lambda: take_over_from_the_dead(queue, lease))
-        )
+        stack.enter_context(repeating("takeover", lease.renewal_seconds, lambda: recover_jobs(queue, lease)))
+        stack.enter_context(repeating("health", lease.renewal_seconds, health.probe))
         worker.tidy()
         stack.enter_context(repeating("tidying", _TIDY_SECONDS, worker.tidy))
         if app:

@@ -11,6 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from bot.jobs.environment import Config
 from bot.jobs.queue import Queue
 from bot.jobs.store import Store
+from bot.service.health import Health
 from bot.service.metrics import Metrics
 from bot.service.webhook import Webhook
 from bot.text.pages import HEADERS, page
@@ -24,6 +25,7 @@ def build_web(
     store: Store,
     queue: Queue,
     metrics: Metrics,
+    health: Health,
     webhook: Webhook | None,
     scheduler: Scheduler | None,
 ) -> FastAPI:
@@ -39,10 +41,15 @@ def build_web(
             )
 
     @web.get("/healthz")
-    def health() -> Response:
-        if store.is_reachable():
-            return JSONResponse({"status": "ok"})
-        return JSONResponse({"status": "no database"}, HTTPStatus.SERVICE_UNAVAILABLE)
+    def readiness() -> Response:
+        said = health.status()
+        return JSONResponse(
+            {"status": said}, HTTPStatus.OK if said == "ok" else HTTPStatus.SERVICE_UNAVAILABLE
+        )
+
+    @web.get("/livez")
+    async def liveness() -> Response:  # on no thread, since all may be waiting for the database
+        return JSONResponse({"status": "ok"})
 
     @web.get("/metrics", dependencies=[Depends(require_operator)])
     def exposition() -> Response:

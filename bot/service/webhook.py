@@ -22,6 +22,7 @@ from bot.jobs.job import Kind
 from bot.jobs.logs import log, log_context
 from bot.jobs.queue import Queue
 from bot.service.events import MalformedEvent, job_for
+from bot.service.health import Health
 from bot.service.metrics import Metrics
 
 LARGEST_BODY = 25 * 2**20
@@ -43,6 +44,7 @@ class Webhook:
     secret: str = field(repr=False)
     queue: Queue
     metrics: Metrics
+    health: Health
     settle_seconds: int
     # SQLite has one writer. A line in order is far quicker than its own sleeping and retrying.
     _writer: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(1))
@@ -51,7 +53,7 @@ class Webhook:
         event, delivery = (request.headers.get(f"x-github-{name}", "") for name in ("event", "delivery"))
         with self.metrics.webhook_seconds.time(), log_context(delivery=delivery[:100], event=event[:100]):
             try:
-                result = await self._accept(request, event, delivery)
+                result = await self._store(request, event, delivery)
                 status = HTTPStatus.ACCEPTED if result == "queued" else HTTPStatus.OK
                 log("delivery", result=result)
                 response = JSONResponse({"result": result}, status)
@@ -61,6 +63,15 @@ class Webhook:
                 response = JSONResponse({"result": result, "detail": refusal.detail}, refusal.status)
         self.metrics.deliveries.labels(result).inc()
         return response
+
+    async def _store(self, request: Request, event: str, delivery: str) -> str:
+        try:
+            return await self._accept(request, event, delivery)
+        except (sa.exc.SQLAlchemyError, OSError) as error:
+            # An OSError is from the spool, which a stranger can fill: that must not cause sweeps.
+            self.health.cannot_store |= not isinstance(error, OSError)
+            log("a delivery could not be stored", logging.ERROR, reason=str(error))
+            raise _Refused(HTTPStatus.SERVICE_UNAVAILABLE, "not_stored", "redeliver it later") from None
 
     async def _accept(self, request: Request, event: str, delivery: str) -> str:
         if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
@@ -83,11 +94,7 @@ class Webhook:
         if not job:
             return "ignored"
         delay = self.settle_seconds if job.kind in (Kind.SCAN, Kind.REVIEW) else 0
-        try:
-            fresh = await to_thread.run_sync(self.queue.accept, delivery, job, delay, limiter=self._writer)
-        except sa.exc.SQLAlchemyError as error:
-            log("the database refused a delivery", logging.ERROR, reason=str(error))
-            raise _Refused(HTTPStatus.SERVICE_UNAVAILABLE, "not_stored", "redeliver it later") from None
+        fresh = await to_thread.run_sync(self.queue.accept, delivery, job, delay, limiter=self._writer)
         return "queued" if fresh else "duplicate"
 
     async def _signature(self, body: AsyncIterator[bytes], spool: IO[bytes]) -> str:

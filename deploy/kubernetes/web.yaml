@@ -39,9 +39,10 @@ spec:
             tcpSocket: {port: http}
             periodSeconds: 2
             failureThreshold: 60
-          # Not /healthz: a restart does not bring the database back.
+          # Not /healthz: a restart frees no disk, and does not bring the database back.
           livenessProbe:
-            tcpSocket: {port: http}
+            httpGet: {path: /livez, port: http}
+            timeoutSeconds: 10
           readinessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

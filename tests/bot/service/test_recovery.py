@@ -1,5 +1,7 @@
 """Nothing is lost to a missed event, a passing refusal, or what an earlier job left behind."""
 
+import sqlite3
+from contextlib import closing
 from random import Random
 
 import pytest
@@ -75,6 +77,18 @@ def test_a_key_without_a_job_is_released_and_one_with_a_job_is_kept(own_world):
     with engine.begin() as connection:
         assert connection.exec_driver_sql("SELECT job_key FROM waiting").scalars().all() == [later.key]
     engine.dispose()
+
+
+def test_a_job_that_the_database_failed_is_not_ended_by_that(own_world):
+    world = own_world(takeover_seconds=3)
+    pull = world.propose(world.installed(FIXED), {"README.md": ""})
+    with closing(sqlite3.connect(world.server.data / "int64bot.sqlite", timeout=60)) as database:
+        database.execute("CREATE TRIGGER bad BEFORE DELETE ON waiting BEGIN SELECT RAISE(FAIL, 'bad'); END")
+        world.comment(pull, "/int64bot help", wait=False)
+        until(lambda: world.server.logged("job lost"))
+        database.execute("DROP TRIGGER bad")
+    world.server.settle()
+    assert len(world.answers(pull)) == 1
 
 
 def test_a_new_push_does_not_wait_for_the_retry_of_an_old_one(own_world):

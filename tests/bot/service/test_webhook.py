@@ -94,7 +94,8 @@ def test_a_redelivery_does_nothing_twice_and_a_form_is_read_too(world):
     assert started["delivery"] == headers["X-GitHub-Delivery"]
 
 
-def test_a_delivery_that_could_not_be_enqueued_is_not_remembered(world):
+def test_a_delivery_that_could_not_be_enqueued_is_not_remembered(own_world):
+    world = own_world()  # a sweep follows, which would disturb other tests
     with closing(sqlite3.connect(world.server.data / "int64bot.sqlite", timeout=60)) as database:
         database.execute(
             "CREATE TRIGGER full BEFORE INSERT ON workflow_status BEGIN SELECT RAISE(FAIL, 'full'); END"
