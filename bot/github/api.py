@@ -135,6 +135,12 @@ def get_pull_request(client: Client, base: Repository, number: int) -> PullReque
     return PullRequest.parse(client.get(f"/repos/{base.full_name}/pulls/{number}"))
 
 
+def open_pull_request_at(client: Client, base: Repository, commit: str) -> PullRequest | None:
+    """Where the commit is a fork's, neither events nor check runs name its pull request."""
+    listed = client.pages(f"/repos/{base.full_name}/pulls", state="open", sort="updated", direction="desc")
+    return next((PullRequest.parse(data) for data in listed if data["head"]["sha"] == commit), None)
+
+
 def pull_requests_from(client: Client, base: Repository, owner: str, branch: str) -> list[PullRequest]:
     """In any state, newest first."""
     listed = client.pages(f"/repos/{base.full_name}/pulls", state="all", head=f"{owner}:{branch}")

@@ -29,6 +29,7 @@ PERMISSIONS: Mapping[str, str] = {
 }
 _TO_REVIEW = {"checks": "write", "contents": "read", "metadata": "read", "pull_requests": "write"}
 EVENTS = ("check_run", "issue_comment", "pull_request", "pull_request_review_comment", "push", "repository")
+_HEARD = (*EVENTS, "check_suite")  # an App that writes checks gets that one unasked
 _MOST_DELIVERIES = 20_000  # 200 requests
 
 
@@ -80,7 +81,7 @@ class App:
                 if datetime.fromisoformat(item["delivered_at"]).timestamp() < since:
                     return
                 answered = 200 <= item["status_code"] < 300
-                if not answered and item["event"] in EVENTS and not is_known(item["guid"]):
+                if not answered and item["event"] in _HEARD and not is_known(item["guid"]):
                     whole = client.get(f"/app/hook/deliveries/{int(item['id'])}")
                     yield item["guid"], item["event"], whole["request"]["payload"]
 

@@ -25,7 +25,7 @@ class Annotation:
 @dataclass(frozen=True)
 class Check:
     commit: str
-    conclusion: Literal["success", "neutral", "failure"]
+    conclusion: Literal["success", "neutral", "failure", "skipped"]
     title: str
     summary: str
     annotations: tuple[Annotation, ...] = ()

@@ -21,6 +21,10 @@ FIRST_PAUSE_SECONDS = 1.0
 TIMEOUT_SECONDS = 30
 SECONDS_BETWEEN_WRITES = 1.0
 LONGEST_WAIT_SECONDS = 300
+_FINE_GRAINED = (
+    ". A fine-grained token needs to write contents and pull requests, and works only for its own "
+    "account or organisation: for anybody else's repository, use a classic token with `public_repo`"
+)
 
 T = TypeVar("T")
 
@@ -157,6 +161,8 @@ class Client:
             raise GitHubError(f"{self.host.api_url} is not GitHub's API ({status}); check INT64BOT_API_URL")
         if status >= 300:
             reason = _reason(reply).replace(self.token, "***") if self.token else _reason(reply)
+            if "not accessible by personal access token" in reason:
+                reason += _FINE_GRAINED
             raise GitHubError(f"{self.host.name} refused {verb} {path} ({status}): {reason}", status)
         return headers, reply
 

@@ -20,10 +20,12 @@ class Host:
 
     @classmethod
     def from_environment(cls) -> "Host":
-        url = os.environ.get("INT64BOT_API_URL", "").strip().rstrip("/") or PUBLIC_API_URL
+        # In a workflow, the token belongs to the server that runs it, which need not be github.com.
+        name = "INT64BOT_API_URL" if os.environ.get("INT64BOT_API_URL", "").strip() else "GITHUB_API_URL"
+        url = os.environ.get(name, "").strip().rstrip("/") or PUBLIC_API_URL
         if not re.fullmatch(r"https?://[^@?#\s]+", url) or not _host_and_path(url):
             # The value is not repeated, since it may hold a password.
-            raise UserError("INT64BOT_API_URL must look like https://HOST/api/v3, without credentials")
+            raise UserError(f"{name} must look like https://HOST/api/v3, without credentials")
         return cls(url)
 
     @property

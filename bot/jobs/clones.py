@@ -82,6 +82,7 @@ def cached_clone(cache: Path, repository: int | str, limit: int) -> Iterator[Clo
             run_git(root, "-c", "gc.auto=2000", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
         except BaseException as error:
             sound = isinstance(error, Exception) and not isinstance(error, GitError | TooLarge | OSError)
+            sound |= isinstance(error, GitError) and error.is_remote
             raise
         finally:
             if sound:

@@ -11,6 +11,7 @@ class Kind(StrEnum):
     SYNC = "sync"  # find an installation's repositories
     SCAN = "scan"  # bring a repository to the wanted state
     REVIEW = "review"  # somebody's pull request
+    CHECK = "check"  # a commit that waits for a check run, where the event names no pull request
     COMMAND = "command"  # a comment addressed to the bot
     WATCH = "watch"  # one entry of a watch list
 
@@ -34,6 +35,7 @@ class Job:
     routine: bool = False  # from a sweep: no event said that anything has changed
     watch_list: str = ""
     address: str = ""  # of the watch list's entry
+    commit: str = ""
 
     @property
     def key(self) -> str:
@@ -47,7 +49,7 @@ class Job:
             int(self.rerun),
             1 + self.failures if self.postponed else 0,  # or news would inherit an old job's long wait
         )
-        details = ("routine" * self.routine, self.watch_list, self.address)
+        details = ("routine" * self.routine, self.watch_list, self.address, self.commit)
         return ":".join([*map(str, parts), *filter(None, details)])
 
     @property

@@ -128,6 +128,11 @@ def push_with_lease(root: Path, remote: Remote, branch: str, commit: str, expect
                 f"{remote.url} lacks upstream's newer workflow files, which this token may not push: "
                 "sync the fork on GitHub, or give the token the `workflow` scope"
             ) from None
+        if "Unable to determine if workflow" in said:  # often passes, and needs no workflow in the push
+            raise NoAnswer(
+                "GitHub timed out checking the push for workflow files: "
+                "try again, or give the token the `workflow` scope"
+            ) from None
         if "returned error: 403" in said:
             raise UserError(f"the token may not push to {remote.url}: it needs to write contents") from None
         if _LOST_ANSWER.search(said):

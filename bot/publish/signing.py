@@ -48,4 +48,9 @@ def signed(
             raise
         client.notify(f"the commit goes unsigned: {error}")
         return commit
+    # GitHub makes the token's user the author, and a sign-off by anybody else fails a DCO check.
+    author = run_git(root, "log", "-1", "--format=%an <%ae>", made).decode()
+    if "\nSigned-off-by: " in message and f"\nSigned-off-by: {author}" not in message:
+        client.notify(f"the commit goes unsigned: GitHub would name {author.strip()} as its author")
+        return commit
     return twin if twin.content == commit.content else commit

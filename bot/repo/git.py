@@ -42,6 +42,10 @@ _UNWANTED_VARIABLE = re.compile(
     r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|PREFIX|\w*OBJECT_DIRECTOR\w+|TRACE\w*|CURL_VERBOSE)"
 )
 _SHOWS_DIFFS = frozenset({"blame", "diff", "diff-tree", "log", "show"})
+_FROM_THE_SERVER = re.compile(
+    r"rejected\]|returned error: \d|HTTP \d{3}|Empty reply|Failed to connect|Could not resolve"
+    r"|Authentication failed|could not read Username|couldn't find remote ref|repository .* not found"
+)
 # Outranks the repository's own attributes, so the work tree holds the bytes of the blobs.
 _RAW_ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
 
@@ -52,6 +56,11 @@ class GitError(UserError):
     def __init__(self, message: str, output: str = "") -> None:
         super().__init__(message)
         self.output = output
+
+    @property
+    def is_remote(self) -> bool:
+        """The server refused or was away, so nothing is wrong with the clone."""
+        return _FROM_THE_SERVER.search(self.output) is not None
 
 
 @dataclass(frozen=True)

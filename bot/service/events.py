@@ -35,7 +35,15 @@ def _installation(payload: Any) -> Job:
 
 def _push(payload: Any) -> Job | None:
     default = f"refs/heads/{_field(payload, 'repository.default_branch', str)}"
-    return _job(Kind.SCAN, payload) if _field(payload, "ref", str) == default else None
+    ref = _field(payload, "ref", str)
+    # `merge_group` needs one more permission, but every installation hears of this push.
+    if ref.startswith("refs/heads/gh-readonly-queue/") and not payload.get("deleted"):
+        return _check(payload, "after")
+    return _job(Kind.SCAN, payload) if ref == default else None
+
+
+def _merge_group(payload: Any) -> Job | None:
+    return _check(payload, "merge_group.head_sha") if payload.get("action") == "checks_requested" else None
 
 
 def _repository(payload: Any) -> Job | None:
@@ -45,10 +53,11 @@ def _repository(payload: Any) -> Job | None:
 def _pull_request(payload: Any) -> Job | None:
     action = payload.get("action")
     from_here = _find(payload, "pull_request.head.repo.id") == _id(payload, "repository.id")
-    if from_here and is_our_branch(_field(payload, "pull_request.head.ref", str)):
+    ours = from_here and is_our_branch(_field(payload, "pull_request.head.ref", str))
+    if ours and action in ("closed", "reopened"):
         # A merge queue is a bot too, but its merges count.
         news = not _by_a_bot(payload) or _find(payload, "pull_request.merged")
-        return _job(Kind.SCAN, payload) if news and action in ("closed", "reopened") else None
+        return _job(Kind.SCAN, payload) if news else None
     retargeted = action == "edited" and _find(payload, "changes.base")
     if retargeted or action in ("opened", "reopened", "synchronize", "ready_for_review"):
         return _job(Kind.REVIEW, payload, number=_id(payload, "pull_request.number"))
@@ -58,9 +67,26 @@ def _pull_request(payload: Any) -> Job | None:
 def _check_run(payload: Any) -> Job | None:
     if payload.get("action") != "rerequested":
         return None
+    if _find(payload, "check_run.conclusion") == "skipped":
+        return _check(payload, "check_run.head_sha", rerun=True)
     number = pull_request_of(str(_find(payload, "check_run.external_id")))
     kind = Kind.REVIEW if number else Kind.SCAN
     return None if number is None else _job(kind, payload, number=number, rerun=True)
+
+
+def _check_suite(payload: Any) -> Job | None:
+    """The button that re-runs all checks. It clears them first."""
+    if payload.get("action") != "rerequested":
+        return None
+    if _find(payload, "check_suite.head_branch") == _field(payload, "repository.default_branch", str):
+        return _job(Kind.SCAN, payload, rerun=True)
+    return _check(payload, "check_suite.head_sha", rerun=True)
+
+
+def _check(payload: Any, path: str, *, rerun: bool = False) -> Job:
+    if not re.fullmatch(r"[0-9a-f]{40,64}", commit := _field(payload, path, str)):
+        raise MalformedEvent(f"`{path}` is not a commit")
+    return _job(Kind.CHECK, payload, commit=commit, rerun=rerun)
 
 
 def _issue_comment(payload: Any) -> Job | None:
@@ -117,9 +143,11 @@ def _id(payload: Any, path: str) -> int:
 
 _HANDLERS: dict[str, Callable[[Any], Job | None]] = {
     "check_run": _check_run,
+    "check_suite": _check_suite,
     "installation": _installation,
     "installation_repositories": _installation,
     "issue_comment": _issue_comment,
+    "merge_group": _merge_group,
     "pull_request": _pull_request,
     "pull_request_review_comment": _review_comment,
     "push": _push,

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from bot.errors import UserError
-from bot.github.api import PullRequest, State
+from bot.github.api import PullRequest, State, open_pull_request_at
 from bot.github.checks import Annotation, Check
 from bot.github.client import GitHubError
 from bot.github.conversation import LineComment
@@ -58,6 +58,15 @@ def review(visit: Visit, pull: PullRequest) -> int | None:
         raise Outdated("the pull request's head has just moved")
     fork_point = git_text(visit.clone.root, "merge-base", base, head)
     return _Review(visit, pull, settings, fork_point).run() if fork_point else None
+
+
+def check_commit(visit: Visit, commit: str, *, rerun: bool) -> None:
+    """A required check must report on a merge group too. Its findings were raised on its pull requests."""
+    if rerun and (pull := open_pull_request_at(visit.client, visit.repository, commit)):
+        review(visit, pull)
+    else:
+        visit.publish(Check(commit, "skipped", say("skipped-title.txt"), say("skipped.md")))
+        visit.journal.did("skip_check")
 
 
 class _Review:

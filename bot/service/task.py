@@ -24,7 +24,7 @@ from bot.publish.branch import remote_tip
 from bot.publish.reconcile import reconcile
 from bot.repo.git import Remote
 from bot.service.commands import obey
-from bot.service.review import review
+from bot.service.review import check_commit, review
 from bot.service.snapshot import snapshot
 
 
@@ -86,6 +86,8 @@ def _work(visit: Visit, job: Job) -> None:
         reconcile(visit)
     elif job.kind is Kind.REVIEW:
         review(visit, api.get_pull_request(visit.client, visit.repository, job.number))
+    elif job.kind is Kind.CHECK:
+        check_commit(visit, job.commit, rerun=job.rerun)
     else:
         obey(visit, job)
 

@@ -121,7 +121,8 @@ class Worker:
 
     def _access(self, job: Job) -> Access | Absence:
         # A review reads strangers' code, and pushes nothing.
-        return self._app.access(job.installation, job.repository, may_push=job.kind is not Kind.REVIEW)
+        may_push = job.kind not in (Kind.REVIEW, Kind.CHECK)
+        return self._app.access(job.installation, job.repository, may_push=may_push)
 
     def _sync(self, job: Job) -> None:
         """Each repository that came or went gets a job, which asks GitHub again. So order does not matter."""

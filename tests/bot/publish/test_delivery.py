@@ -2,10 +2,12 @@
 
 import pytest
 
+from bot.github.host import Host
 from bot.publish.branch import BRANCH
 from tests.support.command_line import KERNEL
 from tests.support.github.kernels import faulty, fixed
 from tests.support.github.operations import autograd, widened
+from tests.support.github.state import WORKFLOW_TIMEOUT
 from tests.support.repositories import git
 
 PUSH = "POST /acme/kernels.git/git-receive-pack"
@@ -128,6 +130,19 @@ def test_a_write_that_had_no_effect_is_repeated(send, github, upstream):
     github.fail(OPEN, None)
     assert send().last_line.endswith("/pull/1")
     assert github.take_writes() == [PUSH, PUSH, OPEN, OPEN]
+
+
+def test_a_push_that_github_could_not_check_in_time_is_repeated(send, upstream):
+    upstream.refuse_pushes(*[WORKFLOW_TIMEOUT] * 5)
+    assert "timed out checking the push" in send().error and not upstream.pulls
+    assert send().last_line.startswith("Opened")
+
+
+def test_in_a_workflow_the_token_goes_to_the_server_that_runs_it(send, github, monkeypatch):
+    monkeypatch.delenv("INT64BOT_API_URL")
+    monkeypatch.setenv("GITHUB_API_URL", github.api_url)
+    assert Host.from_environment().api_url == github.api_url  # before anything is sent
+    assert send().last_line.startswith(f"Opened {github.url}")
 
 
 def test_a_run_that_died_after_its_push_is_finished_by_the_next(send, github, upstream):

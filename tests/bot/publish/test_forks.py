@@ -66,3 +66,8 @@ def test_a_persons_branch_in_a_fork_that_is_found_late_is_left_alone(send, githu
 def test_naming_ones_own_fork_points_to_upstream(pr, github, upstream):
     github.fork(upstream, "sender")
     assert "name acme/kernels" in pr("sender/kernels", "--fork", "--yes").error
+
+
+def test_a_fine_grained_token_is_told_why_it_cannot_contribute(send, github):
+    github.fine_grained.update(github.tokens)
+    assert "use a classic token" in send().error

@@ -2,7 +2,7 @@ import pytest
 
 from bot.jobs.job import Job, Kind
 from bot.publish.branch import BRANCH
-from bot.service.events import job_for
+from bot.service.events import MalformedEvent, job_for
 
 PERSON, BOT = {"login": "maintainer", "type": "User"}, {"login": "any[bot]", "type": "Bot"}
 
@@ -33,8 +33,12 @@ def pull(branch, repository=2, **fields):
         ),
         ("pull_request", {"action": "edited", "pull_request": pull("a"), "changes": {"title": {}}}, None),
         ("pull_request", {"action": "closed", "pull_request": pull("feature")}, None),
-        ("pull_request", {"action": "opened", "pull_request": pull(BRANCH), "sender": BOT}, None),
-        ("pull_request", {"action": "synchronize", "pull_request": pull(f"{BRANCH}-2"), "sender": BOT}, None),
+        ("pull_request", {"action": "opened", "pull_request": pull(BRANCH), "sender": BOT}, Kind.REVIEW),
+        (
+            "pull_request",
+            {"action": "synchronize", "pull_request": pull(f"{BRANCH}-2"), "sender": BOT},
+            Kind.REVIEW,
+        ),
         ("pull_request", {"action": "closed", "pull_request": pull(BRANCH), "sender": BOT}, None),
         (
             "pull_request",
@@ -46,6 +50,15 @@ def pull(branch, repository=2, **fields):
         ("check_run", {"action": "rerequested", "check_run": {"external_id": "v1:0:ab"}}, Kind.SCAN),
         ("check_run", {"action": "rerequested", "check_run": {"external_id": ""}}, None),
         ("check_run", {"action": "completed", "check_run": {"external_id": "v1:3:ab"}}, None),
+        (
+            "check_run",
+            {"action": "rerequested", "check_run": {"conclusion": "skipped", "head_sha": "a" * 40}},
+            Kind.CHECK,
+        ),
+        ("check_suite", {"action": "requested", "check_suite": {"head_sha": "a" * 40}}, None),
+        ("merge_group", {"action": "checks_requested", "merge_group": {"head_sha": "a" * 40}}, Kind.CHECK),
+        ("merge_group", {"action": "destroyed", "merge_group": {"head_sha": "a" * 40}}, None),
+        ("push", {"ref": "refs/heads/gh-readonly-queue/main/pr-3", "after": "0" * 40, "deleted": True}, None),
         ("repository", {"action": "unarchived"}, Kind.SCAN),
         ("star", {"action": "created"}, None),
     ],
@@ -76,6 +89,11 @@ def test_a_command_starts_a_line_and_is_not_quoted(text, command):
     found = job("issue_comment", action="created", **fields)
     assert (found and found.command) == command
     assert job("issue_comment", action="edited", **fields) is None
+
+
+def test_a_commit_is_only_ever_a_hash():
+    with pytest.raises(MalformedEvent, match="head_sha"):
+        job("check_suite", action="rerequested", check_suite={"head_sha": "../../issues"})
 
 
 def test_a_stored_job_can_still_be_read():

@@ -166,6 +166,13 @@ def test_a_file_that_is_not_utf8_gets_a_signed_and_signed_off_commit(world):
     assert "gpgsig" in commit and commit.endswith(f"Signed-off-by: {author}")
 
 
+def test_a_sign_off_matches_the_author_even_if_the_server_has_another_address(world, monkeypatch):
+    monkeypatch.setitem(world.github.commit_emails, world.app.login, "bot@example.invalid")
+    repository = world.installed({"a.py": faulty("a"), SETTINGS: "[pull_request]\nsign_off = true\n"})
+    author, message = git(repository.folder, "log", "-1", "--format=%an <%ae>%n%B", BRANCH).split("\n", 1)
+    assert message.endswith(f"Signed-off-by: {author}")
+
+
 def test_where_the_server_will_not_sign_the_commit_goes_unsigned(world):
     world.github.fail("POST .*/git/commits", 422)
     repository = world.installed(kernels("a"))

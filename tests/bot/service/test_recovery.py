@@ -104,6 +104,19 @@ def test_a_new_push_does_not_wait_for_the_retry_of_an_old_one(own_world):
     assert world.server.logged("job ended", result="postponed")
 
 
+@pytest.mark.parametrize("fault", ["push", "fetch"])
+def test_a_refusal_by_the_server_does_not_cost_the_clone(world, fault):
+    repository = world.installed(FIXED)
+    (mark := world.server.data / f"clones/{repository.id}/checkout/.git/mark").touch()
+    if fault == "push":
+        repository.refuse_pushes("GH013: Repository rule violations found")
+    else:
+        world.github.fail("upload-pack fetch", 502)
+    world.push(repository, FAULTY)
+    assert len(world.server.logged("job failed", repository=repository.id)) == len(repository.pulls) == 1
+    assert mark.exists()
+
+
 def test_what_a_stranger_left_in_the_clone_does_not_fail_a_push(own_world):
     world = own_world(clone_mib=2)
     repository = world.installed(FIXED)

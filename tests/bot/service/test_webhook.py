@@ -115,6 +115,8 @@ def test_every_example_of_octokit_is_accepted(world):
     world.server.settle()
     assert results.total() == 329 and {result for _, result in results} == {"queued", "ignored"}
     assert {event for event, result in results if result == "queued"} == {
+        "check_suite",
+        "merge_group",
         "installation",
         "installation_repositories",
         "pull_request",

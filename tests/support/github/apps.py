@@ -235,6 +235,7 @@ def create_commit(request):
     fields, when = request.json, f"{int(time.time())} +0000"
     assert not {"author", "committer", "signature"} & fields.keys()
     email = f"{user_json(request.login)['id']}+{request.login}@users.noreply.127.0.0.1"
+    email = request.github.commit_emails.get(request.login, email)
     header = [
         f"tree {fields['tree']}",
         *(f"parent {parent}" for parent in fields["parents"]),

@@ -136,6 +136,8 @@ def create_pull(request):
     require_short_body(request)
     if base.fields.get("archived"):
         raise Refusal(403, "Repository was archived so is read-only.")
+    if request.token in request.github.fine_grained and not base.may_push(request.login):
+        raise Refusal(403, "Resource not accessible by personal access token")
     owner, _, branch = fields["head"].rpartition(":")
     network = (r for r in request.github.repositories.values() if r.source is base.source)
     head = next((r for r in network if r.owner == (owner or base.owner)), None)
@@ -163,4 +165,6 @@ def edit_pull(request):
     pull.title, pull.body = request.json.get("title", pull.title), request.json.get("body", pull.body)
     if request.json.get("state") == "closed":
         pull.close()
+    elif request.json.get("state") == "open" and pull.state != "open" and not pull.reopen():
+        raise Refusal(422, "Validation Failed", "state cannot be changed. The branch was force-pushed.")
     return 200, pull_json(request, pull)

@@ -20,6 +20,17 @@ while read old new ref; do
   fi
 done
 """
+# Whatever the push holds. It counts down the pushes in `refusals`.
+REFUSING_HOOK = """#!/bin/sh
+[ -s refusals ] || exit 0
+head -n 1 refusals >&2
+tail -n +2 refusals > rest && mv rest refusals
+exit 1
+"""
+WORKFLOW_TIMEOUT = (
+    "Unable to determine if workflow can be created or updated due to timeout; "
+    "`workflows` scope may be required."
+)
 
 
 @dataclass(eq=False)
@@ -50,6 +61,21 @@ class Repository:
 
     def may_push(self, login):
         return login == self.owner or login in self.writers
+
+    def add_hook(self, name, script):
+        hook = self.folder / "hooks" / name
+        hook.parent.mkdir(exist_ok=True)
+        hook.write_text(script)
+        hook.chmod(0o755)
+
+    def refuse_pushes(self, *reasons):
+        """One push for each reason."""
+        (self.folder / "refusals").write_text("".join(f"{reason}\n" for reason in reasons))
+        self.add_hook("update", REFUSING_HOOK)
+
+    def meets_required_check(self, commit):
+        conclusions = [run["conclusion"] for run in self.check_runs if run["head_sha"] == commit]
+        return bool(conclusions) and conclusions[-1] in ("success", "neutral", "skipped")
 
     def branches(self):
         listing = git(self.folder, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
@@ -121,6 +147,17 @@ class Pull:
         self.last_commit, self.state = self.commit, "closed"
         self.closed_at = f"{datetime(2020, 1, 1) + timedelta(seconds=next(SERIAL)):%Y-%m-%dT%H:%M:%SZ}"
 
+    def reopen(self):
+        """False where GitHub answers 422: the branch was force-pushed or recreated, or has another."""
+        tip = self.head.branches().get(self.head_branch)
+        rivals = (p for p in self.base.pulls if (p.head, p.head_branch) == (self.head, self.head_branch))
+        if not tip or self.last_commit not in git(self.head.folder, "rev-list", tip):
+            return False
+        if self.merged or any(pull.state == "open" for pull in rivals):
+            return False
+        self.state = "open"
+        return True
+
     def merge(self):
         """Squashes, and keeps the branch."""
         with self.base.editing(self.base_branch) as work:
@@ -136,6 +173,8 @@ class State:
         self.repositories = {}  # by lower-case name; a renamed one is also under its old name
         self.tokens = {}  # to the login; that of an App ends in [bot]
         self.grants = {}  # an installation's tokens, to what they reach
+        self.fine_grained = set()  # such tokens cannot write where their user is no member
+        self.commit_emails = {}  # by login, where it is not the private address
         self.app = None
         self.new_forks_unready_for = 0
         self.largest_page = 100
@@ -170,10 +209,7 @@ class State:
         git(
             fork.folder, "fetch", "--quiet", parent.folder, f"{parent.default_branch}:{parent.default_branch}"
         )
-        hook = fork.folder / "hooks/pre-receive"
-        hook.parent.mkdir()
-        hook.write_text(WORKFLOW_HOOK)
-        hook.chmod(0o755)
+        fork.add_hook("pre-receive", WORKFLOW_HOOK)
         return fork
 
     def rename(self, repository, full_name):

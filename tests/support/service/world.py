@@ -65,10 +65,27 @@ class World:
         pull.head.commit(files, pull.head_branch)
         self.tell_pull(pull, "synchronize")
 
-    def tell_pull(self, pull, action, wait=True):
+    def tell_pull(self, pull, action, wait=True, author="maintainer"):
         head = {"ref": pull.head_branch, "sha": pull.commit, "repo": {"id": pull.head.id}}
         fields = {"number": pull.number, "merged": pull.merged, "head": head}
-        self.send("pull_request", self.event("pull_request", action, pull.base, pull_request=fields), wait)
+        sent = self.event("pull_request", action, pull.base, author, pull_request=fields)
+        self.send("pull_request", sent, wait)
+
+    def enter_merge_queue(self, pull):
+        """The group's commit. An App without the permission for merge queues hears only of the push."""
+        branch = f"gh-readonly-queue/{pull.base_branch}/pr-{pull.number}-{pull.base_commit}"
+        commit = pull.base.commit({"merged.md": pull.title}, branch)
+        self.send("push", self.push_event(pull.base, ref=f"refs/heads/{branch}", after=commit, deleted=False))
+        return commit
+
+    def rerun_all_checks(self, repository, commit):
+        """GitHub clears the suite. For a fork's commit, it names neither branch nor pull request."""
+        for run in repository.check_runs:
+            if run["head_sha"] == commit:
+                run |= {"status": "queued", "conclusion": None}
+        branch = next((name for name, tip in repository.branches().items() if tip == commit), None)
+        suite = {"head_sha": commit, "head_branch": branch, "pull_requests": []}
+        self.send("check_suite", self.event("check_suite", "rerequested", repository, check_suite=suite))
 
     def comment(self, pull, text, author="maintainer", thread=None, wait=True):
         comment = said(author, text, **({"in_reply_to_id": thread["id"]} if thread else {}))
