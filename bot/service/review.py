@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from bot.errors import Outdated, UserError
-from bot.github.api import PullRequest, State
+from bot.github.api import PullRequest, State, open_pull_request_at
 from bot.github.checks import Annotation, Check
 from bot.github.client import GitHubError
 from bot.github.conversation import LineComment
@@ -57,6 +57,15 @@ def review(work: Workspace, pull: PullRequest) -> int | None:
         raise Outdated("the pull request's head has just moved")
     fork_point = git_text(work.clone.root, "merge-base", base, head)
     return _Review(work, pull, settings, fork_point).run() if fork_point else None
+
+
+def check_commit(work: Workspace, commit: str, *, rerun: bool) -> None:
+    """A required check must report on a merge group too. Its findings were raised on its pull requests."""
+    if rerun and (pull := open_pull_request_at(work.client, work.repository, commit)):
+        review(work, pull)
+    else:
+        work.publish(Check(commit, "skipped", say("skipped-title.txt"), say("skipped.md")))
+        work.journal.did("skip_check")
 
 
 class _Review:

@@ -24,7 +24,7 @@ from bot.publish.branch import remote_tip
 from bot.repo.git import Remote
 from bot.service.commands import obey
 from bot.service.default_branch import tend
-from bot.service.review import review
+from bot.service.review import check_commit, review
 from bot.service.snapshot import snapshot
 
 
@@ -74,20 +74,22 @@ def _visit(task: Task, client: Client, journal: Journal) -> None:
         return
     occasion = job.delivery if job.rerun else ""
 
-    def work(clone: Clone) -> None:
+    def in_clone(clone: Clone) -> None:
         with remembering(clone.precedents):
-            _work(Workspace(client, repository, clone, task.app_id, task.login, journal, occasion), job)
+            _dispatch(Workspace(client, repository, clone, task.app_id, task.login, journal, occasion), job)
 
-    with_clone(task.clones, job.repository, task.limits.clone_bytes, work)
+    with_clone(task.clones, job.repository, task.limits.clone_bytes, in_clone)
 
 
-def _work(visit: Workspace, job: Job) -> None:
+def _dispatch(work: Workspace, job: Job) -> None:
     if job.kind is Kind.SCAN:
-        tend(visit)
+        tend(work)
     elif job.kind is Kind.REVIEW:
-        review(visit, api.get_pull_request(visit.client, visit.repository, job.number))
+        review(work, api.get_pull_request(work.client, work.repository, job.number))
+    elif job.kind is Kind.CHECK:
+        check_commit(work, job.commit, rerun=job.rerun)
     else:
-        obey(visit, job)
+        obey(work, job)
 
 
 def _tip(client: Client, repository: api.Repository) -> str | None:

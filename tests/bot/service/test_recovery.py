@@ -1,5 +1,7 @@
 """Nothing is lost to a missed event, a passing refusal, or what an earlier job left behind."""
 
+import sqlite3
+from contextlib import closing
 from random import Random
 
 import pytest
@@ -77,6 +79,18 @@ def test_a_key_without_a_job_is_released_and_one_with_a_job_is_kept(own_world):
     engine.dispose()
 
 
+def test_a_job_that_the_database_failed_is_not_ended_by_that(own_world):
+    world = own_world(takeover_seconds=3)
+    pull = world.propose(world.installed(FIXED), {"README.md": ""})
+    with closing(sqlite3.connect(world.server.data / "int64bot.sqlite", timeout=60)) as database:
+        database.execute("CREATE TRIGGER bad BEFORE DELETE ON waiting BEGIN SELECT RAISE(FAIL, 'bad'); END")
+        world.comment(pull, "/int64bot help", wait=False)
+        until(lambda: world.server.logged("job lost"))
+        database.execute("DROP TRIGGER bad")
+    world.server.settle()
+    assert len(world.answers(pull)) == 1
+
+
 def test_a_new_push_does_not_wait_for_the_retry_of_an_old_one(own_world):
     world = own_world()
     repository = world.installed(FIXED)
@@ -88,6 +102,19 @@ def test_a_new_push_does_not_wait_for_the_retry_of_an_old_one(own_world):
     world.push(repository, FAULTY, wait=False)
     until(lambda: repository.pulls, "the pull request")
     assert world.server.logged("job ended", result="postponed")
+
+
+@pytest.mark.parametrize("fault", ["push", "fetch"])
+def test_a_refusal_by_the_server_does_not_cost_the_clone(world, fault):
+    repository = world.installed(FIXED)
+    (mark := world.server.data / f"clones/{repository.id}/checkout/.git/mark").touch()
+    if fault == "push":
+        repository.refuse_pushes("GH013: Repository rule violations found")
+    else:
+        world.github.fail("upload-pack fetch", 502)
+    world.push(repository, FAULTY)
+    assert len(world.server.logged("job failed", repository=repository.id)) == len(repository.pulls) == 1
+    assert mark.exists()
 
 
 def test_what_a_stranger_left_in_the_clone_does_not_fail_a_push(own_world):
