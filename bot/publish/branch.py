@@ -4,8 +4,9 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from bot.errors import UserError
@@ -43,9 +44,10 @@ class Commit:
     merged: bool = False  # it is itself on the default branch
 
 
-def numbered_branch(number: int) -> str:
-    """The App keeps several pull requests open, each from a branch of its own."""
-    return BRANCH if number == 1 else f"{BRANCH}-{number}"
+def numbered_branches(first: str) -> Iterator[str]:
+    """Each pull request that is open, or was refused, has a branch of its own."""
+    yield first
+    yield from (f"{first}-{number}" for number in count(2))
 
 
 def is_our_branch(name: str) -> bool:

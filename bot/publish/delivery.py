@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 
 from bot.errors import UserError
@@ -10,7 +9,7 @@ from bot.github import api
 from bot.github.api import PullRequest, Repository, User, same_name
 from bot.github.client import Client
 from bot.github.markers import Text
-from bot.publish.branch import BRANCH, Commit, fetch_branch, numbered_branch, push_with_lease, remote_tip
+from bot.publish.branch import BRANCH, Commit, fetch_branch, numbered_branches, push_with_lease, remote_tip
 from bot.publish.decision import Observed, Obstacle, obstacle
 from bot.publish.forks import create_fork, find_fork, sync_fork
 from bot.repo.git import Remote
@@ -59,23 +58,28 @@ class Delivery:
 
     def pull_requests(self) -> list[PullRequest]:
         """From all the bot's branches in upstream, and the user's fork. For each, the newest is first."""
-
-        def opened_from(owner: str, branch: str) -> list[PullRequest]:
-            return api.pull_requests_from(self.client, self.upstream, owner, branch)
-
-        pulls = opened_from(self.upstream.owner, self.first_branch)
-        for branch in map(numbered_branch, count(2)) if self.first_branch == BRANCH else ():
-            if not (found := opened_from(self.upstream.owner, branch)):
-                break
-            pulls += found
+        pulls: list[PullRequest] = []
+        owners = [self.upstream.owner]
         if self.user and not same_name(self.user.login, self.upstream.owner):
-            pulls += opened_from(self.user.login, self.first_branch)
+            owners.append(self.user.login)
+        for owner in owners:
+            for branch in numbered_branches(self.first_branch):
+                pulls += (found := api.pull_requests_from(self.client, self.upstream, owner, branch))
+                if not found and branch != self.first_branch:
+                    break
         return pulls
 
+    def pulls_from(self, branch: str, known: Sequence[PullRequest]) -> list[PullRequest]:
+        return [p for p in known if p.head_branch == branch and same_name(p.head_owner, self.head_owner)]
+
     def observe(self, root: Path, branch: str, known: Sequence[PullRequest]) -> Observed:
-        pulls = [p for p in known if p.head_branch == branch and same_name(p.head_owner, self.head_owner)]
+        pulls = self.pulls_from(branch, known)
         if self.forked and not self.fork:
-            hints = [pull.head_repository for pull in pulls if pull.head_repository]
+            hints = [
+                pull.head_repository
+                for pull in known
+                if pull.head_repository and same_name(pull.head_owner, self.head_owner)
+            ]
             self.fork = find_fork(self.client, self.upstream, self.head_owner, hints)
         head = self.fork if self.forked else self.upstream
         commit = fetch_branch(root, self._remote_of(head), branch) if head else None

@@ -1,9 +1,8 @@
 """The one way from a scan to pull requests: for each branch observe, choose, propose, decide and act."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import count
 
 from bot.errors import Outdated, UserError
 from bot.github import api
@@ -13,7 +12,7 @@ from bot.github.markers import Text, reinstated, withdrawn
 from bot.propose.description import fingerprints_in
 from bot.propose.proposal import Proposal, propose
 from bot.propose.selection import Room, candidates
-from bot.publish.branch import BRANCH, fetch_tip, make_commit, numbered_branch, read_commit
+from bot.publish.branch import BRANCH, fetch_tip, make_commit, numbered_branches, read_commit
 from bot.publish.decision import Action, Decision, Observed, Wanted, decide
 from bot.publish.holds import Why, holds_on, lift, offered_in, read_holds
 from bot.publish.lifecycle import Situation, is_revived, next_step, share, standing_refusal
@@ -46,7 +45,7 @@ class Reconciler:
             self.holds = [hold for hold in self.holds if hold not in lifted]
         self._refresh()
         if not self.policy.tends:
-            return self._settle(self.delivery.first_branch)
+            return self._settle(next(self._branches()))
         # Open pull requests come first, since closing one makes room.
         for branch in sorted(self._taken()):
             self._settle(branch)
@@ -67,8 +66,16 @@ class Reconciler:
     def _taken(self) -> set[str]:
         return {pull.head_branch for pull in self.pulls if pull.state is State.OPEN}
 
+    def _branches(self) -> Iterator[str]:
+        """But for those of refusals: GitHub cannot reopen a pull request whose branch was used again."""
+        for branch in numbered_branches(self.delivery.first_branch):
+            pulls = self.delivery.pulls_from(branch, self.pulls)
+            is_refused = pulls and pulls[0].state is State.REFUSED and fingerprints_in(pulls[0].body)
+            if not is_refused or offered_in(pulls):
+                yield branch
+
     def _open_one(self, only: Sequence[Unit] = ()) -> bool:
-        for branch in map(numbered_branch, count(1)):
+        for branch in self._branches():
             if branch in self._taken():
                 continue
             action = self._settle(branch, only).decision.action

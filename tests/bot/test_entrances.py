@@ -45,6 +45,10 @@ def forget(repository):
     repository.pulls[0].body = re.sub("<!-- int64bot:v1 .*?-->", "", repository.pulls[0].body)
 
 
+def reopen(repository):
+    assert repository.pulls[0].reopen()
+
+
 def somebody_fixes_b(repository):
     repository.commit({"b.py": fixed("b")}, "theirs")
     repository.open_pull("colleague", repository, "theirs").title = "theirs"
@@ -90,6 +94,7 @@ RULES = {
     ),
     "refused, and new code": Rule([close, push(B)], ["closed", opened("b.py")]),
     "refused, so the backlog waits": Rule([close], ["closed"], BACKLOG, cli=["closed", opened("b.py")]),
+    "reopened after the next batch": Rule([close, push(B), RUN, reopen], [opened("a.py"), opened("b.py")]),
     "a refusal is undone": Rule([close, RUN, forget], ["closed", opened("a.py")]),
     "ignored": Rule(
         [ignore, push({"a.py": faulty("a") + "\n"} | B)], ["closed", opened("b.py")], cli=[opened("b.py")]

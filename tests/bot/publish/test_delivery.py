@@ -85,7 +85,7 @@ def test_what_was_closed_unmerged_is_not_offered_again_even_if_moved(send, githu
     pull.close()
     upstream.commit({"scale.py": f"# Scales rows.\n{faulty('scale')}", "shift.py": faulty("shift")})
     assert send().last_line.endswith("/pull/2")
-    assert upstream.changed_by(BRANCH) == ["shift.py"]
+    assert upstream.changed_by(f"{BRANCH}-2") == ["shift.py"]
 
     upstream.pulls[1].close()
     github.largest_page = 1
