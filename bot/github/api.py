@@ -28,6 +28,7 @@ class Repository:
     ancestors: tuple[str, ...] = ()  # what it was forked from, nearest first
     is_fork: bool = False
     is_admin: bool = False
+    has_issues: bool = True
 
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> "Repository":
@@ -42,6 +43,7 @@ class Repository:
             ancestors=tuple(data[key]["full_name"] for key in ("parent", "source") if data.get(key)),
             is_fork=bool(data.get("fork")),
             is_admin=bool((data.get("permissions") or {}).get("admin")),
+            has_issues=data.get("has_issues", True),
         )
 
     @property
@@ -169,11 +171,12 @@ def open_pull_request(
     return str(reply["html_url"])
 
 
-def edit_pull_request(client: Client, base: Repository, number: int, fields: Mapping[str, str]) -> None:
-    path = f"/repos/{base.full_name}/pulls/{number}"
+def edit(client: Client, base: Repository, item: str, fields: Mapping[str, str]) -> None:
+    """`item` is such as "pulls/7" or "issues/8"."""
+    path = f"/repos/{base.full_name}/{item}"
 
     def look() -> Any:
-        pull = client.get(path)
-        return pull if all(pull[key] == value for key, value in fields.items()) else None
+        now = client.get(path)
+        return now if all(now[key] == value for key, value in fields.items()) else None
 
     client.write("PATCH", path, fields, look)

@@ -29,7 +29,9 @@ PERMISSIONS: Mapping[str, str] = {
 }
 _TO_REVIEW = {"checks": "write", "contents": "read", "metadata": "read", "pull_requests": "write"}
 EVENTS = ("check_run", "issue_comment", "pull_request", "pull_request_review_comment", "push", "repository")
-_HEARD = (*EVENTS, "check_suite")  # an App that writes checks gets that one unasked
+# Without these all works but the dashboard.
+DASHBOARD_PERMISSIONS, DASHBOARD_EVENTS = {"issues": "write"}, ("issues",)
+_HEARD = (*EVENTS, *DASHBOARD_EVENTS, "check_suite")  # an App that writes checks gets the last unasked
 _MOST_DELIVERIES = 20_000  # 200 requests
 
 
@@ -42,6 +44,7 @@ class Absence(Enum):
 class Access:
     token: str = field(repr=False)
     full_name: str  # as the repository is called now
+    writes_issues: bool = False
 
 
 class App:
@@ -96,7 +99,8 @@ class App:
             return grant
         names = {item["id"]: item["full_name"] for item in grant.get("repositories") or ()}
         name = (names or self._names(grant["token"])).get(repository)
-        return Access(grant["token"], name) if name else Absence.REMOVED
+        writes_issues = grant.get("permissions", {}).get("issues") == "write"
+        return Access(grant["token"], name, writes_issues) if name else Absence.REMOVED
 
     def _names(self, token: str) -> dict[int, str]:
         with self._client(token) as client:

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from bot.errors import UserError
 
 BODY_LIMIT = 65_536
+DASHBOARD = "<!-- int64bot:dashboard v1 -->"
 
 _WITHDRAWN = "<!-- int64bot:withdrawn v1 -->"
 _FINDINGS = re.compile(r"<!-- int64bot:review v1 fingerprints=([0-9a-f,]*) -->")
+_TICKED = re.compile(r"^- \[[xX]\] .*<!-- int64bot:box v1 ([0-9a-f]{12}) -->\r?$", re.MULTILINE)
 _SECTION = re.compile(
     r"^<!-- int64bot:begin v1 title=(?P<title>\w+) text=(?P<text>\w+) -->.*^<!-- int64bot:end -->",
     re.DOTALL | re.MULTILINE,
@@ -78,6 +80,15 @@ def findings_in(body: str) -> set[str]:
 
 def reply_marker(comment: int) -> str:
     return f"<!-- int64bot:reply v1 comment={comment} -->"
+
+
+def box_marker(box: str) -> str:
+    return f"<!-- int64bot:box v1 {box} -->"
+
+
+def ticked_in(body: str) -> set[str]:
+    """The boxes of a dashboard that are ticked."""
+    return set(_TICKED.findall(body)) if body.startswith(DASHBOARD) else set()
 
 
 def without_commit(text: str, commit: str) -> str:

@@ -23,8 +23,8 @@ class Job:
     kind: Kind
     installation: int = 0
     repository: int = 0
-    number: int = 0  # of the pull request; 0 for a command on an issue; or of a watch list's run
-    command: str = ""
+    number: int = 0  # of the pull request or the issue, or of a watch list's run
+    command: str = ""  # with its arguments
     author: str = ""
     comment: int = 0
     thread: int = 0

@@ -54,6 +54,7 @@ class Workspace:
     login: str
     journal: Journal
     occasion: str = ""
+    writes_issues: bool = False
 
     @property
     def remote(self) -> Remote:

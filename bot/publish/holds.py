@@ -71,7 +71,7 @@ def lift(site: Site, holds: Sequence[Hold]) -> None:
     unignore(site.root, delivery.remote, [hold.recorded_as for hold in holds if hold.why is Why.IGNORED])
     for pull in dict.fromkeys(hold.pull for hold in holds if hold.pull):
         body = without_fingerprints(pull.body, {hold.recorded_as for hold in holds})
-        api.edit_pull_request(delivery.client, delivery.upstream, pull.number, {"body": body})
+        api.edit(delivery.client, delivery.upstream, f"pulls/{pull.number}", {"body": body})
 
 
 def _refused_under_earlier_names(site: Site, pulls: Sequence[PullRequest]) -> Iterator[Hold]:

@@ -180,7 +180,7 @@ class Reconciler:
         return None
 
     def _edit(self, pull: PullRequest, **fields: str) -> None:
-        api.edit_pull_request(self.client, self.upstream, pull.number, fields)
+        api.edit(self.client, self.upstream, f"pulls/{pull.number}", fields)
 
     def _record(self, step: Step) -> Step:
         self.steps.append(replace(step, url=step.decision.pull.url) if step.decision.pull else step)

@@ -38,6 +38,7 @@ class Settings:
     line_length: int | None = None
     cpp_cast: str = ""
     review: bool = True
+    dashboard: bool = True
     pull_request: PullRequestSettings = PullRequestSettings()
 
 
@@ -164,5 +165,6 @@ KEYS: Mapping[str, Reader] = {
     "line_length": positive,
     "cpp_cast": _cast,
     "review": _switch,
+    "dashboard": _switch,
     "pull_request": lambda key, value: PullRequestSettings(**read_table(key, value, _PULL_REQUEST_KEYS)),
 }

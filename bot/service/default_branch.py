@@ -1,8 +1,11 @@
 """The App's way into the reconcile loop: scan the default branch, and keep its pull requests going."""
 
+from collections.abc import Collection
+
 from bot.errors import UserError
 from bot.jobs.workspace import Workspace
 from bot.publish.branch import remote_tip
+from bot.publish.dashboard import box_of, update_dashboard
 from bot.publish.delivery import Delivery
 from bot.publish.policy import Policy
 from bot.publish.reconcile import Reconciler
@@ -11,21 +14,25 @@ from bot.service.snapshot import scan_snapshot, snapshot
 from bot.service.template_data import blames_settings, settings_check
 
 
-def tend(work: Workspace, *, asked: bool = False) -> None:
+def tend(work: Workspace, *, asked: bool = False, ticked: Collection[str] = ()) -> Reconciler | None:
+    """None where it did not come to pull requests. The snapshot says why."""
     repository, root, journal = work.repository, work.clone.root, work.journal
     delivery = Delivery(work.client, repository)
     pulls = delivery.pull_requests() if repository.takes_pull_requests else []
     if not remote_tip(root, work.remote, repository.default_branch):
         journal.snapshot = snapshot("empty")
-        return
+        return None
     commit = work.fetch_branch(repository.default_branch)
     work.clone.check_out(commit)
     try:
         scan = work.scan(load_settings(root))
         if not repository.takes_pull_requests:
             journal.snapshot = scan_snapshot("pull requests off", scan.report, work.web, commit)
-            return
-        loop = Reconciler(work.site(delivery, scan, commit), Policy(tends=True, asked=asked), pulls)
+            return None
+        requested = [operation for operation in scan.report.operations if box_of(operation) in ticked]
+        loop = Reconciler(
+            work.site(delivery, scan, commit), Policy(tends=True, asked=asked, requested=requested), pulls
+        )
         try:
             loop.run()
         finally:  # findings are worth showing even if a write was refused
@@ -36,3 +43,7 @@ def tend(work: Workspace, *, asked: bool = False) -> None:
         journal.snapshot = snapshot("broken settings", str(error))
         work.publish(settings_check(commit, error))
         journal.did("report_settings")
+        return None
+    if work.writes_issues and repository.has_issues and (action := update_dashboard(loop, work.login)):
+        journal.did(action)
+    return loop

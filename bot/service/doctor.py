@@ -1,12 +1,12 @@
 """Checks what `serve` needs, and says what to do about each thing that is wrong."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from bot.errors import UserError
-from bot.github.app import EVENTS, PERMISSIONS, App
+from bot.github.app import DASHBOARD_EVENTS, DASHBOARD_PERMISSIONS, EVENTS, PERMISSIONS, App
 from bot.github.client import GitHubError
 from bot.jobs import database
 from bot.jobs.environment import CREDENTIALS_FILE, data_dir, database_url, load_config, make_data_dir
@@ -62,9 +62,14 @@ def _credentials(app: App, described: Any) -> str:
 
 
 def _permissions(described: Any) -> str:
-    events = [f"the {event} event" for event in EVENTS if event not in described["events"]]
-    if lacking := _lacking(described["permissions"]) + events:
-        raise UserError(f"add {', '.join(lacking)} in the App's settings")
+    def missing(permissions: Mapping[str, str], events: Sequence[str]) -> str:
+        unheard = [f"the {event} event" for event in events if event not in described["events"]]
+        return ", ".join(_lacking(described["permissions"], permissions) + unheard)
+
+    if lacking := missing(PERMISSIONS, EVENTS):
+        raise UserError(f"add {lacking} in the App's settings")
+    if lacking := missing(DASHBOARD_PERMISSIONS, DASHBOARD_EVENTS):
+        return f"all that is needed; for the dashboard issue, add {lacking}"
     spare = sorted(described["permissions"].keys() - PERMISSIONS.keys())
     return f"all there; it does not need {', '.join(spare)}" if spare else "all there, and no others"
 
@@ -79,10 +84,10 @@ def _installations(app: App) -> str:
     return f"{counted(len(installations), 'installation')}, {suspended} suspended"
 
 
-def _lacking(granted: Mapping[str, str]) -> list[str]:
+def _lacking(granted: Mapping[str, str], wanted: Mapping[str, str] = PERMISSIONS) -> list[str]:
     return [
         f"{name}: {level}"
-        for name, level in PERMISSIONS.items()
+        for name, level in wanted.items()
         if granted.get(name) not in _LEVELS[_LEVELS.index(level) :]
     ]
 

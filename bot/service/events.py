@@ -1,16 +1,20 @@
 """From a webhook event to the job that it calls for. Nothing here reads or writes."""
 
 import re
+import zlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from bot.github.checks import pull_request_of
+from bot.github.markers import ticked_in
 from bot.jobs.job import Job, Kind
 from bot.publish.branch import is_our_branch
+from bot.text.terminal import printable
 
 COMMANDS = ("rescan", "ignore")
 
-_COMMAND = re.compile(r"^ {0,3}/int64bot(?:[ \t]+(\S+)|[ \t\r]*$)", re.MULTILINE | re.IGNORECASE)
+_COMMAND = re.compile(r"^ {0,3}/int64bot(?:[ \t]+(\S+)(.*)|[ \t\r]*$)", re.MULTILINE | re.IGNORECASE)
+_LONGEST_COMMAND = 2000
 _QUOTED = re.compile(r"^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|<!--.*?(?:-->|\Z)", re.MULTILINE | re.DOTALL)
 _REPOSITORY_CHANGES = ("archived", "deleted", "edited", "renamed", "transferred", "unarchived")
 
@@ -89,9 +93,21 @@ def _check(payload: Any, path: str, *, rerun: bool = False) -> Job:
     return _job(Kind.CHECK, payload, commit=commit, rerun=rerun)
 
 
+def _issues(payload: Any) -> Job | None:
+    """The boxes that this very edit ticked: a scan may rewrite the dashboard before the job runs."""
+    if payload.get("action") != "edited" or not (author := _person(payload)):
+        return None
+    now, before = (ticked_in(str(_find(payload, path))) for path in ("issue.body", "changes.body.from"))
+    if _find(payload, "changes.body") is None or not now - before:
+        return None
+    command, number = " ".join(["tick", *sorted(now - before)]), _id(payload, "issue.number")
+    # An edit has no id, and the job needs one to be told from the next, and answered once.
+    edit = zlib.crc32(ascii([command, _find(payload, "issue.updated_at")]).encode())
+    return _job(Kind.COMMAND, payload, number=number, command=command, author=author, comment=edit)
+
+
 def _issue_comment(payload: Any) -> Job | None:
-    on_pull_request = _find(payload, "issue.pull_request") is not None
-    return _command(payload, _id(payload, "issue.number") if on_pull_request else 0, thread=0)
+    return _command(payload, _id(payload, "issue.number"), thread=0)
 
 
 def _review_comment(payload: Any) -> Job | None:
@@ -100,22 +116,33 @@ def _review_comment(payload: Any) -> Job | None:
 
 
 def _command(payload: Any, number: int, thread: int) -> Job | None:
-    if payload.get("action") != "created" or _by_a_bot(payload):
+    if payload.get("action") != "created" or not (author := _person(payload)):
         return None
-    said = _COMMAND.search(_QUOTED.sub("", _field(payload, "comment.body", str)))
-    author = _field(payload, "sender.login", str)
-    if not said or not re.fullmatch(r"\w[\w-]{0,99}", author, re.ASCII):
+    if not (said := _COMMAND.search(_QUOTED.sub("", _field(payload, "comment.body", str)))):
         return None
-    word = (said[1] or "").lower().rstrip(".,!:")
-    command, comment = word if word in COMMANDS else "help", _id(payload, "comment.id")
+    command, comment = _spoken(said[1] or "", said[2] or ""), _id(payload, "comment.id")
     return _job(
         Kind.COMMAND, payload, number=number, thread=thread, command=command, author=author, comment=comment
     )
 
 
+def _spoken(word: str, rest: str) -> str:
+    """The command with its arguments. Only after a full stop is the rest of the line a remark."""
+    verb = word.lower().rstrip(".,!:")
+    if verb not in COMMANDS or len(rest) > _LONGEST_COMMAND:
+        return "help"
+    words = [] if word.endswith((".", "!")) else rest.split()
+    return " ".join([verb, *(printable(each.rstrip(".,").strip("`'\"") or each) for each in words)])
+
+
 def _job(kind: Kind, payload: Any, **details: Any) -> Job:
     """Only ids are taken. Names and addresses come from the configured host when the job runs."""
     return Job(kind, _id(payload, "installation.id"), _id(payload, "repository.id"), **details)
+
+
+def _person(payload: Any) -> str | None:
+    login = "" if _by_a_bot(payload) else _field(payload, "sender.login", str)
+    return login if re.fullmatch(r"\w[\w-]{0,99}", login, re.ASCII) else None
 
 
 def _by_a_bot(payload: Any) -> bool:
@@ -147,6 +174,7 @@ _HANDLERS: dict[str, Callable[[Any], Job | None]] = {
     "installation": _installation,
     "installation_repositories": _installation,
     "issue_comment": _issue_comment,
+    "issues": _issues,
     "merge_group": _merge_group,
     "pull_request": _pull_request,
     "pull_request_review_comment": _review_comment,

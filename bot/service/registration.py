@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from bot.errors import UserError
-from bot.github.app import EVENTS, PERMISSIONS
+from bot.github.app import DASHBOARD_EVENTS, DASHBOARD_PERMISSIONS, EVENTS, PERMISSIONS
 from bot.github.client import Client
 from bot.github.host import Host
 from bot.jobs.environment import CREDENTIALS_FILE, data_dir, make_data_dir, store_credentials
@@ -33,8 +33,8 @@ def manifest(name: str, url: str, *, public: bool = False) -> dict[str, Any]:
         "description": "Finds and fixes 32-bit offset overflow in GPU kernels.",
         "hook_attributes": {"url": f"{home}/webhook"},
         "public": public,
-        "default_permissions": dict(PERMISSIONS),
-        "default_events": list(EVENTS),
+        "default_permissions": {**PERMISSIONS, **DASHBOARD_PERMISSIONS},
+        "default_events": sorted([*EVENTS, *DASHBOARD_EVENTS]),
     }
 
 

@@ -76,7 +76,10 @@ def _visit(task: Task, client: Client, journal: Journal) -> None:
 
     def in_clone(clone: Clone) -> None:
         with remembering(clone.precedents):
-            _dispatch(Workspace(client, repository, clone, task.app_id, task.login, journal, occasion), job)
+            app = task.app_id, task.login
+            _dispatch(
+                Workspace(client, repository, clone, *app, journal, occasion, task.access.writes_issues), job
+            )
 
     with_clone(task.clones, job.repository, task.limits.clone_bytes, in_clone)
 

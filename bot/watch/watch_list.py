@@ -174,5 +174,5 @@ _ENTRY_KEYS: dict[str, Reader] = {"repo": one_line, "name": one_line, "branch": 
 _SHARED_KEYS: dict[str, Reader] = {
     "mode": _one_of(MODES),
     "confidence": _one_of(("high", "medium")),
-    **{key: reader for key, reader in KEYS.items() if key != "review"},
+    **{key: reader for key, reader in KEYS.items() if key not in ("review", "dashboard")},
 }

@@ -2,7 +2,9 @@
 
 import pytest
 
+from tests.support.entrances import open_files
 from tests.support.github.kernels import faulty, fixed
+from tests.support.github.operations import autograd, sharing
 from tests.support.repositories import git
 from tests.support.service.world import ONE_FILE_EACH, SETTINGS
 
@@ -62,3 +64,49 @@ def test_what_the_bot_withdrew_can_be_reopened_and_refused(world, by_hand):
         repository.commit({"a.py": faulty("a")})
         world.comment(pull, "/int64bot ignore")
     assert [item.state for item in repository.pulls] == ["closed"]
+
+
+@pytest.mark.parametrize(
+    "argument", ["ops/norm_backward.py", "./ops/norm.py", "`Norm`", "norm_forward_kernel"]
+)
+def test_ignore_with_an_argument_takes_only_that_operation_out(world, argument):
+    files = autograd("norm") | {"a.py": faulty("a")}
+    repository = world.installed({f"ops/{path}": text for path, text in files.items()})
+    (pull,) = repository.pulls
+    assert len(repository.changed_by(pull.commit)) == 3
+    world.comment(pull, f"/int64bot ignore {argument}")
+    assert open_files(repository) == [["ops/a.py"]] and repository.pulls == [pull]
+    assert "Ignoring `Norm`, and nothing else" in world.answers(pull)[0]
+
+
+def test_an_operation_is_ignored_without_the_kernel_that_another_needs(world):
+    repository = world.installed(autograd("norm") | sharing("scale", "norm"))
+    world.comment(repository.pulls[0], "/int64bot ignore Norm")
+    assert open_files(repository) == [["norm_forward.py", "scale.py"]]
+
+
+def test_ignoring_part_of_its_only_operation_closes_it(world):
+    repository = world.installed(autograd("norm"))
+    world.comment(repository.pulls[0], "/int64bot ignore norm_forward.py")
+    assert open_files(repository) == [] and "is ignored now" in repository.pulls[0].body
+
+
+def test_an_argument_that_is_not_understood_is_answered_and_changes_nothing(world):
+    settings = ONE_FILE_EACH[SETTINGS] + "max_open = 1\n"
+    repository = world.installed({"a.py": faulty("a"), "b.py": faulty("b"), SETTINGS: settings})
+    (pull,) = repository.pulls
+    world.take_writes()
+    commands = ["ignore a.py @everyone", "ignore b.py", "ignore this for now", "ignore a.p", "rescan a.py"]
+    for command in commands:
+        world.comment(pull, f"/int64bot {command}")
+    assert set(world.take_writes()) == {f"POST /repos/{repository.full_name}/issues/1/comments"}
+    answers = world.answers(pull)
+    assert sum("Nothing was changed" in answer for answer in answers) == len(commands)
+    assert "- `a` in `a.py`" in answers[0] and "@everyone" not in answers[0]
+
+
+def test_on_somebody_elses_pull_request_it_ignores_only_what_is_named(world):
+    repository = world.quietly_installed({"README.md": ""})
+    pull = world.propose(repository, {"ops/a.py": faulty("a"), "ops2/b.py": faulty("b")})
+    world.comment(pull, "/int64bot ignore ops/")
+    assert [item["path"] for item in repository.check_runs[-1]["output"]["annotations"]] == ["ops2/b.py"]

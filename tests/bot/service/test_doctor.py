@@ -28,6 +28,9 @@ def failures(github, tmp_path, monkeypatch, capsys):
 def test_missing_permissions_and_events_are_named(github, failures):
     installation = github.app.install(github.create("acme/kernels"))
     assert failures() == []
+    github.app.permissions["issues"] = installation.permissions["issues"] = "read"
+    github.app.events.remove("issues")
+    assert failures() == []  # only the dashboard needs more
     github.app.permissions["contents"] = "read"
     github.app.events.remove("push")
     del installation.permissions["checks"]

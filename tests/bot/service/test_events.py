@@ -73,6 +73,11 @@ def test_each_event_has_its_job(event, fields, kind):
     [
         ("/int64bot rescan", "rescan"),
         ("Thanks.\r\n  /Int64bot  IGNORE. It is small.", "ignore"),
+        ("/int64bot ignore `ops/a.py`, Norm.\r\nThanks", "ignore ops/a.py Norm"),
+        ("/int64bot ignore: ops/a.py", "ignore ops/a.py"),
+        ("/int64bot ignore .", "ignore ."),
+        ("/int64bot ignore a\x00b", "ignore a\\x00b"),
+        pytest.param("/int64bot ignore " + "a " * 2000, "help", id="too long"),
         ("/int64bot\r\n", "help"),
         ("/int64bot ignored", "help"),
         ("/int64bots ignore", None),

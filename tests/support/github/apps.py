@@ -186,7 +186,12 @@ def mint_token(request):
     token = github.token_for(github.app.login)
     github.grants[token] = Grant(installation, ids, request.json.get("permissions", installation.permissions))
     listed = {"repositories": [repository_json(request, item) for item in chosen]} if ids else {}
-    return 201, {"token": token, "expires_at": "2100-01-01T00:00:00Z", **listed}
+    return 201, {
+        "token": token,
+        "expires_at": "2100-01-01T00:00:00Z",
+        "permissions": github.grants[token].permissions,
+        **listed,
+    }
 
 
 @route("GET /installation/repositories")

@@ -2,6 +2,7 @@
 
 import re
 
+from tests.support.github.issues import find_issue
 from tests.support.github.routes import Refusal, find_pull, require_short_body, route, user_json
 from tests.support.github.state import SERIAL
 from tests.support.repositories import git_bytes
@@ -92,14 +93,14 @@ def reply_in_thread(request):
     return 201, pull.line_comments[-1]
 
 
-@route(f"GET {REPOSITORY}/issues/{{issue_number}}/comments", "pull_requests:read")
+@route(f"GET {REPOSITORY}/issues/{{issue_number}}/comments")
 def list_comments(request):
-    return 200, request.page_of(find_pull(request, "issue_number").comments)
+    return 200, request.page_of(find_issue(request).comments)
 
 
-@route(f"POST {REPOSITORY}/issues/{{issue_number}}/comments", "pull_requests:write")
+@route(f"POST {REPOSITORY}/issues/{{issue_number}}/comments")
 def create_comment(request):
-    comments = find_pull(request, "issue_number").comments
+    comments = find_issue(request, "write").comments
     comments.append(said(request.login, request.json["body"]))
     return 201, comments[-1]
 

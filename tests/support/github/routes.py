@@ -31,6 +31,7 @@ def repository_json(request, repository, full=False):
         "name": repository.name,
         "full_name": repository.full_name,
         "owner": user_json(repository.owner),
+        "has_issues": True,
         "private": repository.private,
         "fork": bool(repository.parent),
         "default_branch": repository.default_branch,
@@ -67,9 +68,9 @@ def pull_json(request, pull):
     }
 
 
-def find_pull(request, key="pull_number"):
+def find_pull(request):
     try:
-        return request.repository.pulls[int(request.arguments[key]) - 1]
+        return request.repository.pulls[int(request.arguments["pull_number"]) - 1]
     except IndexError:
         raise Refusal(404, "Not Found") from None
 

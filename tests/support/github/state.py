@@ -45,6 +45,7 @@ class Repository:
     fields: dict = field(default_factory=dict)  # more of the API's reply, such as `archived`
     unready_for: int = 0  # git requests that fail while a new fork is being copied
     pulls: list = field(default_factory=list)
+    issues: list = field(default_factory=list)
     check_runs: list = field(default_factory=list)
 
     @property

@@ -96,6 +96,16 @@ class World:
         self.send(event, sent, wait)
         return sent
 
+    def tick(self, issue, *names, author="maintainer", wait=True):
+        before = issue.body
+        for name in names:
+            assert f"- [ ] `{name}`" in before, before
+            issue.body = issue.body.replace(f"- [ ] `{name}`", f"- [x] `{name}`")
+        issue.body = "\r\n".join(issue.body.splitlines())  # as a browser saves it
+        fields = {"number": issue.number, "body": issue.body, "updated_at": str(next(SERIAL))}
+        edit = {"issue": fields, "changes": {"body": {"from": before}}}
+        self.send("issues", self.event("issues", "edited", issue.base, author, **edit), wait)
+
     def answers(self, pull):
         everything = [*pull.comments, *(item for item in pull.line_comments if "in_reply_to_id" in item)]
         return [item["body"] for item in everything if item["user"]["login"] == self.app.login]
