@@ -13,6 +13,7 @@ DASHBOARD = "<!-- int64bot:dashboard v1 -->"
 _WITHDRAWN = "<!-- int64bot:withdrawn v1 -->"
 _FINDINGS = re.compile(r"<!-- int64bot:review v1 fingerprints=([0-9a-f,]*) -->")
 _TICKED = re.compile(r"^- \[[xX]\] .*<!-- int64bot:box v1 ([0-9a-f]{12}) -->\r?$", re.MULTILINE)
+_BOX = re.compile(r"\[(?P<mark>[ xX])\] (?P<label>[^\r\n]+)")
 _SECTION = re.compile(
     r"^<!-- int64bot:begin v1 title=(?P<title>\w+) text=(?P<text>\w+) -->.*^<!-- int64bot:end -->",
     re.DOTALL | re.MULTILINE,
@@ -43,7 +44,10 @@ class Text:
             return {"body": _within_limit(f"{body}\n\n{self.section}".lstrip())} if new_change else {}
         if sent["text"] == self._digest and not new_change:
             return {}
-        fields = {"body": _within_limit(body[: sent.start()] + self.section + body[sent.end() :])}
+        # The boxes of a pull request template lie inside the bot's text, and people tick them.
+        ticked = {box["label"] for box in _BOX.finditer(sent[0]) if box["mark"] != " "}
+        section = _BOX.sub(lambda b: b[0].replace("[ ]", "[x]", b["label"] in ticked), self.section)
+        fields = {"body": _within_limit(body[: sent.start()] + section + body[sent.end() :])}
         if sent["title"] == _digest(title):  # else a person, or the repository's automation, chose it
             fields["title"] = self.title
         return {key: new for key, new in fields.items() if new != {"title": title, "body": body}[key]}

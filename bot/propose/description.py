@@ -53,6 +53,7 @@ def describe(
     evidence: "Evidence | None" = None,
 ) -> Description:
     """Raises UserError where a template of the repository's own is broken."""
+    from bot.propose.pull_request_template import filled, find_template
     from bot.text.templating import OVERRIDES_FOLDER, render
 
     variables = Variables(report, patch, remaining, precedents, repository, commit, evidence)
@@ -62,14 +63,18 @@ def describe(
 
     # These come first, where nothing that a template leaves open can hide them.
     head = f"{_marker(_remembered(patch.fixed))}\n{render('notice.md.j2', {})}\n\n"
-    most = MAX_BODY_BYTES
-    if not evidence and not os.path.lexists(tree.root / OVERRIDES_FOLDER / f"{kind}body.md.j2"):
-        most = SHORT_BODY_BYTES + max(len(head) - _SHORT_MARKER_BYTES, 0)
+    is_overridden = os.path.lexists(tree.root / OVERRIDES_FOLDER / f"{kind}body.md.j2")
+    template = "" if is_overridden else find_template(tree)
+    most = MAX_BODY_BYTES - len(template.encode())
+    if not evidence and not is_overridden:
+        most = min(most, SHORT_BODY_BYTES + max(len(head) - _SHORT_MARKER_BYTES, 0))
     for limit in _LIST_LIMITS:
         body = head + _render(tree, f"{kind}body.md.j2", variables.with_lists_up_to(limit))
         if len(body.encode()) <= most:
             break
     body = _cut_at_a_line(body, f"\n\n{render('cut.md.j2', {})}", most)
+    if template:
+        body = head + filled(template, body.removeprefix(head))
 
     message = f"{title}\n\n" + _render(tree, f"{kind}commit.txt.j2", longest)
     message = _cut_at_a_line(message, "", MAX_BODY_BYTES)

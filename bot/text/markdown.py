@@ -79,6 +79,13 @@ def _one_line(value: object) -> str:
     return "".join("\ufffd" if unicodedata.category(c).startswith("C") else c for c in text)
 
 
+def without_references(markdown: str) -> str:
+    """Somebody's Markdown as it is, with its links and code, but so that it mentions and closes nothing."""
+    parts = re.split(r"(`[^`\n]+`|https?://[^\s<>()]+)", markdown)
+    parts[::2] = [re.sub(r"(?<![\w.])@(?=\w)|(?<!&)#(?=\d)", rf"\g<0>{_BREAK}", part) for part in parts[::2]]
+    return "".join(parts)
+
+
 def fenced(kind: str, code: str) -> Formatted:
     """A code block that nothing inside it can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])

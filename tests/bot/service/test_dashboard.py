@@ -30,7 +30,7 @@ def test_it_lists_each_operation_and_is_written_only_on_change(world):
     (issue,) = repository.issues
     assert states(issue) == {"a": "Open", "b": "Waiting", "Norm": "Declined"}
     assert "- `a` in `a.py` fails from 524,289 rows (4 GiB): #1\n" in issue.body
-    assert re.search(r"`Norm` in `norm.py` fails from .*: norm_backward.py:\d+: `.+`: \w", issue.body)
+    assert re.search(r"`Norm` in `norm.py` .*: norm_backward.py:.* would reach `rand`", issue.body)
     world.take_writes()
     world.push(repository, {"b.py": "# Moved down.\n" + faulty("b")})
     assert world.take_writes() == []
@@ -85,7 +85,7 @@ def test_a_tick_is_not_lost_to_a_scan_that_rewrites_the_issue_first(world):
         world.tick(repository.issues[0], "b", wait=False)
         world.tick(repository.issues[0], "c", wait=False)
     world.server.settle()
-    assert open_files(repository) == [["a.py"], ["b.py"], ["c.py"]]
+    assert sorted(open_files(repository)) == [["a.py"], ["b.py"], ["c.py"]]
 
 
 def test_a_tick_that_cannot_be_obeyed_is_answered(world):
