@@ -16,9 +16,9 @@ from pathlib import Path
 
 from benchmarks.releases import releases
 from bot.repo.checkout import scan_checkout
-from bot.repo.clang_format import laid_out
-from bot.repo.formatter import line_limit
 from rewriters import Confidence, analyse, rewrite
+from rewriters.layout.clang_format import laid_out
+from rewriters.layout.line_limits import line_limit
 
 _LENGTHS = (88, 120, 100, 127, 80, 79, 119)
 

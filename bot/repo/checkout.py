@@ -9,7 +9,6 @@ from pathspec import GitIgnoreSpec
 
 from bot.errors import UserError
 from bot.repo.discovery import list_sources, root_for
-from bot.repo.formatter import line_limit
 from bot.repo.gaps import accepted_paths
 from bot.repo.settings import Settings, load_settings
 from rewriters import SUFFIXES, Finding, Operation, Options, Patch, Report, SourceTree, analyse, rewrite
@@ -38,7 +37,9 @@ class Scan:
 
     def rewrite(self, findings: Iterable[Finding | Operation]) -> Patch:
         """Fixes the findings in memory, within the repository's line limit."""
-        from bot.repo.clang_format import laid_out  # a scan should not wait for its imports
+        # A scan should not wait for their imports.
+        from rewriters.layout.clang_format import laid_out
+        from rewriters.layout.line_limits import line_limit
 
         patch = rewrite(
             self.tree,

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from bot.errors import UserError
-from bot.repo.formatter import line_limit
 from bot.repo.settings import parse_settings
+from rewriters.layout.line_limits import line_limit
 from tests.support.cpp import PATH, source_of, tree_of
 
 KERNEL = """

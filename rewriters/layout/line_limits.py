@@ -4,9 +4,12 @@ import configparser
 import re
 import tomllib
 from collections.abc import Callable, Iterator
-from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import Any
+
+import editorconfig
+import yaml
 
 from rewriters.sources import SourceTree, UnreadableSource
 
@@ -42,21 +45,22 @@ def line_limit(tree: SourceTree, path: str) -> int | None:
         *(_DEFAULTS[tool] for tool in configured if tool in _DEFAULTS),
         hooks.get("flake8"),
         configured.get("flake8"),
-        *(_editorconfig(tree, folder, path) for folder in folders),
     ]
-    return next(filter(None, candidates), None)
+    return next(filter(None, candidates), None) or _editorconfig(tree, PurePosixPath(path))
 
 
 def _clang_format(tree: SourceTree, folders: list[PurePosixPath]) -> int | None:
     for folder in folders:
-        style = _text(tree, folder / ".clang-format") or _text(tree, folder / "_clang-format")
-        if re.search(r"(?mi)^DisableFormat:\s*true", style):
+        text = _text(tree, folder / ".clang-format") or _text(tree, folder / "_clang-format")
+        # A file has one document for all languages, and others that lie over it.
+        documents = (each for each in _yaml(text) if each.get("Language", "Cpp") == "Cpp")
+        style = {key: value for each in documents for key, value in each.items() if isinstance(value, str)}
+        if style.get("DisableFormat", "").lower() == "true":
             return None
-        if stated := re.search(r"(?m)^ColumnLimit:[ \t'\"]*(\d{1,4})\b", style):
-            return int(stated[1]) or None
-        base = re.search(r"(?m)^BasedOnStyle:[ \t'\"]*(\w+)", style)
-        if style and (name := base[1].lower() if base else "") != "inheritparentconfig":
-            return _CLANG_STYLES.get(name, 80)
+        if "ColumnLimit" in style:
+            return _stated(style, "ColumnLimit")
+        if text and (base := style.get("BasedOnStyle", "").lower()) != "inheritparentconfig":
+            return _CLANG_STYLES.get(base, 80)
     return None
 
 
@@ -96,29 +100,44 @@ def _ruff_limit(tree: SourceTree, folder: PurePosixPath, ruff: _Table) -> int | 
 
 def _hooks(config: str) -> dict[str, int | None]:
     """The ids of the pre-commit hooks, each with the limit in its arguments."""
-    parts = re.split(r"(?m)^[ \t-]*id:[ '\"]*([\w-]+)", re.sub(r"(?m)(^|[ \t])#.*", "", config))
     hooks: dict[str, int | None] = {}
-    for hook, body in zip(parts[1::2], parts[2::2], strict=True):
-        argument = _LENGTH_ARGUMENT.search(body)
-        hooks.setdefault(hook, int(argument[1]) if argument else None)
+    repositories = (each for document in _yaml(config) for each in _listed(document, "repos", dict))
+    for hook in (hook for repository in repositories for hook in _listed(repository, "hooks", dict)):
+        command = [word for word in (hook.get("entry"), *_listed(hook, "args", str)) if isinstance(word, str)]
+        argument = _LENGTH_ARGUMENT.search(" ".join(command))
+        if isinstance(hook.get("id"), str):
+            hooks.setdefault(hook["id"], int(argument[1]) if argument else None)
     return hooks
 
 
-def _editorconfig(tree: SourceTree, folder: PurePosixPath, path: str) -> int | None:
-    file = PurePosixPath(path).relative_to(folder)
-    limit = None
-    for pattern, section in _ini(tree, folder / ".editorconfig").items():
-        subject = str(file) if "/" in pattern else file.name
-        if "max_line_length" in section and any(fnmatchcase(subject, glob) for glob in _globs(pattern)):
-            limit = _stated(section, "max-line-length")
-    return limit
+def _editorconfig(tree: SourceTree, file: PurePosixPath) -> int | None:
+    """The library reads a copy, since it would follow links and go on above the checkout."""
+    texts = {folder: text for folder in file.parents if (text := _text(tree, folder / ".editorconfig"))}
+    if not texts:
+        return None
+    with TemporaryDirectory() as top:
+        Path(top, ".editorconfig").write_text("root = true\n")
+        Path(top, "copy", file.parent).mkdir(parents=True)
+        for folder, text in texts.items():
+            Path(top, "copy", folder, ".editorconfig").write_text(text, encoding="utf-8")
+        try:
+            return _stated(editorconfig.get_properties(f"{top}/copy/{file}"), "max_line_length")
+        except (editorconfig.EditorConfigError, re.error, RecursionError, ValueError):
+            return None
 
 
-def _globs(pattern: str) -> list[str]:
-    """`**/*.{py,pyi}` as the plain globs that fnmatch takes."""
-    head, _, rest = pattern.lstrip("/").replace("**/", "*").partition("{")
-    choices, _, tail = rest.partition("}")
-    return [head + choice + tail for choice in choices.split(",")]
+def _listed(table: _Table, key: str, kind: type) -> list[Any]:
+    value = table.get(key)
+    return [item for item in value if isinstance(item, kind)] if isinstance(value, list) else []
+
+
+def _yaml(text: str) -> list[_Table]:
+    """Its documents, with every scalar as text. LLVM's reader takes tabs, which YAML does not."""
+    try:
+        documents = yaml.load_all(text.replace("\t", " "), yaml.BaseLoader)
+        return [document for document in documents if isinstance(document, dict)]
+    except (yaml.YAMLError, RecursionError):
+        return []
 
 
 def _stated(table: _Table, key: str) -> int | None:
@@ -154,7 +173,7 @@ def _toml(tree: SourceTree, file: PurePosixPath) -> _Table:
 def _ini(tree: SourceTree, file: PurePosixPath) -> _Table:
     def parse(text: str) -> _Table:
         parser = configparser.ConfigParser(interpolation=None, strict=False)
-        parser.read_string("[preamble]\n" + text)  # .editorconfig has keys before its first section
+        parser.read_string(text)
         return {name: dict(parser[name]) for name in parser.sections()}
 
     return _parsed(parse, _text(tree, file))

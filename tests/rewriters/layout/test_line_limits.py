@@ -1,7 +1,7 @@
 import pytest
 
-from bot.repo.formatter import line_limit
 from rewriters import SourceTree
+from rewriters.layout.line_limits import line_limit
 from tests.support.command_line import write_files
 
 
@@ -34,6 +34,12 @@ def hooks(*lines):
         ),
         ({".editorconfig": "[*]\nmax_line_length = 70\n[*.py]\nmax_line_length = off"}, None),
         ({".editorconfig": "[*.md]\nmax_line_length = 70"}, None),
+        ({".editorconfig": "[*]\nmax_line_length = 70", "src/.editorconfig": "root = true"}, None),
+        ({".editorconfig": "[src/**.{c,{py,pyi}}]\nmax_line_length = 70\n[/*.py]\nmax_line_length = 99"}, 70),
+        ({".editorconfig": "[*]\nwhat is this"}, None),
+        (hooks("- {args: [--line-length, 101], id: black}"), 101),
+        (hooks("- id: [black]", "- 3", "- {id: yapf, args: 7}"), 79),
+        ({".pre-commit-config.yaml": "repos: [\n"}, None),
         (hooks("- id: ruff-format"), 88),
         (hooks("- id: ruff", "# - id: black"), None),
         (
@@ -54,3 +60,10 @@ def test_the_limit_is_the_one_that_the_repository_enforces(tmp_path, files, limi
 def test_settings_outside_the_checkout_are_not_read(tmp_path):
     write_files(tmp_path, {"base.toml": "line-length = 150", "repo/ruff.toml": "extend = '../base.toml'"})
     assert line_limit(SourceTree(tmp_path / "repo", ()), "a.py") == 88
+    write_files(tmp_path, {".editorconfig": "[*]\nmax_line_length = 70", "other/.editorconfig": "[*.md]"})
+    assert line_limit(SourceTree(tmp_path / "other", ()), "a.py") is None
+
+
+def test_clang_format_settings_for_another_language_do_not_count(tmp_path):
+    style = "Language: Java\nColumnLimit: 60\n---\nLanguage: Cpp\nColumnLimit:\t110\n"
+    assert line_limit(SourceTree(write_files(tmp_path, {".clang-format": style}), ()), "a.cu") == 110
