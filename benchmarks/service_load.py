@@ -17,16 +17,14 @@ from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import psutil
-
 from tests.support.github import StandIn
-from tests.support.github.kernels import faulty, fixed
+from tests.support.github.kernels import faulty
 from tests.support.releases import release
 from tests.support.repositories import git
 from tests.support.service.process import Server, until
 from tests.support.service.world import World
 
-DELIVERIES, CONNECTIONS, REPOSITORIES, JOBS, PUSHES = 1000, 16, 20, 500, 3
+DELIVERIES, CONNECTIONS, REPOSITORIES, PUSHES = 1000, 16, 20, 3
 LARGE_RELEASE = "liger-kernel==0.8.1"
 
 
@@ -92,31 +90,8 @@ def latency(world, clone):
     print(f"  {len(files)} files, {git(repository.folder, 'rev-list', '--count', 'main')} commits")
 
 
-def memory(world, clone):
-    """Each job fetches and scans in a child process. Measured when none runs."""
-    server = world.server
-    repositories = [world.quietly_installed({"a.py": fixed("a")}) for _ in range(REPOSITORIES)]
-    process = psutil.Process(server.process.pid)
-    for round_number in range(1, JOBS // REPOSITORIES + 1):
-        for repository in repositories:
-            world.push(repository, {}, wait=False)
-        server.settle()
-        world.github.take_writes()
-        if round_number == 1 or round_number % 5 == 0:
-            done = server.metric("int64bot_jobs_total", kind="scan", result="done")
-            own, helpers = (
-                process.memory_info().rss,
-                sum(child.memory_info().rss for child in server.children()),
-            )
-            print(
-                f"memory after {done:.0f} jobs: server {own / 2**20:.1f} MiB, "
-                f"its helpers {helpers / 2**20:.1f} MiB, "
-                f"{process.num_fds()} descriptors, {process.num_threads()} threads"
-            )
-
-
 def main():
-    measures = {measure.__name__: measure for measure in (deliveries, latency, memory)}
+    measures = {measure.__name__: measure for measure in (deliveries, latency)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=measures, action="append")
     parser.add_argument(

@@ -56,6 +56,14 @@ class Queue:
             self.enqueue(connection, replace(job, delivery=delivery), delay)
             return True
 
+    def rehearse(self) -> None:
+        """Fails where `accept` would, and leaves nothing. A full PostgreSQL still takes smaller writes."""
+        with self._engine.connect() as connection:
+            connection.execute(_RECORD_DELIVERY, {"id": str(uuid.uuid4()), "now": 0})
+            options = _options(APP_JOBS, "rehearsal", 1, 0)
+            self._client.enqueue_in_transaction(connection, options, Job(Kind.SWEEP).to_json())
+            connection.rollback()
+
     def add(self, jobs: Iterable[Job], delay: float = 0) -> None:
         for job in jobs:
             with self._engine.begin() as connection:

@@ -223,7 +223,7 @@ def _execute(
 def _reason(output: str) -> str:
     """The line of git's that says most: the server's own words, else the first error."""
     lines = [line.strip() for line in output.splitlines() if line.strip()]
-    for start in ("remote: error:", "! [", "ssh:", "fatal:", "error:", ""):
+    for start in ("remote: error:", "! [", "ssh:", "error: RPC failed", "fatal:", "error:", ""):
         for line in lines:
             if line.startswith(start):
                 return " ".join(re.sub(r"^(remote: |fatal: |error: |! )+", "", line).split())

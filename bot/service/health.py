@@ -20,9 +20,10 @@ class Health:
     def probe(self) -> None:
         """On a timer, so that no stranger's request causes a write."""
         try:
-            self._store.write_something()
+            self._queue.rehearse()
+            self._store.write_something()  # SQLite touches the disk only to commit
             if self.cannot_store and self._has_webhook:
-                # GitHub does not resend what was refused meanwhile. This also proves that a job fits.
+                # GitHub does not resend what was refused meanwhile.
                 self._queue.add([Job(Kind.SWEEP, delivery="recovery")])
         except sa.exc.SQLAlchemyError:
             self.cannot_store = True

@@ -27,11 +27,11 @@ def find_programs():
 class PostgreSQL:
     """A context manager. Unless `durable`, it does not wait for the disk."""
 
-    def __init__(self, programs, durable=False):
-        self.programs, self.durable = programs, durable
+    def __init__(self, programs, durable=False, parent=None):
+        self.programs, self.durable, self.parent = programs, durable, parent
 
     def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="int64bot-postgresql-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="int64bot-postgresql-", dir=self.parent))
         (self.folder / "password").write_text(PASSWORD)
         self.user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
         if self.user:
@@ -53,6 +53,9 @@ class PostgreSQL:
 
     def stop(self):
         self._run("pg_ctl", "stop", "--mode=immediate")
+
+    def is_running(self):
+        return (self.folder / "data/postmaster.pid").exists()
 
     def new_database(self):
         name = f"test_{uuid.uuid4().hex}"

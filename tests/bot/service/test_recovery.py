@@ -5,6 +5,7 @@ from contextlib import closing
 from random import Random
 
 import pytest
+import requests
 
 from bot.jobs import database
 from bot.jobs.job import Job, Kind
@@ -89,6 +90,19 @@ def test_a_job_that_the_database_failed_is_not_ended_by_that(own_world):
         database.execute("DROP TRIGGER bad")
     world.server.settle()
     assert len(world.answers(pull)) == 1
+
+
+def test_the_health_shows_that_no_job_fits_before_any_delivery_comes(own_world):
+    server = own_world(takeover_seconds=3).server
+    with closing(sqlite3.connect(server.data / "int64bot.sqlite", timeout=60)) as database:
+        database.execute(
+            "CREATE TRIGGER bad BEFORE INSERT ON workflow_status BEGIN SELECT RAISE(FAIL, 'bad'); END"
+        )
+        until(lambda: requests.get(f"{server.url}/healthz").status_code == 503)
+        database.execute("DROP TRIGGER bad")
+        until(lambda: server.logged("job ended", delivery="recovery"), "the sweep")
+        assert not database.execute("SELECT * FROM deliveries").fetchall()
+    assert len(server.logged("job started", job="sweep")) == 2
 
 
 def test_a_new_push_does_not_wait_for_the_retry_of_an_old_one(own_world):
