@@ -23,6 +23,9 @@ class Proofs:
         most = self._most(obligation.node, obligation.sink.facts)
         if most < obligation.limit:
             return f"it is at most {int(most):,}"
+        divided = dividend_of(obligation.node)
+        if divided and divided[0].width is obligation.node.width and not obligation.narrowed_by:
+            return "it is no larger than the value that was divided"
         root = tensor_behind(obligation.sink.node)
         layout = root.tensor.layout if root and root.tensor else None
         if root and root.tensor and layout and not layout.is_view and obligation.is_term:
@@ -87,6 +90,16 @@ class Proofs:
         if atom.function in ("min", "max"):
             return min(guarded, (min if atom.function == "min" else max)(arguments))
         return min(guarded, arguments[0] / max(atom.arguments[1].constant or 1, 1) + 1)
+
+
+def dividend_of(multiple: Node) -> tuple[Node, Node] | None:
+    """The `x` and the `n` of `x // n * n`."""
+    if (multiple := multiple.unwrapped()).op is Op.MULTIPLY:
+        for quotient, divisor in (multiple.operands, multiple.operands[::-1]):
+            division = quotient.unwrapped()
+            if division.op is Op.DIVIDE and division.operands[1].number == divisor.number:
+                return division.operands[0], divisor
+    return None
 
 
 def _product(factors: Iterable[float]) -> float:

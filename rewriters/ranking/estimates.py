@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from rewriters.analysis.proofs import dividend_of
 from rewriters.ir.graph import TRUTHS, Fact, Node, Op, Source, Width, ancestors
 from rewriters.ir.polynomial import ZERO, Kind, Poly, Symbol, apply
 from rewriters.ranking.plausible import Role
@@ -270,14 +271,8 @@ def _accumulates(carried: Node) -> bool:
 
 def _divisor_of_remainder(left: Node, right: Node) -> Node | None:
     """The `n` of `x - x // n * n`."""
-    multiple = right.unwrapped()
-    if multiple.op is Op.MULTIPLY:
-        for quotient, divisor in (multiple.operands, multiple.operands[::-1]):
-            division = quotient.unwrapped()
-            numbers = [operand.number for operand in division.operands]
-            if division.op is Op.DIVIDE and numbers == [left.number, divisor.number]:
-                return divisor
-    return None
+    divided = dividend_of(right)
+    return divided[1] if divided and divided[0].number == left.number else None
 
 
 def _end_of_share(start: Node, step: Node) -> Node | None:

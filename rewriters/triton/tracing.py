@@ -47,9 +47,11 @@ def trace_kernel(
             tensors[value] = argument.tensor(name)
         for given in (each.arguments.get(name) for each in planning or ()):
             # A plan must hold for any signed type. An unsigned one has rules of its own.
-            element = given.element if isinstance(given, host.Thing) else None
-            if isinstance(value, Node) and element and not element.signed and element.bytes < 8:
-                tensors[value] = Tensor(name, None, element)
+            if isinstance(value, Node) and isinstance(given, host.Thing):
+                if (element := given.element) and not element.signed and element.bytes < 8:
+                    tensors[value] = Tensor(name, None, element)
+                elif given.known_layout:
+                    tensors.setdefault(value, Tensor(name, given.known_layout))
         if (
             isinstance(value, Node)
             and isinstance(argument, host.Test)

@@ -92,6 +92,8 @@ def _width(node: Node, trace: Trace, roots: dict[Node, Tensor]) -> Width:
         width = _promoted([operand.width for operand in node.operands])
     if node.op is Op.OPEN and width is Width.POINTER:
         return Width.OTHER
+    if node.op is Op.MULTIPLY and width is Width.POINTER:
+        return Width.UNKNOWN  # by a flag, the parameter is a number here and a table elsewhere
     if width is Width.LITERAL and node not in trace.static:
         value = node.unwrapped().poly
         return Width.INT64 if value is not None and abs(value.constant or 0) >= 2**32 else Width.INT32

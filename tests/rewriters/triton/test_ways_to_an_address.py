@@ -90,3 +90,20 @@ def test_an_operation_that_imports_an_unreadable_file_is_not_called_mended():
         tree_of(source, backward="import triton\n@triton.jit\ndef more(:\n"), [PATH]
     ).operations
     assert operation.outcome is Outcome.DECLINED and "backward.py" in operation.reason
+
+
+def test_a_quotient_times_its_divisor_is_proved():
+    lines = ROW, "part = row // stride", "tl.store(x + (row - part * stride) + part, 0.0)"
+    report = analyse(tree_of(module(row_kernel(*lines))))
+    assert not report.findings
+
+
+def test_a_parameter_that_a_flag_makes_a_number_or_a_table_is_widened():
+    lines = (
+        "if BLOCK > 8:",
+        "    step = stride",
+        "else:",
+        "    step = tl.load(stride)",
+        store("tl.program_id(0) * step"),
+    )
+    assert b"tl.program_id(0).to(tl.int64) * step" in fixed(module(row_kernel(*lines)))
