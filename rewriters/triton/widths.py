@@ -93,7 +93,8 @@ def _width(node: Node, trace: Trace, roots: dict[Node, Tensor]) -> Width:
     if node.op is Op.OPEN and width is Width.POINTER:
         return Width.OTHER
     if node.op is Op.MULTIPLY and width is Width.POINTER:
-        return Width.UNKNOWN  # by a flag, the parameter is a number here and a table elsewhere
+        # By a flag, the parameter is a number here and a table elsewhere.
+        return _promoted([Width.UNKNOWN, *(o.width for o in node.operands if o.width is not width)])
     if width is Width.LITERAL and node not in trace.static:
         value = node.unwrapped().poly
         return Width.INT64 if value is not None and abs(value.constant or 0) >= 2**32 else Width.INT32
