@@ -48,8 +48,13 @@ def analyse(
     found = [finding for report in reports for finding in report.findings]
     whole = operations(entries, found, left_alone, (each for report in reports for each in report.skipped))
     shared = {(f.path, f.span, f.rule): f for operation in whole for f in operation.findings}
+    findings = (
+        shared.get((f.path, f.span, f.rule), None if f.follows_a_count else f)
+        for report in own
+        for f in report.findings
+    )
     return Report(
-        findings=tuple(shared.get((f.path, f.span, f.rule), f) for report in own for f in report.findings),
+        findings=tuple(finding for finding in findings if finding),
         left_alone=tuple(left_alone),
         skipped=tuple(sorted(each for report in own for each in report.skipped)),
         functions=sum(report.functions for report in own),

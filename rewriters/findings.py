@@ -153,6 +153,8 @@ class Plan:
 
     edits: tuple[Edit, ...] = ()
     objection: str = ""
+    hands_on: bool = False  # the edits reach into a function that takes the value
+    limits: tuple[str, ...] = ()  # of values on the way that stay 32-bit
 
 
 @dataclass(frozen=True)
@@ -176,6 +178,13 @@ class Finding:
     edits: tuple[Edit, ...] = ()
     unfixable_reason: str = ""
     operation: str = ""  # the name of the first one that it is a part of; empty for a block
+    guard: tuple[Edit, ...] = ()  # refuses the sizes at which it fails, should its operation need that
+    follows_a_count: bool = False  # it fails only where a count on the host does, so a guard there covers it
+
+    @property
+    def guarded(self) -> bool:
+        """Whether its edits are its guard."""
+        return bool(self.guard) and self.edits == self.guard
 
     @property
     def fixable(self) -> bool:
@@ -215,6 +224,7 @@ class Entry:
 
 class Outcome(StrEnum):
     MENDED = "mended"  # by its findings' edits, which leave nothing open
+    GUARDED = "guarded"  # it cannot be widened, so its edits refuse the sizes that it got wrong
     DECLINED = "declined"
 
 

@@ -152,7 +152,7 @@ def _followed_up(
             known = {
                 f.fingerprint for report in before.reports([path] if near else []) for f in report.findings
             }
-            if new := [f for f in near if f.fixable and f.fingerprint not in known]:
+            if new := [f for f in near if f.fixable and f.fingerprint not in known and not f.follows_a_count]:
                 with suppress(BadPatch):  # they are then still there, and count against the patch
                     changes[path] = replace(
                         changes[path], after=_change(patched, path, new, limit(path)).after
@@ -167,6 +167,7 @@ def _failures(files: Files, after: list[Report], by_path: dict[str, list[Finding
     found = [finding for report in after for finding in report.findings]
     skipped = [each for report in after for each in report.skipped]
     others = [f for f in found if f.fingerprint not in meant and f.confidence.at_least(Confidence.MEDIUM)]
+    others = [finding for finding in others if not finding.follows_a_count]
     before = files.reports({f.path for f in others} | {each.path for each in skipped})
     known = {finding.fingerprint for report in before for finding in report.findings}
     # A function that could not be read before is no fault of the patch.

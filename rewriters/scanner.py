@@ -51,7 +51,7 @@ class Scanner:
     def _scan(self, path: str) -> Report:
         routines, unread = self.reader.routines(path)
         findings: dict[tuple[Span, str], Finding] = {}  # a function is read once for each `#if` arm
-        left_alone: dict[Span, LeftAlone] = {}
+        left_alone: dict[tuple[Span, str], LeftAlone] = {}
         entries: dict[Entry, None] = {}
         skipped: dict[int, Skipped] = {}
         lines = set()
@@ -68,7 +68,7 @@ class Scanner:
                 if isinstance(each, Finding) and each.rule not in self._options.rules_off
             ]
             findings = {(finding.span, finding.rule): finding for finding in reversed(found)} | findings
-            left_alone |= {each.span: each for each in results if isinstance(each, LeftAlone)}
+            left_alone |= {(e.span, e.expression): e for e in results if isinstance(e, LeftAlone)}
             if any(finding.family is Family.OVERFLOW for finding in found):
                 entries |= dict.fromkeys(routine.entries())
             if gap:
@@ -76,7 +76,7 @@ class Scanner:
                 skipped[routine.line] = Skipped(path, reason, routine.line, routine.name)
         return Report(
             findings=tuple(findings[key] for key in sorted(findings)),
-            left_alone=tuple(left_alone[span] for span in sorted(left_alone)),
+            left_alone=tuple(left_alone[key] for key in sorted(left_alone)),
             skipped=(*skipped.values(), *unread),
             functions=len(lines - skipped.keys()),
             entries=tuple(entries),

@@ -92,6 +92,7 @@ class Variables:
                 "remaining_files": len({finding.path for finding in remaining}),
                 "skipped": len({file.path for file in self.report.skipped}),
                 "sizes": sum(finding.rule == "cuda-size-overflow" for finding in self.patch.fixed),
+                "guards": sum(finding.guarded for finding in self.patch.fixed),
                 "masks": sum(finding.rule == "triton-block-mask" for finding in self.patch.fixed),
             },
         }
@@ -168,10 +169,12 @@ class Variables:
             **self._line(operation.entry.path, operation.entry.line),
             "confidence": operation.confidence.value,
             "guesses": list(operation.guesses[:limit]),
+            "outcome": operation.outcome.value,
+            "guards": [self._place(finding) for finding in operation.findings if finding.guarded][:limit],
             "first": self._product(operation.first, limit),
             "repeats": operation is not next(o for o in self._operations[0] if o.first == operation.first),
             "launch": self._launch(operation.first),
-            "fixes": self._fixes([operation.first])[:limit],
+            "fixes": self._fixes([operation.first] * (not operation.first.guarded))[:limit],
             "kernels": [name for _, name in kernels[:limit]],
             "limits": list(operation.limits[:limit]),
             "count": {

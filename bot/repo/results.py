@@ -81,14 +81,19 @@ def worked_example(threshold: Threshold | Misfit) -> str:
     if isinstance(threshold, Misfit):
         return threshold.consequence
     example = threshold.example
-    product = f"{thousands(example.index)} × {thousands(example.stride)} = {thousands(example.true_value)}"
+    factors = f"{thousands(example.index)} × {thousands(example.stride)} = " * (example.stride != 1)
+    product = f"{factors}{thousands(example.true_value)}"
     fits = example.wrapped_value == example.true_value
     outcome = "which still fits" if fits else f"which wraps to {thousands(example.wrapped_value)}"
     return f"{product}, {outcome} ({gib(example.tensor_bytes)})"
 
 
 def remedy(finding: Finding) -> str:
-    return finding.threshold.remedy if isinstance(finding.threshold, Misfit) else "multiply in 64 bits"
+    if isinstance(finding.threshold, Misfit):
+        return finding.threshold.remedy
+    if finding.guarded:
+        return "refuse the sizes that it gets wrong, since it cannot be widened"
+    return "keep 64 bits" if finding.threshold.example.stride == 1 else "multiply in 64 bits"
 
 
 def replacements(edits: Iterable[Edit]) -> dict[str, list[tuple[Span, str]]]:

@@ -42,7 +42,9 @@ def obligations(graph: Graph) -> list[Obligation]:
             suspects |= 1 << node.number
     sinks = sorted(graph.sinks, key=lambda sink: (bool(sink.guess), sink.use.value))
     offsets = cache(partial(Offsets, graph))
-    return [each for s in sinks if s.use is not Use.NARROWING for each in _behind(s, suspects, offsets)]
+    computed = (sink for sink in sinks if sink.use not in (Use.NARROWING, Use.COUNT))
+    counts = [Obligation(sink.node, sink.node, None, sink) for sink in sinks if sink.use is Use.COUNT]
+    return [each for sink in computed for each in _behind(sink, suspects, offsets)] + counts
 
 
 def _behind(sink: Sink, suspects: int, offsets: Callable[[], Offsets]) -> Iterator[Obligation]:

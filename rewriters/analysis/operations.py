@@ -25,9 +25,21 @@ def operations(
     found = [
         _operation(entry, own, [text for f in entry.functions for text in limits.get(f, ())], unread)
         for entry in entries
-        if (own := [finding for function in entry.functions for finding in opened.get(function, ())])
+        if (own := _needed([finding for function in entry.functions for finding in opened.get(function, ())]))
     ]
     return _sharing_findings(sorted(found, key=lambda operation: operation.rank))
+
+
+def _needed(findings: list[Finding]) -> list[Finding]:
+    """All of them, widened. Where that cannot be done, guards on the counts stand for what follows those."""
+    alone = [finding for finding in findings if not finding.follows_a_count]
+    if all(finding.fixable for finding in findings):
+        return findings if any(finding.rule == "cuda-size-overflow" for finding in alone) else alone
+    if not any(finding.guard for finding in alone):
+        return findings if any(f.rule == "cuda-size-overflow" and f.fixable for f in alone) else alone
+    if not all(finding.fixable or finding.guard for finding in alone):
+        return alone
+    return [replace(f, edits=f.guard, unfixable_reason="") if f.guard else f for f in alone]
 
 
 def _operation(
@@ -45,6 +57,7 @@ def _operation(
         ),
         *(f"{gap.path}: {gap.reason}" for gap in gaps if gap and (gap.function or not gap.line)),
     ]
+    outcome = Outcome.GUARDED if any(finding.guarded for finding in findings) else Outcome.MENDED
     # A product of a few sizes is met sooner than the limit on one axis.
     return Operation(
         entry,
@@ -52,7 +65,7 @@ def _operation(
         tuple(filter(None, dict.fromkeys([entry.doubt, *surest.guesses]))),
         tuple(findings),
         tuple(sorted(set(limits), key=lambda limit: (-min(limit.count(" * "), 2), len(limit), limit))),
-        Outcome.DECLINED if obstacles else Outcome.MENDED,
+        Outcome.DECLINED if obstacles else outcome,
         obstacles[0] if obstacles else "",
     )
 

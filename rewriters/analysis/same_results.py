@@ -44,7 +44,9 @@ class SameResults(Offsets):
             for terms in (self._scaled.setdefault(factor, {}) for factor in term):
                 terms[term] = max(abs(scale), terms.get(term, 0))
         self._scales = _scales(filter(self.is_offset, graph.nodes))
-        self._limits = {n.operands[1].number for n in graph.nodes if n.op in (*_ORDERS, *DIVISIONS, Op.RANGE)}
+        limits = [node.operands[1].unwrapped() for node in graph.nodes if node.op in _TAKE_A_SIZE]
+        limits += [limit.operands[0] for limit in limits if limit.op is Op.SUBTRACT]  # `lane < count - start`
+        self._limits = {limit.number for limit in limits}
         self._tiles = {node.operands[0].number for node in graph.nodes if node.op is Op.INDEX}
         self._tile_sizes = {self._sums[node].get(()) for node in graph.nodes if node.number in self._tiles}
         for node in graph.nodes:  # in order, so that nothing recurses

@@ -8,14 +8,15 @@ from rewriters.cuda import naming, types
 from rewriters.cuda.syntax import Syntax
 from rewriters.cuda.trace import Provenance, Thing, Trace, Value
 from rewriters.cuda.types import Sort, Type
-from rewriters.ir.graph import Fact, Node, Op, Sink, Source, Sources, Use, Width
-from rewriters.ir.polynomial import Kind, Poly, Symbol, apply
+from rewriters.ir.graph import Fact, Guard, Node, Op, Sink, Source, Sources, Use, Width, ancestors
+from rewriters.ir.polynomial import Call, Kind, Poly, Symbol, apply
 from rewriters.ir.tensors import Element, Tensor
 from rewriters.ranking.plausible import Role
 
 MOST_BLOCKS = {"x": 2**31 - 1, "y": 65_535, "z": 65_535}
 
 _HASH_MULTIPLIER = 2**20
+_WIDEST_VECTOR = 8  # a count of larger pieces, such as blocks, fits for any tensor
 EXACT: dict[Op, Callable[[Poly, Poly], Poly]] = {
     Op.ADD: operator.add,
     Op.SUBTRACT: operator.sub,
@@ -35,6 +36,7 @@ class Builder:
         self.equalities: dict[Node, Fact] = {}  # tests such as `n == 1 || n == 3`, as the limit that they set
         self.suspect: set[Node] = set()  # values that hold a product of the function that is reported on
         self._cut: set[Node] = set()  # those of them that a written cast has made 32-bit on purpose
+        self._counts: set[Node] = set()  # casts that cut a tensor's count of elements short
 
     def add(
         self,
@@ -108,8 +110,27 @@ class Builder:
 
     def limit(self, poly: Poly, kind: Type) -> None:
         """What is held in a narrow type is no larger than that type allows."""
-        if kind.is_integer and not kind.is_wide and poly.symbols:
+        if (
+            kind.is_integer
+            and not kind.is_wide
+            and poly.symbols
+            and (poly, kind.most) not in self.graph.counts
+        ):
             self.graph.limit(poly, kind.most)
+
+    def limit_count(self, poly: Poly, kind: Type) -> None:
+        """As `limit`, for what the host hands on. A count or a product may yet be widened."""
+        grows = _counts_elements(poly) or any(len(atoms) > 1 for atoms in poly.terms)
+        if grows and kind.is_integer and kind.bits == 32:
+            self.graph.counts.append(Guard(poly, kind.most))
+        else:
+            self.limit(poly, kind)
+
+    def hand_on(self, value: Value) -> None:
+        """Notes the counts that were cut short on the way to a value that a kernel will work with."""
+        use = Use.SIZE if self.trace.whole else Use.COUNT
+        cut = (node for node in ancestors([value.node]) if node in self._counts) if self._counts else ()
+        self.graph.sinks += [Sink(use, node, self.facts) for node in cut]
 
     def unknown(self, kind: Type = types.UNKNOWN, label: str = "value") -> Value:
         return self.fresh(label, kind, Provenance.RESULT)
@@ -183,6 +204,9 @@ class Builder:
         node.implicit, node.site = not (written and own.is_wide), site if own.is_wide else None
         if not node.implicit and kind.width.narrow and value.node in self.suspect:
             self._cut.add(node)
+        if node.site and kind.bits == 32 and node in self.exact and _counts_elements(self.exact[node]):
+            self._counts.add(node)
+            self.suspect.add(node)
         return Value(kind, node, value.static)
 
     def _viewed_as(self, pointer: Value, kind: Type) -> Value | None:
@@ -313,3 +337,14 @@ class Builder:
         elif depth < 4 and node.op in (Op.ADD, Op.MULTIPLY, Op.CAST):
             for operand in node.operands:
                 self._name_index(operand, name, depth + 1)
+
+
+def _counts_elements(poly: Poly) -> bool:
+    """Whether it is a tensor's count, or a fixed share of that. Divided by a size, it counts rows."""
+    for atom in (atom for atoms in poly.terms for atom in atoms):
+        if not isinstance(atom, Call):
+            if atom.kind is Kind.COUNT:
+                return True
+        elif atom.function in ("floor", "cdiv") and 0 < (atom.arguments[1].constant or 0) <= _WIDEST_VECTOR:
+            return _counts_elements(atom.arguments[0])
+    return False

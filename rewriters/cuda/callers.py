@@ -31,6 +31,8 @@ class Callers:
             wanted = first.on_device or (
                 bool(first.place.template) and (len(chain) == 1 or chain[1].on_device)
             )
+            # In a program of its own, `main` says how large the sizes are.
+            wanted |= "main" in first.place.unit.members.functions and first.name != "main"
             callers, are_all = self._callers[first] if wanted else ([], True)
             longer = [[caller, *chain] for caller in callers if caller not in chain]
             if longer and len(chain) == _LONGEST_CHAIN:
@@ -53,10 +55,16 @@ class Callers:
         own = self._in(home, callee)
         if own and not home.endswith(HEADER_SUFFIXES):
             return own, True
-        mentions = (path for path in self._project.mentioning(callee.name, home) if path != home)
-        including = [path for path in mentions if home in self._project.closure(path)]
+        mentions = [path for path in self._project.mentioning(callee.name, home) if path != home]
+        # A kernel's launch may see only its prototype.
+        shown = {home, *(path for path in mentions if callee.is_kernel and self._declares(path, callee))}
+        including = [path for path in mentions if not shown.isdisjoint(self._project.closure(path))]
         others = [caller for path in including[:_MOST_FILES] for caller in self._in(path, callee)]
         return own + others, len(including) <= _MOST_FILES
+
+    def _declares(self, path: str, kernel: Function) -> bool:
+        prototype = rb"__global__[^;{}]*\b%s\s*\([^;{}]*;" % re.escape(kernel.name.encode())
+        return re.search(prototype, self._project.source(path)) is not None
 
     def _in(self, path: str, callee: Function) -> list[Function]:
         unit = self._project.unit(path)

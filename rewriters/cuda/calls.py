@@ -13,14 +13,16 @@ from rewriters.cuda.builder import Builder
 from rewriters.cuda.launches import Launches
 from rewriters.cuda.resolver import Deferred, Resolver
 from rewriters.cuda.slicing import Slices
-from rewriters.cuda.syntax import Part, Syntax, bare, child, items, last_name, path_of, text
+from rewriters.cuda.syntax import Part, Syntax, bare, child, items, last_name, operator, path_of, sides, text
 from rewriters.cuda.trace import Callee, Closure, Frame, Provenance, Value
 from rewriters.cuda.types import Sort, Type
 from rewriters.cuda.units import Function, Unit
-from rewriters.ir.graph import Fact, Op, Use, facts_of
+from rewriters.ir.graph import Fact, Op, Use, Width, facts_of
 
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast")
 _HARDWARE_INDEX = re.compile(r"(block|workgroup|thread|workitem)_id_([xyz])$")
+_WHOLE_FLOAT = re.compile(r"(\d{1,9})\.0*f?")
+_AS_FLOAT = re.compile(r"(?:static_cast<|\()?(?:float|double)[>()]")
 _DEEPEST_MACRO = 8
 _DEEPEST_CALL = 24
 _CALLS_OF_ONE_FUNCTION = 4
@@ -38,6 +40,7 @@ class Calls(Launches):
         super().__init__(resolver, build, chain)
         self.slices = slices
         self._entered: Counter[Function] = Counter()
+        self.written: dict[int, Value] = {}  # what the last call left in its reference parameters
         self._seen: set[object] = set()
         self._expanding: list[str] = []
         self._expansions = 0
@@ -112,6 +115,8 @@ class Calls(Launches):
         arguments = [self.evaluate(source, frame) for source in sources]
         if isinstance(callee, Closure):
             return self.run_closure(callee, arguments)
+        if name in ("ceil", "ceilf") and sources and (quotient := self._rounded_up(bare(sources[0]), frame)):
+            return quotient
         if hardware := _HARDWARE_INDEX.search(name) if not arguments else None:
             return self.built_in(
                 "blockIdx" if hardware[1] in ("block", "workgroup") else "threadIdx", hardware[2]
@@ -137,6 +142,21 @@ class Calls(Launches):
             self._note_launch_sizes(arguments)
         return result or self._unknown_call(node, name, owner, arguments, frame)
 
+    def _rounded_up(self, quotient: Syntax, frame: Frame) -> Value | None:
+        """`ceil((float)n / block)` and its like, where whole numbers are divided as floats."""
+        operands = []
+        for side in map(bare, sides(quotient) if operator(quotient) == "/" else ()):
+            if whole := _WHOLE_FLOAT.fullmatch(text(side)):
+                operands.append(self.build.size(int(whole[1]), static=True))
+                continue
+            if _AS_FLOAT.match(text(side)):
+                side = child(side, "value") or next(iter(items(child(side, "arguments"))), side)
+            operands.append(
+                self.trace.values.get(side) or self.evaluate(side, replace(frame, observed=False))
+            )
+        whole_numbers = operands and all(operand.type.is_integer for operand in operands)
+        return self.build.arithmetic(Op.CEIL_DIVIDE, operands[0], operands[1]) if whole_numbers else None
+
     def _note_library_call(self, node: Syntax, result: Value, own: Callee | None) -> None:
         """The repository may have a `min` of its own, whose parameters have types."""
         if result.node.op in (Op.MINIMUM, Op.MAXIMUM, Op.CEIL_DIVIDE) and library.takes_two(last_name(node)):
@@ -147,7 +167,9 @@ class Calls(Launches):
     def _note_call(self, name: str, arguments: list[Value], frame: Frame) -> None:
         for argument in arguments if name not in ("printf", "min", "max") else ():
             self.build.named_offset(argument)
-        if frame.function.on_host and library.is_allocation(name):
+        if (frame.function.on_host and library.is_allocation(name)) or library.TAKES_WIDE_SIZES.fullmatch(
+            name
+        ):
             for argument in arguments:
                 if not argument.type.is_pointer:
                     self.build.sink(Use.SIZE, argument)
@@ -166,13 +188,16 @@ class Calls(Launches):
         if owner is not None:
             if of_group := self.of_group(owner.type.name, name):
                 return of_group
-            if owner.thing is None or (owner.type.record and not self._is_tensor(owner.type)):
+            if owner.thing is None or (owner.type.record and not self._is_tensor(owner.type, name)):
                 return None
             return library.method(build, owner, self.layout(owner.thing), name, arguments, explicit)
         if library.CHECK.search(name) and arguments and name not in self.leads_on:
             if name.endswith(("_LE", "_LT")) and len(arguments) > 1:
                 self.guard([Fact(arguments[0].node, arguments[1].node, strict=name.endswith("_LT"))])
-            self.guard(list(facts_of(arguments[0].node)))
+            self.guard(facts := tuple(facts_of(arguments[0].node)))
+            build.facts += tuple(
+                fact for fact in facts if fact.value.width is Width.INT64 and fact.value not in build.exact
+            )
             if equality := build.equalities.get(arguments[0].node):
                 self.guard([equality], least=1)
             for argument in arguments[:2] if library.COMPARES.search(name) else ():
@@ -193,11 +218,14 @@ class Calls(Launches):
                 return self._expand(node, block, frame, frame.function.place.unit.line(node.start_byte))
         return None
 
-    def _is_tensor(self, kind: Type) -> bool:
-        """By its name, or as a record whose `size` and `stride` give 64 bits like PyTorch's."""
-        found = [self.resolver.members(kind, name, lambda m: m.functions)[:1] for name in ("size", "stride")]
+    def _is_tensor(self, kind: Type, method: str) -> bool:
+        """By its name, or as a record whose `numel`, or `size` and `stride`, give 64 bits like PyTorch's."""
+        names = [method] if method == "numel" else ["size", "stride"]
+        found = [self.resolver.members(kind, name, lambda m: m.functions)[:1] for name in names]
         results = [self.result_type(f, self.resolver.inside(f, b)) for first in found for f, b in first]
-        return kind.name == "Tensor" or (len(results) == 2 and all(result.is_wide for result in results))
+        return kind.name == "Tensor" or (
+            len(results) == len(names) and all(result.is_wide for result in results)
+        )
 
     def _find(self, path: list[Part], owner: Value | None, frame: Frame) -> Callee | None:
         resolver, name, context = self.resolver, path[-1].name, frame.context
@@ -245,6 +273,12 @@ class Calls(Launches):
         defined = [pair for pair in fitting if pair[0].body is not None]
         function, bindings = next((p for p in defined if p[0] in self.chain[1:]), (defined or fitting)[0])
         configuration = next((part for part in node.children if part.type == "kernel_call_syntax"), None)
+        if (
+            frame.observed
+            and not frame.on_device
+            and (configuration or any(a.type.is_pointer for a in arguments))
+        ):
+            self._hand_on(node, function, arguments)
         if configuration is not None:
             shape = [self.evaluate(part, frame) for part in configuration.named_children]
             return self._launch(node, function, bindings, shape[:2], arguments, frame)
@@ -257,13 +291,28 @@ class Calls(Launches):
                     self.run(other, bound, arguments, callee.this, frame.on_device)
         elif self._is_worth_entering(function, arguments):
             self._entered[function] += 1
-            return self.run(function, bindings, arguments, callee.this, frame.on_device)
+            result = self.run(function, bindings, arguments, callee.this, frame.on_device)
+            sources = items(child(node, "arguments"))
+            for at, value in self.written.items() if not self.trace.whole else ():
+                variable = frame.variable(text(sources[at])) if at < len(sources) else None
+                if variable and value.type.is_integer:
+                    self.variables[variable] = value
+            return result
         for argument, kind in zip(arguments, self.resolver.parameter_types(function), strict=False):
             if kind.is_wide and len(fitting) == 1:
                 self.trace.handed.append(self.build.converted(argument, kind).node)
         results = [self.result_type(f, self.resolver.inside(f, b)) for f, b in fitting]
         unknown = self._unknown_call(node, function.name, callee.this, arguments, frame)
         return self.build.converted(unknown, types.agreed(results) or types.UNKNOWN)
+
+    def _hand_on(self, call: Syntax, callee: Function, arguments: list[Value]) -> None:
+        """To a kernel, or with a pointer to a launcher."""
+        sources, kinds = items(child(call, "arguments")), self.resolver.parameter_types(callee)
+        for source, argument, kind in zip(sources, arguments, kinds, strict=False):
+            if kind.is_integer and argument.type.is_integer:
+                self.build.hand_on(taken := self.build.converted(argument, kind, source))
+                if callee.body is None:
+                    self.build.sink(Use.SIZE, taken)
 
     def result_type(self, function: Function, context: Any) -> Type:
         return types.pointer_to(
@@ -306,7 +355,11 @@ class Calls(Launches):
         if len(self.stack) >= len(self.chain) + 2 or not function.gives_a_scalar_quickly:
             return False
         kind = self.result_type(function, self.resolver.inside(function))
-        return kind.sort in (Sort.INTEGER, Sort.UNKNOWN, Sort.POINTER)
+        small = (arguments[at].type for at in function.outputs if at < len(arguments))
+        gives_out = function.on_device and any(
+            each.is_integer or each.name == "vector type" for each in small
+        )
+        return gives_out or kind.sort in (Sort.INTEGER, Sort.UNKNOWN, Sort.POINTER)
 
     def _unknown_call(
         self, node: Syntax, name: str, owner: Value | None, arguments: list[Value], frame: Frame

@@ -85,11 +85,11 @@ def widen(at: Widen) -> Steps:
 def _cast_an_operand(facts: Facts, node: Syntax) -> Steps:
     """The first run-time operand. Those before it are left to the compiler."""
     operands = [side for side in items(node) if facts.value(side) and not facts.is_static(side)]
-    products = [side for side in operands if is_product(side) and facts.reading(side) is Reading.WIDE]
+    products = [side for side in operands if _holds_a_product(facts, side)]
     certain = [side for side in operands if facts.type(side).is_integer]
     if not operands:
         raise Objection("its factors were not followed")
-    if products and (products[0] == items(node)[0] or not is_product(node)):
+    if products and (products[0] == items(node)[0] or not (is_product(node) and is_product(products[0]))):
         yield Widen(facts, products[0])
     elif certain:
         yield from _moved_cast(facts, node) or _cast(facts, certain[0])
@@ -97,6 +97,17 @@ def _cast_an_operand(facts: Facts, node: Syntax) -> Steps:
         yield from _cast(facts, operands[0])
     else:
         yield from _times_one(facts, node)
+
+
+def _holds_a_product(facts: Facts, operand: Syntax) -> bool:
+    """The `b * h + y` of `(b * h + y) * w` is as large as the whole where `w` is 1."""
+    node = bare(operand)
+    if not is_ring(node) or facts.is_static(node) or facts.reading(node) is not Reading.WIDE:
+        return False
+    varies = not facts.is_small(node) and facts.grows(node)
+    return is_product(operand) or (
+        varies and (is_product(node) or any(_holds_a_product(facts, s) for s in items(node)))
+    )
 
 
 def _cast(facts: Facts, operand: Syntax) -> Steps:

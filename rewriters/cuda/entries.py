@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from rewriters.cuda.files import HEADER_SUFFIXES
 from rewriters.cuda.project import Project
 from rewriters.cuda.syntax import has_word, path_of
 from rewriters.cuda.units import Function, Record
@@ -42,12 +43,8 @@ class Entries:
             order += fresh[: max(_MOST_FUNCTIONS - len(order), 0)]
         if is_test(unit.path, "" if root.parameters else root.name):
             doubt = f"only `{root.name}` reaches it, which is named like a test"
-        elif (
-            has_word(root.syntax, "static") and unit.path.endswith((".cu", ".hip")) and not root.place.record
-        ):
-            doubt = f"nothing calls `{root.name}`" * (
-                len(re.findall(rb"\b%s\b" % re.escape(root.name.encode()), unit.code)) < 2
-            )
+        elif self._is_never_built(root):
+            doubt = f"nothing calls `{root.name}`"
         owner = root.place.record.name if root.place.record else ""
         spelt = [part.name for part in path_of(root.declarator.core)] or [root.name]
         return Entry(
@@ -59,6 +56,22 @@ class Entries:
             doubt,
             aside=is_aside(unit.path) or root.on_device,
             users=len(self._project.mentioning(root.name, unit.path)) - 1 if root.place.record is None else 0,
+        )
+
+    def _is_never_built(self, root: Function) -> bool:
+        """A static function or a launcher's template that nothing names, in a file that no other includes."""
+        unit, name = root.place.unit, re.compile(rb"\b%s\b" % re.escape(root.name.encode()))
+        if root.place.record or unit.path.endswith(HEADER_SUFFIXES) or not root.name.isidentifier():
+            return False
+        in_macro = any(
+            name.search(m.body.encode("latin-1")) for ms in unit.prepared.macros.values() for m in ms
+        )
+        if in_macro or any(len(name.findall(variant.text)) > 1 for variant in unit.prepared.variants):
+            return False
+        return has_word(root.syntax, "static") or (
+            bool(root.place.template)
+            and not root.on_device
+            and not self._project.is_named_outside(root.name, unit.path)
         )
 
     def _named_by(self, function: Function) -> Iterator[Function]:

@@ -121,6 +121,8 @@ class Expressions(Lookups):
         build, base = self.build, self.evaluate(child(node, "argument"), frame)
         index = self.evaluate(next(iter(items(child(node, "indices"))), None), frame)
         label = base.thing.label if base.thing else base.node.name
+        if kernel := next((item for item in (base.thing.listed if base.thing else ()) if item.callee), None):
+            return kernel  # of a table, whose kernels take the same arguments
         if base.thing and base.thing.layout and (axis := build.constant(index)) is not None:
             return build.size(base.thing.layout.size(axis), base.type.element or types.UNKNOWN)
         place = build.offset(base, index)

@@ -17,6 +17,7 @@ from rewriters.cuda.types import Type
 from rewriters.cuda.units import Function
 from rewriters.cuda.variables import Variables, statement_of
 from rewriters.ir.graph import Node, Op, Source, Use, Width
+from rewriters.ranking.sizes import terms_of
 
 _COMPILE_TIME_NUMBER = re.compile(rb"\b(?:\w*[nN]umber|Int|\w*constant)\s*<|\b_\d+\s*\{")
 _LEAVES = (Op.SIZE, Op.OPEN, Op.INDEX)
@@ -149,6 +150,18 @@ class Facts:
     def is_needed(self, node: Syntax) -> bool:
         """Whether an address, a size or a bound would go wrong if this value wrapped."""
         return not self._needed.isdisjoint(self._nodes(node))
+
+    def where_cut_short(self, wide: Syntax) -> list[Syntax]:
+        """The sums that it is a term of, and that a 32-bit variable takes although an offset needs them."""
+        own = set(self._nodes(wide)) if self.type(wide).is_wide else set()
+        stores = (
+            (source, value) for source, value in self.trace.stored.items() if own and value.type.bits == 32
+        )
+        return [
+            s
+            for s, value in stores
+            if value.node in self._needed and not own.isdisjoint(terms_of(value.node))
+        ]
 
     def is_needed_once_stored(self, source: Syntax) -> bool:
         stored = self.trace.stored.get(source)

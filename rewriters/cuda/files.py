@@ -12,9 +12,12 @@ _MACRO_OR_CALL = (
     re.compile(rb"cuda(?:Malloc|Memcpy|Memset)"),
     re.compile(rb"hip(?:Malloc|Memcpy|Memset)"),
 )
+_ON_A_GPU = re.compile(rb"CUDA|[cC]uda|HIP")
 
 
 def holds_gpu_code(source: bytes) -> bool:
+    if b"numel()" in source and b"data_ptr" in source and _ON_A_GPU.search(source):
+        return True  # a binding, which hands its tensors' counts to a launcher
     return any(mark in source for mark in _MARKS) or any(sign.search(source) for sign in _MACRO_OR_CALL)
 
 

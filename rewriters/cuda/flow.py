@@ -40,6 +40,8 @@ def use(at: Use) -> Steps:
     match parent.type:
         case "parenthesized_expression" | "update_expression":
             yield replace(at, node=parent)
+        case "comma_expression" if loop := storage.loop_around(facts, node):
+            yield from (ARRIVAL, *storage.counter_of(facts, loop)) if node == loop.end else ()
         case "comma_expression":
             yield from [replace(at, node=parent)] if node == sides(parent)[1] else []
         case "binary_expression" | "unary_expression" if sign in _LOGICAL:

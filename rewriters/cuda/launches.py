@@ -14,7 +14,7 @@ from rewriters.cuda.trace import Callee, Frame, Provenance, Value
 from rewriters.cuda.types import Type
 from rewriters.cuda.units import Function
 from rewriters.findings import Location
-from rewriters.ir.graph import Fact, Guard, Node, Op, Use
+from rewriters.ir.graph import TRUTHS, Fact, Guard, Node, Op, Use
 from rewriters.ir.polynomial import Poly
 
 _LAUNCHES = re.compile("(?i)launch")
@@ -153,6 +153,8 @@ class Launches(Expressions):
         """What the host computed. A step that is not followed is a size."""
         if (poly := self.build.exact.get(node)) is not None or depth > _DEEPEST_FORMULA:
             return poly
+        if node.unwrapped().op in TRUTHS:
+            return Poly.of(1)  # as in `n / block + (n % block != 0)`
         if node.op is Op.MERGE and node.operands[0].op is Op.CARRIED:
             node = node.operands[0]  # what a loop has summed or multiplied up
         if node not in self._formulas:
@@ -179,7 +181,7 @@ class Launches(Expressions):
         poly = self.build.exact.get(value.node)
         if poly is None or value.thing or value.callee:
             return value
-        self.build.limit(poly, value.type)
+        self.build.limit_count(poly, value.type)
         return self.build.size(poly, value.type)
 
     def _note_launch_sizes(self, values: Sequence[Value]) -> None:
@@ -189,6 +191,7 @@ class Launches(Expressions):
             for size in axes:
                 if size.type.is_integer:
                     self.build.sink(Use.SIZE, size)
+                    self.build.hand_on(size)
 
 
 def _kernel_in(value: Value) -> tuple[Function, dict[str, Any]] | None:

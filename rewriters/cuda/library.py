@@ -18,6 +18,7 @@ _DELIBERATE = re.compile(
 # Each takes its sizes as `size_t` or `int64_t`.
 TAKES_WIDE_SIZES = re.compile(
     r"(?:cuda|hip)(?:Malloc|Memcpy|Memset|HostAlloc|HostMalloc)(?:Async|Managed|Host)?|malloc|calloc|memcpy|memset"
+    r"|discard|skipahead"
 )
 COMPARES = re.compile(r"_(?:EQ|NE|L[ET]|G[ET])$")
 # Each takes its integers by value, and makes no address of them.
@@ -89,7 +90,9 @@ def method(
         kind = types.INT if "Accessor32" in owner.type.name else types.LONG
         return build.size(layout.size(axis) if name == "size" else layout.stride(axis), kind)
     if name in ("size", "stride") and arguments:
-        return build.fresh(f"{layout.name}.{name}", types.LONG, Provenance.SIZE)
+        return build.fresh(
+            f"{layout.name}.{name}({arguments[0].node.name or 'dim'})", types.LONG, Provenance.SIZE
+        )
     if name.startswith("packed_accessor32"):  # it throws on a larger tensor
         build.graph.guards.append(Guard(layout.count(), types.INT.most))
         return replace(owner, type=Type(types.Sort.RECORD, name="PackedTensorAccessor32"))

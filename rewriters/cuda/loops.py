@@ -1,10 +1,10 @@
 """Walks a loop once, binding its counter and the variables that it carries."""
 
-import re
 from dataclasses import replace
 
 from rewriters.cuda import types
 from rewriters.cuda.calls import Calls
+from rewriters.cuda.loop_macros import macro_loop
 from rewriters.cuda.syntax import (
     Syntax,
     bare,
@@ -16,7 +16,8 @@ from rewriters.cuda.syntax import (
     text,
 )
 from rewriters.cuda.trace import Frame, Value, Variable
-from rewriters.ir.graph import Node, Op, Source, Use, facts_of
+from rewriters.ir.graph import Node, Op, Source, Use, Width, facts_of
+from rewriters.ir.polynomial import Call, Poly, Symbol
 
 _ASSIGNED = "[(assignment_expression left: (identifier) @it) (update_expression argument: (identifier) @it)]"
 
@@ -84,28 +85,17 @@ class Loops(Calls):
         frame.scopes.pop()
         build.facts = facts
 
-    def _macro_counter(self, loop: Syntax, frame: Frame) -> None:
-        """Binds the `i` of `KERNEL_LOOP(i, n)`, which reads `while (i, n)` here, to a grid's flat index."""
-        build, listed = self.build, child(child(loop, "condition"), "value")
-        if listed is None or listed.type != "comma_expression" or not frame.on_device:
-            return
-        counter, end = sides(listed)
-        if counter.type == "identifier" and end.type != "comma_expression":
-            name, count = text(counter), self.evaluate(end, frame)
-            macro = self._loop_macro(loop, frame)
-            declared = macro and re.search(rf"(\w+)\s+{re.escape(macro[0])}\s*=", macro[1])
-            kind = (declared and types.built_in(declared[1])) or types.UNKNOWN
-            self.trace.element_counts |= (
-                poly.symbols if (poly := build.exact.get(count.node)) and poly.symbol else set()
-            )
-            self._define(name, build.index(count, Source.PROGRAM | Source.LANE, kind), frame)
-
-    def _loop_macro(self, loop: Syntax, frame: Frame) -> tuple[str, str] | None:
-        """The first parameter and the body of the macro that a loop is written with, if that is in sight."""
-        unit = frame.function.place.unit
-        name = re.match(rb"\w*", unit.code[loop.start_byte : loop.start_byte + 100])
-        macros = self.resolver.project.macro(unit, name[0].decode()) if name else []
-        return next(((macro.parameters[0], macro.body) for macro in macros if macro.parameters), None)
+    def _macro_counter(self, node: Syntax, frame: Frame) -> None:
+        """Binds the `i` of `KERNEL_LOOP(i, n)` to a grid's flat index."""
+        build, loop = self.build, macro_loop(node, frame.function.place.unit, self.resolver.project)
+        if loop and frame.on_device:
+            count = self.evaluate(loop.end, frame)
+            if (poly := build.exact.get(count.node)) and poly.symbol:
+                self.trace.element_counts.add(poly.symbol)
+            index = build.index(count, Source.PROGRAM | Source.LANE, loop.kind)
+            if self.trace.whole:
+                build.test(Op.LESS, index, count)
+            self._define(text(loop.counter), index, frame, loop.counter)
 
     def _counter(self, loop: Syntax, frame: Frame) -> tuple[Variable | None, Node | None]:
         """Binds the `i` of `for (...; i < stop; i += step)`, and gives it with the number of rounds."""
@@ -132,16 +122,28 @@ class Loops(Calls):
         node = build.add(Op.RANGE, kind, start.node, stop.node, step.node, source=Source.LOOP, name=name)
         self.variables[variable] = Value(kind, node)
         stride = step.node.unwrapped()
-        if (
-            stop.type.is_wide
-            and kind.is_integer
-            and not kind.is_wide
-            and stride.op is Op.MULTIPLY
-            and stride.site
-        ):
-            # A 32-bit counter that strides up to a 64-bit end is the number of rounds times the stride.
+        if kind.is_integer and not kind.is_wide and stride.op is Op.MULTIPLY and stride.site:
+            self._note_step(update, node, trips, stop, step)
+        return variable, trips
+
+    def _note_step(self, update: Syntax, counter: Node, trips: Node, stop: Value, step: Value) -> None:
+        """A 32-bit counter that strides over the grid must hold its value after the last round too."""
+        build, kind = self.build, types.INT if counter.width is Width.INT32 else types.UNSIGNED
+        length = build.exact.get(step.node)
+        if stop.type.is_wide:
             end = stop.node.unwrapped().poly
             self.trace.element_counts |= end.symbols if end and end.symbol else set()
             rounds = build.add(Op.INDEX, kind, trips, source=Source.LOOP)
             build.sink(Use.BOUND, Value(kind, build.add(Op.MULTIPLY, kind, rounds, step.node, site=update)))
-        return variable, trips
+        elif length and build.graph.grid and (sizes := _grow_with(build.graph.grid[0])) == length.symbols:
+            # The grid covers all the work, so that one step doubles the counter.
+            self.trace.element_counts |= sizes if len(sizes) == 1 else set()
+            build.sink(Use.BOUND, Value(kind, build.add(Op.ADD, kind, counter, step.node, site=update)))
+
+
+def _grow_with(blocks: Poly) -> frozenset[Symbol] | None:
+    """The sizes that a grid grows with. None where it is capped, or is the hardware's."""
+    capped = any(
+        isinstance(atom, Call) and atom.function == "min" for atoms in blocks.terms for atom in atoms
+    )
+    return None if capped or blocks.is_open else blocks.symbols or None

@@ -9,7 +9,7 @@ from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.ranking import names
 from rewriters.ranking.plausible import Role
 from rewriters.ranking.roles import Reading, Roles
-from rewriters.ranking.sizes import terms_of
+from rewriters.ranking.sizes import pitches, terms_of
 
 ROWS = Role.TOKENS
 
@@ -152,6 +152,9 @@ def assign_roles(trace: Trace) -> None:
     roles = {symbol: (readings.get(symbol) or shared[symbol]).role for symbol in trace.provenance}
     # Where nothing counts tokens or heads, a batch is the rows of a matrix.
     plain_matrix = {Role.SEQUENCE, Role.ELEMENTS, Role.HEADS, Role.PAGES}.isdisjoint(roles.values())
+    plain_matrix &= (
+        len({p.symbol for p in pitches(graph.sinks) if p.symbol and roles.get(p.symbol) is Role.UNKNOWN}) < 2
+    )
     for symbol, reading in readings.items():
         if plain_matrix and roles[symbol] is Role.BATCH:
             reading = Reading(Role.TOKENS, guessed="_batch_" not in names.words(symbol.name))
@@ -246,18 +249,30 @@ def _scales(graph: Graph) -> set[Symbol]:
     """The sizes that alone scale a block's or a loaded index: such a size is taken for a row's length."""
     products = [node for node in graph.nodes if node.op is Op.MULTIPLY and node.site is not None]
     inner = {operand for node in products for operand in node.operands}
-    found = set()
+    found, sides, spans = set(), set(), pitches(graph.sinks)
     for node in products:
         for index, scale in (node.operands, node.operands[::-1]):
             poly = scale.unwrapped().poly
             if (
                 poly
                 and poly.symbol
+                and (poly in spans or not graph.sinks)
                 and index.sources & (Source.PROGRAM | Source.LOADED)
                 and (node not in inner or names.is_stride(poly.symbol.name))
             ):
                 found.add(poly.symbol)
-    return found
+                if not names.is_stride(poly.symbol.name):
+                    sides |= {each for inside in _unnamed_scales(index) for each in (inside, poly.symbol)}
+    return found - sides
+
+
+def _unnamed_scales(index: Node) -> set[Symbol]:
+    """The `h` of `(b * h + y) * w`. Two such sizes are the sides of a plane, and neither is a long row."""
+    factors = (
+        o.unwrapped().poly for t in terms_of(index) if t.op is Op.MULTIPLY and t.sources for o in t.operands
+    )
+    symbols = (poly.symbol for poly in factors if poly and poly.symbol and poly.symbol.kind is Kind.SIZE)
+    return {symbol for symbol in symbols if not symbol.role and not names.role_of_size(symbol.name)}
 
 
 def _strided(graph: Graph) -> set[Symbol]:

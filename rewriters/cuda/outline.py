@@ -17,6 +17,7 @@ WORD = re.compile(rb"\b[A-Za-z_]\w*")
 _SIMPLE = ("declaration", "expression_statement", "alias_declaration", "type_definition")
 _STATEMENTS = f"[{' '.join(f'({kind})' for kind in (*_SIMPLE, *EXITS, *LOOPS, *BRANCHES))}] @it"
 _MACRO_LOOP = re.compile(rb"while\s*\(\s*(\w+)\s*,")
+_GIVES_A_VALUE = re.compile(rb"[=({\[]")
 _WRITTEN = re.compile(
     rb"\b(\w+)(?:\s*(?:\.|->)\s*\w+)*\s*(?:(?:[-+*/%|&^]|<<|>>)?=(?!=)|\+\+|--)|(?:\+\+|--|[(,]\s*&)\s*(\w+)"
 )
@@ -53,10 +54,15 @@ class Outline:
             around.append((node.end_byte, step))
             self.steps.append(step)
         code, origin = function.body.text or b"", function.body.start_byte
+        unset: set[bytes] = set()  # declared with no value, which a call may then give by reference
         for step in self.steps:
             step.text = _own_text(step, code, origin)
             step.words = function.place.unit.with_macro_words(set(WORD.findall(step.text)))
             step.writes = _writes(step)
+            if step.kind == "declaration" and not _GIVES_A_VALUE.search(step.text):
+                unset |= step.writes
+            elif step.kind == "expression_statement" and not step.writes:
+                step.writes = step.words & unset
             for word in step.words:
                 self.readers.setdefault(word, []).append(step)
             for word in step.writes:

@@ -10,6 +10,7 @@ from rewriters.cuda.signatures import calls_in_file
 from rewriters.cuda.steps import (
     ARRIVAL,
     Lift,
+    Limit,
     Objection,
     Parameter,
     Return,
@@ -23,7 +24,7 @@ from rewriters.cuda.steps import (
     narrowed,
 )
 from rewriters.cuda.style import Styles
-from rewriters.cuda.syntax import Syntax, declarator, enclosing, sides, text
+from rewriters.cuda.syntax import Syntax, bare, declarator, enclosing, operator, sides, text
 from rewriters.cuda.units import Function
 from rewriters.cuda.walker import trace_chain
 from rewriters.findings import Edit, Plan
@@ -50,6 +51,7 @@ class Planner:
         self._resolver, self._styles = resolver, styles
         self._facts: dict[Function, Facts] = {}
         self._walking: set[Function] = set()
+        self._trying: set[Store] = set()
         self._steps: dict[Task, list[Step] | str] = {}
         self._closures: dict[Task, _Outcome | str] = {}
 
@@ -67,7 +69,8 @@ class Planner:
         if function.broken:
             raise Objection("a part of the function could not be parsed")
         facts = self._facts_of(function)
-        outcome = self._reached([_first_task(facts, product) for product in _innermost(products)], share=True)
+        starts = (at for each in _innermost(products) for at in facts.where_cut_short(each) or [each])
+        outcome = self._reached([_first_task(facts, start) for start in starts], share=True)
         retyped = {step.node for step in outcome if isinstance(step, Retype)}
         edits = {step for step in outcome if isinstance(step, Edit)}
         edits |= {step.edit for step in outcome if isinstance(step, Lift) and step.variable not in retyped}
@@ -75,7 +78,9 @@ class Planner:
             raise Objection("it is narrowed outside this function")
         if ARRIVAL not in outcome:
             raise Objection("all that uses it takes 32 bits, so a cast would change nothing")
-        return Plan(tuple(sorted(edits)))
+        hands_on = any(isinstance(step, Retype) and step.facts is not facts for step in outcome)
+        limits = sorted(step.text for step in outcome if isinstance(step, Limit))
+        return Plan(tuple(sorted(edits)), hands_on=hands_on, limits=tuple(limits))
 
     def _facts_of(self, function: Function) -> Facts:
         if function not in self._facts:
@@ -147,6 +152,8 @@ class Planner:
 
     def _stored(self, task: Store) -> list[Step]:
         """A variable that cannot be retyped, and holds no offset, gets the 32-bit value."""
+        if operator(bare(task.node)) == "/" and (limit := self._kept_as_an_axis(task)):
+            return [narrowed(task), limit]
         is_copy = task.facts.type(task.core).width.narrow and not declarator(task.core.parent).reference
         if task.facts.is_needed_once_stored(task.node) or not is_copy:
             return _run(task)
@@ -159,6 +166,20 @@ class Planner:
             return [narrowed(task)]
         return steps
 
+    def _kept_as_an_axis(self, quotient: Store) -> Limit | None:
+        """A flat index over a size is one axis's index. Where its variable cannot widen, that is a limit."""
+        kind = quotient.facts.type(quotient.core)
+        if kind.bits != 32 or quotient in self._trying:
+            return None
+        self._trying.add(quotient)
+        try:
+            self._reached((step for step in _run(quotient) if isinstance(step, Task)), share=False)
+        except Objection:
+            return Limit(f"{text(quotient.core)} < 2**{32 - kind.signed}")
+        finally:
+            self._trying.remove(quotient)
+        return None
+
 
 def _run(task: Task) -> list[Step]:
     return list(_WORK[type(task)](task))
@@ -168,6 +189,7 @@ def _first_task(facts: Facts, product: Syntax) -> Task:
     function = facts.function
     if not facts.is_offset(product) and facts.trace.returns_a_product and (problem := facts.why_fixed):
         raise Objection(f"`{function.name}` returns it as `{text(function.returns)}`, and {problem}")
+    product = parts[1] if (parts := facts.cast_parts(product)) else product
     if facts.type(product).is_wide:  # and cut short where it is stored
         while product.parent and product.parent.type in _ARITHMETIC:
             product = product.parent

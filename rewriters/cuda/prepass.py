@@ -73,6 +73,7 @@ _TYPE_ARGUMENT = re.compile(
 _QUALIFIED_ARGUMENT = re.compile(rb"(?:const|volatile|signed)(?= \w+,)")
 _ELSE_OR_CALL = re.compile(rb"\s+(?:(?:else|break|default)\b|(?:[A-Z][A-Z0-9_]+|__sync\w+)\()")
 _CALL_OR_ELSE = re.compile(rb"\s*(?:(else)\b|_{0,2}[A-Z]\w+(?=\())")
+_COUNTER_AND_END = re.compile(rb"\([a-z]\w*,[^,]+\)")
 _LOOP = re.compile(rb"\s*\{")
 
 
@@ -243,8 +244,9 @@ def _macro_repair(
         return
     if called and (qualifier := _QUALIFIED_ARGUMENT.match(code, match.end() + 1)):
         yield qualifier.start(), blanked(qualifier[0])
-    if called and end - start < _LONGEST_CALL_WITH_TYPES:
-        yield from ((found.start(1), b"$") for found in _TYPE_ARGUMENT.finditer(code, start, end))
+    if called:
+        last = min(end, start + _LONGEST_CALL_WITH_TYPES)
+        yield from ((found.start(1), b"$") for found in _TYPE_ARGUMENT.finditer(code, start, last))
     if code[end : end + 1] not in (b" ", b"\t", b"\r", b"\n"):
         return
     qualifies = bool(_QUALIFYING_NAME.search(match[0]) and _WORD.match(code, end))
@@ -259,7 +261,8 @@ def _macro_repair(
         yield start, blanked(code[start:end])  # it stands for a cast
     follows_label = before == b":" or code[max(start - 400, 0) : start].rstrip().endswith(b"else")
     ends = _NEXT_STATEMENT.match(code, end) or _ELSE_OR_CALL.match(code, end)
-    if called and starts_statement and b"_LOOP" in match[0] and _LOOP.match(code, end):
+    loops = b"_LOOP" in match[0] or (len(match[0]) > 4 and _COUNTER_AND_END.fullmatch(code, match.end(), end))
+    if called and starts_statement and loops and _LOOP.match(code, end) and code[start - 1 : start] in b" \t":
         yield start, b"while" + blanked(match[0][5:])
     elif called and (starts_statement or follows_label) and not qualifies and ends:
         # The arguments may be code, so the macro stays, and gets the semicolon that it lacks.

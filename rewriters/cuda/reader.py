@@ -9,17 +9,27 @@ from rewriters.cuda import library
 from rewriters.cuda.callers import Callers
 from rewriters.cuda.casts import without_casts
 from rewriters.cuda.entries import Entries
+from rewriters.cuda.guards import first_on_the_way, guard
 from rewriters.cuda.planner import Planner
 from rewriters.cuda.project import Project
 from rewriters.cuda.resolver import Resolver
 from rewriters.cuda.slicing import Slices
 from rewriters.cuda.style import Styles
-from rewriters.cuda.syntax import Syntax, enclosing, forget_readings, last_name, matches, products_in
+from rewriters.cuda.syntax import (
+    Syntax,
+    child,
+    enclosing,
+    forget_readings,
+    items,
+    last_name,
+    matches,
+    products_in,
+)
 from rewriters.cuda.trace import Provenance, Trace
 from rewriters.cuda.units import Function, Unit
 from rewriters.cuda.walker import trace_chain
-from rewriters.findings import Confidence, Entry, Options, Plan, Skipped, Span
-from rewriters.ir.graph import Node, Op, Source, Width, ancestors
+from rewriters.findings import Confidence, Edit, Entry, Options, Plan, Skipped, Span
+from rewriters.ir.graph import Node, Op, Source, Use, Width, ancestors
 from rewriters.ir.routines import NO_LAUNCH, Lowering, Spelling
 from rewriters.ranking.judge import judgement_of
 from rewriters.ranking.plausible import Role
@@ -50,7 +60,7 @@ class Reader:
         self.callers = Callers(self.project)
         self.entries = Entries(self.project)
         self.slices = Slices(self.project)
-        self._styles = Styles(self.resolver, self.options.cpp_cast)
+        self.styles = Styles(self.resolver, self.options.cpp_cast)
 
     def prepare(self) -> None:
         for path in self.project.paths:
@@ -59,7 +69,7 @@ class Reader:
 
     def routines(self, path: str) -> tuple[Iterator["Body"], list[Skipped]]:
         self.resolver.forget()
-        unit, planner = self.project.unit(path), Planner(self.resolver, self._styles)
+        unit, planner = self.project.unit(path), Planner(self.resolver, self.styles)
         starts: dict[str, dict[str, set[int]]] = {}
         return (Body(self, planner, starts, function) for function in unit.functions), list(_unread(unit))
 
@@ -119,6 +129,10 @@ class Body:
                     starts.setdefault(without_casts(unit.written(product)), set()).add(product.start_byte)
         bare = without_casts(text := unit.written(syntax))
         earlier = sum(start < syntax.start_byte for start in self._starts[self.name].get(bare, ()))
+        if bare not in self._starts[self.name]:  # a count, which is no product
+            namesakes = {other.syntax.byte_range for other in unit.functions if other.name == self.name}
+            before = (unit.code[start : min(end, syntax.start_byte)] for start, end in namesakes)
+            earlier = sum(code.count(syntax.text or b"") for code in before)
         return Spelling(unit.span_of(syntax), text, (bare, earlier))
 
     def ignores(self, span: Span) -> bool:
@@ -131,6 +145,20 @@ class Body:
     def plan(self, parts: Sequence[Syntax]) -> Plan:
         in_order = sorted(parts, key=lambda part: (part.end_byte, -part.start_byte))
         return self._planner.plan(self._function, in_order)
+
+    def guard(self, syntax: Syntax, limit: int) -> tuple[Edit, ...]:
+        if self._function.on_device or self._function.broken or self._alone is None:
+            return ()
+        values, sinks = self._alone.values, self._alone.graph.sinks
+        counts = [sink.node for sink in sinks if sink.use is Use.COUNT]
+        own = {node.number for node in counts if node.site == syntax}
+        syntax = first_on_the_way([node.site for node in counts if node.number in own], syntax)
+        if syntax in values and not values[syntax].type.is_wide:  # it may be a cast of the count
+            operands = (*items(child(syntax, "arguments")), child(syntax, "value"))
+            syntax = next((o for o in operands if o in values and values[o].type.is_wide), syntax)
+        is_wide = syntax in values and values[syntax].type.is_wide
+        spelling = self._reader.styles.spelling(self._function)
+        return guard(self._function, syntax, limit, None if is_wide else spelling.cast(spelling.signed))
 
     @cached_property
     def _alone(self) -> Trace | None:

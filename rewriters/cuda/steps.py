@@ -77,12 +77,18 @@ class Lift(NamedTuple):
     variable: Syntax | None
 
 
+class Limit(NamedTuple):
+    """What must hold of a value that stays 32-bit."""
+
+    text: str
+
+
 class Arrival:
     """The wide value has come to a use that needed it. A plan with none mends nothing."""
 
 
 ARRIVAL = Arrival()
-Step = Edit | Lift | Task | Arrival
+Step = Edit | Lift | Limit | Task | Arrival
 Steps = Iterator[Step]
 
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 from rewriters.cuda import types
 from rewriters.cuda.conversions import converted
 from rewriters.cuda.facts import Facts
+from rewriters.cuda.loop_macros import MacroLoop, macro_loop
 from rewriters.cuda.steps import (
     Objection,
     Return,
@@ -56,7 +57,7 @@ def stored(at: Store) -> Steps:
 
 def local(facts: Facts, core: Syntax) -> Retype:
     """The task for a variable whose type is written out, or will be."""
-    if statement_of(core).type != "declaration":
+    if statement_of(core).type != "declaration" and not loop_around(facts, core):
         raise Objection(f"`{text(core)}` is a parameter, whose type other code relies on")
     return Retype(facts, core, facts.trace.declared[core].signed)
 
@@ -89,6 +90,9 @@ def _first_value(core: Syntax) -> Syntax | None:
 
 def variable(at: Retype) -> Steps:
     facts, core = at.facts, at.node
+    if loop := loop_around(facts, core):
+        yield from _written_out(at, loop)
+        return
     statement, kind, uses = statement_of(core), facts.trace.declared[core], facts.variables.uses[core]
     specifier, parts = child(statement, "type"), statement.children_by_field_name("declarator")
     if facts.variables.may_have_hidden_uses(core):
@@ -108,6 +112,42 @@ def variable(at: Retype) -> Steps:
         yield from given(facts, first, kind)
     for use in uses:
         yield Use(facts, use, at.signed)
+
+
+def loop_around(facts: Facts, argument: Syntax) -> MacroLoop | None:
+    clause = argument.parent and argument.parent.parent
+    return macro_loop(clause and clause.parent, facts.unit, facts.project)
+
+
+def counter_of(facts: Facts, loop: MacroLoop) -> Steps:
+    """For an end that has become 64-bit."""
+    if not loop.kind.is_wide or loop.strides_over_the_grid:
+        yield Retype(facts, loop.counter, loop.kind.signed)
+
+
+def _written_out(at: Retype, loop: MacroLoop) -> Steps:
+    """The macro's other users keep it as it is."""
+    facts, counter, listed = at.facts, text(loop.counter), loop.counter.parent
+    clause = listed and listed.parent
+    if not (loop.strides_over_the_grid and clause and clause.parent):
+        raise Objection(f"the macro `{loop.name}` declares `{counter}`, and its type must stay")
+    if facts.variables.may_have_hidden_uses(loop.counter):
+        raise Objection(f"`{counter}` is also used in a macro, in `asm` or in another `#if` arm")
+    wide, unit, is_signed = facts.spelling.wide(signed=at.signed), facts.unit, facts.type(loop.end).signed
+    if at.signed and not is_signed:
+        raise Objection(f"`{loop.name}` compares `{counter}` with an unsigned end")
+    first, step = (
+        x.join(facts.spelling.cast(wide).around(bracketed=False)) for x in ("blockIdx.x", "blockDim.x")
+    )
+    gap = unit.gap_before(clause.parent)
+    gap += "     " * (gap != " ")
+    loose = loop.end.type == "conditional_expression" or operator(loop.end) not in ("", *"+-*/%")
+    head = f"for ({wide} {counter} = {first} * blockDim.x + threadIdx.x;{gap}{counter} < {'(' * loose}"
+    yield Edit(unit.path, unit.span(clause.parent.start_byte, loop.end.start_byte), replacement=head)
+    tail = f"{')' * loose}; {counter} += {step} * gridDim.x)"
+    yield Edit(unit.path, unit.span(loop.end.end_byte, clause.end_byte), replacement=tail)
+    if not loop.kind.is_wide:
+        yield from (Use(facts, use, at.signed) for use in facts.variables.uses[loop.counter])
 
 
 def _is_plain(core: Syntax) -> bool:

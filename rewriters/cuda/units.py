@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rewriters.cuda.prepass import Variant, prepare
-from rewriters.cuda.syntax import Declarator, Syntax, child, declarator, items, parse, path_of, text
+from rewriters.cuda.syntax import Declarator, Syntax, child, declarator, has_word, items, parse, path_of, text
 from rewriters.findings import Span
 
 _RECORDS = ("struct_specifier", "class_specifier", "union_specifier")
@@ -86,6 +86,12 @@ class Function:
         body = (self.body.text if self.body else None) or b""
         variadic = any("variadic" in parameter.type for parameter in self.parameters)
         return len(body) < _SHORT_HELPER_BYTES and not variadic and not _RETURNS_AN_OBJECT.search(body)
+
+    @cached_property
+    def outputs(self) -> dict[int, str]:
+        """The parameters that it can write to by reference, by position."""
+        found = ((declarator(child(each, "declarator")), each) for each in self.parameters)
+        return {i: d.name for i, (d, each) in enumerate(found) if d.reference and not has_word(each, "const")}
 
     @cached_property
     def returns(self) -> Syntax | None:

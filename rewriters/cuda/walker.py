@@ -86,7 +86,15 @@ class Walker(Loops):
         self.stack.pop()
         if observed and self.trace.whole:
             self.trace.result = result.node
-        self.trace.returns_a_product |= observed and result.node in build.suspect
+        own_variables = ((at, frame.variable(name)) for at, name in function.outputs.items())
+        self.written = {
+            at: self.variables[each] for at, each in own_variables if each in self.variables and each
+        }
+        given_out = [result, *self.written.values()]
+        given_out += [
+            field for value in given_out[1:] if value.thing for field in value.thing.fields.values()
+        ]
+        self.trace.returns_a_product |= observed and any(value.node in build.suspect for value in given_out)
         if observed and function.on_host and naming.is_count(function.name):
             build.sink(Use.SIZE, result, f"only its name says that `{function.name}` gives a size")
         elif observed and naming.is_offset(function.name):
@@ -103,7 +111,8 @@ class Walker(Loops):
         names = {name for name, value in values.items() if value.callee or value.node in self.build.suspect}
         if frame.function in self.chain:
             return self.slices.around(frame.function, names | self.leads_on)
-        return self.slices.around(frame.function, names, for_result=True)
+        outputs = set(frame.function.outputs.values()) if frame.on_device else set()
+        return self.slices.around(frame.function, names | outputs, for_result=True)
 
     def run_closure(self, closure: Closure, arguments: Sequence[Value]) -> Value:
         closure.calls += 1
@@ -146,15 +155,17 @@ class Walker(Loops):
                 value = replace(self.build.fresh(found.name, kind), on_chip=naming.is_on_chip(found.name))
             else:
                 automatic = text(child(parameter, "type")) == "auto"
-                value = self._received(given if automatic else self.build.converted(given, kind), found.name)
+                value = given if automatic else self.build.converted(given, kind)
+                value = self._received(value, found.name, frame)
             if self.trace.whole and frame.observed and value.type.width.narrow:
                 self.build.suspect.add(value.node)  # a caller's fix may widen it
             self._define(found.name, value, frame, found.core)
 
-    def _received(self, value: Value, name: str) -> Value:
+    def _received(self, value: Value, name: str, frame: Frame) -> Value:
         if (poly := self.build.exact.get(value.node)) is not None:
             if value.node not in self.build.suspect:
-                self.build.limit(poly, value.type)
+                from_host = frame.function.is_kernel or not frame.on_device
+                (self.build.limit_count if from_host else self.build.limit)(poly, value.type)
             if poly.symbol and name not in (aliases := self.build.graph.aliases.setdefault(poly.symbol, [])):
                 aliases.append(name)
             return value

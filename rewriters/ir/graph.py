@@ -127,6 +127,7 @@ class Use(Tag):
     BOUND = auto()  # one side of a mask's comparison
     MASK = auto()  # the side of it that varies, which may be a hash
     SIZE = auto()  # an allocation, a copy or a check on the host
+    COUNT = auto()  # the node is a cast that cuts a tensor's count of elements down to 32 bits
     WIDENING = auto()
     NARROWING = auto()  # the node is a cast that cuts a 64-bit size down to a 32-bit field
 
@@ -152,6 +153,7 @@ class Graph:
     sinks: list[Sink] = field(default_factory=list)
     guards: list[Guard] = field(default_factory=list)
     limits: list[Guard] = field(default_factory=list)  # what types and hardware allow, unlike checks
+    counts: list[Guard] = field(default_factory=list)  # limits that go once the host's value is widened
     grid: list[Poly] = field(default_factory=list)
     aliases: dict[Symbol, list[str]] = field(default_factory=dict)  # parameters that receive a size
     guessed: set[Symbol] = field(default_factory=set)  # sizes whose role the front end guessed

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from rewriters.findings import Confidence, Entry, Location, Plan, Span
+from rewriters.findings import Confidence, Edit, Entry, Location, Plan, Span
 from rewriters.ir.graph import Graph, Node
 
 Syntax = Any  # the front end's handle on an expression
@@ -57,3 +57,6 @@ class Routine(Protocol):
 
     def plan(self, parts: Sequence[Syntax]) -> Plan:
         """Widens an expression, which comes first, and the open ones inside it."""
+
+    def guard(self, syntax: Syntax, limit: int) -> tuple[Edit, ...]:
+        """Refuses the sizes at which the expression reaches `limit`, if the language has a way to."""

@@ -31,6 +31,7 @@ class Open:
     threshold: Threshold
     confidence: Confidence = Confidence.HIGH
     guess: str = ""
+    follows_a_count: bool = False  # it fits for as long as the host's 32-bit counts do
 
     @property
     def rank(self) -> tuple[int, float]:
@@ -53,9 +54,19 @@ class Judgement:
 
 def judgement_of(lowering: Lowering, options: Options) -> Judgement:
     if __name__ not in lowering.results:
-        lowering.results[__name__] = _judge(lowering.graph, options)
+        lowering.results[__name__] = _with_counts(lowering.graph, options)
     judgement: Judgement = lowering.results[__name__]
     return judgement
+
+
+def _with_counts(graph: Graph, options: Options) -> Judgement:
+    result = _judge(replace(graph, limits=[*graph.limits, *graph.counts]), options)
+    if graph.counts and any(not each.limit for each in result.closed.values()):
+        counted = [{symbol.name for symbol in count.value.symbols} for count in graph.counts]
+        for node, verdict in _judge(graph, options).opened.items():
+            follows = any(own >= {size.name for size in verdict.threshold.sizes} for own in counted)
+            result.opened.setdefault(node, replace(verdict, follows_a_count=follows))
+    return result
 
 
 def _judge(graph: Graph, options: Options) -> Judgement:
@@ -101,7 +112,7 @@ class _Examples:
         opened = 0  # a bit for the number of each open product
         for each in sorted(unproved, key=lambda each: each.node.op is Op.ADD):
             node, view = each.node, self._bounds.under(each.sink.facts)
-            if node.op is Op.ADD and node.ancestry & opened:
+            if node.op is Op.ADD and node.ancestry & opened and not _steps_a_loop(node):
                 continue  # it is 64-bit once that product is
             key = node, view[node].poly, view[each.total].poly, tensor_behind(each.sink.node)
             if key not in judged:
@@ -140,7 +151,8 @@ class _Examples:
                 (node, Poly.of(Role.HIDDEN.range.typical)),
             ]
             value *= Role.HIDDEN.range.typical
-        arguments = [] if each.narrowed_by else [view[argument].poly for argument in _arguments(node)]
+        narrows = each.narrowed_by or node.op is Op.CAST
+        arguments = [] if narrows else [view[argument].poly for argument in _arguments(node)]
         witness = search.find(value, each.limit, arguments)
         if isinstance(witness, Witness) and view[node].poly != value and not as_view:
             # A mask may be on the product's own sum, and on none of its factors.
@@ -182,6 +194,8 @@ class _Examples:
         """A sum, as the rounds of a loop times their step."""
         terms = [Poly({atoms: scale}) for atoms, scale in view[total].poly.terms.items()]
         leading = max(terms, key=self._sizes.reach, default=ONE)
+        if _steps_a_loop(total):
+            return [(total, view[total].poly), (total, ONE)]
         atoms, scale = next(iter(leading.terms.items()))
         return [(total, Poly.of(atom)) for atom in atoms] + [(total, Poly.of(scale))] * (2 - bool(atoms))
 
@@ -255,6 +269,15 @@ class _Examples:
         arithmetic = threshold(overflow, witness, self._sizes)
         guess = "no check was found that keeps the size within 32 bits"
         return Open(each, Shape.ARGUMENTS, arithmetic, Confidence.MEDIUM, guess) if arithmetic else None
+
+
+def _steps_a_loop(total: Node) -> bool:
+    """Whether it is a counter's value after the last round, which a wide step does not widen."""
+    return (
+        total.op is Op.ADD
+        and total.operands[0].op is Op.RANGE
+        and total.operands[0].operands[2] is total.operands[1]
+    )
 
 
 def _factors(node: Node, view: View) -> _Factors:

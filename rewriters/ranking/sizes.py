@@ -1,9 +1,9 @@
 """The sizes of one launch: what each counts, how large it may get, and what the user said of it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from rewriters.findings import Options, Origin
-from rewriters.ir.graph import Graph, Guard, Node, Op, Source, ancestors
+from rewriters.ir.graph import Graph, Guard, Node, Op, Sink, Source, Use, ancestors
 from rewriters.ir.polynomial import ONE, Atom, Call, Kind, Poly, Symbol, product
 from rewriters.ranking import names
 from rewriters.ranking.plausible import Role
@@ -33,6 +33,12 @@ class Sizes:
         self._on_grid = self.settle(graph.grid[0]).symbols if graph.grid else frozenset()
         loops = (node.operands[1] for node in graph.nodes if node.op is Op.RANGE and node.width.narrow)
         extents = [*graph.grid, *(node.poly for node in ancestors(loops) if node.op is Op.SIZE and node.poly)]
+        self._pitches = {symbol for poly in pitches(graph.sinks) for symbol in self.settle(poly).symbols}
+        limits = (fact.limit.unwrapped().poly for sink in graph.sinks for fact in sink.facts)
+        extents += pitches(
+            sink for sink in graph.sinks if sink.use in (Use.SIZE, Use.WIDENING) and sink.node.uniform
+        )
+        extents += (poly for poly in limits if poly and poly.symbol in self._pitches)
         self._walked = {symbol for extent in extents for symbol in self.settle(extent).symbols}
 
     def role(self, symbol: Symbol) -> Role:
@@ -62,7 +68,17 @@ class Sizes:
 
     def widest(self, symbol: Symbol) -> int:
         """For a row at its longest, and any other size that is merely large."""
-        return self.most(symbol) if self.role(symbol) in (Role.HIDDEN, Role.UNKNOWN) else self.large(symbol)
+        is_long = self.role(symbol) is Role.HIDDEN or self._is_unnamed_extent(symbol)
+        return self.most(symbol) if is_long else self.large(symbol)
+
+    def spans_planes(self, value: Poly) -> bool:
+        """As the offset into a batch of images does."""
+        return sum(map(self._is_unnamed_extent, value.symbols)) > 1
+
+    def _is_unnamed_extent(self, symbol: Symbol) -> bool:
+        """Of unknown meaning, but an axis's length or a pitch, and no mere factor such as a dilation."""
+        is_extent = symbol.layout is not None or symbol in self._pitches
+        return self.role(symbol) is Role.UNKNOWN and (is_extent or symbol.kind is not Kind.SIZE)
 
     def may_count(self, symbol: Symbol, value: Poly) -> Role | None:
         """The most that a size may count in this value. None where something definite is known of it."""
@@ -173,6 +189,26 @@ def terms_of(index: Node) -> Iterator[Node]:
             if node.op in (Op.ADD, Op.COPY, Op.CAST, Op.MERGE, Op.INDEX):
                 pending += node.operands
             yield node
+
+
+def pitches(sinks: Iterable[Sink]) -> list[Poly]:
+    """The sizes that scale the terms of an address or a size, with no clamp or division by a size between."""
+    pending = [(sink.node, False) for sink in sinks if sink.use not in (Use.BOUND, Use.MASK)]
+    seen, found = set(), []
+    while pending:
+        entry = node, is_factor = pending.pop()
+        if entry not in seen:
+            seen.add(entry)
+            found += [node.poly] if is_factor and node.op is Op.SIZE and node.poly else []
+            divisor = node.operands[1].unwrapped().poly if node.op in (Op.DIVIDE, Op.CEIL_DIVIDE) else None
+            if divisor and not divisor.symbols:
+                pending.append((node.operands[0], is_factor))
+            elif node.op in (Op.MULTIPLY, Op.COPY, Op.CAST, Op.MERGE, Op.CARRIED, Op.ADD) or (
+                node.op is Op.SUBTRACT and node.operands[1].uniform  # or else the two may all but cancel
+            ):
+                inputs = filter(None, (*node.operands, node.next))
+                pending += [(operand, is_factor or node.op is Op.MULTIPLY) for operand in inputs]
+    return found
 
 
 def _is_axis(poly: Poly) -> bool:

@@ -123,7 +123,10 @@ class Search:
                         others = [s for s in drivers if s is not driver and s not in fixed]
                         yield Witness(driver, role, values | {s: sizes.typical(s) for s in others}, stretched)
         # An extent of unknown meaning can grow, whatever its place or its letter suggested.
-        drivers = {s: role for s, role in drivers.items() if role in (Role.TOKENS, Role.SEQUENCE)}
+        of_planes = sizes.spans_planes(value)
+        drivers = {
+            s: role for s, role in drivers.items() if role in (Role.TOKENS, Role.SEQUENCE) or of_planes
+        }
         drivers |= {s: most for s in value.ordered_symbols if (most := sizes.may_count(s, value))}
         for level, stretched in ((sizes.typical, False), (sizes.large, True), (sizes.widest, True)):
             for driver, role in drivers.items():
@@ -154,8 +157,9 @@ class Search:
         """Of a tensor's elements. A size that the witness leaves free is small, or large where it divides."""
         sizes, count = self._sizes, with_estimates(count, self._sizes)
         free = [symbol for symbol in count.ordered_symbols if symbol not in values]
+        least = {} if sizes.spans_planes(count) else _LEAST  # an image may have one channel
         chosen = {
-            s: values.get(s) or min(sizes.typical(s), _LEAST.get(sizes.role(s), 1)) for s in count.symbols
+            s: values.get(s) or min(sizes.typical(s), least.get(sizes.role(s), 1)) for s in count.symbols
         }
         for symbol in free:
             options = chosen, {**chosen, symbol: sizes.most(symbol)}

@@ -1,6 +1,7 @@
 """An offset or a size is computed in 32 bits, and can pass 2^31."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from rewriters.analysis.obligations import tensor_behind
@@ -19,6 +20,7 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
     opened: dict[Syntax, _Found] = {}
     closed: dict[Syntax, Closed] = {}
     sums: set[Syntax] = set()
+    by_themselves: set[Syntax] = set()  # open whatever the host's counts are
     for lowering in routine.lowerings():
         judgement = judgement_of(lowering, options)
         for node, reason in judgement.closed.items():
@@ -28,6 +30,7 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
             if (syntax := routine.syntax_of(node)) is not None:
                 ways = opened.get(syntax, (verdict, lowering)), (verdict, lowering)
                 opened[syntax] = min(ways, key=partial(_rank, routine.path))
+                by_themselves.update([syntax] * (not verdict.follows_a_count))
                 sums.update([syntax] * (node.op is Op.ADD))
     # Another launch may find a product open inside a sum, and then speaks for it.
     covered = {outer for syntax in opened.keys() - sums for outer in routine.around(syntax)} & sums
@@ -45,8 +48,16 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
             del opened[syntax]
         else:
             sink = verdict.obligation.sink
-            name = routine.rule_for(is_size=sink.use is Use.SIZE, in_a_tensor=bool(tensor_behind(sink.node)))
-            yield finding(name, routine, syntax, verdict, lowering, plan)
+            is_size = sink.use in (Use.SIZE, Use.COUNT)
+            name = routine.rule_for(is_size=is_size, in_a_tensor=bool(tensor_behind(sink.node)))
+            may_need_one = is_size and (plan.objection or plan.hands_on)
+            yield replace(
+                finding(name, routine, syntax, verdict, lowering, plan),
+                guard=routine.guard(syntax, verdict.obligation.limit) if may_need_one else (),
+                follows_a_count=by_themselves.isdisjoint(parts),
+            )
+            for limit in plan.limits:
+                yield LeftAlone(routine.path, span, routine.name, limit, "it is one axis's index", limit)
     for syntax, reason in closed.items():
         if syntax not in opened and opened.keys().isdisjoint(routine.around(syntax)):
             span, text, _ = routine.spelling(syntax)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from rewriters.findings import Confidence, Entry, Options, Plan, Skipped, Span
+from rewriters.findings import Confidence, Edit, Entry, Options, Plan, Skipped, Span
 from rewriters.inputs import Memo
 from rewriters.ir.graph import Node, TooComplex
 from rewriters.ir.routines import NO_LAUNCH, Lowering, Spelling
@@ -173,6 +173,9 @@ class Kernel:
         return (
             self._planner.plan(parts) if self._planner else Plan(objection="a caller is too large to follow")
         )
+
+    def guard(self, syntax: Product, limit: int) -> tuple[Edit, ...]:
+        return ()  # Python's integers do not wrap
 
     @cached_property
     def _planner(self) -> Planner | None:

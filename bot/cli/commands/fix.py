@@ -11,7 +11,7 @@ from bot.repo.units import files_of, findings_of, is_mended, why_not_mended
 from bot.text.numbers import counted
 from bot.text.terminal import Style, print_diff, tell
 from rewriters import Confidence, Operation, Patch
-from rewriters.findings import Family, FileChange
+from rewriters.findings import Family, FileChange, Outcome
 
 
 def register(subparsers: Subparsers) -> None:
@@ -58,7 +58,8 @@ def _tell_what_was_done(result: Result, patch: Patch, *, written: bool) -> None:
         tell("fixed", result.display(change.path), Style.NOTE)
     for operation in patch.operations:
         what = f"{_named(result, operation)}: {counted(len(operation.findings), 'finding')}"
-        tell("mended" if written else "would mend", what, Style.NOTE)
+        verb = "guard" if operation.outcome is Outcome.GUARDED else "mend"
+        tell(f"{verb}ed" if written else f"would {verb}", what, Style.NOTE)
         for path in sorted(files_of(operation).difference(result.scan.targets)):
             outside = f"{result.display(path)} is outside the paths that you named"
             tell("note", f"{outside}, but `{operation.name}` is not whole without its change", Style.NOTE)

@@ -191,9 +191,8 @@ def test_a_flat_index_overflows_only_if_the_count_can_be_that_large():
           for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n;
                i += blockDim.x * gridDim.x) x[i] = 0;  // high
         }
-        void run(torch::Tensor t, float* x) {
+        void run(torch::Tensor t, float* x, int n) {
           wide<<<(t.numel() + 255) / 256, 256>>>(x, t.numel());
-          int n = t.numel();
           narrow<<<(n + 255) / 256, 256>>>(x, n);
           striding<<<1024, 256>>>(x, t.numel());
         }

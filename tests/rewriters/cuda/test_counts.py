@@ -1,0 +1,174 @@
+"""A tensor's count is followed from the host to the flat index: widened all the way, or else guarded."""
+
+import subprocess
+
+import pytest
+
+from rewriters import Confidence, Outcome, analyse, rewrite
+from tests.support.cpp import check_marks, compile_for_cpu, fixed, shown, source_of, tree_of
+
+SCALE = """
+    __global__ void scale(float* x, int n) {
+      int i = blockIdx.x * blockDim.x + threadIdx.x;
+      if (i < n) BODY;
+    }
+    void run(torch::Tensor t) {
+      HOST
+    }
+"""
+DIRECTLY = "scale<<<(t.numel() + 255) / 256, 256>>>(t.data_ptr<float>(), t.numel());"
+BY_A_LOCAL = "int n = COUNT; scale<<<(n + 255) / 256, 256>>>(t.data_ptr<float>(), n);"
+BY_A_LIBRARY = "x[library::offset(x, i)] = 0"
+
+
+def program(host=DIRECTLY, body="x[i] = 0"):
+    return source_of(SCALE.replace("HOST", host).replace("BODY", body))
+
+
+def patched(source):
+    """The operation, and the file after its patch."""
+    tree = tree_of(source)
+    (operation,) = analyse(tree).operations
+    patch = rewrite(tree, [operation])
+    assert patch.declined == ()
+    after = patch.changes[0].after.decode()
+    assert shown(tree_of(after)) == []
+    return operation, after
+
+
+@pytest.mark.parametrize(
+    "host",
+    [DIRECTLY, *(BY_A_LOCAL.replace("COUNT", c) for c in ("t.numel()", "static_cast<int>(t.numel())"))],
+)
+def test_a_count_is_widened_with_its_parameter_and_the_flat_index(host):
+    operation, after = patched(program(host))
+    assert (operation.confidence, operation.outcome) == (Confidence.HIGH, Outcome.MENDED)
+    assert operation.first.overflow.edges[0].size == 2**31
+    assert "scale(float* x, int64_t n)" in after and "int64_t i = static_cast<int64_t>(blockIdx.x)" in after
+    assert "int n" not in after and "<int>(t.numel())" not in after
+
+
+@pytest.mark.parametrize("count", ["t.size(0)", "t.numel() / t.size(-1)", "(t.numel() + 255) / 256"])
+def test_rows_and_blocks_are_no_count_of_elements(count):
+    assert shown(tree_of(program(BY_A_LOCAL.replace("COUNT", count)))) == []
+
+
+def test_a_count_that_is_checked_is_quiet():
+    assert shown(tree_of(program(f'TORCH_CHECK(t.numel() <= INT_MAX, "too large"); {DIRECTLY}'))) == []
+
+
+def test_what_cannot_be_widened_is_guarded_once_and_nothing_else_changes():
+    source = program(f"{DIRECTLY}\n      if (t.dim() > 1) {DIRECTLY}", BY_A_LIBRARY)
+    operation, after = patched(source)
+    assert operation.outcome is Outcome.GUARDED
+    added = [line.strip() for line in after.splitlines() if line not in source.splitlines()]
+    assert added == ["TORCH_CHECK(t.numel() < (1LL << 31),", '"t.numel() must be less than 2^31");']
+
+
+def test_a_guard_stays_in_the_branch_that_went_wrong():
+    _, after = patched(program(f"if (t.dim() > 1) {DIRECTLY}", BY_A_LIBRARY))
+    assert "if (t.dim() > 1) { TORCH_CHECK(t.numel() < (1LL << 31)," in after
+
+
+@pytest.mark.parametrize("count", ["t.dim() ? t.numel() : 0", "next(t).numel()"])
+def test_no_guard_computes_what_the_code_might_not_or_has_an_effect(count):
+    operations = analyse(tree_of(program(BY_A_LOCAL.replace("COUNT", count), BY_A_LIBRARY))).operations
+    assert Outcome.GUARDED not in [operation.outcome for operation in operations]
+
+
+def test_a_binding_is_guarded_where_its_launcher_takes_an_int():
+    source = source_of("""
+        void launch(float* x, int n, cudaStream_t stream);
+        void run(torch::Tensor t) {
+          launch(t.data_ptr<float>(), t.numel(), at::cuda::getCurrentCUDAStream());
+        }
+    """)
+    assert patched(source)[0].outcome is Outcome.GUARDED
+
+
+SORTS = source_of("""
+    #include <cstdlib>
+    #define MY_CHECK(holds, message) if (!(holds)) { puts(message); exit(0); }
+    void library_sort(float* keys, int count);
+    void sort_rows(float* keys, int num_tokens, int hidden) {
+      MY_CHECK(hidden > 0, "no columns");
+      library_sort(keys, num_tokens * hidden + 1);
+      cudaMemset(keys, 0, 1);
+    }
+""")
+
+
+def test_a_guard_in_the_projects_own_style_refuses_exactly_what_wrapped(tmp_path):
+    operation, after = patched(SORTS)
+    main = """
+        void library_sort(float*, int count) { printf("%d\\n", count); }
+        int main(int, char** given) { sort_rows(nullptr, atoi(given[1]), 2); }
+    """
+    built = compile_for_cpu(tmp_path, after.replace("cudaMemset(keys, 0, 1);", "") + main, "-Wall", "-Werror")
+    printed = [subprocess.check_output([built, str(rows)], text=True) for rows in (2**30 - 1, 2**30)]
+    assert printed == [f"{2**31 - 1}\n", "num_tokens * hidden + 1 must be less than 2^31\n"]
+    assert operation.outcome is Outcome.GUARDED
+
+
+def test_with_no_check_to_call_it_is_declined():
+    (operation,) = analyse(tree_of(SORTS.replace('MY_CHECK(hidden > 0, "no columns");', ""))).operations
+    assert operation.outcome is Outcome.DECLINED
+
+
+LOOP = """
+    #define EACH_ITEM(i, n) for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < (n); i += STEP)
+    __global__ void small(float* x) { EACH_ITEM(at, 64) { x[at] = 0; } }
+    __global__ void scale(float* x, int n) { EACH_ITEM(at, n) { x[at] = 0; } }
+    void run(torch::Tensor t) { scale<<<4096, 256>>>(t.data_ptr<float>(), t.numel()); }
+"""
+
+
+def test_a_loop_macro_is_written_out_for_the_one_use_that_needs_64_bits():
+    operation, after = patched(source_of(LOOP.replace("STEP", "blockDim.x * gridDim.x")))
+    assert operation.outcome is Outcome.MENDED and "EACH_ITEM(at, 64)" in after
+    assert "for (int64_t at = static_cast<int64_t>(blockIdx.x) * blockDim.x + threadIdx.x;" in after
+    assert "at < n; at += static_cast<int64_t>(blockDim.x) * gridDim.x) { x[at] = 0; }" in after
+
+
+def test_a_loop_macro_that_does_something_else_is_guarded():
+    assert patched(source_of(LOOP.replace("STEP", "77")))[0].outcome is Outcome.GUARDED
+
+
+@pytest.mark.parametrize(
+    ("blocks", "mark"), [("(n + 255) / 256", "high"), ("min((n + 255) / 256, 4096)", "")]
+)
+def test_one_step_over_a_whole_grid_doubles_the_counter(blocks, mark):
+    check_marks(f"""
+        __global__ void k(float* x, int n) {{
+          for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n;
+               i += blockDim.x * gridDim.x) x[i] = 0;  // {mark}
+        }}
+        void run(float* x, int n) {{ k<<<{blocks}, 256>>>(x, n); }}
+    """)
+
+
+def test_a_quotient_that_cannot_widen_is_a_limit():
+    source = source_of("""
+        __global__ void k(float* x, int64_t n, int width) {
+          int i = blockIdx.x * blockDim.x + threadIdx.x;
+          int row = i / width;
+          if (i < n) x[i] = x[library::offset(x, row)];
+        }
+        void run(torch::Tensor t, float* x) { k<<<(t.numel() + 255) / 256, 256>>>(x, t.numel(), t.size(1)); }
+    """)
+    operation, after = patched(source)
+    assert "row < 2**31" in operation.limits and "int row = static_cast<int>(i / width);" in after
+
+
+def test_the_cast_of_an_images_offset_goes_on_the_outermost_index():
+    after = fixed(
+        source_of("""
+        __global__ void k(float* x, int h, int w, int c) {
+          x[((blockIdx.z * h + blockIdx.y) * w + blockIdx.x) * c] = 0;
+        }
+        void run(float* x, int batch_size, int h, int w, int c) {
+          k<<<dim3(w, h, batch_size), 1>>>(x, h, w, c);
+        }
+    """)
+    )
+    assert "x[((static_cast<int64_t>(blockIdx.z) * h + blockIdx.y) * w + blockIdx.x) * c]" in after

@@ -1,0 +1,68 @@
+"""Which launches lead to a kernel, and whether anybody can make them."""
+
+import pytest
+
+from rewriters import Confidence, Outcome, analyse
+from tests.support.cpp import shown, source_of, tree_of
+
+KERNEL = "__global__ void k(float* x, int hidden) { int token = blockIdx.x; x[token * hidden] = 0; }\n"
+LAUNCHER = "void run(T* x, int num_tokens, int hidden) { k<<<num_tokens, 1>>>(x, hidden); }\n"
+PLAIN = LAUNCHER.replace("T*", "float*")
+
+
+def confidences(source, others=None):
+    return [operation.confidence for operation in analyse(tree_of(source_of(source), others)).operations]
+
+
+@pytest.mark.parametrize(
+    ("rest", "confidence"),
+    [
+        ("", Confidence.LOW),
+        ("#if 0\ntemplate void run<float>(float*, int, int);\n#endif\n", Confidence.LOW),
+        ("template void run<float>(float*, int, int);\n", Confidence.HIGH),
+        ("#define MAKE(T) template void run<T>(T*, int, int);\nMAKE(float)\n", Confidence.HIGH),
+    ],
+)
+def test_a_launchers_template_must_be_instantiated(rest, confidence):
+    assert confidences(f"{KERNEL}template <class T> {LAUNCHER}{rest}") == [confidence]
+
+
+@pytest.mark.parametrize(("rows", "found"), [("1024", []), ("atoi(given[1])", [Confidence.HIGH])])
+def test_main_says_how_large_a_programs_sizes_are(rows, found):
+    main = f"int main(int, char** given) {{ float* x; int num_tokens = {rows}; run(x, num_tokens, 4096); }}"
+    assert confidences(KERNEL + PLAIN + main) == found
+
+
+def test_a_launch_may_see_only_the_prototype():
+    others = {
+        "src/k.cuh": "__global__ void k(float* x, int hidden);",
+        "src/run.cu": f'#include "k.cuh"\n{PLAIN}',
+    }
+    assert confidences(KERNEL, others) == [Confidence.HIGH]
+
+
+def test_a_kernel_is_picked_from_a_table():
+    launcher = """
+        void run(float* x, int num_tokens, int hidden, int mode) {
+          void* kernels[] = {(void*)k};
+          void* arguments[] = {&x, &hidden};
+          cudaLaunchKernel(kernels[mode], dim3(num_tokens), dim3(1), arguments, 0, 0);
+        }
+    """
+    assert confidences(KERNEL + launcher) == [Confidence.HIGH]
+
+
+def test_an_offset_that_leaves_by_reference_is_found_and_not_half_fixed():
+    source = """
+        __device__ void locate(int token, int hidden, int& at) { at = token * hidden; }
+        __global__ void k(float* x, int hidden) { int at; locate(blockIdx.x, hidden, at); x[at] = 0; }
+    """
+    (operation,) = analyse(tree_of(source_of(source + PLAIN))).operations
+    assert (operation.first.expression, operation.outcome) == ("token * hidden", Outcome.DECLINED)
+
+
+def test_a_size_may_be_rounded_up_as_a_float():
+    source = (
+        "void f(void** p, int tokens, int hidden) { cudaMalloc(p, (size_t)ceil(tokens * hidden / 8.0f)); }"
+    )
+    assert [finding.expression for finding in shown(tree_of(source_of(source)))] == ["tokens * hidden"]
