@@ -224,7 +224,7 @@ def audit(traffic, servers, repositories, url):
     for repository in repositories:
         ours = [pull for pull in repository.pulls if pull.author == traffic.app.login]
         moves = git(repository.folder, "reflog", BRANCH).splitlines() if ours else []
-        counts = [len(ours), len(moves)]
+        counts = [len(ours), len(moves), len(repository.issues)]
         for pull in (pull for pull in repository.pulls if pull not in ours):
             answers, checks = traffic.answers(pull), [run["head_sha"] for run in repository.check_runs]
             asked = (comment["id"] for comment in pull.comments if comment["body"] not in answers)

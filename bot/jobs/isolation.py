@@ -121,7 +121,8 @@ def _child(function: Callable[[T, Ask], Any], argument: T, limits: Limits, pipe:
     for limit, value in {**ceilings, resource.RLIMIT_CORE: 0}.items():
         with suppress(ValueError):  # a lower limit is in force
             resource.setrlimit(limit, (value, value))
-    pipe.send_bytes(json.dumps({"result": function(argument, ask)}).encode())
+    with suppress(ConnectionError, EOFError):  # the server has died, and a traceback would break its log
+        pipe.send_bytes(json.dumps({"result": function(argument, ask)}).encode())
 
 
 def _die_with_the_server() -> None:

@@ -40,6 +40,8 @@ def obey(work: Workspace, job: Job) -> None:
     if verb == "tick":
         answer = _tick(work, job.number, arguments)
     elif verb == "rescan" and not arguments:
+        if pull and ours:
+            review(work, pull)  # its check may be required
         answer = _rescan(work, None if ours else pull)
     elif verb == "ignore" and arguments:
         answer = _ignore_named(work, pull, ours, raised, arguments)

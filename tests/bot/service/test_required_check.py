@@ -17,6 +17,12 @@ def test_the_bots_own_pull_request_and_its_merge_group_get_the_check(world):
     assert repository.meets_required_check(group)
 
 
+def test_rescan_brings_the_check_to_a_pull_request_of_the_bots_that_lacks_it(world):
+    repository = world.installed({"a.py": faulty("a")})
+    world.comment(repository.pulls[0], "/int64bot rescan")
+    assert repository.meets_required_check(repository.pulls[0].commit)
+
+
 def test_rerunning_all_checks_reviews_a_forks_pull_request_again(world):
     repository = world.quietly_installed({"README.md": ""})
     pull = world.propose(repository, {"a.py": faulty("a")})
