@@ -48,6 +48,10 @@ class Unreliable(StandIn):
         super().__init__(folder)
         self.random, self.failing, self.faults = random, False, Counter()
 
+    def create(self, *args, **attributes):
+        with self._lock:  # strangers fork from several threads
+            return super().create(*args, **attributes)
+
     def answer(self, request):
         self.requests.clear()
         luck = self.random.random() if self.failing else 1
