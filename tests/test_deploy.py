@@ -83,7 +83,8 @@ def test_every_command_line_and_variable_is_one_that_the_bot_knows():
     commands = [*map(yaml.safe_load, lists), *map(shlex.split, lines)]
     assert len(commands) == 9 and all(build_parser().parse_args(command).run for command in commands)
     known = (ROOT / "bot/jobs/environment.py").read_text()
-    assert [name for name in re.findall(r"INT64BOT_(\w+)", text) if f'("{name}"' not in known] == []
+    names = re.findall(r"INT64BOT_(\w+)", text)
+    assert [name for name in names if not re.search(rf'\("{name}"|\n    {name.lower()}: .* = ', known)] == []
 
 
 def test_the_manifest_is_the_one_that_app_create_sends():

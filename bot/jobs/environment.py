@@ -9,7 +9,9 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, ValidationError
 
 from bot.errors import UserError
 from bot.github.host import TOKEN_VARIABLES, Host, token_from_environment
@@ -34,6 +36,24 @@ class Limits:
     memory_bytes: int = 4096 * MIB
     clone_bytes: int = 4096 * MIB
     niceness: int = 0
+
+
+_Count = Annotated[int, Field(ge=1, lt=10**9)]
+_Amount = Annotated[int, Field(ge=0, lt=10**9)]
+
+
+class _Numbers(BaseModel):
+    """Each is the variable of that name, after INT64BOT_."""
+
+    job_seconds: _Count = Limits.seconds
+    job_memory_mib: _Count = Limits.memory_bytes // MIB
+    clone_mib: _Count = Limits.clone_bytes // MIB
+    cache_mib: _Amount = 20_480
+    concurrency: _Count = 2
+    settle_seconds: _Amount = 1
+    shutdown_seconds: _Amount = 20
+    sweep_seconds: _Count = 3600
+    takeover_seconds: Annotated[int, Field(ge=3, lt=10**9)] = 60
 
 
 @dataclass(frozen=True)
@@ -65,7 +85,7 @@ class Config:
 
 
 def load_config(app: Literal["needed", "if set", "unused"] = "needed") -> Config:
-    folder = data_dir()
+    folder, numbers = data_dir(), _numbers()
     stored = _stored_credentials(_credentials_file(folder, used=app != "unused"))
     return Config(
         credentials=None if app == "unused" else _credentials(stored, needed=app == "needed"),
@@ -73,17 +93,9 @@ def load_config(app: Literal["needed", "if set", "unused"] = "needed") -> Config
         token=token_from_environment(),
         database_url=database_url(),
         data_dir=folder,
-        limits=Limits(
-            seconds=_number("JOB_SECONDS", Limits.seconds),
-            memory_bytes=_number("JOB_MEMORY_MIB", Limits.memory_bytes // MIB) * MIB,
-            clone_bytes=_number("CLONE_MIB", Limits.clone_bytes // MIB) * MIB,
-        ),
-        cache_bytes=_number("CACHE_MIB", 20_480, least=0) * MIB,
-        concurrency=_number("CONCURRENCY", 2),
-        settle_seconds=_number("SETTLE_SECONDS", 1, least=0),
-        shutdown_seconds=_number("SHUTDOWN_SECONDS", 20, least=0),
-        sweep_seconds=_number("SWEEP_SECONDS", 3600),
-        takeover_seconds=_number("TAKEOVER_SECONDS", 60, least=3),
+        limits=Limits(numbers.job_seconds, numbers.job_memory_mib * MIB, numbers.clone_mib * MIB),
+        cache_bytes=numbers.cache_mib * MIB,
+        **numbers.model_dump(exclude={"job_seconds", "job_memory_mib", "clone_mib", "cache_mib"}),
         forks=frozenset(_variable("FORKS").lower().replace(",", " ").split()),
     )
 
@@ -193,8 +205,13 @@ def _variable(name: str) -> str:
     return os.environ.get(f"INT64BOT_{name}", "").strip()
 
 
-def _number(name: str, default: int, least: int = 1) -> int:
-    text = _variable(name) or str(default)
-    if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) < least:
-        raise UserError(f"INT64BOT_{name} must be a whole number from {least} on, not {text!r}")
-    return int(text)
+def _numbers() -> _Numbers:
+    given = {name: text for name in _Numbers.model_fields if (text := _variable(name.upper()))}
+    try:
+        return _Numbers.model_validate(given)
+    except ValidationError as error:
+        name = str(error.errors()[0]["loc"][0])
+        least = _Numbers.model_json_schema()["properties"][name]["minimum"]
+        raise UserError(
+            f"INT64BOT_{name.upper()} must be a whole number from {least} on, not {given[name]!r}"
+        ) from None

@@ -11,7 +11,7 @@ from bot.publish.reconcile import Reconciler
 from bot.repo.results import first_failure
 from bot.text.markdown import Formatted
 from bot.text.templating import render
-from rewriters.findings import Confidence, Operation
+from rewriters.findings import Confidence, Operation, Outcome
 
 _ROW_LIMITS = (200, 100, 50, 20, 5)  # of each state, as many as fit
 
@@ -65,6 +65,7 @@ def _row(loop: Reconciler, operation: Operation) -> dict[str, Any]:
         "path": operation.entry.path,
         "fails_from": first_failure(operation.first.threshold),
         "state": state,
+        "guarded": operation.outcome is Outcome.GUARDED,
         "why": operation.reason or (holds[0].why.value if holds else ""),
         "pull": pull and pull.number,
         "box": Formatted(box_marker(box_of(operation))),

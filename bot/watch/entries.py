@@ -5,15 +5,12 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from bot.github.host import Host, is_network_address, parse_full_name
-from bot.repo.settings import KEYS, Settings, read_table
-
-MODES = ("report", "fork", "pr")
 
 
 @dataclass(frozen=True)
@@ -40,16 +37,6 @@ class Entry:
     @property
     def ref(self) -> str:
         return f"refs/heads/{self.branch}" if self.branch else "HEAD"
-
-    def settings_over(self, own: Settings) -> Settings:
-        """The repository's own settings, with the operator's on top."""
-        given = read_table("", dict(self.settings), KEYS)
-        if "pull_request" in given:
-            given["pull_request"] = replace(own.pull_request, **self.settings["pull_request"])
-        given["exclude"] = (*own.exclude, *given.get("exclude", ()))
-        given["rules"] = {**own.rules, **given.get("rules", {})}
-        given["sizes"] = {**own.sizes, **given.get("sizes", {})}
-        return replace(own, **given)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), sort_keys=True)

@@ -82,7 +82,7 @@ class _Inspection:
 
     def run(self, deadline: float) -> State:
         entry, web, commit = self.entry, self.web, self.commit
-        scan = scan_clone(self.clone, entry.settings_over(load_settings(self.root)))
+        scan = scan_clone(self.clone, load_settings(self.root).under(entry.settings))
         shown = [f for f in scan.report.findings if f.confidence.at_least(Confidence(entry.confidence))]
         analysis = short_hash([analyser_digest(), asdict(scan.settings), entry.confidence])
         basis = short_hash([analysis, entry.url])

@@ -30,29 +30,28 @@ class Schedule:
         return bool(croniter.expand(self.cron)[0][1] == ["*"])
 
 
-def read_cron(key: str, value: object) -> str:
+def read_cron(value: object) -> str:
     parts = value.split() if isinstance(value, str) else []
     if len(parts) == 1 and parts[0].lower() in _NAMED:
         return parts[0].lower()
     if len(parts) != len(_FIELDS):
         raise ValueError(
-            f'`{key}` must be five cron fields, such as "0 6 * * 1", or one of {", ".join(_NAMED)}; '
-            f"not {value!r}"
+            f'must be five cron fields, such as "0 6 * * 1", or one of {", ".join(_NAMED)}; not {value!r}'
         )
     for place, (part, name) in enumerate(zip(parts, _FIELDS, strict=True)):
         alone = [*"*" * place, part, *"*" * (len(parts) - place - 1)]
         # croniter's R is another random value each time that it is asked, so a run would soon be due.
         if not croniter.is_valid(" ".join(alone)) or re.search(r"\bR\b", part, re.IGNORECASE):
-            raise ValueError(f"`{key}` {value!r} has {part!r} for the {name}, which cron does not take")
+            raise ValueError(f"{value!r} has {part!r} for the {name}, which cron does not take")
     try:
         Schedule(" ".join(parts)).next_after(0)
     except ValueError:
-        raise ValueError(f"`{key}` {value!r} names a day that never comes") from None
+        raise ValueError(f"{value!r} names a day that never comes") from None
     return " ".join(parts)
 
 
-def read_zone(key: str, value: object) -> str:
+def read_zone(value: object) -> str:
     try:
         return ZoneInfo(str(value)).key
     except (KeyError, ValueError, OSError):
-        raise ValueError(f'`{key}` must be a zone such as "UTC" or "Europe/Paris", not {value!r}') from None
+        raise ValueError(f'must be a zone such as "UTC" or "Europe/Paris", not {value!r}') from None

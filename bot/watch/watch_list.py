@@ -8,13 +8,42 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PlainValidator
 
 from bot.errors import UserError
 from bot.github.host import Host
-from bot.repo.settings import KEYS, Reader, one_line, positive, read_table, wrong
-from bot.watch.entries import MODES, Entry, layered, locate
+from bot.repo.schema import OneLine, Positive, ScanTable, must_be, validated
+from bot.watch.entries import Entry, layered, locate
 from bot.watch.schedule import Schedule, read_cron, read_zone
+
+_NO_BRANCH = re.compile(r"^$|^-|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{")
+
+
+class _SharedTable(ScanTable, total=False):
+    mode: Annotated[Literal["report", "fork", "pr"], must_be('"report" or "fork" or "pr"')]
+    confidence: Annotated[Literal["high", "medium"], must_be('"high" or "medium"')]
+
+
+class _ListTable(_SharedTable, total=False):
+    repositories: list[Any]
+    schedule: Annotated[str, PlainValidator(read_cron)]
+    timezone: Annotated[str, PlainValidator(read_zone)]
+    name: Annotated[
+        str, Field(pattern=r"^\w[\w.-]{0,99}$"), must_be("a word of letters, digits, dots and dashes")
+    ]
+    output: OneLine
+    keep: Positive
+
+
+class _EntryTable(_SharedTable, total=False):
+    repo: OneLine
+    name: OneLine
+    branch: Annotated[str, must_be("a branch's name", lambda name: not _NO_BRANCH.search(name))]
+
+
+_SHARED_KEYS = _SharedTable.__annotations__.keys()
 
 
 @dataclass(frozen=True)
@@ -64,7 +93,11 @@ def _read(data: dict[str, Any], file: Path, host: Host) -> WatchList:
             _require_none_misplaced(value, f"[{key}]")
         if key in ("repo", "repos", "repository"):
             raise ValueError(f"unknown key `{key}`; did you mean `repositories`?")
-    top = read_table("", data, _LIST_KEYS | _SHARED_KEYS)
+    if not isinstance(data.get("repositories", []), list):
+        raise ValueError(
+            '`repositories` must be a list: write repositories = ["OWNER/REPO"], or [[repositories]] for each'
+        )
+    top = validated(_ListTable, data)
     if not top.get("repositories"):
         raise ValueError('it lists nothing; add `repositories = ["OWNER/REPO"]`')
     defaults = {key: value for key, value in data.items() if key in _SHARED_KEYS}
@@ -94,13 +127,13 @@ def _entry(number: int, item: object, defaults: Mapping[str, Any], host: Host, f
     except ValueError as error:
         raise ValueError(f"{where} {error}") from None
     try:
-        _require_none_misplaced(table.keys() - _ENTRY_KEYS.keys(), "[[repositories]]")
-        own = read_table("", table, _ENTRY_KEYS | _SHARED_KEYS)
+        _require_none_misplaced(table.keys() - {"name"}, "[[repositories]]")
+        own = validated(_EntryTable, table)
         if not place:
             raise ValueError("`repo` is missing")
         settings = layered(defaults, {key: table[key] for key in table if key in _SHARED_KEYS})
         mode, confidence = settings.pop("mode", Entry.mode), settings.pop("confidence", Entry.confidence)
-        branch = own.get("branch")
+        branch = own.get("branch", "").removeprefix("refs/heads/") or None
         if mode != "report" and not place.full_name:
             raise ValueError(
                 f'`mode = "{mode}"` needs a repository on {host.name}; set `mode = "report"` here'
@@ -131,48 +164,5 @@ def _told_apart(entries: Sequence[Entry]) -> tuple[Entry, ...]:
 def _require_none_misplaced(keys: Any, table: str) -> None:
     """TOML puts a key that is appended to the file into the last table."""
     for key in keys:
-        if key in _LIST_KEYS:
+        if key in _ListTable.__annotations__.keys() - _SHARED_KEYS:
             raise ValueError(f"`{key}` is inside {table}; it belongs above the first [table]")
-
-
-def _one_of(choices: Sequence[str]) -> Reader:
-    def read(key: str, value: object) -> object:
-        if value not in choices:
-            raise wrong(key, " or ".join(f'"{choice}"' for choice in choices), value)
-        return value
-
-    return read
-
-
-def _list_name(key: str, value: object) -> object:
-    if not isinstance(value, str) or not re.fullmatch(r"\w[\w.-]{0,99}", value):
-        raise wrong(key, "a word of letters, digits, dots and dashes", value)
-    return value
-
-
-def _branch(key: str, value: object) -> object:
-    if not isinstance(value, str) or re.search(r"^$|^-|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{", value):
-        raise wrong(key, "a branch's name", value)
-    return value.removeprefix("refs/heads/")
-
-
-def _repositories(key: str, value: object) -> object:
-    if not isinstance(value, list):
-        raise ValueError(f'`{key}` must be a list: write {key} = ["OWNER/REPO"], or [[{key}]] for each')
-    return value
-
-
-_LIST_KEYS: dict[str, Reader] = {
-    "repositories": _repositories,
-    "schedule": read_cron,
-    "timezone": read_zone,
-    "name": _list_name,
-    "output": one_line,
-    "keep": positive,
-}
-_ENTRY_KEYS: dict[str, Reader] = {"repo": one_line, "name": one_line, "branch": _branch}
-_SHARED_KEYS: dict[str, Reader] = {
-    "mode": _one_of(MODES),
-    "confidence": _one_of(("high", "medium")),
-    **{key: reader for key, reader in KEYS.items() if key not in ("review", "dashboard")},
-}

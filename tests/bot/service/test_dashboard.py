@@ -150,3 +150,17 @@ def test_a_long_list_is_cut_to_what_github_takes(world):
     files = {f"{'deep/' * 40}{'long_' * 40}{n}.py": faulty(f"op{n}") for n in range(160)}
     (issue,) = world.installed(files | ONE_AT_A_TIME).issues
     assert "### Waiting (159)" in issue.body and "- and 59 more" in issue.body
+
+
+def test_an_operation_that_can_only_be_guarded_is_marked(world):
+    source = """
+__global__ void scale(float* x, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) x[library::offset(x, i)] = 0;
+}
+void run(torch::Tensor t) {
+  scale<<<(t.numel() + 255) / 256, 256>>>(t.data_ptr<float>(), t.numel());
+}
+"""
+    (issue,) = world.installed({"scale.cu": source, "a.py": faulty("a")}).issues
+    assert re.findall(r"^- `(\w+)`.*\*\*Guarded:", issue.body, re.MULTILINE) == ["run"]

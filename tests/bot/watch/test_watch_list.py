@@ -121,7 +121,7 @@ def test_an_entry_lies_over_the_list_and_that_over_the_repositorys_own_settings(
     own = Settings(
         ("own",), ("own",), sizes={"heads": 1, "vocab": 3}, pull_request=PullRequestSettings("[x]")
     )
-    assert entry.settings_over(own) == Settings(
+    assert own.under(entry.settings) == Settings(
         include=("src",),
         exclude=("own", "list", "entry"),
         sizes={"heads": 8, "seq_len": 2, "vocab": 3},
