@@ -17,6 +17,8 @@ from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
+
 from tests.support.github import StandIn
 from tests.support.github.kernels import faulty
 from tests.support.releases import release
@@ -76,16 +78,28 @@ def deliveries(world, clone):
 
 
 def latency(world, clone):
-    """From the push's delivery to the first pull request. No clone is cached."""
+    """From a push's delivery to a new pull request: with no clone cached, and then after a merge."""
     world.installed({"a.py": faulty("a")})  # the stand-in builds its validators at first use
-    for _ in range(PUSHES):
-        repository = large_repository(world, clone)
-        start = time.perf_counter()
+
+    def spent():
+        processes = [psutil.Process(world.server.process.pid), *world.server.children()]
+        return sum(sum(process.cpu_times()[:4]) for process in processes)
+
+    def timed(label, repository):
+        time.sleep(10)  # so that the limit on writes has forgotten the last run
+        known, start, cpu = len(repository.pulls), time.perf_counter(), spent()
         world.push(repository, {}, wait=False)
-        until(lambda: repository.pulls)  # noqa: B023
+        until(lambda: repository.pulls[known:])
         first = time.perf_counter() - start
         world.server.settle()
-        print(f"latency: {first:.1f} s to the first pull request, {time.perf_counter() - start:.1f} s in all")
+        whole = f"{time.perf_counter() - start:.1f} s in all, {spent() - cpu:.1f} s of CPU"
+        print(f"{label}: {first:.1f} s to a pull request, {whole}, load {os.getloadavg()[0]:.1f}", flush=True)
+
+    for _ in range(PUSHES):
+        repository = large_repository(world, clone)
+        timed("first", repository)
+        repository.pulls[0].merge()
+        timed("warm", repository)
     files = git(repository.folder, "ls-tree", "-r", "--name-only", "main").splitlines()
     print(f"  {len(files)} files, {git(repository.folder, 'rev-list', '--count', 'main')} commits")
 
