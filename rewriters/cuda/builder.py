@@ -195,7 +195,7 @@ class Builder:
             return value if own == kind else self.unknown(kind)
         if kind.width is own.width:
             return Value(kind, value.node, value.static, value.on_chip)
-        if kind.is_wide and (own.is_integer or self.trace.whole):
+        if kind.is_wide:
             self.sink(Use.WIDENING, value)
         # Only a known type narrows: an unresolved one may be as wide as the value.
         node = self.add(Op.COPY if kind.is_unknown else Op.CAST, kind, value.node)

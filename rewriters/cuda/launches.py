@@ -139,7 +139,10 @@ class Launches(Expressions):
         build = self.build
         one = build.size(1)
         is_object = extents.thing and (extents.thing.fields or not extents.type.is_unknown)
-        known = extents.thing.fields if extents.thing and is_object else {"x": extents, "y": one, "z": one}
+        flat = {"x": extents} | (
+            {} if extents.type.is_unknown and variable == "gridDim" else {"y": one, "z": one}
+        )
+        known = extents.thing.fields if extents.thing and is_object else flat
         for axis, value in known.items():
             if axis in MOST_BLOCKS and (poly := self._formula(value.node)) is not None:
                 name = "block_size" if variable == "blockDim" else ""

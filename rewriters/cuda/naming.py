@@ -166,6 +166,8 @@ def assign_roles(trace: Trace) -> None:
                 graph.limit(Poly.of(symbol), _MOST_TILES)
         if reading is not None:
             symbol.role = reading.role
+            if trace.provenance[symbol] is Provenance.CONSTANT:
+                graph.constants.add(symbol)
             # A launch whose grid could not be followed may well tie it to the other sizes.
             unbound = trace.provenance[symbol] in (Provenance.GRID_X, Provenance.GRID_YZ) and graph.launched
             if reading.guessed or unbound:

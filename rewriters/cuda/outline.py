@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from dataclasses import dataclass, field
 
+from rewriters.cuda.project import Project
 from rewriters.cuda.syntax import Syntax, child, declarator, matches
 from rewriters.cuda.units import Function
 
@@ -17,6 +18,7 @@ WORD = re.compile(rb"\b[A-Za-z_]\w*")
 _SIMPLE = ("declaration", "expression_statement", "alias_declaration", "type_definition")
 _STATEMENTS = f"[{' '.join(f'({kind})' for kind in (*_SIMPLE, *EXITS, *LOOPS, *BRANCHES))}] @it"
 _MACRO_LOOP = re.compile(rb"while\s*\(\s*(\w+)\s*,")
+_MACRO_CALL = re.compile(rb"\b([A-Z][A-Z0-9_]+)\(")  # a header's launch macro may read the caller's variables
 _GIVES_A_VALUE = re.compile(rb"[=({\[]")
 _WRITTEN = re.compile(
     rb"\b(\w+)(?:\s*(?:\.|->)\s*\w+)*\s*(?:(?:[-+*/%|&^]|<<|>>)?=(?!=)|\+\+|--)|(?:\+\+|--|[(,]\s*&)\s*(\w+)"
@@ -37,7 +39,7 @@ class Step:
 
 
 class Outline:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, project: Project) -> None:
         self.steps: list[Step] = []
         self.readers: dict[bytes, list[Step]] = {}
         self.writers: dict[bytes, list[Step]] = {}
@@ -58,6 +60,11 @@ class Outline:
         for step in self.steps:
             step.text = _own_text(step, code, origin)
             step.words = function.place.unit.with_macro_words(set(WORD.findall(step.text)))
+            for name in _MACRO_CALL.findall(step.text) if not function.on_device else ():
+                for macro in project.macro(function.place.unit, name.decode()):
+                    step.words.update(
+                        WORD.findall(macro.body.encode("latin-1")) if "<<<" in macro.body else ()
+                    )
             step.writes = _writes(step)
             if step.kind == "declaration" and not _GIVES_A_VALUE.search(step.text):
                 unset |= step.writes

@@ -34,7 +34,7 @@ class Slices:
 
     def _outline(self, function: Function) -> Outline:
         if function not in self._outlines:
-            self._outlines[function] = Outline(function)
+            self._outlines[function] = Outline(function, self._project)
         return self._outlines[function]
 
     def seeds(self, function: Function) -> list[Step] | None:

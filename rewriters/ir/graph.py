@@ -157,6 +157,7 @@ class Graph:
     grid: list[Poly] = field(default_factory=list)
     aliases: dict[Symbol, list[str]] = field(default_factory=dict)  # parameters that receive a size
     guessed: set[Symbol] = field(default_factory=set)  # sizes whose role the front end guessed
+    constants: set[Symbol] = field(default_factory=set)  # fixed at compile time, so no workload sets them
     launched: bool = False
     _numbers: dict[Hashable, int] = field(default_factory=dict)
 

@@ -107,7 +107,8 @@ class Roles:
         for name in spellings:
             if names.is_tile(name) and symbol.layout is None:
                 return Role.TILE
-            if role := names.role_of_size(name):
+            # A `batch_stride` steps over the batch, and does not count it.
+            if (role := names.role_of_size(name)) and not names.is_stride(name):
                 return role
         return None
 

@@ -14,7 +14,7 @@ class Sizes:
     def __init__(self, graph: Graph, options: Options) -> None:
         self.options = options
         self.roles = Roles(graph.aliases, _roles_by_use(graph), _blocks(graph))
-        self.guessed = graph.guessed
+        self.guessed, self._constants = graph.guessed, graph.constants
         self.estimates: dict[Symbol, Poly] = {}  # of strides, from how the kernel walks the tensor
         self._block_of: dict[Symbol, Poly] = {}
         self._ceilings: dict[Symbol, int] = {}
@@ -82,6 +82,8 @@ class Sizes:
 
     def may_count(self, symbol: Symbol, value: Poly) -> Role | None:
         """The most that a size may count in this value. None where something definite is known of it."""
+        if symbol in self._constants:
+            return None
         reading = self.roles[symbol]
         if symbol.axis == 0 and reading.role is Role.TOKENS and self._spans_its_matrix(symbol, value):
             return Role.ROWS
