@@ -84,7 +84,9 @@ class Reconciler:
             used = branch == BRANCH or any(pull.head_branch == branch for pull in self.pulls)
             if action is not Action.LEAVE_TO_PEOPLE or not used:
                 break
-        return action is Action.OPEN and branch in self._taken()
+        if action is Action.OPEN and branch not in self._taken():  # the next would take its branch
+            raise Outdated("GitHub does not list the new pull request yet; run it again")
+        return action is Action.OPEN
 
     def _settle(self, branch: str, only: Sequence[Unit] = ()) -> Step:
         observed = self._observe(branch)

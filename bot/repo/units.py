@@ -9,12 +9,16 @@ Unit = Operation | Finding
 
 def findings_of(*units: Unit) -> list[Finding]:
     """Each once, in the order of the units. An operation's first failure leads its own."""
-    every = (f for unit in units for f in (unit.findings if isinstance(unit, Operation) else (unit,)))
-    return list(dict.fromkeys(every))
+    return list(dict.fromkeys(_every(units)))
+
+
+def _every(units: Iterable[Unit]) -> Iterable[Finding]:
+    """With repeats, since a finding is slow to hash."""
+    return (f for unit in units for f in (unit.findings if isinstance(unit, Operation) else (unit,)))
 
 
 def files_of(*units: Unit) -> set[str]:
-    return {edit.path for finding in findings_of(*units) for edit in finding.edits}
+    return {edit.path for finding in _every(units) for edit in finding.edits}
 
 
 def all_findings(report: Report) -> list[Finding]:

@@ -88,7 +88,7 @@ def test_an_operation_is_ignored_without_the_kernel_that_another_needs(world):
 def test_ignoring_part_of_its_only_operation_closes_it(world):
     repository = world.installed(autograd("norm"))
     world.comment(repository.pulls[0], "/int64bot ignore norm_forward.py")
-    assert open_files(repository) == [] and "is ignored now" in repository.pulls[0].body
+    assert open_files(repository) == [] and "refused or ignored" in repository.pulls[0].body
 
 
 def test_an_argument_that_is_not_understood_is_answered_and_changes_nothing(world):
