@@ -39,7 +39,7 @@ class Sizes:
             sink for sink in graph.sinks if sink.use in (Use.SIZE, Use.WIDENING) and sink.node.uniform
         )
         extents += (poly for poly in limits if poly and poly.symbol in self._pitches)
-        self._walked = {symbol for extent in extents for symbol in self.settle(extent).symbols}
+        self._walked = {symbol for extent in extents for symbol in _lengths(self.settle(extent))}
 
     def role(self, symbol: Symbol) -> Role:
         return self.roles[symbol].role
@@ -210,6 +210,18 @@ def pitches(sinks: Iterable[Sink]) -> list[Poly]:
             ):
                 inputs = filter(None, (*node.operands, node.next))
                 pending += [(operand, is_factor or node.op is Op.MULTIPLY) for operand in inputs]
+    return found
+
+
+def _lengths(extent: Poly) -> set[Symbol]:
+    """Without the paddings and strides of a formula such as `(length + 2 * pad - taps) // step`."""
+    found = set(extent.symbols)
+    for atom in (atom for atoms in extent.terms for atom in atoms if isinstance(atom, Call)):
+        axes = {symbol for symbol in atom.symbols if symbol.layout}
+        inner = atom.arguments[0]
+        if axes and sum(map(bool, inner.terms)) > 1:
+            found -= atom.symbols - axes
+        found -= inner.symbols - _lengths(inner)
     return found
 
 
