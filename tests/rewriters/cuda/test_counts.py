@@ -177,7 +177,7 @@ def test_the_cast_of_an_images_offset_goes_on_the_outermost_index():
 def test_a_padding_in_the_grids_formula_does_not_grow():
     check_marks("""
         __global__ void k(float* x) { x[blockIdx.x * 16 + threadIdx.x] = 0; }
-        void run(torch::Tensor t, float* x, int before, int after) {
-          k<<<(t.size(1) + before + after) / 16, 16>>>(x);
+        void run(torch::Tensor t, float* x, int scale, int padding) {
+          k<<<(t.size(1) * scale + padding) / 16, 16>>>(x);
         }
     """)
