@@ -61,6 +61,8 @@ class SameResults(Offsets):
             return Reading.WIDE if self.is_exact(user) and not _steps_a_marker(user) else Reading.NARROW
         if user.op not in (*TRUTHS, *DIVISIONS, Op.MINIMUM, Op.MAXIMUM, Op.RANGE, Op.BIT_AND, Op.BIT_OR):
             return Reading.NARROW
+        if user.op is Op.CEIL_DIVIDE and _may_be_a_marker(operands[0].unwrapped()):
+            return Reading.NARROW  # rounding up steps over it
         unsigned = [operand for operand in operands if _may_be_unsigned(operand)]
         if not unsigned:
             return Reading.WIDE
@@ -190,9 +192,13 @@ def _is_given(node: Node) -> bool:
     return inner.op is Op.SIZE and inner.poly is not None and inner.poly.constant is None
 
 
+def _may_be_a_marker(node: Node) -> bool:
+    return node.op is Op.OPEN and bool(node.sources & Source.LOADED) and _may_be_unsigned(node)
+
+
 def _steps_a_marker(user: Node) -> bool:
     """`slot + 1` turns the marker for "none" into 0, where a loaded `slot` is unsigned."""
     terms = [operand.unwrapped() for operand in user.operands] if user.op is Op.ADD else []
-    loaded = any(t.op is Op.OPEN and t.sources & Source.LOADED and _may_be_unsigned(t) for t in terms)
+    loaded = any(map(_may_be_a_marker, terms))
     unsigned = any(term.op is Op.OPEN and term.width is Width.UINT32 for term in terms)
     return loaded and any((t.poly and t.poly.constant) or (unsigned and t.op is Op.INDEX) for t in terms)
