@@ -18,6 +18,10 @@ def kernels(*names):
     return {f"{name}.py": faulty(name) for name in names}
 
 
+def dashboard_edit(repository):
+    return f"PATCH /repos/{repository.full_name}/issues/{repository.issues[0].number}"
+
+
 def _committed_at(seconds):
     person = {"NAME": "Maintainer", "EMAIL": "maintainer@example.com", "DATE": f"{seconds} +0000"}
     return {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in person.items()}
@@ -60,8 +64,10 @@ def test_it_is_updated_in_place_rebased_and_otherwise_left_unwritten(world):
     assert repository.pulls == [pull]
     assert [a for a in world.actions(repository) if a != "nothing_to_offer"] == [
         "open",
+        "open_dashboard",
         "up_to_date",
         "update",
+        "update_dashboard",
         "rebase",
     ]
 
@@ -80,7 +86,8 @@ def test_it_is_closed_when_fixed_upstream_but_only_after_a_complete_scan(world):
     (pull,) = repository.pulls
     world.take_writes()
     world.push(repository, {"scale.py": UNPARSABLE})
-    assert (world.take_writes(), pull.state) == ([], "open")
+    assert (world.take_writes(), pull.state) == ([dashboard_edit(repository)], "open")
+    assert "Not analysed" in repository.issues[0].body
 
     world.push(repository, {"scale.py": fixed("scale")})
     assert pull.state == "closed" and "Closed by the bot" in pull.body
@@ -94,7 +101,7 @@ def test_a_branch_that_a_person_committed_to_is_left_alone(world):
     theirs = repository.commit({"b.py": "# on its way\n"}, BRANCH)
     world.take_writes()
     world.push(repository, {"a.py": fixed("a"), **kernels("b")})
-    assert world.take_writes() == []
+    assert world.take_writes() == [dashboard_edit(repository)]
     assert (repository.branches()[BRANCH], repository.pulls[0].state) == (theirs, "open")
     assert "a person has taken it over" in world.server.get("/")
 

@@ -139,12 +139,13 @@ def test_a_502_after_each_kind_of_write_repeats_nothing(world):
     repository = world.installed(FAULTY)
     (ours,) = repository.pulls
 
-    lose("PATCH .*/pulls/1")
+    lose("PATCH .*/pulls/1", "PATCH .*/issues/")
     world.push(repository, {"b.py": faulty("b")})
-    lose("PATCH .*/pulls/1")
+    lose("PATCH .*/pulls/1", "PATCH .*/issues/")
     world.push(repository, {**CLEAN, "b.py": None})
     assert ours.body.count("Closed by the bot") == ours.body.count("int64bot:begin") == 1
-    assert sum(write.startswith("PATCH") for write in world.take_writes()) == 2
+    edited = [write.split("/")[-2] for write in world.take_writes() if write.startswith("PATCH")]
+    assert edited == ["pulls", "issues"] * 2
 
     lose("POST .*/check-runs", "POST .*/reviews")
     theirs = world.propose(repository, {"c.py": faulty("c")})

@@ -17,9 +17,9 @@ def test_a_memory_spares_the_parsing_and_changes_no_result(tmp_path, monkeypatch
         with remembering(file):
             return find_precedents(scan.tree, scan.report.findings, None, commit)
 
-    parsed, real = [], triton.TRITON
+    parsed, real = [], triton.LANGUAGE
     counting = replace(real, kernels=lambda source: parsed.append(source) or real.kernels(source))
-    monkeypatch.setattr(triton, "TRITON", counting)
+    monkeypatch.setattr(triton, "LANGUAGE", counting)
     first = search()
     assert [precedent.kind for precedent in first[:2]] == [Kind.HISTORY, Kind.TWIN] and len(parsed) == 3
     assert search() == first and len(parsed) == 3
