@@ -49,7 +49,7 @@ def passed(at: Use, listed: Syntax) -> Steps:
     owner = listed.parent
     assert owner is not None
     if listed.type == "kernel_call_syntax":
-        yield narrowed(at)  # a grid has 32 bits, whatever is done here
+        yield narrowed(at, loses=False)  # a grid has 32 bits, whatever is done here
     elif owner.type == "call_expression" and listed.type == "argument_list":
         yield from _called(at, owner, items(listed).index(at.node))
     else:
@@ -67,7 +67,7 @@ def _constructs(at: Use, listed: Syntax, owner: Syntax) -> Steps:
     elif kind.is_integer or (member and not member.type.width.narrow):
         yield from _in_braces(at, member.type if member else kind, core or owner)
     elif kind.name == "dim3":
-        yield narrowed(at)
+        yield narrowed(at, loses=False)
     elif kind.name == "vector" and kind.record is None and not braces and at.node == items(listed)[0]:
         yield from converted(at, types.SIZE, listed)
     elif library.MAKES_TENSOR.fullmatch(last_name(owner.parent)):
@@ -104,7 +104,9 @@ def _called(at: Use, call: Syntax, position: int) -> Steps:
     ):
         yield ARRIVAL
     elif facts.type(call).name == "dim3" or name == "assert":
-        yield narrowed(at)
+        yield narrowed(at, loses=False)
+    elif library.TAKES_FLOATS.fullmatch(name) and not callees:
+        yield from converted(at, types.FLOAT, call)
     elif kinds and len(kinds) == len(callees):
         yield from _helper(at, call, position, [function for function, _ in callees], kinds)
     elif (parameters := _parameters_of_lambda(facts, call)) and position < len(parameters):
@@ -116,7 +118,7 @@ def _called(at: Use, call: Syntax, position: int) -> Steps:
     elif facts.is_needed(call):
         yield narrowed_for(at, call)
     elif library.TAKES_NO_OFFSET.fullmatch(name) or library.CHECK.search(name):
-        yield narrowed(at)
+        yield narrowed(at, loses=not (name.endswith("printf") or library.CHECK.search(name)))
     else:
         yield from _unknown(at, listed, by_value=name.startswith("__"))
 

@@ -130,7 +130,14 @@ class Builder:
         """Notes the counts that were cut short on the way to a value that a kernel will work with."""
         use = Use.SIZE if self.trace.whole else Use.COUNT
         cut = (node for node in ancestors([value.node]) if node in self._counts) if self._counts else ()
-        self.graph.sinks += [Sink(use, node, self.facts) for node in cut]
+        for node in cut:
+            if (
+                node.width is Width.UINT32
+                and value.node.width is Width.INT32
+                and value.node.number == node.number
+            ):
+                node = self.add(Op.CAST, types.INT, *node.operands, site=node.site)  # the sign takes a bit
+            self.graph.sinks.append(Sink(use, node, self.facts))
 
     def unknown(self, kind: Type = types.UNKNOWN, label: str = "value") -> Value:
         return self.fresh(label, kind, Provenance.RESULT)
@@ -238,6 +245,10 @@ class Builder:
         node = self.add(
             op, kind, left.node, right.node, site=None if static or op is not Op.MULTIPLY else site
         )
+        counts = (self.exact.get(side.node) for side in (left, right))
+        if op is Op.ADD and site and kind.bits == 32 and all(p and _counts_elements(p) for p in counts):
+            node.site = site  # two counts that fit, and a sum that may not
+            self._counts.add(node)
         if static and node in self.exact:
             return self.size(self.exact[node], kind, static=True)
         return Value(kind, node, static, on_chip=kind.is_unknown and left.on_chip)
@@ -275,7 +286,11 @@ class Builder:
 
     def equal(self, left: Value, right: Value) -> Value:
         test = self.test(Op.TEST, left, right)
-        if self.constant(right) is not None:
+        if left.node.number == right.node.number and left.type.is_wide != right.type.is_wide:
+            narrow, wide = sorted((left, right), key=lambda side: side.type.is_wide)  # it survived the cut
+            most = self.size(narrow.type.most if narrow.type.is_integer else 2**63, types.LONG, static=True)
+            self.equalities[test.node] = Fact(wide.node, most.node, strict=False)
+        elif self.constant(right) is not None:
             self.equalities[test.node] = Fact(left.node, right.node, strict=False)
         return test
 

@@ -13,7 +13,19 @@ from rewriters.cuda.builder import Builder
 from rewriters.cuda.launches import Launches
 from rewriters.cuda.resolver import Deferred, Resolver
 from rewriters.cuda.slicing import Slices
-from rewriters.cuda.syntax import Part, Syntax, bare, child, items, last_name, operator, path_of, sides, text
+from rewriters.cuda.syntax import (
+    Part,
+    Syntax,
+    bare,
+    child,
+    enclosing,
+    items,
+    last_name,
+    operator,
+    path_of,
+    sides,
+    text,
+)
 from rewriters.cuda.trace import Callee, Closure, Frame, Provenance, Value
 from rewriters.cuda.types import Sort, Type
 from rewriters.cuda.units import Function, Unit
@@ -199,10 +211,11 @@ class Calls(Launches):
                 fact for fact in facts if fact.value.width is Width.INT64 and fact.value not in build.exact
             )
             if equality := build.equalities.get(arguments[0].node):
-                self.guard([equality], least=1)
+                self.guard([equality], least=0 if equality.value.width is Width.INT64 else 1)
             for argument in arguments[:2] if library.COMPARES.search(name) else ():
                 build.sink(Use.SIZE, argument)
-            if name.isupper() or name == "assert":
+            own = self.resolver.project.macro(frame.context.place.unit, name) if name.isupper() else []
+            if (name.isupper() and not (own and "numel" in own[0].body)) or name == "assert":
                 return self._unknown_call(node, name, None, arguments, frame)
         if known := library.function(build, name, arguments, explicit):
             return known
@@ -210,6 +223,7 @@ class Calls(Launches):
         callees = [value.callee for value in arguments if value.callee]
         if defined and defined[0].parameters is not None and not any(isinstance(c, Closure) for c in callees):
             computes = len(defined[0].body) < 200 and not re.search("[;{]", defined[0].body)
+            computes |= bool(library.CHECK.search(name))
             computes |= frame.observed and frame.on_device and macros.multiplies(defined[0])
             if computes or ((name in self.leads_on or callees) and not self._launches):
                 block = macros.expansion(
@@ -273,12 +287,8 @@ class Calls(Launches):
         defined = [pair for pair in fitting if pair[0].body is not None]
         function, bindings = next((p for p in defined if p[0] in self.chain[1:]), (defined or fitting)[0])
         configuration = next((part for part in node.children if part.type == "kernel_call_syntax"), None)
-        if (
-            frame.observed
-            and not frame.on_device
-            and (configuration or any(a.type.is_pointer for a in arguments))
-        ):
-            self._hand_on(node, function, arguments)
+        if frame.observed and not frame.on_device:
+            arguments = self._hand_on(node, function, arguments)
         if configuration is not None:
             shape = [self.evaluate(part, frame) for part in configuration.named_children]
             return self._launch(node, function, bindings, shape[:2], arguments, frame)
@@ -305,14 +315,24 @@ class Calls(Launches):
         unknown = self._unknown_call(node, function.name, callee.this, arguments, frame)
         return self.build.converted(unknown, types.agreed(results) or types.UNKNOWN)
 
-    def _hand_on(self, call: Syntax, callee: Function, arguments: list[Value]) -> None:
-        """To a kernel, or with a pointer to a launcher."""
+    def _hand_on(self, call: Syntax, callee: Function, arguments: list[Value]) -> list[Value]:
+        """The arguments as the callee takes them. A kernel, or a function of pointers, uses a count."""
         sources, kinds = items(child(call, "arguments")), self.resolver.parameter_types(callee)
-        for source, argument, kind in zip(sources, arguments, kinds, strict=False):
-            if kind.is_integer and argument.type.is_integer:
-                self.build.hand_on(taken := self.build.converted(argument, kind, source))
-                if callee.body is None:
-                    self.build.sink(Use.SIZE, taken)
+        works, taken = callee.is_kernel or any(value.type.is_pointer for value in arguments), list(arguments)
+        for at, (source, argument, kind) in enumerate(zip(sources, arguments, kinds, strict=False)):
+            if (
+                kind.is_wide
+                and argument.type.is_wide
+                and any(o.type == "if_statement" for o in enclosing(call))
+            ):
+                self.trace.wide_in_a_branch.add(argument.node.number)
+            elif kind.is_integer and argument.type.is_integer and kind.bits == 32:
+                taken[at] = self.build.converted(argument, kind, source)
+                if works:
+                    self.build.hand_on(taken[at])
+                if works and callee.body is None:
+                    self.build.sink(Use.SIZE, taken[at])
+        return taken
 
     def result_type(self, function: Function, context: Any) -> Type:
         return types.pointer_to(
@@ -351,6 +371,8 @@ class Calls(Launches):
         if function.broken or nodes > _NODES_BEFORE_HELPERS_STOP or len(self.stack) > _DEEPEST_CALL:
             return False
         if any(value.node in self.build.suspect and not value.type.is_pointer for value in arguments):
+            return calls < _CALLS_OF_ONE_FUNCTION * 4
+        if library.CHECK.search(function.name) and b"numel" in function.code:
             return calls < _CALLS_OF_ONE_FUNCTION * 4
         if len(self.stack) >= len(self.chain) + 2 or not function.gives_a_scalar_quickly:
             return False

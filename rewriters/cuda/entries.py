@@ -66,9 +66,15 @@ class Entries:
         in_macro = any(
             name.search(m.body.encode("latin-1")) for ms in unit.prepared.macros.values() for m in ms
         )
-        if in_macro or any(len(name.findall(variant.text)) > 1 for variant in unit.prepared.variants):
+        others = self._project.mentioning(root.name, unit.path)
+        is_included = any(unit.path in self._project.closure(path)[1:] for path in others)
+        if (
+            in_macro
+            or b"##" in unit.code
+            or any(len(name.findall(variant.text)) > 1 for variant in unit.prepared.variants)
+        ):
             return False
-        return has_word(root.syntax, "static") or (
+        return (has_word(root.syntax, "static") and not is_included) or (
             bool(root.place.template)
             and not root.on_device
             and not self._project.is_named_outside(root.name, unit.path)

@@ -118,7 +118,7 @@ def _operand(at: Use, user: Syntax, sign: str) -> Steps:
     elif not kind.width.narrow and sign not in ("<<", ">>"):
         yield from converted(at, kind, user)
     elif sign == "&" and facts.is_leaf(other) and facts.not_negative(other) and kind.is_integer:
-        yield from [narrowed(at)] if facts.type(at.node).is_integer else [replace(at, node=user)]
+        yield from [narrowed(at, loses=False)] if facts.type(at.node).is_integer else [replace(at, node=user)]
     elif facts.reading(user) is not Reading.WIDE:
         hashes = sign == "%" and at.node == left  # what it selects stays in range
         yield narrowed(at) if hashes else narrowed_for(at, user)

@@ -4,20 +4,22 @@ import re
 from collections import Counter
 
 from rewriters.cuda.casts import Cast
+from rewriters.cuda.project import Project
 from rewriters.cuda.syntax import Syntax, child, enclosing, matches, operator, sides
-from rewriters.cuda.units import Function
+from rewriters.cuda.units import Function, Unit
 from rewriters.findings import Edit
 
 # A statement such as `SOME_CHECK(a < b, "...");`, which takes a condition and a message.
 _CHECK = re.compile(rb'[;{}]\s*(\w*(?:CHECK|ENFORCE|EXPECTS|ASSERTM))\([^;,"]*(?:[<=!>]=| [<>] )[^;,"]*,\s*"')
-_ONLY_WHEN_DEBUGGING = re.compile(rb"DEBUG|DCHECK")
 _PYTORCH = re.compile(rb"\b(?:torch|at)::Tensor\b|\bAT_DISPATCH_")
 _ACCESSOR = re.compile(rb"(?:\.|->)(?:numel|nbytes|size|stride|element_size|value)$")
 _BLOCKS = ("compound_statement", "case_statement")
 _STATEMENTS = ("declaration", "expression_statement", "return_statement")
 
 
-def guard(function: Function, value: Syntax, limit: int, widening: Cast | None) -> tuple[Edit, ...]:
+def guard(
+    project: Project, function: Function, value: Syntax, limit: int, widening: Cast | None
+) -> tuple[Edit, ...]:
     """A check before the statement that computes `value`. None if that could refuse a size that worked.
 
     `widening` is for a value that is computed in 32 bits.
@@ -25,10 +27,12 @@ def guard(function: Function, value: Syntax, limit: int, widening: Cast | None) 
     while value.parent and value.parent.type == "binary_expression" and operator(value.parent) in ("+", "-"):
         value = value.parent
     unit, statement = function.place.unit, _statement_of(value)
-    macro = _check_macro(function)
+    macro = _check_macro(function, project)
     if not (macro and statement and _has_no_effect(value) and (widening is None or _is_a_chain(value))):
         return ()
-    spelt = unit.written(value)
+    spelt, above = unit.written(value), unit.code[: statement.start_byte].rstrip().splitlines()[-1]
+    if "#" in spelt or re.match(rb"\s*#\s*pragma", above):  # a pragma belongs to its statement
+        return ()
     first = value
     while widening and first.type == "binary_expression":
         first = sides(first)[0]
@@ -50,7 +54,11 @@ def first_on_the_way(equals: list[Syntax], value: Syntax) -> Syntax:
     """The first of the equal values that is computed whenever this one is, so that one guard serves both."""
     around = set(enclosing(value))
     statements = ((each, _statement_of(each)) for each in sorted(equals, key=lambda each: each.start_byte))
-    blocks = ((each, statement.parent) for each, statement in statements if statement)
+    blocks = (
+        (each, statement.parent)
+        for each, statement in statements
+        if statement and each.start_byte <= value.start_byte
+    )
     return next(
         (each for each, block in blocks if block in around and block and block.type in _BLOCKS), value
     )
@@ -88,8 +96,22 @@ def _is_a_chain(value: Syntax) -> bool:
     return not any(b"*" in (part.text or b"") for part in (value, *parts))
 
 
-def _check_macro(function: Function) -> str:
-    """The one that the file uses most, or else PyTorch's."""
-    used = _CHECK.findall(function.place.unit.prepared.always[: function.syntax.end_byte])
-    own = Counter(name.decode() for name in used if not _ONLY_WHEN_DEBUGGING.search(name))
-    return own.most_common(1)[0][0] if own else "TORCH_CHECK" * bool(_PYTORCH.search(function.code))
+def _check_macro(function: Function, project: Project) -> str:
+    """PyTorch's, or else the one that the file uses most among those that are seen to stop the program."""
+    unit = function.place.unit
+    if _PYTORCH.search(function.code):
+        return "TORCH_CHECK"
+    used = Counter(name.decode() for name in _CHECK.findall(unit.prepared.always[: function.syntax.end_byte]))
+    return next((name for name, _ in used.most_common() if _stops(name, unit, project)), "")
+
+
+def _stops(name: str, unit: Unit, project: Project) -> bool:
+    """Whether its one definition throws or exits where its first argument does not hold."""
+    macros = project.macro(unit, name)
+    if len(macros) != 1 or not macros[0].parameters or re.search(rb"undef\s+%s\b" % name.encode(), unit.code):
+        return False
+    body, holds = macros[0].body, re.escape(macros[0].parameters[0])
+    inner = (macro.body for word in re.findall(r"\w+", body) for macro in project.macro(unit, word))
+    words = set(re.findall(r"\w+", " ".join([body, *inner])))
+    negates = re.search(rf"\bif\s*\(\s*!\s*\(\s*{holds}\s*\)\s*\)", body)
+    return bool(negates and words & {"throw", "abort", "exit"}) and "return" not in words

@@ -26,6 +26,7 @@ TAKES_NO_OFFSET = re.compile(
     r"[fs]?n?printf|(?:cu|hip|roc)rand\w*|atomic[A-Z]\w+|make_u?(?:int|float)[1-4]|abs"
     r"|_{0,2}(?:sqrt|rsqrt|sin|cos|exp2?|log2?|pow|fma|fmin|fmax|fmod)f?"
 )
+TAKES_FLOATS = re.compile(r"_{0,2}(?:r?sqrt|sin|cos|exp2?|log2?|pow|fma|fmin|fmax|fmod|fdivide)f")
 MAKES_TENSOR = re.compile(r"(?:new_)?(?:empty|zeros|ones|full)")
 
 _GROUPS = {"this_grid": "grid_group", "this_thread_block": "thread_block"}

@@ -95,6 +95,20 @@ class Loops(Calls):
             index = build.index(count, Source.PROGRAM | Source.LANE, loop.kind)
             if self.trace.whole:
                 build.test(Op.LESS, index, count)
+            elif (
+                loop.strides_over_the_grid
+                and loop.kind.bits == 32
+                and frame.observed
+                and not count.type.is_wide
+            ):
+                step = build.arithmetic(
+                    Op.MULTIPLY, self.built_in("blockDim", "x"), self.built_in("gridDim", "x")
+                )
+                counter = build.add(
+                    Op.RANGE, loop.kind, index.node, count.node, step.node, source=Source.LOOP
+                )
+                self.trace.macro_counters.add(loop.counter)
+                self._note_step(loop.counter, counter, counter, count, step)
             self._define(text(loop.counter), index, frame, loop.counter)
 
     def _counter(self, loop: Syntax, frame: Frame) -> tuple[Variable | None, Node | None]:
@@ -122,7 +136,13 @@ class Loops(Calls):
         node = build.add(Op.RANGE, kind, start.node, stop.node, step.node, source=Source.LOOP, name=name)
         self.variables[variable] = Value(kind, node)
         stride = step.node.unwrapped()
-        if kind.is_integer and not kind.is_wide and stride.op is Op.MULTIPLY and stride.site:
+        if (
+            kind.is_integer
+            and not kind.is_wide
+            and stride.op is Op.MULTIPLY
+            and stride.site
+            and frame.observed
+        ):
             self._note_step(update, node, trips, stop, step)
         return variable, trips
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from rewriters.cuda import arguments, casting, flow, storage
 from rewriters.cuda.facts import Facts
-from rewriters.cuda.resolver import Resolver
+from rewriters.cuda.resolver import Resolver, parameter_name
 from rewriters.cuda.signatures import calls_in_file
 from rewriters.cuda.steps import (
     ARRIVAL,
+    Cut,
     Lift,
     Limit,
     Objection,
@@ -24,7 +25,8 @@ from rewriters.cuda.steps import (
     narrowed,
 )
 from rewriters.cuda.style import Styles
-from rewriters.cuda.syntax import Syntax, bare, declarator, enclosing, operator, sides, text
+from rewriters.cuda.syntax import Syntax, bare, child, declarator, enclosing, items, operator, sides, text
+from rewriters.cuda.types import LONG, Type
 from rewriters.cuda.units import Function
 from rewriters.cuda.walker import trace_chain
 from rewriters.findings import Edit, Plan
@@ -72,19 +74,22 @@ class Planner:
         starts = (at for each in _innermost(products) for at in facts.where_cut_short(each) or [each])
         outcome = self._reached([_first_task(facts, start) for start in starts], share=True)
         retyped = {step.node for step in outcome if isinstance(step, Retype)}
-        edits = {step for step in outcome if isinstance(step, Edit)}
+        edits = {Edit(**vars(step)) for step in outcome if isinstance(step, Edit)}
         edits |= {step.edit for step in outcome if isinstance(step, Lift) and step.variable not in retyped}
         if not edits:
             raise Objection("it is narrowed outside this function")
         if ARRIVAL not in outcome:
             raise Objection("all that uses it takes 32 bits, so a cast would change nothing")
         hands_on = any(isinstance(step, Retype) and step.facts is not facts for step in outcome)
+        cuts = sorted(step.span.line for step in outcome if isinstance(step, Cut))
+        if cuts and not function.on_device and (hands_on or facts.type(products[0]).is_wide):
+            raise Objection(f"line {cuts[0]} takes it as 32 bits, and would go wrong on a large tensor")
         limits = sorted(step.text for step in outcome if isinstance(step, Limit))
         return Plan(tuple(sorted(edits)), hands_on=hands_on, limits=tuple(limits))
 
     def _facts_of(self, function: Function) -> Facts:
         if function not in self._facts:
-            trace = trace_chain(self._resolver, [function])
+            trace = trace_chain(self._resolver, [function], bindings=self._always_wide(function))
             # What other code takes as 64 bits, beside a pointer or in a field, is meant to be whole.
             whole = [node for node in trace.handed if node.width is graph.Width.INT64]
             if trace.result and self._returns_an_offset(function, trace.result):
@@ -94,6 +99,27 @@ class Planner:
                 trace, self._resolver.project, self._styles.spelling(function), self._facts_of
             )
         return self._facts[function]
+
+    def _always_wide(self, function: Function) -> dict[str, Type]:
+        """The template parameters that every call deduces as one 64-bit type, such as an accumulator's."""
+        project, home = self._resolver.project, function.place.unit.path
+        names = [text(child(parameter, "type")) for parameter in function.parameters]
+        deduced = set(map(parameter_name, function.place.template)).intersection(names)
+        if not deduced or function.is_kernel or function in self._walking or text(function.returns) != "auto":
+            return {}
+        calls = [(call, caller) for call, caller in calls_in_file(function) if caller is not function]
+        users = (path for path in project.mentioning(function.name, home) if path != home)
+        if any(home in project.closure(path) for path in users) or any(c in self._walking for _, c in calls):
+            return {}
+        self._walking.add(function)
+        try:
+            given = [list(map(self._facts_of(f).type, items(child(call, "arguments")))) for call, f in calls]
+        finally:
+            self._walking.remove(function)
+        columns = (
+            (name, kinds) for name, *kinds in zip(names, *given, strict=False) if name in deduced and kinds
+        )
+        return {name: LONG for name, kinds in columns if all(kind.is_wide and kind.signed for kind in kinds)}
 
     def _returns_an_offset(self, function: Function, result: graph.Node) -> bool:
         if not (result.width.narrow or result.width is graph.Width.INT64):
@@ -153,7 +179,7 @@ class Planner:
     def _stored(self, task: Store) -> list[Step]:
         """A variable that cannot be retyped, and holds no offset, gets the 32-bit value."""
         if operator(bare(task.node)) == "/" and (limit := self._kept_as_an_axis(task)):
-            return [narrowed(task), limit]
+            return [narrowed(task, loses=False), limit]
         is_copy = task.facts.type(task.core).width.narrow and not declarator(task.core.parent).reference
         if task.facts.is_needed_once_stored(task.node) or not is_copy:
             return _run(task)
@@ -189,6 +215,8 @@ def _first_task(facts: Facts, product: Syntax) -> Task:
     function = facts.function
     if not facts.is_offset(product) and facts.trace.returns_a_product and (problem := facts.why_fixed):
         raise Objection(f"`{function.name}` returns it as `{text(function.returns)}`, and {problem}")
+    if loop := storage.loop_around(facts, product):
+        return Retype(facts, loop.counter, loop.kind.signed)
     product = parts[1] if (parts := facts.cast_parts(product)) else product
     if facts.type(product).is_wide:  # and cut short where it is stored
         while product.parent and product.parent.type in _ARITHMETIC:

@@ -262,7 +262,13 @@ def _macro_repair(
     follows_label = before == b":" or code[max(start - 400, 0) : start].rstrip().endswith(b"else")
     ends = _NEXT_STATEMENT.match(code, end) or _ELSE_OR_CALL.match(code, end)
     loops = b"_LOOP" in match[0] or (len(match[0]) > 4 and _COUNTER_AND_END.fullmatch(code, match.end(), end))
-    if called and starts_statement and loops and _LOOP.match(code, end) and code[start - 1 : start] in b" \t":
+    if (
+        called
+        and starts_statement
+        and loops
+        and (_LOOP.match(code, end) or (b"_LOOP" in match[0] and _WORD.match(code, end)))
+        and code[start - 1 : start] in b" \t"
+    ):
         yield start, b"while" + blanked(match[0][5:])
     elif called and (starts_statement or follows_label) and not qualifies and ends:
         # The arguments may be code, so the macro stays, and gets the semicolon that it lacks.

@@ -152,13 +152,23 @@ class Body:
         values, sinks = self._alone.values, self._alone.graph.sinks
         counts = [sink.node for sink in sinks if sink.use is Use.COUNT]
         own = {node.number for node in counts if node.site == syntax}
+        if own & self._alone.wide_in_a_branch and not any(
+            o.type == "if_statement" for o in enclosing(syntax)
+        ):
+            return ()  # that branch may work at any size
         syntax = first_on_the_way([node.site for node in counts if node.number in own], syntax)
         if syntax in values and not values[syntax].type.is_wide:  # it may be a cast of the count
             operands = (*items(child(syntax, "arguments")), child(syntax, "value"))
             syntax = next((o for o in operands if o in values and values[o].type.is_wide), syntax)
         is_wide = syntax in values and values[syntax].type.is_wide
         spelling = self._reader.styles.spelling(self._function)
-        return guard(self._function, syntax, limit, None if is_wide else spelling.cast(spelling.signed))
+        return guard(
+            self._reader.project,
+            self._function,
+            syntax,
+            limit,
+            None if is_wide else spelling.cast(spelling.signed),
+        )
 
     @cached_property
     def _alone(self) -> Trace | None:
@@ -178,7 +188,7 @@ class Body:
             if node.op is Op.CAST and node.implicit and node.site and node.width.narrow:
                 cut_short |= node.ancestry  # it feeds a conversion from 64 bits to 32
         returned = self._alone.returns_a_product
-        return {
+        return self._alone.macro_counters | {
             node.site
             for node in (graph.nodes if graph.sinks or returned else ())
             if node.op is Op.MULTIPLY

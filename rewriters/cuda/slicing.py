@@ -174,5 +174,5 @@ def _limits_values(step: Step) -> bool:
     return (
         step.kind == "expression_statement"
         and _CHECK.search(step.text, 0, 60) is not None
-        and (_COMPARES.search(step.text) is not None)
+        and (_COMPARES.search(step.text) is not None or b"numel" in step.words or step.text[:1].islower())
     )

@@ -77,6 +77,10 @@ class Lift(NamedTuple):
     variable: Syntax | None
 
 
+class Cut(Edit):
+    """A cast back to 32 bits, which keeps a result as it was: right at small sizes, and wrapped at large."""
+
+
 class Limit(NamedTuple):
     """What must hold of a value that stays 32-bit."""
 
@@ -123,9 +127,10 @@ def old_type(facts: Facts, node: Syntax) -> str:
     return "int" if kind.signed else "unsigned"
 
 
-def narrowed(at: Task) -> Edit:
-    """Gives the 32-bit value back."""
-    return cast(at.facts, at.node, old_type(at.facts, at.node))
+def narrowed(at: Task, *, loses: bool = True) -> Edit:
+    """Gives the 32-bit value back. Nothing is lost where it fits, or where only its low bits matter."""
+    edit = cast(at.facts, at.node, old_type(at.facts, at.node))
+    return Cut(edit.path, edit.span, edit.prefix, edit.suffix) if loses else edit
 
 
 def narrowed_for(at: Task, user: Syntax) -> Edit:

@@ -110,6 +110,10 @@ class Trace:
         default_factory=dict
     )  # a grid's extent, and its index's names
     element_counts: set[Symbol] = field(default_factory=set)  # ends of flat indices
+    wide_in_a_branch: set[int] = field(
+        default_factory=set
+    )  # the numbers of values handed on as 64 bits there
+    macro_counters: set[Syntax] = field(default_factory=set)  # whose step a launch could make too long
     capacity: str = ""  # a run-time limit that a check holds a product of sizes to
     deliberate: str = ""  # what shows that 32 bits were chosen on purpose
     sizes: dict[object, int] = field(

@@ -33,14 +33,20 @@ _NEAR_THE_32_BIT_LIMIT = 2**30
 
 
 def trace_chain(
-    resolver: Resolver, chain: Sequence[Function], slices: Slices | None = None, turn: int = 0
+    resolver: Resolver,
+    chain: Sequence[Function],
+    slices: Slices | None = None,
+    turn: int = 0,
+    bindings: dict[str, Any] | None = None,
 ) -> Trace:
     """Walks the first function of `chain` and the calls that lead on to the last, which is reported on.
 
     Without `slices`, no statement is passed over.
     """
     trace = Trace(chain[-1], turn=turn, whole=slices is None)
-    Walker(resolver, Builder(trace), chain, slices).run(chain[0], {}, [], None, chain[0].on_device)
+    Walker(resolver, Builder(trace), chain, slices).run(
+        chain[0], bindings or {}, [], None, chain[0].on_device
+    )
     # Host code needs no launch: its sizes have the names that its author gave them.
     target = trace.target
     trace.graph.launched |= not target.on_device or (target.on_host and naming.is_count(target.name))
@@ -111,6 +117,8 @@ class Walker(Loops):
         names = {name for name, value in values.items() if value.callee or value.node in self.build.suspect}
         if frame.function in self.chain:
             return self.slices.around(frame.function, names | self.leads_on)
+        if library.CHECK.search(frame.function.name):
+            return frozenset()
         outputs = set(frame.function.outputs.values()) if frame.on_device else set()
         return self.slices.around(frame.function, names | outputs, for_result=True)
 

@@ -112,7 +112,8 @@ class _Examples:
         opened = 0  # a bit for the number of each open product
         for each in sorted(unproved, key=lambda each: each.node.op is Op.ADD):
             node, view = each.node, self._bounds.under(each.sink.facts)
-            if node.op is Op.ADD and node.ancestry & opened and not _steps_a_loop(node):
+            by_itself = _steps_a_loop(node) or each.sink.use is Use.COUNT
+            if node.op is Op.ADD and node.ancestry & opened and not by_itself:
                 continue  # it is 64-bit once that product is
             key = node, view[node].poly, view[each.total].poly, tensor_behind(each.sink.node)
             if key not in judged:
@@ -125,8 +126,12 @@ class _Examples:
                     opened |= 1 << node.number
 
     def _verdict(self, each: Obligation, view: View) -> Open | Closed:
-        node = each.node
-        factors = _factors(node, view) if node.op is Op.MULTIPLY else self._leading_term(node, view)
+        node, is_count = each.node, each.sink.use is Use.COUNT
+        factors = (
+            _factors(node, view)
+            if node.op is Op.MULTIPLY
+            else self._leading_term(node, view, is_count=is_count)
+        )
         if node.op is Op.MULTIPLY and ONE in [
             view.factor(a, b).poly for a, b in (node.operands, node.operands[::-1])
         ]:
@@ -151,7 +156,7 @@ class _Examples:
                 (node, Poly.of(Role.HIDDEN.range.typical)),
             ]
             value *= Role.HIDDEN.range.typical
-        narrows = each.narrowed_by or node.op is Op.CAST
+        narrows = each.narrowed_by or each.sink.use is Use.COUNT
         arguments = [] if narrows else [view[argument].poly for argument in _arguments(node)]
         witness = search.find(value, each.limit, arguments)
         if isinstance(witness, Witness) and view[node].poly != value and not as_view:
@@ -190,11 +195,11 @@ class _Examples:
             return Closed("a mask keeps it small")
         return Open(each, shape_of(node, each.total, [factor for factor, _ in factors]), arithmetic)
 
-    def _leading_term(self, total: Node, view: View) -> _Factors:
+    def _leading_term(self, total: Node, view: View, *, is_count: bool) -> _Factors:
         """A sum, as the rounds of a loop times their step."""
         terms = [Poly({atoms: scale}) for atoms, scale in view[total].poly.terms.items()]
         leading = max(terms, key=self._sizes.reach, default=ONE)
-        if _steps_a_loop(total):
+        if _steps_a_loop(total) or is_count:
             return [(total, view[total].poly), (total, ONE)]
         atoms, scale = next(iter(leading.terms.items()))
         return [(total, Poly.of(atom)) for atom in atoms] + [(total, Poly.of(scale))] * (2 - bool(atoms))

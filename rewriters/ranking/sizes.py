@@ -234,15 +234,26 @@ def _roles_by_use(graph: Graph) -> dict[Symbol, Role]:
     uses: dict[Symbol, Role] = {}
     if graph.grid and graph.grid[0].symbol:
         uses[graph.grid[0].symbol] = Role.TOKENS
-    scaled = {operand.number for node in graph.nodes if node.op is Op.MULTIPLY for operand in node.operands}
+    products = [node.operands for node in graph.nodes if node.op is Op.MULTIPLY]
+    scaled = {operand.number for operands in products for operand in operands}
+    by_a_row = {
+        operand.number for operands in products if not any(map(_is_a_few, operands)) for operand in operands
+    }
     for fact in (fact for sink in graph.sinks for fact in sink.facts):
         limit = fact.limit.unwrapped().poly
         if limit and limit.symbol:
+            if limit.symbol.kind is Kind.COUNT and fact.value.number not in by_a_row:
+                continue  # the `3 * i` of points leaves a count of elements what it is
             if fact.value.sources & Source.PROGRAM and fact.value.number in scaled:
                 uses.setdefault(limit.symbol, Role.TOKENS)
             elif fact.value.sources & Source.LANE:
                 uses.setdefault(limit.symbol, Role.HIDDEN)
     return uses
+
+
+def _is_a_few(factor: Node) -> bool:
+    poly = factor.unwrapped().poly
+    return poly is not None and 0 < (poly.constant or 0) <= Role.FEW.range.large
 
 
 def _blocks(graph: Graph) -> set[Symbol]:

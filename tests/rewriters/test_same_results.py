@@ -18,7 +18,7 @@ each_language = pytest.mark.parametrize(
 
 @each_language
 def test_a_fix_keeps_the_results_of_generated_kernels(language):
-    done = trials(language, range(150))
+    done = trials(language, [*range(150), 9312])  # the long run once found a harm at that seed
 
     different = harmed(done)
     assert not different, f"{len(different)} differ. The smallest:\n{different[0]}"

@@ -181,3 +181,84 @@ def test_a_padding_in_the_grids_formula_does_not_grow():
           k<<<(t.size(1) * scale + padding) / 16, 16>>>(x);
         }
     """)
+
+
+def test_a_count_is_not_cut_short_again_for_a_use_that_is_no_offset():
+    operation, after = patched(program(body="x[i] = library::inverse(n)"))
+    assert operation.outcome is Outcome.GUARDED and "static_cast<int>(n)" not in after
+
+
+def test_a_function_of_floats_takes_the_whole_count():
+    operation, after = patched(program(body="x[i] *= rsqrtf(n)"))
+    assert operation.outcome is Outcome.MENDED and "rsqrtf(n)" in after
+
+
+@pytest.mark.parametrize(
+    "definition",
+    ["if (holds) { puts(message); exit(0); }", "if (!(holds)) return;", "if (!(holds)) puts(message);"],
+)
+def test_a_macro_that_does_not_stop_a_false_condition_is_no_guard(definition):
+    source = SORTS.replace("if (!(holds)) { puts(message); exit(0); }", definition)
+    assert [operation.outcome for operation in analyse(tree_of(source)).operations] == [Outcome.DECLINED]
+
+
+def test_each_way_to_a_launch_is_guarded():
+    _, after = patched(program(f"if (t.dim() > 1) return {DIRECTLY}\n      {DIRECTLY}", BY_A_LIBRARY))
+    assert after.count("TORCH_CHECK(t.numel() < (1LL << 31)") == 2
+
+
+BINDING = """
+    void launch(float* x, int n);
+    void launch_wide(float* x, int64_t n);
+    void run(torch::Tensor t, float* x, bool large) {
+      HOST
+      cudaMemset(x, 0, 1);
+    }
+"""
+
+
+@pytest.mark.parametrize(
+    ("host", "check"),
+    [
+        ("unsigned n = t.numel(); launch(x, n);", "t.numel() < (1LL << 31)"),
+        ("int a = t.numel(); launch(x, a + a);", "static_cast<int64_t>(a) + a < (1LL << 31)"),
+    ],
+)
+def test_a_guard_is_as_tight_as_the_narrowest_use(host, check):
+    assert f"TORCH_CHECK({check}" in patched(source_of(BINDING.replace("HOST", host)))[1]
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        "int n = t.numel(); if (large) launch_wide(x, t.numel()); else launch(x, n);",
+        "\n#pragma omp critical\nlaunch(x, t.numel());",
+    ],
+)
+def test_no_guard_refuses_a_way_that_works_or_takes_a_statements_pragma(host):
+    (operation,) = analyse(tree_of(source_of(BINDING.replace("HOST", host)))).operations
+    assert operation.outcome is Outcome.DECLINED
+
+
+@pytest.mark.parametrize(
+    "check", ["TORCH_CHECK(t.numel() == 1);", "check_size(t);", "TORCH_CHECK(n == t.numel());"]
+)
+def test_other_checks_of_a_count_are_believed(check):
+    helper = "void check_size(torch::Tensor t) { TORCH_CHECK(t.numel() <= INT_MAX); }"
+    host = f"int n = t.numel(); {check} launch(x, n);"
+    assert shown(tree_of(source_of(f"    {helper}" + BINDING.replace("HOST", host)))) == []
+
+
+def test_a_guard_does_not_stand_for_a_multiple_of_the_count_or_a_macros_step():
+    _, after = patched(program(body="x[3 * i] = x[library::offset(x, i)]"))
+    assert "x[3 * static_cast<int64_t>(i)]" in after
+    covering = LOOP.replace("STEP", "blockDim.x * gridDim.x").replace("<<<4096", "<<<(t.numel() + 255) / 256")
+    operation, after = patched(
+        source_of(
+            covering.replace(
+                "t.numel()); }",
+                "t.numel()); library(t.data_ptr<float>(), t.numel()); }\n    void library(float*, int);",
+            )
+        )
+    )
+    assert operation.first.overflow.edges[0].size <= 2**30 + 1 and "for (int64_t at" in after

@@ -66,3 +66,25 @@ def test_a_size_may_be_rounded_up_as_a_float():
         "void f(void** p, int tokens, int hidden) { cudaMalloc(p, (size_t)ceil(tokens * hidden / 8.0f)); }"
     )
     assert [finding.expression for finding in shown(tree_of(source_of(source)))] == ["tokens * hidden"]
+
+
+def test_a_static_launcher_is_called_by_the_file_that_includes_it():
+    caller = (
+        '#include "kernels.cu"\nvoid f(float* x, int num_tokens, int hidden) { run(x, num_tokens, hidden); }'
+    )
+    assert confidences(f"{KERNEL}static {PLAIN}", {"src/all.cu": caller}) == [Confidence.HIGH]
+
+
+@pytest.mark.parametrize(("first", "outcome"), [("int64_t(1)", Outcome.MENDED), ("1", Outcome.DECLINED)])
+def test_a_product_may_join_an_accumulator_that_every_caller_makes_wide(first, outcome):
+    source = f"""
+        template <class Sum> __host__ __device__ auto space_size(int tokens, int hidden, Sum so_far) {{
+          if (tokens < 0) return space_size(0, hidden, so_far);
+          return so_far + tokens * hidden;
+        }}
+        template <class T> __host__ __device__ auto describe(int tokens, int hidden) {{
+          return T(space_size(tokens, hidden, {first}));
+        }}
+    """
+    others = {"old/namesake.cuh": "int space_size(int tokens);"}
+    assert [each.outcome for each in analyse(tree_of(source_of(source), others)).operations] == [outcome]
