@@ -17,7 +17,7 @@ WORD = re.compile(rb"\b[A-Za-z_]\w*")
 
 _SIMPLE = ("declaration", "expression_statement", "alias_declaration", "type_definition")
 _STATEMENTS = f"[{' '.join(f'({kind})' for kind in (*_SIMPLE, *EXITS, *LOOPS, *BRANCHES))}] @it"
-_MACRO_LOOP = re.compile(rb"while\s*\(\s*(\w+)\s*,")
+MACRO_LOOP = re.compile(rb"while\s*\(\s*(\w+)\s*,")
 _MACRO_CALL = re.compile(rb"\b([A-Z][A-Z0-9_]+)\(")  # a header's launch macro may read the caller's variables
 _GIVES_A_VALUE = re.compile(rb"[=({\[]")
 _WRITTEN = re.compile(
@@ -98,7 +98,7 @@ def _writes(step: Step) -> set[bytes]:
     node = step.syntax
     if step.kind == "alias_declaration":
         cores = [child(node, "name")]
-    elif step.kind == "while_statement" and (counter := _MACRO_LOOP.match(step.text)):
+    elif step.kind == "while_statement" and (counter := MACRO_LOOP.match(step.text)):
         return {counter[1]}
     elif step.kind in ("declaration", "type_definition", "for_range_loop"):
         cores = [declarator(part).core for part in node.children_by_field_name("declarator")]

@@ -8,7 +8,7 @@ import re
 from rewriters.cuda import library
 from rewriters.cuda.candidates import worth_a_walk
 from rewriters.cuda.macros import multiplies
-from rewriters.cuda.outline import BRANCHES, EXITS, WORD, Outline, Step
+from rewriters.cuda.outline import BRANCHES, EXITS, MACRO_LOOP, WORD, Outline, Step
 from rewriters.cuda.project import Project
 from rewriters.cuda.syntax import Syntax, products_in
 from rewriters.cuda.units import Function
@@ -54,6 +54,7 @@ class Slices:
         holders = [outline.holding(product) for product in worth_a_walk(function, outline, products)]
         holders += [step for step in outline.steps if stores and _may_store_a_size(step)]
         holders += [step for step in outline.steps if counts and _COUNT.search(step.text)]
+        holders += [step for step in outline.steps if macros and MACRO_LOOP.match(step.text)]
         holders += [step for name in macros for step in outline.readers.get(name, ())]
         return [step for step in holders if step] if holders else None
 

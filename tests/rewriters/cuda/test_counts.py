@@ -253,12 +253,5 @@ def test_a_guard_does_not_stand_for_a_multiple_of_the_count_or_a_macros_step():
     _, after = patched(program(body="x[3 * i] = x[library::offset(x, i)]"))
     assert "x[3 * static_cast<int64_t>(i)]" in after
     covering = LOOP.replace("STEP", "blockDim.x * gridDim.x").replace("<<<4096", "<<<(t.numel() + 255) / 256")
-    operation, after = patched(
-        source_of(
-            covering.replace(
-                "t.numel()); }",
-                "t.numel()); library(t.data_ptr<float>(), t.numel()); }\n    void library(float*, int);",
-            )
-        )
-    )
+    operation, after = patched(source_of(covering))
     assert operation.first.overflow.edges[0].size <= 2**30 + 1 and "for (int64_t at" in after
