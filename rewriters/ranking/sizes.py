@@ -93,7 +93,8 @@ class Sizes:
             return None
         inner = symbol.layout is not None and symbol.axis != 0
         walked = symbol.kind is Kind.OPEN or symbol.layout is not None or symbol in self._walked
-        if not walked or (inner and reading.role is not Role.UNKNOWN):
+        is_unknown = reading.role is Role.UNKNOWN or (reading.guessed and symbol in self._walked)
+        if not walked or (inner and not is_unknown):
             return None
         flat = value.evaluate(lambda other: 2**30 if other is symbol else self.typical(other)) < 3 * 2**29
         whole = flat and not inner and symbol.kind is not Kind.OPEN and symbol in self._on_grid

@@ -107,3 +107,20 @@ def test_a_parameter_that_a_flag_makes_a_number_or_a_table_is_widened():
         store("tl.program_id(0) * step"),
     )
     assert b"tl.program_id(0).to(tl.int64) * step" in fixed(module(row_kernel(*lines)))
+
+
+def test_a_middle_axis_of_unknown_meaning_that_the_grid_walks_can_grow():
+    check_marks(
+        module("""
+        @triton.jit
+        def kernel(x, zp, BLOCK: tl.constexpr):
+            at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+            lanes = tl.arange(0, BLOCK)
+            tl.store(x + lanes, 0.0, mask=lanes < zp)
+            tl.store(x + at[:, None] * zp + lanes[None, :], 0.0)  # high
+
+        def launch(x):
+            _, _, zq, _ = x.shape
+            kernel[(triton.cdiv(zq, 64),)](x, zq, 64)
+    """)
+    )
