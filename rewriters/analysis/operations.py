@@ -33,9 +33,7 @@ def operations(
 def _needed(findings: list[Finding]) -> list[Finding]:
     """All of them, widened. Where that cannot be done, guards on the counts stand for what follows those."""
     alone = [finding for finding in findings if not finding.follows_a_count]
-    if all(finding.fixable for finding in findings):
-        return findings if any(finding.rule == "cuda-size-overflow" for finding in alone) else alone
-    if not any(finding.guard for finding in alone):
+    if all(finding.fixable for finding in findings) or not any(finding.guard for finding in alone):
         return findings if any(f.rule == "cuda-size-overflow" and f.fixable for f in alone) else alone
     if not all(finding.fixable or finding.guard for finding in alone):
         return alone

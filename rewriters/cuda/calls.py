@@ -18,7 +18,7 @@ from rewriters.cuda.syntax import (
     Syntax,
     bare,
     child,
-    enclosing,
+    is_in_a_branch,
     items,
     last_name,
     operator,
@@ -320,11 +320,7 @@ class Calls(Launches):
         sources, kinds = items(child(call, "arguments")), self.resolver.parameter_types(callee)
         works, taken = callee.is_kernel or any(value.type.is_pointer for value in arguments), list(arguments)
         for at, (source, argument, kind) in enumerate(zip(sources, arguments, kinds, strict=False)):
-            if (
-                kind.is_wide
-                and argument.type.is_wide
-                and any(o.type == "if_statement" for o in enclosing(call))
-            ):
+            if kind.is_wide and argument.type.is_wide and is_in_a_branch(call):
                 self.trace.wide_in_a_branch.add(argument.node.number)
             elif kind.is_integer and argument.type.is_integer and kind.bits == 32:
                 taken[at] = self.build.converted(argument, kind, source)

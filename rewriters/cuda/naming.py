@@ -124,9 +124,9 @@ def counts_rows(name: str) -> bool:
 def assign_roles(trace: Trace) -> None:
     """Gives each symbol the role that its names and its use suggest, and notes which are guesses."""
     graph = trace.graph
-    shared = Roles(graph.aliases, {})
+    shared, spans = Roles(graph.aliases, {}), pitches(graph.sinks)
     scales, strided, flat = (
-        _scales(graph),
+        _scales(graph, spans),
         _strided(graph) if trace.target.on_device else set(),
         _flat_extents(graph),
     )
@@ -152,9 +152,7 @@ def assign_roles(trace: Trace) -> None:
     roles = {symbol: (readings.get(symbol) or shared[symbol]).role for symbol in trace.provenance}
     # Where nothing counts tokens or heads, a batch is the rows of a matrix.
     plain_matrix = {Role.SEQUENCE, Role.ELEMENTS, Role.HEADS, Role.PAGES}.isdisjoint(roles.values())
-    plain_matrix &= (
-        len({p.symbol for p in pitches(graph.sinks) if p.symbol and roles.get(p.symbol) is Role.UNKNOWN}) < 2
-    )
+    plain_matrix &= len({p.symbol for p in spans if p.symbol and roles.get(p.symbol) is Role.UNKNOWN}) < 2
     for symbol, reading in readings.items():
         if plain_matrix and roles[symbol] is Role.BATCH:
             reading = Reading(Role.TOKENS, guessed="_batch_" not in names.words(symbol.name))
@@ -247,11 +245,11 @@ def _as_size(name: str) -> Reading | None:
     return role and Reading(role, guessed=True)
 
 
-def _scales(graph: Graph) -> set[Symbol]:
+def _scales(graph: Graph, spans: list[Poly]) -> set[Symbol]:
     """The sizes that alone scale a block's or a loaded index: such a size is taken for a row's length."""
     products = [node for node in graph.nodes if node.op is Op.MULTIPLY and node.site is not None]
     inner = {operand for node in products for operand in node.operands}
-    found, sides, spans = set(), set(), pitches(graph.sinks)
+    found, sides = set(), set()
     for node in products:
         for index, scale in (node.operands, node.operands[::-1]):
             poly = scale.unwrapped().poly

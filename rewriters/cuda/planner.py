@@ -25,7 +25,17 @@ from rewriters.cuda.steps import (
     narrowed,
 )
 from rewriters.cuda.style import Styles
-from rewriters.cuda.syntax import Syntax, bare, child, declarator, enclosing, items, operator, sides, text
+from rewriters.cuda.syntax import (
+    Syntax,
+    arithmetic_around,
+    bare,
+    child,
+    declarator,
+    items,
+    operator,
+    sides,
+    text,
+)
 from rewriters.cuda.types import LONG, Type
 from rewriters.cuda.units import Function
 from rewriters.cuda.walker import trace_chain
@@ -33,7 +43,6 @@ from rewriters.findings import Edit, Plan
 from rewriters.ir import graph
 
 _MOST_VARIABLES = 40
-_ARITHMETIC = ("binary_expression", "parenthesized_expression", "conditional_expression")
 _WORK: dict[type, Callable[[Any], Steps]] = {
     Use: flow.use,
     Store: storage.stored,
@@ -219,8 +228,7 @@ def _first_task(facts: Facts, product: Syntax) -> Task:
         return Retype(facts, loop.counter, loop.kind.signed)
     product = parts[1] if (parts := facts.cast_parts(product)) else product
     if facts.type(product).is_wide:  # and cut short where it is stored
-        while product.parent and product.parent.type in _ARITHMETIC:
-            product = product.parent
+        product = [product, *arithmetic_around(product)][-1]
         return Use(facts, product, facts.type(product).signed)
     if product.type == "assignment_expression":
         if sides(product)[0] not in facts.variables.declarations:
@@ -242,8 +250,6 @@ def _innermost(products: list[Syntax]) -> list[Syntax]:
     """Those that no other's cast makes 64-bit: a product is as wide as any of its factors."""
     fed = set()
     for product in products:
-        for node in enclosing(product):
-            fed.add(node)
-            if node.type not in _ARITHMETIC:
-                break
+        around = list(arithmetic_around(product))
+        fed.update([*around, [product, *around][-1].parent])  # which may be a `*=`
     return [product for product in products if product not in fed]

@@ -17,9 +17,10 @@ from rewriters.cuda.slicing import Slices
 from rewriters.cuda.style import Styles
 from rewriters.cuda.syntax import (
     Syntax,
+    arithmetic_around,
     child,
-    enclosing,
     forget_readings,
+    is_in_a_branch,
     items,
     last_name,
     matches,
@@ -40,7 +41,6 @@ _MAY_MULTIPLY = re.compile(rb"\*(?!\s*[>),])")
 _FIRST_CHAINS = 3
 _MOST_LAUNCHES = 32
 _USES = "[(call_expression) (identifier)] @it"
-_ARITHMETIC = ("binary_expression", "parenthesized_expression", "conditional_expression")
 
 
 class Reader:
@@ -114,10 +114,7 @@ class Body:
         return site
 
     def around(self, syntax: Syntax) -> Iterator[Syntax]:
-        for outer in enclosing(syntax):
-            if outer.type not in _ARITHMETIC:
-                break
-            yield outer
+        return arithmetic_around(syntax)
 
     def spelling(self, syntax: Syntax) -> Spelling:
         unit = self._unit
@@ -152,9 +149,7 @@ class Body:
         values, sinks = self._alone.values, self._alone.graph.sinks
         counts = [sink.node for sink in sinks if sink.use is Use.COUNT]
         own = {node.number for node in counts if node.site == syntax}
-        if own & self._alone.wide_in_a_branch and not any(
-            o.type == "if_statement" for o in enclosing(syntax)
-        ):
+        if own & self._alone.wide_in_a_branch and not is_in_a_branch(syntax):
             return ()  # that branch may work at any size
         syntax = first_on_the_way([node.site for node in counts if node.number in own], syntax)
         if syntax in values and not values[syntax].type.is_wide:  # it may be a cast of the count

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
+from itertools import takewhile
 from typing import NamedTuple, TypeVar, cast
 
 import tree_sitter
@@ -10,6 +11,7 @@ import tree_sitter_cuda
 Syntax = tree_sitter.Node
 
 _NAMES = ("identifier", "field_identifier", "type_identifier", "namespace_identifier", "primitive_type")
+_ARITHMETIC = ("binary_expression", "parenthesized_expression", "conditional_expression")
 _TEMPLATES = ("template_type", "template_function", "template_method")
 
 _Reading = TypeVar("_Reading", bound=Callable[..., object])
@@ -89,6 +91,15 @@ def enclosing(node: Syntax) -> Iterator[Syntax]:
     while node.parent is not None:
         node = node.parent
         yield node
+
+
+def arithmetic_around(node: Syntax) -> Iterator[Syntax]:
+    """The expressions that it is an operand of, from the inside out."""
+    return takewhile(lambda outer: outer.type in _ARITHMETIC, enclosing(node))
+
+
+def is_in_a_branch(node: Syntax) -> bool:
+    return any(outer.type == "if_statement" for outer in enclosing(node))
 
 
 class Part(NamedTuple):
