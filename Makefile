@@ -23,8 +23,8 @@ demo: .venv/.installed
 	@set -e; PATH="$$PWD/$(BIN):$$PATH"; \
 	release=$$(python -m tests.support.releases $(DEMO_RELEASE)); \
 	copy=$$(mktemp -d); trap 'rm -rf "$$copy"' EXIT; cp -R "$$release/." "$$copy"; cd "$$copy"; \
-	printf '\n== All of $(DEMO_RELEASE) (the summary of `int64bot scan`)\n\n'; \
-	int64bot scan > report.txt || test $$? = 1; sed -n '/^Scanned /,$$p' report.txt; \
+	printf '\n== All of $(DEMO_RELEASE) (`int64bot scan`)\n\n'; \
+	int64bot scan || test $$? = 1; \
 	printf '\n== Two rotary kernels, with $(DEMO_SIZES)\n\n'; \
 	int64bot scan $(DEMO_FILES) $(addprefix --assume ,$(DEMO_SIZES)) || test $$? = 1; \
 	printf '\n== The pull request for them (`int64bot pr . --dry-run`)\n\n'; \

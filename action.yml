@@ -13,6 +13,9 @@ inputs:
       Report only what was introduced since this revision. `auto` is the base of a pull request or of a
       merge group, and otherwise nothing. Empty reports everything.
     default: auto
+  confidence:
+    description: The lowest confidence to report, `high`, `medium` or `low`. By default the settings', or `medium`.
+    default: ""
   fail:
     description: >-
       Whether findings, and GPU code that was not analysed, fail the job. With `auto`, a finding does so only
@@ -59,6 +62,7 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
         PATHS: ${{ inputs.paths }}
         SINCE: ${{ inputs.since == 'auto' && github.event.merge_group.base_sha || inputs.since }}
+        CONFIDENCE: ${{ inputs.confidence }}
         FAIL: ${{ inputs.fail }}
       run: |
         source "$GITHUB_ACTION_PATH/deploy/github/environment.sh"

@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
-from bot.cli.commands import add_assume_option
+from bot.cli.commands import named_size
 from bot.evidence.reproductions import reproductions, run_reproduction
 from bot.evidence.results import Toolchain
 from bot.repo.checkout import scan_checkout
@@ -26,7 +26,7 @@ from rewriters import Confidence
 
 
 def plan(args: argparse.Namespace) -> None:
-    scan = scan_checkout(args.folder, args.paths, assume=args.assume, jobs=1)
+    scan = scan_checkout(args.folder, args.paths, assume=dict(args.assume), jobs=1)
     shown = [finding for finding in scan.report.findings if finding.confidence.at_least(Confidence.MEDIUM)]
     planned = []
     for each in reproductions(scan, shown, set()):
@@ -80,7 +80,7 @@ def main() -> None:
         command.set_defaults(function=function)
     planning.add_argument("folder", type=Path)
     planning.add_argument("paths", nargs="*")
-    add_assume_option(planning)
+    planning.add_argument("--assume", action="append", type=named_size, default=[], metavar="NAME=VALUE")
     running.add_argument("releases", type=Path)
     running.add_argument("--only", default="")
     running.add_argument("--jobs", type=int, default=8)

@@ -1,12 +1,14 @@
 """The command line's way into the reconcile loop: show, ask, send, say what happened."""
 
 import sys
-from collections.abc import Collection, Mapping
+from argparse import Namespace
+from collections.abc import Collection
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from bot.cli.scanning import chosen, scanned
 from bot.cli.target import Target
 from bot.errors import UserError
 from bot.github.client import Client
@@ -19,13 +21,14 @@ from bot.publish.delivery import Delivery
 from bot.publish.holds import Why, offered_in
 from bot.publish.policy import Policy, Site, Step
 from bot.publish.reconcile import Reconciler
-from bot.repo.checkout import Scan, scan_checkout
+from bot.repo.checkout import Scan
 from bot.repo.contribution_rules import find_policy
 from bot.repo.git import check_out, git_text, head_commit, temporary_clone
 from bot.repo.origin import Published, differs, has_every_object, published_as, web_repository
 from bot.repo.patches import unified_diff
+from bot.repo.results import Result
 from bot.repo.settings import load_settings
-from bot.text.terminal import Style, print_diff, printable, progress_line, tell
+from bot.text.terminal import Style, print_diff, printable, tell
 from rewriters.findings import Confidence, Family
 
 EXIT_NOT_SENT = 1
@@ -36,7 +39,7 @@ _HELD = {
 }
 
 
-def preview(target: Target, policy: Policy, assume: Mapping[str, int]) -> int:
+def preview(target: Target, policy: Policy, args: Namespace) -> int:
     with ExitStack() as stack:
         if root := target.checkout:
             published = published_as(root, target.host)
@@ -44,7 +47,7 @@ def preview(target: Target, policy: Policy, assume: Mapping[str, int]) -> int:
             root = stack.enter_context(temporary_clone(target.full_name(), history=True))
             published = Published(web_repository(target.host, target.full_name()), head_commit(root))
             _mention_rules(root)
-        scan = _scan(target, root, assume)
+        scan, policy = _scan(target, root, policy, args)
         units = candidates(scan.report, (), policy.family, policy.least)
         room = Room(scan.settings.pull_request.max_files, policy.chosen_by_hand)
         proposal = propose(scan, published, units, room, policy.examiner)
@@ -54,9 +57,9 @@ def preview(target: Target, policy: Policy, assume: Mapping[str, int]) -> int:
     return 0
 
 
-def send(target: Target, policy: Policy, assume: Mapping[str, int], *, fork: bool, ask: bool) -> int:
+def send(target: Target, policy: Policy, args: Namespace) -> int:
     """Works in a fresh clone of upstream, so nothing of the user's checkout can be sent or harmed."""
-    full_name = target.full_name()
+    full_name, ask = target.full_name(), not args.yes
     token = token_from_environment()
     if not token:
         raise UserError("sending needs a token in GITHUB_TOKEN or GH_TOKEN; --dry-run needs none")
@@ -65,13 +68,14 @@ def send(target: Target, policy: Policy, assume: Mapping[str, int], *, fork: boo
     lender = target.checkout if target.checkout and has_every_object(target.checkout) else None
     with closing(Client(target.host, token, _note)) as client:
         branch = BLOCKS_BRANCH if policy.family is Family.BLOCKS else BRANCH
-        delivery = Delivery.for_token(client, full_name, fork=fork, branch=branch)
+        delivery = Delivery.for_token(client, full_name, fork=args.fork, branch=branch)
         pulls = delivery.pull_requests()
         with temporary_clone(delivery.remote, history=True, borrow_from=lender) as root:
             if not (base := head_commit(root)):
                 raise UserError(f"{delivery.upstream.full_name} is empty")
             author = partial(_author, target.checkout or root, delivery)
-            site = Site(delivery, _scan(target, root, assume), base, author, partial(check_out, root))
+            scan, policy = _scan(target, root, policy, args)
+            site = Site(delivery, scan, base, author, partial(check_out, root))
             asking = replace(policy, approve=lambda step: _approve(target, loop, step, ask))
             loop: Reconciler = Reconciler(site, asking, pulls)
             return _report(loop.run(), delivery)
@@ -109,14 +113,16 @@ def _approve(target: Target, loop: Reconciler, step: Step, ask: bool) -> bool:
     return True
 
 
-def _scan(target: Target, root: Path, assume: Mapping[str, int]) -> Scan:
+def _scan(target: Target, root: Path, policy: Policy, args: Namespace) -> tuple[Scan, Policy]:
     # The user's own copy of the settings counts, so that an outsider can add a title prefix or a sign-off.
     settings = load_settings(target.checkout or root)
-    with progress_line() as progress:
-        scan = scan_checkout(root, target.paths, assume=assume, settings=settings, progress=progress)
+    scan = scanned(root, target.paths, args, settings, keep=root == target.checkout)
+    (result,) = chosen([Result(scan, label="")], args, usual=Confidence.HIGH)
     for skipped in scan.report.skipped:
         tell("skipped", f"{skipped.path}: {skipped.reason}")
-    return scan
+    for operation in (each for each in result.operations if each.reason and args.operations):
+        tell("declined", f"{operation.name}: {operation.reason}")
+    return result.scan, replace(policy, least=result.least)
 
 
 def _mention_rules(root: Path) -> None:
@@ -135,7 +141,7 @@ def _mention_the_rest(
         )
     if not proposal:
         others = "; `int64bot scan` shows the findings" if scan.report.findings else ""
-        sure = "high" if policy.least is Confidence.HIGH else "high or medium"
+        sure = " or ".join(each for each in Confidence if each.at_least(policy.least))
         new = " new" if withheld else ""
         print(f"Nothing to propose: nothing{new} of {sure} confidence can be mended whole{others}.")
 

@@ -1,7 +1,7 @@
 """Scans a checkout on disk: its settings, its files and the analysis, put together."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from bot.errors import UserError
 from bot.repo.discovery import list_sources, root_for
 from bot.repo.gaps import accepted_paths
 from bot.repo.settings import Settings, load_settings
+from bot.repo.units import findings_of
 from rewriters import SUFFIXES, Finding, Operation, Options, Patch, Report, SourceTree, analyse, rewrite
 from rewriters.findings import Skipped
 from rewriters.sources import UnreadableSource
@@ -30,6 +31,23 @@ class Scan:
     def gaps(self) -> list[Skipped]:
         """The GPU code that was not analysed."""
         return [each for each in self.report.skipped if each.path not in self.accepted]
+
+    def only(self, names: Collection[str]) -> "Scan":
+        """With all that was found in the operations of these names, and nothing else. With none, as it is."""
+        if not names:
+            return self
+        operations = tuple(each for each in self.report.operations if each.name in names)
+        functions = {function for operation in operations for function in operation.entry.functions}
+        blocks = (f for f in self.report.findings if not f.operation and (f.path, f.function) in functions)
+        findings = sorted(findings_of(*operations, *blocks), key=lambda f: (f.path, f.span))
+        files = {path for path, _ in functions}
+        skipped = tuple(
+            each
+            for each in self.report.skipped
+            if (each.path, each.function) in functions or (each.path in files and not each.function)
+        )
+        report = replace(self.report, operations=operations, findings=tuple(findings), skipped=skipped)
+        return replace(self, report=report)
 
     def covers(self, path: str) -> bool:
         """Whether operations were followed into that file."""

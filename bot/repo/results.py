@@ -6,11 +6,26 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from bot.repo.checkout import Scan
+from bot.repo.gaps import HOW_TO_ACCEPT
 from bot.repo.units import Unit, owners
 from bot.text.numbers import gib, thousands
 from rewriters.findings import Confidence, Edit, Family, Finding, Misfit, Operation, Span, Threshold
+
+NOT_ANALYSED = "not-analysed"
+
+
+class Notice(NamedTuple):
+    """What is reported beside the findings. An error fails the scan, and a warning does not."""
+
+    level: str
+    rule: str
+    message: str
+    path: str
+    line: int
+    column: int = 1
 
 
 @dataclass(frozen=True)
@@ -18,7 +33,7 @@ class Result:
     """One checkout's scan, as it is shown."""
 
     scan: Scan
-    least: Confidence
+    least: Confidence = Confidence.MEDIUM
     label: str | None = None  # stands for the root in paths; None means the way there from here
 
     @property
@@ -31,6 +46,15 @@ class Result:
         shown = set(self.findings)
         sure = (each for each in self.scan.report.operations if each.confidence.at_least(self.least))
         return [operation for operation in sure if not shown.isdisjoint(operation.findings)]
+
+    @property
+    def notices(self) -> list[Notice]:
+        return [
+            Notice(
+                "error", NOT_ANALYSED, f"Not analysed: {gap.reason}. {HOW_TO_ACCEPT}", gap.path, gap.line or 1
+            )
+            for gap in self.scan.gaps
+        ]
 
     @cached_property
     def owners(self) -> dict[Finding, Operation]:
@@ -57,6 +81,23 @@ def when_it_strikes(finding: Finding) -> str:
     """For any rule, to follow "fails": "from 419,432 rows (4 GiB)", or "at heads = 12, BLOCK_H = 8"."""
     threshold = finding.threshold
     return f"{'at' if isinstance(threshold, Misfit) else 'from'} {first_failure(threshold)}"
+
+
+def headline(finding: Finding) -> str:
+    fault = f"overflows {width(finding.overflow)} bits" if finding.family is Family.OVERFLOW else "fails"
+    return f"`{finding.expression}` {fault} {when_it_strikes(finding)}"
+
+
+def explanation(finding: Finding, operation: Operation | None) -> str:
+    sentences = [
+        headline(finding),
+        f"It fails when `{finding.threshold.condition}`",
+        f"Example: {worked_example(finding.threshold)}",
+        *([f"It is a part of `{operation.name}`{in_all(operation)}"] if operation else []),
+        *(f"Guess: {guess}" for guess in finding.guesses),
+        *([f"No safe fix: {finding.unfixable_reason}"] if finding.unfixable_reason else []),
+    ]
+    return " ".join(f"{sentence.rstrip('.')}." for sentence in sentences)
 
 
 def in_all(operation: Operation) -> str:

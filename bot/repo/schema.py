@@ -1,6 +1,5 @@
 """What a settings file may hold, and how a mistake is put. Import it late: pydantic is slow to load."""
 
-import difflib
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from typing import Annotated, Any
@@ -18,8 +17,9 @@ from pydantic import (
 from pydantic_core import ErrorDetails, PydanticCustomError
 from typing_extensions import TypedDict
 
+from bot.text.names import did_you_mean
 from rewriters.cuda.casts import CAST_EXAMPLES, Cast
-from rewriters.findings import RULES
+from rewriters.findings import RULES, Confidence
 
 
 def must_be(wanted: str, test: Callable[[Any], object] = lambda value: True) -> WrapValidator:
@@ -93,6 +93,7 @@ class ScanTable(TypedDict, total=False):
 
 
 class SettingsTable(ScanTable, total=False):
+    confidence: Annotated[str, AfterValidator(Confidence), must_be('"high", "medium" or "low"')]
     review: _Switch
     dashboard: _Switch
 
@@ -117,12 +118,9 @@ def _explained(error: ErrorDetails, top: Collection[str]) -> str:
     if error["type"] == "extra_forbidden":
         inner = {"pull_request": PullRequestTable.__annotations__, "rules": RULES}
         known = list(inner.get(tables[0], ()) if tables else top)
-        if close := difflib.get_close_matches(last.lower(), known, n=1):
-            return f"unknown key `{key}`; did you mean `{close[0]}`?"
         home = _home_of(last)
-        return f"unknown key `{key}`; " + (
-            f"it belongs {home}" if home else f"the keys are {', '.join(known)}"
-        )
+        advice = f"; it belongs {home}" if home else f"; the keys are {', '.join(known)}"
+        return f"unknown key `{key}`{did_you_mean(last, known) or advice}"
     if error["type"] == "value_error":
         return f"`{key}` {error['ctx']['error']}"
     wanted = error["msg"] if error["type"] == "must_be" else f"a table, [{key}]"

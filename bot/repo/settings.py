@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from bot.errors import UserError
-from rewriters.findings import Options
+from rewriters.findings import Confidence, Options
 from rewriters.sources import SourceTree, UnreadableSource
 
 SETTINGS_PATH = ".github/int64bot.toml"
-LARGEST_SIZE = 2**63 - 1
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,7 @@ class Settings:
     gpu_memory_gib: int = Options.gpu_memory_gib
     line_length: int | None = None
     cpp_cast: str = ""
+    confidence: Confidence = Confidence.MEDIUM
     review: bool = True
     dashboard: bool = True
     pull_request: PullRequestSettings = PullRequestSettings()

@@ -27,13 +27,12 @@ def all_findings(report: Report) -> list[Finding]:
 
 
 def owners(operations: Iterable[Operation]) -> dict[Finding, Operation]:
-    """For each finding, the operation whose name, confidence and outcome it bears."""
-    found: dict[Finding, Operation] = {}
-    for operation in sorted(operations, key=lambda operation: bool(operation.reason)):
-        for finding in operation.findings:
-            if (finding.operation, finding.confidence) == (operation.name, operation.confidence):
-                found.setdefault(finding, operation)
-    return found
+    """For each finding, the operation whose name, confidence and outcome it bears; else one that has it."""
+    pairs = [(finding, operation) for operation in operations for finding in operation.findings]
+    pairs.sort(
+        key=lambda p: ((p[0].operation, p[0].confidence) != (p[1].name, p[1].confidence), bool(p[1].reason))
+    )
+    return dict(reversed(pairs))
 
 
 def is_mended(unit: Unit, patch: Patch) -> bool:

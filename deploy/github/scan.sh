@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The scanning step of action.yml. Its inputs come as PATHS, SINCE and FAIL.
+# The scanning step of action.yml. Its inputs come as PATHS, SINCE, CONFIDENCE and FAIL.
 set -euo pipefail
 
 if [[ ! $FAIL =~ ^(auto|true|false)$ ]]; then
@@ -30,7 +30,7 @@ if [[ $SINCE ]] && ! git merge-base --end-of-options "$SINCE" HEAD >/dev/null 2>
     git fetch "${options[@]}" origin "$(git rev-parse HEAD)" "${wanted[@]}"
 fi
 
-arguments=(${SINCE:+"--since=$SINCE"} --)
+arguments=(${SINCE:+"--since=$SINCE"} ${CONFIDENCE:+"--confidence=$CONFIDENCE"} --)
 while IFS= read -r path; do
     arguments+=(${path:+"$path"})
 done <<<"$PATHS"

@@ -4,13 +4,13 @@ import argparse
 from dataclasses import replace
 
 from bot.cli.commands import Subparsers, add_selection_options
-from bot.cli.commands.scan import scan_paths, tell_gaps
+from bot.cli.scanning import results_for, tell_gaps
 from bot.repo.patches import unified_diff, write_changes
 from bot.repo.results import Result
 from bot.repo.units import files_of, findings_of, is_mended, why_not_mended
 from bot.text.numbers import counted
 from bot.text.terminal import Style, print_diff, tell
-from rewriters import Confidence, Operation, Patch
+from rewriters import Operation, Patch
 from rewriters.findings import Family, FileChange, Outcome
 
 
@@ -27,7 +27,7 @@ def register(subparsers: Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    results = [Result(scan, Confidence(args.confidence)) for scan in scan_paths(args.paths or ["."], args)]
+    results = results_for(args)
     patches = [result.scan.rewrite(result.mendable()) for result in results]
     left = 0
     for result, patch in zip(results, patches, strict=True):
@@ -67,8 +67,6 @@ def _tell_what_was_done(result: Result, patch: Patch, *, written: bool) -> None:
 
 def _tell_what_is_left(result: Result, patch: Patch) -> int:
     """Returns the number of findings."""
-    for file in result.scan.report.skipped:
-        tell("skipped", f"{result.display(file.path)}: {file.reason}")
     declined = [operation for operation in result.operations if not is_mended(operation, patch)]
     for operation in declined:
         tell("declined", f"{_named(result, operation)}: {why_not_mended(operation, patch)}")

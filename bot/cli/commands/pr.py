@@ -3,10 +3,10 @@
 import argparse
 from dataclasses import replace
 
-from bot.cli.commands import Subparsers, add_assume_option
+from bot.cli.commands import Subparsers, add_choice_options
 from bot.cli.commands.toolchain import RUNS_CODE, add_toolchain_options, toolchain_from
 from bot.text.terminal import Style, tell
-from rewriters.findings import Confidence, Family
+from rewriters.findings import Family
 
 
 def register(subparsers: Subparsers) -> None:
@@ -27,13 +27,7 @@ def register(subparsers: Subparsers) -> None:
         metavar="P",
         help="only the operations in this file or folder of the repository (repeatable)",
     )
-    parser.add_argument(
-        "--confidence",
-        choices=("high", "medium"),
-        default="high",
-        help="the lowest confidence to take: medium is for code that you have read (default: high)",
-    )
-    add_assume_option(parser)
+    add_choice_options(parser, usual="high")
     parser.add_argument("--dry-run", action="store_true", help="print title, body and diff, and send nothing")
     parser.add_argument("-y", "--yes", action="store_true", help="send without asking")
     parser.add_argument(
@@ -67,10 +61,7 @@ def run(args: argparse.Namespace) -> int:
         tell("note", RUNS_CODE, Style.NOTE)
     policy = Policy(
         family=Family(args.fixes),
-        least=Confidence(args.confidence),
-        chosen_by_hand=bool(set(target.paths) - {"."}),
+        chosen_by_hand=bool(set(target.paths) - {"."} or args.operations),
         examiner=examiner,
     )
-    if args.dry_run:
-        return preview(target, policy, args.assume)
-    return send(target, policy, args.assume, fork=args.fork, ask=not args.yes)
+    return (preview if args.dry_run else send)(target, policy, args)

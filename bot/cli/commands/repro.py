@@ -8,12 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bot.cli.commands import Subparsers, add_selection_options
-from bot.cli.commands.scan import scan_paths
 from bot.cli.commands.toolchain import RUNS_CODE, add_toolchain_options, toolchain_from
+from bot.cli.scanning import results_for
 from bot.errors import UserError
-from bot.repo.results import Result
 from bot.text.terminal import Style, Terminal, tell
-from rewriters import Confidence
 
 if TYPE_CHECKING:
     from bot.cli.output.reproduction import Entry
@@ -69,10 +67,8 @@ def _entries(args: argparse.Namespace) -> Iterator["Entry"]:
     tools, names = toolchain_from(args), set[str]()
     if args.runs:
         tell("note", RUNS_CODE, Style.NOTE)
-    for scan in scan_paths(args.paths or ["."], args):
-        result = Result(scan, Confidence(args.confidence))
-        for skipped in scan.report.skipped:
-            tell("skipped", f"{result.display(skipped.path)}: {skipped.reason}")
+    for result in results_for(args):
+        scan = result.scan
         for each in reproductions(scan, result.findings, names):
             file = _write(args.output / each.file_name, each.text) if each.text else None
             ran = None

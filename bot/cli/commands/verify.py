@@ -6,11 +6,9 @@ import sys
 from dataclasses import replace
 
 from bot.cli.commands import Subparsers, add_selection_options
-from bot.cli.commands.scan import scan_paths, tell_gaps
 from bot.cli.commands.toolchain import RUNS_CODE, add_toolchain_options, toolchain_from
-from bot.repo.results import Result
+from bot.cli.scanning import results_for, tell_gaps
 from bot.text.terminal import Style, Terminal, progress_line, tell
-from rewriters import Confidence
 from rewriters.findings import Family
 
 
@@ -38,11 +36,9 @@ def run(args: argparse.Namespace) -> int:
 
     tools = replace(toolchain_from(args), machine_code=not args.no_machine_code)
     tell("note", RUNS_CODE, Style.NOTE)
-    verified, results = [], []
-    for scan in scan_paths(args.paths or ["."], args):
-        results.append(result := Result(scan, Confidence(args.confidence)))
-        for file in scan.report.skipped:
-            tell("skipped", f"{result.display(file.path)}: {file.reason}")
+    verified, results = [], results_for(args)
+    for result in results:
+        scan = result.scan
         for family in Family:
             patch = scan.rewrite(result.mendable(family))
             for declined in patch.declined:

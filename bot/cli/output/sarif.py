@@ -8,8 +8,15 @@ from urllib.parse import quote
 
 from bot.cli.output.json_report import json_membership, json_operation
 from bot.repo.gaps import HOW_TO_ACCEPT
-from bot.repo.results import Result, in_all, remedy, replacements, when_it_strikes, width, worked_example
-from rewriters.findings import RULES, Confidence, Family, Finding, Operation, Skipped, Span
+from bot.repo.results import (
+    NOT_ANALYSED,
+    Notice,
+    Result,
+    explanation,
+    remedy,
+    replacements,
+)
+from rewriters.findings import RULES, Confidence, Finding, Span
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
@@ -21,7 +28,7 @@ _BLOCK_HELP = {
     "triton-block-too-large": "Loop over blocks of a fixed size.",
 }
 _GAP_RULE = {
-    "id": "not-analysed",
+    "id": NOT_ANALYSED,
     "shortDescription": {"text": "GPU code was not analysed"},
     "fullDescription": {"text": "GPU code was not analysed, so an overflow in it would go unreported."},
     "help": {"text": HOW_TO_ACCEPT},
@@ -50,7 +57,9 @@ def sarif_log(results: Sequence[Result]) -> _Object:
         for file in result.scan.report.skipped
     ]
     # Code scanning shows a notification on no pull request, so a gap is a result as well.
-    gaps = [_gap(result, each) for result in results for each in result.scan.gaps]
+    notices = [(each.rule, _notice(result, each)) for result in results for each in result.notices]
+    gaps = [{"ruleId": rule, **notice} for rule, notice in notices if rule == NOT_ANALYSED]
+    skipped += [notice for rule, notice in notices if rule != NOT_ANALYSED]
     findings = [_result(result, finding) for result in results for finding in result.findings]
     run = {
         "tool": {
@@ -64,12 +73,11 @@ def sarif_log(results: Sequence[Result]) -> _Object:
     return {"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
-def _gap(result: Result, gap: Skipped) -> _Object:
-    place = {"artifactLocation": _artifact(result, gap.path), "region": {"startLine": gap.line or 1}}
+def _notice(result: Result, notice: Notice) -> _Object:
+    place = {"artifactLocation": _artifact(result, notice.path), "region": {"startLine": notice.line}}
     return {
-        "ruleId": _GAP_RULE["id"],
-        "level": "error",
-        "message": _message(f"Not analysed: {gap.reason}. {HOW_TO_ACCEPT}"),
+        "level": notice.level,
+        "message": _message(notice.message),
         "locations": [{"physicalLocation": place}],
     }
 
@@ -79,7 +87,7 @@ def _result(result: Result, finding: Finding) -> _Object:
     entry: _Object = {
         "ruleId": finding.rule,
         "level": _LEVELS[finding.confidence],
-        "message": _message(_explanation(finding, result.owners.get(finding))),
+        "message": _message(explanation(finding, result.owners.get(finding))),
         "locations": [
             {"physicalLocation": place, "logicalLocations": [{"name": finding.function, "kind": "function"}]}
         ],
@@ -102,20 +110,6 @@ def _result(result: Result, finding: Finding) -> _Object:
         ]
         entry["fixes"] = [{"description": {"text": remedy(finding).capitalize()}, "artifactChanges": changes}]
     return entry
-
-
-def _explanation(finding: Finding, operation: Operation | None) -> str:
-    threshold = finding.threshold
-    fault = f"overflows {width(finding.overflow)} bits" if finding.family is Family.OVERFLOW else "fails"
-    sentences = [
-        f"`{finding.expression}` {fault} {when_it_strikes(finding)}",
-        f"It fails when `{threshold.condition}`",
-        f"Example: {worked_example(threshold)}",
-        *([f"It is a part of `{operation.name}`{in_all(operation)}"] if operation else []),
-        *(f"Guess: {guess}" for guess in finding.guesses),
-        *([f"No safe fix: {finding.unfixable_reason}"] if finding.unfixable_reason else []),
-    ]
-    return " ".join(f"{sentence.rstrip('.')}." for sentence in sentences)
 
 
 def _message(text: str) -> _Object:

@@ -12,7 +12,7 @@ from bot.text.numbers import counted, thousands
 from bot.text.terminal import Style, Terminal, columns, printable
 from rewriters.findings import Confidence, Finding, Misfit, Origin, Threshold
 
-_STYLES = {Confidence.HIGH: Style.ERROR, Confidence.MEDIUM: Style.WARNING, Confidence.LOW: Style.NOTE}
+STYLES = {Confidence.HIGH: Style.ERROR, Confidence.MEDIUM: Style.WARNING, Confidence.LOW: Style.NOTE}
 _ORIGINS = {
     Origin.ASSUMED: "--assume",
     Origin.SETTINGS: "settings",
@@ -39,11 +39,17 @@ def text_report(results: Sequence[Result], terminal: Terminal) -> Iterator[str]:
         for findings in kernels.values():
             yield from _Diagnostic(result, findings, lines_of, terminal).lines()
             yield ""
-    for result in results:
-        for file in result.scan.report.skipped:
-            reason = terminal.paint(f"{result.display(file.path)}: {file.reason}")
-            yield f"{terminal.paint('skipped:', Style.WARNING)} {reason}"
-    yield from _summary(results, terminal)
+    yield from skipped_lines(results, terminal)
+    yield from summary(results, terminal)
+    findings = (f for result in results for f in result.findings)
+    if fixable := sum(f.fixable and f.confidence.at_least(Confidence.MEDIUM) for f in findings):
+        yield f"`int64bot fix` rewrites {fixable:,}."
+
+
+def skipped_lines(results: Sequence[Result], terminal: Terminal) -> list[str]:
+    label = terminal.paint("skipped:", Style.WARNING)
+    files = ((result.display(file.path), file) for result in results for file in result.scan.report.skipped)
+    return [f"{label} {terminal.paint(f'{path}: {file.reason}')}" for path, file in files]
 
 
 class _Diagnostic:
@@ -68,7 +74,7 @@ class _Diagnostic:
         overflows = f"can overflow {' or '.join(map(str, widths))} bits"
         noun, fault = _TITLES.get(first.rule, ("product", overflows))
         title = f": {counted(len(self.findings), noun)} {fault} in {first.function}"
-        yield self.paint(f"{surest}[{first.rule}]", _STYLES[surest]) + self.paint(title, Style.BOLD)
+        yield self.paint(f"{surest}[{first.rule}]", STYLES[surest]) + self.paint(title, Style.BOLD)
 
         notes = {finding: self._notes(finding, surest) for finding in self.findings}
         shared = [note for note in notes[first] if all(note in each for each in notes.values())]
@@ -108,7 +114,7 @@ class _Diagnostic:
         yield f"{' ' * self.margin}{self.paint('-->', Style.GUTTER)} {self.paint(place)}"
         previous, said = None, ""
         for finding in findings:
-            style = _STYLES[finding.confidence]
+            style = STYLES[finding.confidence]
             label = f"fails {when_it_strikes(finding)}"
             for excerpt in excerpts(self.lines_of(finding.path), finding.span):
                 if previous and excerpt.number > previous.number + 1:
@@ -175,7 +181,7 @@ def _sizes(threshold: Threshold | Misfit) -> str:
     return "; ".join([*groups, f"{threshold.element_bytes}-byte elements{guessed}"])
 
 
-def _summary(results: Sequence[Result], terminal: Terminal) -> Iterator[str]:
+def summary(results: Sequence[Result], terminal: Terminal) -> Iterator[str]:
     findings = [finding for result in results for finding in result.findings]
     scans = [result.scan for result in results]
     files = sum(
@@ -192,11 +198,8 @@ def _summary(results: Sequence[Result], terminal: Terminal) -> Iterator[str]:
         yield terminal.paint(gaps_sentence(gaps), Style.ERROR)
     if others := sum(scan.passed_over for scan in scans):
         yield f"Passed over {counted(others, 'file')} of tests or vendored code. Name a folder to scan it."
-
-    hints = []
-    if fixable := sum(f.fixable and f.confidence.at_least(Confidence.MEDIUM) for f in findings):
-        hints.append(f"`int64bot fix` rewrites {fixable:,}.")
-    if hidden := sum(len(scan.report.findings) for scan in scans) - len(findings):
-        hints.append(f"`--all` shows {hidden:,} {'more ' if findings else ''}of low confidence.")
-    if hints:
-        yield " ".join(hints)
+    if hidden := [f for r in results for f in r.scan.report.findings if not f.confidence.at_least(r.least)]:
+        kinds = [each for each in Confidence if any(f.confidence is each for f in hidden)]
+        option = "--all" if Confidence.LOW in kinds else "--confidence medium"
+        more = "more " if findings else ""
+        yield f"`{option}` shows {len(hidden):,} {more}of {' or '.join(kinds)} confidence."

@@ -14,7 +14,7 @@ from tests.support.command_line import FAULTY, INT64BOT, int64bot, write_files
         (["scan", "ops/missing.py"], "ops/missing.py: no such file or directory"),
         (["fix", "new\nline\x1b"], r"new\nline\x1b: no such file or directory"),
         (["scan", "--assume", "seq_len"], "expected NAME=VALUE"),
-        (["scan", "--assume", "n=4k"], "expected a whole number from 1 to 2^63 - 1, not '4k'"),
+        (["scan", "--assume", "n=4x"], "expected a whole number from 1 to 2^63 - 1, not '4x'"),
         (["scan", "--assume", "n=1,5"], "not '1,5'"),
         (["scan", "--assume", "n=-1"], "not '-1'"),
         (["scan", "--jobs", "0"], "--jobs"),

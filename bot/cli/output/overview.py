@@ -1,0 +1,83 @@
+"""`scan` on a whole repository: one row an operation, by rank."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+
+from bot.cli.output.text import STYLES, skipped_lines, summary
+from bot.repo.results import Result, first_failure
+from bot.repo.units import Unit
+from bot.text.numbers import counted
+from bot.text.terminal import Style, Terminal, columns, printable
+from rewriters.findings import Confidence, Family, Finding, Operation, Outcome
+
+_ROWS, _SKIPPED = 10, 2  # with the rest, they fit in 24 lines
+_HEADINGS = ("Operation", "Confidence", "Fails from", "Fix", "Where")
+_FIXES = {Outcome.MENDED: "yes", Outcome.GUARDED: "guard", Outcome.DECLINED: "no"}
+_WIDEST = 44  # of a name or a size
+
+_Row = tuple[Result, Unit]
+
+
+def rows_of(results: Sequence[Result]) -> list[_Row]:
+    """A mask or a range is no part of an operation, so each has a row of its own."""
+    operations: list[_Row] = sorted(
+        ((r, o) for r in results for o in r.operations), key=lambda row: row[1].rank
+    )
+    blocks = [(r, f) for r in results for f in r.findings if f.family is Family.BLOCKS]
+    return sorted([*operations, *blocks], key=lambda row: list(Confidence).index(row[1].confidence))
+
+
+def overview(
+    results: Sequence[Result], terminal: Terminal, sources: Sequence[str], *, one_screen: bool
+) -> Iterator[str]:
+    rows, skipped = rows_of(results), skipped_lines(results, terminal)
+    shown, told = (rows[:_ROWS], skipped[:_SKIPPED]) if one_screen else (rows, skipped)
+    named = [source for source in sources if source != "."]
+    if rows:
+        yield from _table(shown, terminal)
+    if more := _counts(rows[len(shown) :], len(skipped) - len(told)):
+        yield f"... and {more}: {_command(terminal, 'scan', '--format', 'overview', paths=named)}"
+    yield from [""] * bool(rows)
+    yield from told
+    yield from summary(results, terminal)
+    if operations := [(result, unit) for result, unit in rows if isinstance(unit, Operation)]:
+        result, first = min(operations, key=lambda row: bool(row[1].reason))
+        option, is_local = ("--operation", first.name), result.label is None
+        if is_local and sum(other.name == first.name for _, other in operations) > 1:
+            named = [result.display(first.entry.path)]
+        yield ""
+        yield f"See one:  {_command(terminal, 'scan', *option, paths=named)}"
+        if is_local and not first.reason:
+            yield f"Mend it:  {_command(terminal, 'fix', *option, paths=named)}"
+
+
+def _table(rows: Sequence[_Row], terminal: Terminal) -> Iterator[str]:
+    cells = [_HEADINGS, *([printable(cell) for cell in _cells(*row)] for row in rows)]
+    widths = [min(max(map(columns, column)), _WIDEST) for column in zip(*cells, strict=True)][:-1]
+    room = terminal.width and terminal.width - sum(widths) - 2 * len(widths)
+    for row, unit in zip(cells, [None, *(unit for _, unit in rows)], strict=True):
+        parts = [cell + " " * (width - columns(cell)) for cell, width in zip(row, widths, strict=False)]
+        parts.append(row[-1] if room is None or len(row[-1]) <= room else os.path.basename(row[-1]))
+        styles = {0: Style.BOLD, 1: STYLES[unit.confidence]} if unit else dict.fromkeys(range(5), Style.DIM)
+        yield "  ".join(terminal.paint(part, styles.get(at, Style.PLAIN)) for at, part in enumerate(parts))
+
+
+def _cells(result: Result, unit: Unit) -> list[str]:
+    if isinstance(unit, Finding):
+        fails, place = first_failure(unit.threshold), f"{result.display(unit.path)}:{unit.span.line}"
+        return [unit.function, unit.confidence, fails, "yes" if unit.fixable else "no", place]
+    place = f"{result.display(unit.entry.path)}:{unit.entry.line}"
+    return [unit.name, unit.confidence, first_failure(unit.first.threshold), _FIXES[unit.outcome], place]
+
+
+def _counts(rows: Sequence[_Row], skipped: int) -> str:
+    operations = sum(isinstance(unit, Operation) for _, unit in rows)
+    counts = {"more operation": operations, "block": len(rows) - operations, "skipped place": skipped}
+    return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
+
+
+def _command(terminal: Terminal, *words: str, paths: Sequence[str]) -> str:
+    # A URL may hold a password.
+    safe = ["URL" if "@" in p and not os.path.lexists(p) else f"./{p}" if p[0] == "-" else p for p in paths]
+    return terminal.paint(shlex.join(["int64bot", words[0], *safe, *words[1:]]), Style.CYAN)

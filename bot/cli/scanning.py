@@ -1,0 +1,62 @@
+"""From the options that the commands share to the results that they act on."""
+
+import gc
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from bot.cli.cache import cache_for
+from bot.errors import UserError
+from bot.repo.checkout import Scan, group_by_root, scan_checkout
+from bot.repo.gaps import gaps_sentence
+from bot.repo.results import Result
+from bot.repo.settings import Settings
+from bot.text.names import did_you_mean
+from bot.text.terminal import progress_line, tell
+from rewriters import Confidence
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # most of what a scan makes lives to its end
+
+
+def results_for(args: Namespace) -> list[Result]:
+    """One for each checkout that the paths lie in. Says what was skipped."""
+    checkouts = group_by_root(args.paths or ["."]).items()
+    results = chosen([Result(scanned(root, inside, args)) for root, inside in checkouts], args)
+    for result in results:
+        for file in result.scan.report.skipped:
+            tell("skipped", f"{result.display(file.path)}: {file.reason}")
+    return results
+
+
+def scanned(
+    root: Path, paths: Sequence[str], args: Namespace, settings: Settings | None = None, *, keep: bool = True
+) -> Scan:
+    """`keep` is false for a temporary clone, whose results no later scan would find."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    cache, assume = cache_for(root) if keep and not args.no_cache else None, dict(args.assume)
+    with progress_line() as progress:
+        return scan_checkout(
+            root, paths, assume=assume, settings=settings, progress=progress, jobs=args.jobs, cache=cache
+        )
+
+
+def chosen(results: Sequence[Result], args: Namespace, usual: Confidence | None = None) -> list[Result]:
+    """As `--operation` and `--confidence` narrow them."""
+    operations = [operation for result in results for operation in result.scan.report.operations]
+    surest = {each.name: each.confidence for each in sorted(operations, key=lambda o: o.rank, reverse=True)}
+    for name in (name for name in args.operations if name not in surest):
+        hint = did_you_mean(name, surest) or "; `int64bot scan --format overview` lists them"
+        raise UserError(f"no operation that can overflow is named `{name}`{hint}")
+    narrowed = []
+    for result in results:
+        wanted = [usual or result.scan.settings.confidence, *(surest[name] for name in args.operations)]
+        least = Confidence(args.confidence or max(wanted, key=list(Confidence).index))
+        narrowed.append(Result(result.scan.only(args.operations), least, result.label))
+    return narrowed
+
+
+def tell_gaps(results: Sequence[Result]) -> int:
+    """Says in how many places GPU code was not analysed, if in any, and returns that."""
+    if count := sum(len(result.scan.gaps) for result in results):
+        tell("incomplete", gaps_sentence(count))
+    return count
