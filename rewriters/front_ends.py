@@ -38,10 +38,14 @@ class FrontEnd:
     declarations: Declarations = lambda source: ()  # for a reader that notes them
 
     def scanner(self, tree: SourceTree, options: Options) -> "Scanner":
+        if self is TRITON:
+            from rewriters.strings.scanner import PythonScanner
+
+            return PythonScanner(self.rules, tree, options, CUDA.scanner)
+        from rewriters.cuda.reader import Reader
         from rewriters.scanner import Scanner
 
-        reader = import_module(f"rewriters.{self.name}.reader").Reader(tree, options)
-        return Scanner(self.name, self.rules, reader, options)
+        return Scanner(self.name, self.rules, Reader(tree, options), options)
 
 
 def _cuda_declarations(source: bytes) -> list[tuple[str, str]]:
@@ -68,7 +72,7 @@ TRITON = FrontEnd(
     triton_files.wants,
     ("overflow", "blocks.findings"),
     {
-        Family.OVERFLOW: Rewriter("rewriters.triton.rewriting", _CASTS),
+        Family.OVERFLOW: Rewriter("rewriters.strings.rewriting", _CASTS),
         Family.BLOCKS: Rewriter("rewriters.rules.blocks.rewriting", _BLOCKS),
     },
     re.compile(rb"""\s#\s[^"']*$"""),

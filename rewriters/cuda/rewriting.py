@@ -45,7 +45,7 @@ def rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int |
         done = end
     after = b"".join([*pieces, source[done:]])
     if line_limit is not None:
-        after = _wrapped(lines, after, line_limit)
+        after = wrapped(lines, after, line_limit)
     if _outline(Unit(path, after)) != _outline(Unit(path, source)):
         raise BadPatch("the patched file does not parse as it did before")
     return after
@@ -55,7 +55,7 @@ def _outline(unit: Unit) -> tuple[list[tuple[str, int, bool]], int]:
     return [(f.name, len(f.parameters), f.broken) for f in unit.functions], len(unit.unread)
 
 
-def _wrapped(before: list[bytes], source: bytes, limit: int) -> bytes:
+def wrapped(before: list[bytes], source: bytes, limit: int) -> bytes:
     """Breaks the lines that an edit made too long."""
     lines, code = source.splitlines(keepends=True), without_comments(source).splitlines()
     if b"clang-format off" in source or len(lines) != len(code):

@@ -1,4 +1,4 @@
-"""Which files hold Triton code, told without a parser."""
+"""Which Python files hold GPU code, told without a parser."""
 
 
 def may_define_kernels(source: bytes) -> bool:
@@ -6,5 +6,9 @@ def may_define_kernels(source: bytes) -> bool:
     return decorated or b"tl.load(" in source or b"tl.store(" in source
 
 
+def holds_cuda(source: bytes) -> bool:
+    return b"__global__" in source
+
+
 def wants(path: str, source: bytes) -> bool:
-    return may_define_kernels(source) or b"import triton" in source
+    return may_define_kernels(source) or b"import triton" in source or holds_cuda(source)

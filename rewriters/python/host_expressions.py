@@ -6,6 +6,7 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 from rewriters.findings import Options
 from rewriters.ir.graph import Guard
@@ -192,8 +193,8 @@ class Evaluator(ABC):
         if isinstance(owner, dict):
             if isinstance(key, Literal):
                 return owner.get(str(key.value)) or Thing(str(key.value))
-            kernels = [f for value in owner.values() if isinstance(value, Kernels) for f in value.functions]
-            return Kernels(tuple(kernels)) if kernels else Thing()
+            kernels: list[Value] = [value for value in owner.values() if isinstance(value, Kernels)]
+            return reduce(merged, kernels, Kernels(())) if kernels else Thing()
         if not isinstance(owner, Thing):
             return Thing()
         if isinstance(key, Literal) and isinstance(key.value, str):
@@ -231,10 +232,17 @@ class Evaluator(ABC):
         return keywords
 
     def _call(self, node: ast.Call, frame: Frame) -> Value:
-        owner = self.evaluate(node.func.value, frame) if isinstance(node.func, ast.Attribute) else None
-        name = node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", "")
+        callee = self.evaluate(node.func.value if isinstance(node.func, ast.Attribute) else node.func, frame)
         arguments = self._items(node.args, frame)
         keywords = self._keywords([(keyword.arg, keyword.value) for keyword in node.keywords], frame)
+        return self._apply(node, callee, arguments, keywords, frame)
+
+    def _apply(
+        self, node: ast.Call, callee: Value, arguments: list[Value], keywords: dict[str, Value], frame: Frame
+    ) -> Value:
+        """`callee` is the owner, where a method is called."""
+        owner = callee if isinstance(node.func, ast.Attribute) else None
+        name = node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", "")
         if isinstance(owner, Thing) and name == "save_for_backward":
             saved = owner.members.get("saved_tensors", arguments)
             owner.members["saved_tensors"] = merged(saved, arguments)
@@ -247,7 +255,7 @@ class Evaluator(ABC):
             added = arguments[0] if arguments and isinstance(arguments[0], dict) else {"**": Thing()}
             self._assign(node.func.value, {**owner, **(added if arguments else {}), **keywords}, frame)
             return Literal(None)
-        callee = self.evaluate(node.func, frame) if owner is None else self._attribute(owner, name)
+        callee = callee if owner is None else self._attribute(owner, name)
         if isinstance(callee, Kernels):
             grid = keywords.get("grid") if name == "run" else callee.grid
             if grid is not None:

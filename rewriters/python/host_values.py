@@ -142,6 +142,7 @@ class Kernels:
 
     functions: tuple[Function, ...]
     grid: Value | None = field(default=None, compare=False)
+    names: tuple[str, ...] = ()  # of those that are CUDA source in a string
 
 
 Value = (
@@ -195,7 +196,8 @@ def merged(first: Value, second: Value) -> Value:
         if other == Literal(None):
             return one if isinstance(one, Thing | Kernels | Closure | list) else Thing()
     if isinstance(first, Kernels) and isinstance(second, Kernels):
-        return Kernels(tuple(dict.fromkeys(first.functions + second.functions)), first.grid)
+        names = tuple(dict.fromkeys(first.names + second.names))
+        return Kernels(tuple(dict.fromkeys(first.functions + second.functions)), first.grid, names)
     if isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
         return [merged(a, b) for a, b in zip(first, second, strict=True)]
     if isinstance(first, dict) and isinstance(second, dict):

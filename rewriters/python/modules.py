@@ -8,6 +8,7 @@ import re
 import sys
 import tokenize
 import warnings
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -184,6 +185,19 @@ class Module:
         assert node.end_lineno is not None and node.end_col_offset is not None
         start = self._column(node.lineno, node.col_offset)
         return Span(node.lineno, start, node.end_lineno, self._column(node.end_lineno, node.end_col_offset))
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in LINE_END.finditer(self.text))]
+
+    def offsets(self, span: Span) -> tuple[int, int]:
+        starts = self._line_starts
+        return starts[span.line - 1] + span.column - 1, starts[span.end_line - 1] + span.end_column - 1
+
+    def span_between(self, start: int, end: int) -> Span:
+        starts = self._line_starts
+        first, last = bisect_right(starts, start), bisect_right(starts, end)
+        return Span(first, start - starts[first - 1] + 1, last, end - starts[last - 1] + 1)
 
     def _column(self, line: int, utf8_offset: int) -> int:
         return len(self.lines[line - 1].encode()[:utf8_offset].decode()) + 1

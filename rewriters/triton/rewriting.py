@@ -8,7 +8,7 @@ import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
 from rewriters.findings import BadPatch, Edit, Span
-from rewriters.python.modules import LINE_END, Module, parse
+from rewriters.python.modules import Module, parse
 from rewriters.sources import UnreadableSource
 from rewriters.triton.casts import without_casts
 from rewriters.triton.wrapping import wrap_changed_statements
@@ -20,14 +20,10 @@ def rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int |
     module = Module(path, source)
     if module.text.encode(module.encoding) != source:
         raise BadPatch("the file's encoding does not give its bytes back")
-    starts = [0, *(match.end() for match in LINE_END.finditer(module.text))]
     text = module.text
     # LibCST is slow, so it sees only the outermost expressions that change.
     for outer, inside in reversed(_by_outermost(edits).items()):
-        begin, end = (
-            starts[outer.line - 1] + outer.column - 1,
-            starts[outer.end_line - 1] + outer.end_column - 1,
-        )
+        begin, end = module.offsets(outer)
         text = text[:begin] + _rewritten_expression(text[begin:end], outer, inside) + text[end:]
     if len({edit.span for edit in edits}) < len(edits):
         raise BadPatch("two of the file's fixes change the same text")
