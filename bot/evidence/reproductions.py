@@ -101,7 +101,7 @@ def reproductions(scan: Scan, findings: Iterable[Finding], names: set[str]) -> I
     template = (TEMPLATES / "reproduction.py").read_text()
     for (path, function, rule), group in groups.items():
         try:
-            if not path.endswith(".py"):
+            if not rule.startswith("triton-"):
                 raise Unsupported("reproductions are written for Triton only")
             experiment = plan(subjects, group, [f for f in by_function[path, function] if f.rule != rule])
         except Unsupported as reason:

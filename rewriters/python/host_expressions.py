@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from rewriters.findings import Options
@@ -32,7 +32,7 @@ from rewriters.python.host_values import (
     merged,
     truth,
 )
-from rewriters.python.modules import Function, Module
+from rewriters.python.modules import Function, Module, last_name
 from rewriters.python.project import Definition, External, Global, Package, Project
 
 _DEEPEST_CALL = 5
@@ -193,8 +193,8 @@ class Evaluator(ABC):
         if isinstance(owner, dict):
             if isinstance(key, Literal):
                 return owner.get(str(key.value)) or Thing(str(key.value))
-            kernels: list[Value] = [value for value in owner.values() if isinstance(value, Kernels)]
-            return reduce(merged, kernels, Kernels(())) if kernels else Thing()
+            kernels: list[Value] = [replace(v, grid=None) for v in owner.values() if isinstance(v, Kernels)]
+            return reduce(merged, kernels) if kernels else Thing()
         if not isinstance(owner, Thing):
             return Thing()
         if isinstance(key, Literal) and isinstance(key.value, str):
@@ -242,7 +242,7 @@ class Evaluator(ABC):
     ) -> Value:
         """`callee` is the owner, where a method is called."""
         owner = callee if isinstance(node.func, ast.Attribute) else None
-        name = node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", "")
+        name = last_name(node.func)
         if isinstance(owner, Thing) and name == "save_for_backward":
             saved = owner.members.get("saved_tensors", arguments)
             owner.members["saved_tensors"] = merged(saved, arguments)

@@ -158,6 +158,10 @@ class Module:
         return LINE_END.split(self.text) if "\r" in self.text else self.text.split("\n")
 
     @cached_property
+    def nodes(self) -> list[ast.AST]:
+        return list(ast.walk(self.tree))
+
+    @cached_property
     def words_at_top(self) -> frozenset[str]:
         """The names and strings in the statements outside its functions and classes."""
         nodes = (node for statement in self._at_top for node in ast.walk(statement))
@@ -237,6 +241,11 @@ def assigned_names(body: list[ast.stmt]) -> list[str]:
             elif isinstance(target, ast.Tuple | ast.List):
                 targets += [item.value if isinstance(item, ast.Starred) else item for item in target.elts]
     return list(found)
+
+
+def last_name(node: ast.AST) -> str:
+    """The `b` of `a.b` and of `b`."""
+    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
 def is_constexpr(annotation: ast.expr) -> bool:

@@ -28,7 +28,8 @@ def launcher(name: str, launch: Launch, parameters: Sequence[str]) -> list[str]:
     names = _Names(launch.kernel)
     arguments = list(map(names.argument, launch.arguments, parameters))
     shape = ", ".join(map(names.extents, (launch.grid, launch.block)))
-    checks = [f"TORCH_CHECK({names.size(g.value)} <= {g.most}LL);" for g in launch.guards if g.value.symbols]
+    limits = {(v, g.most): None for g in launch.guards for v in (g.value, g.value.substitute(_by_its_axes))}
+    checks = [f"TORCH_CHECK({names.size(value)} <= {most}LL);" for value, most in limits if value.symbols]
     return [
         f"void {name}({', '.join(names.parameters)}) {{",
         *names.variables,
@@ -37,6 +38,12 @@ def launcher(name: str, launch: Launch, parameters: Sequence[str]) -> list[str]:
         *(argument + "," * (at < len(arguments)) for at, argument in enumerate(arguments, 1)),
         "); }",
     ]
+
+
+def _by_its_axes(atom: Atom) -> Poly | None:
+    if isinstance(atom, Symbol) and atom.kind is Kind.COUNT and atom.layout:
+        return atom.layout.elements()
+    return None
 
 
 class _Names:

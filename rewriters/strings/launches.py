@@ -12,7 +12,7 @@ from rewriters.python import host_tensors as tensors
 from rewriters.python.host import Host
 from rewriters.python.host_expressions import Frame
 from rewriters.python.host_values import Kernels, Run, Thing, Value, as_items
-from rewriters.python.modules import Function, Module
+from rewriters.python.modules import Function, Module, last_name
 from rewriters.python.project import Project
 
 _INTEGER = re.compile(r"u?int(?:32|64|c|p|_)|c_u?(?:int(?:32|64)?|longlong)|c_size_t")
@@ -135,7 +135,7 @@ class _Walk(Host):
     def _apply(
         self, node: ast.Call, callee: Value, arguments: list[Value], keywords: dict[str, Value], frame: Frame
     ) -> Value:
-        name = getattr(node.func, "attr", getattr(node.func, "id", ""))
+        name = last_name(node.func)
         is_method = isinstance(node.func, ast.Attribute)
         kernel = self._stored.get(f".{name}") if is_method else callee
         if _names(kernel):

@@ -19,6 +19,7 @@ _ESCAPE = re.compile(r"\\(?:\r\n|N\{[^}]*\}|x..|u.{4}|U.{8}|[0-7]{1,3}|[\r\n\\'\
 _FIELD = r"\{\{|\}\}|\{[\w.\[\]]*(?:![rsa])?(?::[^{}\n;]*)?\}"
 _PERCENT = r"%%|%(?:\(\w+\))?[-+#0-9.]*[sdifegrux]"
 _OTHER_FIELD = r"\$\{[^{}\n]+\}|\$[A-Za-z_]\w*|\{\{ *[A-Za-z_][\w.]* *\}\}|\{%.*?%\}"
+_MARK = re.compile(r"[<@#_{]*[A-Za-z]\w*[>@#}]*")
 _COMMENT = re.compile(r'//[^\r\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.S)
 _BODY_OR_BRACE = re.compile(r"\)\s*(?:const\s*)?\{|[{}]")
 _KERNEL = re.compile(r"__global__(?:[\s\w]|(?<=_)\([^()]*\))*?\b(?!__)(\w+)\s*\(([^(){};]*)\)\s*\{")
@@ -92,7 +93,7 @@ def sources_in(module: Module) -> list[Source]:
         parts = _summands(node)
         if _CPP.search("".join(map(_words, parts))):
             chars = [char for part in parts for char in _chars(module, part)]
-            source = _filled(node, variable, _with_fields(chars, _is_left_of_percent(module, node, variable)))
+            source = _filled(node, variable, _with_fields(module, node, variable, chars))
             if source.code.count("{") == source.code.count("}"):
                 found.append(source)
     return sorted(found, key=lambda source: source.chars[0].start)
@@ -159,7 +160,7 @@ def _stand_in(module: Module, expression: str) -> str:
     if type(value) in (int, str) and re.fullmatch(r"[\w ]{1,40}", str(value)):
         bound = Counter(
             node.arg if isinstance(node, ast.arg) else node.id
-            for node in ast.walk(module.tree)
+            for node in module.nodes
             if isinstance(node, ast.arg) or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
         )
         if bound[expression] == 1:
@@ -172,24 +173,29 @@ def _name_for(hole: str) -> str:
     return "_".join(re.findall(r"[A-Za-z_]\w*", hole) or ["value"])[:60] + "_"
 
 
-def _is_left_of_percent(module: Module, string: ast.expr, variable: str) -> bool:
-    return "%" in _words(string) and any(
-        node.left is string or getattr(node.left, "id", None) == variable
-        for node in ast.walk(module.tree)
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod)
-    )
+def _fields_of(module: Module, string: ast.expr, variable: str, text: str) -> tuple[str, str]:
+    """The pattern of a template's holes, and the signs that it doubles."""
+    if "{{" in text and not re.search("[{}]", re.sub(_FIELD, "", text)):
+        return _FIELD, "{}"
+    fields, doubled = [_OTHER_FIELD], ""
+    for node in module.nodes:
+        match node:
+            case ast.BinOp(left, ast.Mod()) if left is string or getattr(left, "id", None) == variable:
+                fields[0], doubled = _PERCENT, "%"
+            case ast.Call(ast.Attribute(attr="replace"), [ast.Constant(str(old)), _]) if _MARK.fullmatch(old):
+                fields.append(rf"(?<!\w){re.escape(old)}(?!\w)")
+    return "|".join(fields), doubled
 
 
-def _with_fields(chars: list[Char], percent: bool) -> list[Char]:
-    """The holes of `str.format`, `%`, `string.Template` and Jinja."""
+def _with_fields(module: Module, string: ast.expr, variable: str, chars: list[Char]) -> list[Char]:
+    """The holes of `str.format`, `%`, `str.replace`, `string.Template` and Jinja."""
     text = "".join(char.text if char.quote else "_" for char in chars)
-    is_format = "{{" in text and not re.search("[{}]", re.sub(_FIELD, "", text))
-    pattern, doubled = (_FIELD, "{}") if is_format else (_PERCENT, "%") if percent else (_OTHER_FIELD, "")
+    pattern, doubled = _fields_of(module, string, variable, text)
     chars = [char._replace(doubled=char.doubled + doubled) for char in chars] if doubled else chars
     for field in reversed(list(re.finditer(pattern, text))):
         first, end = chars[field.start()], chars[field.end() - 1].end
+        name = field[0] if field[0].isidentifier() else _name_for(field[0])
         is_sign = field[0] in ("{{", "}}", "%%")
-        name = _name_for(field[0][:-1] if field[0].startswith("%") else field[0])
         chars[field.start() : field.end()] = [
             first._replace(end=end) if is_sign else Char(name, first.start, end)
         ]

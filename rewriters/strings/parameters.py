@@ -1,14 +1,16 @@
 """What Python must pass once a kernel's parameter is 64-bit. CuPy copies an argument's bytes, unchecked."""
 
 import ast
+import re
 from collections.abc import Sequence
 
-from rewriters.findings import Edit, Span
+from rewriters.findings import Edit
 from rewriters.ir.polynomial import Poly
-from rewriters.python.modules import Module
+from rewriters.python.modules import Module, last_name
 from rewriters.python.project import Project
 from rewriters.strings.launches import Launch
 
+_NAME = re.compile(r"(?:\w+::)*(\w+)(?:<.*)?")
 _LOOKUPS = ("RawKernel", "get_function")
 _WIDER = {"int32": "int64", "uint32": "uint64", "intc": "int64", "int64": "int64", "uint64": "uint64"}
 
@@ -17,16 +19,21 @@ class Declined(Exception):
     """The message says why the fix cannot be made in Python's text."""
 
 
-def passing_wide(project: Project, home: Module, launches: Sequence[Launch], position: int) -> list[Edit]:
-    """`launches` are those of one kernel."""
+def passing_wide(
+    project: Project, home: Module, all_launches: Sequence[Launch], kernel: str, position: int
+) -> list[Edit]:
+    launches = [launch for launch in all_launches if launch.kernel == kernel]
+    of_others = {launch.call for launch in all_launches if launch.kernel != kernel}
     if not launches or not _are_all(project, home, launches):
         raise Declined("it widens a kernel's parameter, and not every launch of that kernel is in sight")
     edits = []
     for launch in launches:
         match launch.written[position : position + 1]:
-            case [ast.Call(ast.Attribute(attr=kind) as function, [_])] if kind in _WIDER:
-                _, _, line, end = vars(home.span(function)).values()
-                span = Span(line, end - len(kind), line, end)
+            case [ast.Call(ast.Attribute(attr=kind) as function, [_])] if (
+                kind in _WIDER and launch.call not in of_others
+            ):
+                _, end = home.offsets(home.span(function))
+                span = home.span_between(end - len(kind), end)
                 edits += [Edit(home.path, span, replacement=_WIDER[kind])] * (_WIDER[kind] != kind)
             case [written] if isinstance(launch.arguments[position], Poly) and _is_an_int(written, launch):
                 pass  # CuPy passes Python's own integers as `long long`
@@ -65,32 +72,62 @@ def _stores(node: ast.AST, name: str) -> bool:
 
 
 def _are_all(project: Project, home: Module, launches: Sequence[Launch]) -> bool:
-    """Whether each lookup that may give the kernel is called at once, or kept in a variable that only is."""
-    if any(launch.module is not home for launch in launches) or project.users(
-        home, home.globals, in_tests=True
-    ):
-        return False
+    """Follows the kernel from each place that names it. It may be kept in a variable, handed to a function of
+    this file or returned by one, but must end in a launch that is known."""
     kernel, callees = launches[0].kernel, {launch.call.func for launch in launches}
-    parents = {child: node for node in ast.walk(home.tree) for child in ast.iter_child_nodes(node)}
-    seen: set[ast.AST] = set()
-    for call in (node for node in parents if isinstance(node, ast.Call)):
-        if (lookup := getattr(call.func, "attr", getattr(call.func, "id", ""))) not in _LOOKUPS:
-            continue
-        names = [*call.args[lookup == "RawKernel" :], *(k.value for k in call.keywords if k.arg == "name")]
-        if not names or not isinstance(names[0], ast.Constant):
+    parents = {child: node for node in home.nodes for child in ast.iter_child_nodes(node)}
+    shared = {kernel}
+
+    def scope_of(node: ast.AST) -> ast.AST:
+        while not isinstance(node := parents[node], ast.FunctionDef | ast.ClassDef | ast.Module):
+            pass
+        return node
+
+    def uses(name: str, scope: ast.AST) -> list[ast.AST]:
+        if scope is home.tree or any(isinstance(n, ast.Global | ast.Nonlocal) for n in ast.walk(scope)):
+            shared.add(name)
+            scope = home.tree
+        return [n for n in ast.walk(scope) if getattr(n, "id", "") == name and not _stores(n, name)]
+
+    def lookups(call: ast.Call) -> list[ast.AST] | None:
+        """The call itself if it names this kernel, and None if it names none."""
+        given = [*call.args, *(keyword.value for keyword in call.keywords)]
+        spelt = [
+            each.value for each in given if isinstance(each, ast.Constant) and isinstance(each.value, str)
+        ]
+        if names := [name for each in spelt if (name := _NAME.fullmatch(each))]:
+            return [call] * any(name[1] == kernel for name in names)
+        return None
+
+    pending: list[ast.AST] = []
+    for call in (node for node in parents if isinstance(node, ast.Call) and last_name(node.func) in _LOOKUPS):
+        found, helper = [lookups(call)], scope_of(call)
+        if found == [None] and isinstance(helper, ast.FunctionDef):
+            calls = (parents[use] for use in uses(helper.name, home.tree))
+            found = [lookups(each) if isinstance(each, ast.Call) else None for each in calls] or [None]
+            shared.remove(helper.name)  # another file that gives it this kernel has to name the kernel
+        if None in found:
             return False
-        if str(names[0].value).partition("<")[0].rpartition("::")[2] != kernel:
-            continue
-        match parents[call]:
-            case ast.Assign([ast.Name(variable)]) as scope:
-                around: ast.AST = scope
-                while not isinstance(around, ast.FunctionDef | ast.ClassDef | ast.Module):
-                    around = parents[around]
-                if isinstance(around, ast.ClassDef):
+        pending += [node for nodes in found for node in nodes or ()]
+    for node in pending:
+        scope, further = scope_of(node), []
+        match parents[node]:
+            case ast.Attribute() | ast.Compare() | ast.Expr():
+                pass
+            case ast.Call() if node in callees:
+                pass
+            case ast.Call(ast.Name(name), given) if node in given and len(home.named.get(name, ())) == 1:
+                (wrapper,) = home.named[name]
+                if given.index(node) >= len(wrapper.parameters):
                     return False
-                is_global = any(isinstance(n, ast.Global | ast.Nonlocal) for n in ast.walk(around))
-                uses = (n for n in ast.walk(home.tree if is_global else around) if isinstance(n, ast.Name))
-                seen |= {n for n in uses if n.id == variable and isinstance(n.ctx, ast.Load)}
+                further = uses(wrapper.parameters[given.index(node)].arg, wrapper.node)
+            case ast.Assign([ast.Name(name)]) if not isinstance(scope, ast.ClassDef):
+                further = uses(name, scope)
+            case ast.Return() if isinstance(scope, ast.FunctionDef) and not home.functions[scope].owner:
+                further = [parents[use] for use in uses(scope.name, home.tree)]
             case _:
-                seen.add(call)
-    return seen == callees
+                return False
+        pending += [each for each in further if each not in pending]
+    named = re.compile(rf"\b(?:{'|'.join(shared)})\b")
+    users = project.users(home, [*home.globals, *home.named], in_tests=True)
+    return callees <= {*pending} and not any(named.search(user.text) for user in users)

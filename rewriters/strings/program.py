@@ -6,7 +6,18 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from rewriters.findings import Confidence, Edit, Entry, Finding, Location, Options, Report, Skipped, Span
+from rewriters.findings import (
+    Confidence,
+    Edit,
+    Entry,
+    Finding,
+    Location,
+    Options,
+    Report,
+    Skipped,
+    Span,
+    Threshold,
+)
 from rewriters.fingerprints import fingerprint
 from rewriters.python.modules import Module
 from rewriters.scanner import Scanner
@@ -18,6 +29,7 @@ from rewriters.strings.parameters import Declined, passing_wide
 from rewriters.triton.reader import Reader
 
 _NAME_EXPRESSION = re.compile(r"[\w:]+(?:<.*)?")
+_COMPILES = re.compile("RawKernel|RawModule|load_inline")
 _LINKAGE = re.compile(r'extern\s*"C"(?=\s*__global__)')
 
 
@@ -44,7 +56,7 @@ class Program:
             # A finding's fingerprint has this path, so it is named after what is least likely to change.
             name = source.variable or next((kernel.name for kernel in source.kernels), "source")
             is_header = not re.search("__global__|<<<|::Tensor", source.code)
-            self._files[f"{module.path}/{name}.{seen[name]}.{'cuh' if is_header else 'cu'}"] = _File(source)
+            self._files[f"{module.path}/{name}_{seen[name]}.{'cuh' if is_header else 'cu'}"] = _File(source)
             seen[name] += 1
         names = {kernel.name: None for file in self._files.values() for kernel in file.source.kernels}
         self._launches = launches_of(reader.project, options, module, names) if names else []
@@ -104,10 +116,8 @@ class Program:
         """Other text that may call a string's functions, whose signatures then stay."""
         module, own = self._module, {n for file in self._files.values() for n in ast.walk(file.source.node)}
         launched = {launch.kernel for launch in self._launches}
-        prose = {node.value for node in ast.walk(module.tree) if isinstance(node, ast.Expr)}
-        strings = (
-            n.value for n in ast.walk(module.tree) if isinstance(n, ast.Constant) and n not in own | prose
-        )
+        prose = {node.value for node in module.nodes if isinstance(node, ast.Expr)}
+        strings = (n.value for n in module.nodes if isinstance(n, ast.Constant) and n not in own | prose)
         variables = filter(None, (file.source.variable for file in self._files.values()))
         users = self._reader.project.users(module, variables, in_tests=True)
         return "\n".join(
@@ -140,7 +150,7 @@ class Program:
 
     def _prose(self, path: str, text: str) -> str:
         text = re.sub(r"(?<=\bline )\d+", lambda line: str(self._line(path, int(line[0]))), text)
-        return re.sub(r"(?<=\.py)/\w+\.\d+\.cuh?(?::\d+)?", "", text)
+        return re.sub(r"(?<=\.py)/\w+_\d+\.cuh?(?::\d+)?", "", text)
 
     def _finding(self, found: Finding) -> Finding | None:
         file, home = self._files[found.path], self._module
@@ -163,6 +173,8 @@ class Program:
             mark = fingerprint(found.rule, found.path, kernel.name, str(position), 0)
             placed = replace(found, span=span, expression=text, function=kernel.name, fingerprint=mark)
             placed = replace(placed, launch=Location(found.path, found.span.line))
+        if "torch" not in home.imports and isinstance(placed.threshold, Threshold):
+            placed = replace(placed, threshold=_with_array_sizes(placed.threshold))
         if at := placed.launch:
             added = self._files[at.path].added.get(at.line)
             at = Location((added[0].module if added else home).path, self._line(at.path, at.line))
@@ -215,13 +227,15 @@ class Program:
                 if own and len(namesakes) > 1:
                     raise Declined("it widens a parameter of one of several kernels with this name")
                 if own or not re.search(rf"\b{kernel.name}\s*(?:<[^;]*)?<<<", source.code):
-                    yield from passing_wide(self._reader.project, self._module, own, position)
+                    yield from passing_wide(
+                        self._reader.project, self._module, self._launches, kernel.name, position
+                    )
 
     def _skipped(self, skipped: Iterable[Skipped]) -> Iterator[Skipped]:
-        """A template that nothing is seen to launch may be a code generator's, and need not be C++ yet."""
+        """A template that this file does not compile may be a code generator's, and need not be C++ yet."""
         for each in skipped:
             file = self._files[each.path]
-            if file.added or not file.source.is_template or each.function:
+            if file.added or not file.source.is_template or _COMPILES.search(self._module.text):
                 reason = self._prose(each.path, each.reason)
                 yield Skipped(self._module.path, reason, self._line(each.path, each.line), each.function)
 
@@ -237,3 +251,13 @@ class Program:
         for root in self._reader.calls.roots(launch.start):
             own = self._reader.entries[root]
             yield replace(own, functions=own.functions + functions)
+
+
+def _with_array_sizes(threshold: Threshold) -> Threshold:
+    def spelt(text: str) -> str:
+        return text.replace(".numel()", ".size")
+
+    sizes = tuple(replace(size, name=spelt(size.name)) for size in threshold.sizes)
+    return replace(
+        threshold, condition=spelt(threshold.condition), quantity=spelt(threshold.quantity), sizes=sizes
+    )

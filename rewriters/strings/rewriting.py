@@ -22,7 +22,7 @@ def rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int |
     # Triton's edits only put text around an operand.
     own = [e for e in edits if e.replacement or any(a <= module.offsets(e.span)[0] < b for a, b in strings)]
     casts = [edit for edit in edits if edit not in own]
-    if casts:  # they move the text, but change neither a string nor the order of these edits' lines
+    if casts:
         return _with_casts(module, own, casts, line_limit)
     try:
         after = Module(path, _spliced(module, own).encode(module.encoding))
@@ -87,9 +87,5 @@ def _outline(module: Module) -> list[object]:
     sources = sources_in(module)
     inside = {node for source in sources for node in ast.walk(source.node)}
     holes = [module.text[c.start : c.end] for source in sources for c in source.chars if not c.quote]
-    nodes = [
-        (type(node), getattr(node, "id", None), node.value if is_constant and node not in inside else None)
-        for node in ast.walk(module.tree)
-        for is_constant in [isinstance(node, ast.Constant)]
-    ]
-    return [len(sources), *holes, *nodes]
+    kept = [node.value for node in module.nodes if isinstance(node, ast.Constant) and node not in inside]
+    return [len(sources), *holes, *kept, *((type(node), getattr(node, "id", "")) for node in module.nodes)]
