@@ -1,4 +1,4 @@
-"""The pinned releases that accuracy is measured on. They are downloaded when first needed, and never run."""
+"""The pinned releases that accuracy is measured on. They are downloaded when first needed."""
 
 import shutil
 import subprocess
@@ -17,6 +17,13 @@ ARCHIVES = [
     "flash-attn==2.8.3.post2",
     "vllm==0.35.0",
 ]
+# Small PyTorch extensions, which `compile_releases` and `cure` build.
+EXTENSIONS = [
+    "mmcv==2.2.0",
+    "rwkv==0.8.32",
+    "torch-points-kernels==0.7.0",
+    "torch-sparse==0.6.18",
+]
 # Submodules, and a second copy of the release's own files. A checkout has neither.
 COPIES = {"flash-attn": ["csrc/cutlass", "csrc/composable_kernel"], "deepspeed": ["deepspeed/ops/csrc"]}
 
@@ -30,8 +37,8 @@ def releases(names=()):
 
 
 def pinned(requirement):
-    """The folder of `name==version`: its source archive if `ARCHIVES` has it, or else its wheel."""
-    return _archive(requirement) if requirement in ARCHIVES else release(requirement)
+    """The folder of `name==version`: its source archive if a list above says so, or else its wheel."""
+    return _archive(requirement) if requirement in ARCHIVES + EXTENSIONS else release(requirement)
 
 
 def _archive(requirement):

@@ -1,135 +1,122 @@
-"""Has nvcc build each changed C++ file, before and after the patch."""
+"""Has nvcc build the translation units that a patch changes, before and after it."""
 
-import os
-import re
-import shutil
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from dataclasses import replace
 
-from bot.evidence import cuda_probes, sandbox
-from bot.evidence.build_flags import find_database, read_database
-from bot.evidence.mirror import mirrored
-from bot.evidence.results import Check, Resources, Status, Toolchain, Widths
+from bot.evidence import cuda_probes
+from bot.evidence.libraries import remedy
+from bot.evidence.nvcc import Build, Builder, find_nvcc, unlinked
+from bot.evidence.results import Check, Status, Toolchain, Widths
 from bot.repo.checkout import Scan
 from rewriters.findings import BadPatch, Finding, Patch
 
 _MOST_UNITS = 3  # that are tried for a header
-_LONGEST_MESSAGE = 200
-# nvcc hands its arguments to a shell, which would act on these.
-_SHELL_SIGNS = re.compile(r"[$`\\\n]")
+_MOST_LINKED = 8  # unchanged units, built to see that they still link
 
 
 def check_cuda(scan: Scan, patch: Patch, findings: Sequence[Finding], tools: Toolchain) -> Iterator[Check]:
-    home = os.environ.get("CUDA_HOME", "/usr/local/cuda")
-    nvcc = shutil.which("nvcc") or shutil.which("nvcc", path=os.path.join(home, "bin"))
+    nvcc = find_nvcc()
     if nvcc is None or not tools.machine_code:
         reason = "nvcc was not found" if tools.machine_code else "C++ is not built with --no-machine-code"
         yield from (Check(finding, Status.NOT_CHECKABLE, reason) for finding in findings)
-        return
-    builder = _Builder(scan, patch, tools, nvcc)
-    by_path: dict[str, list[Finding]] = {}
-    for finding in findings:
-        by_path.setdefault(finding.path, []).append(finding)
-    with ThreadPoolExecutor(tools.jobs) as pool:
-        for checks in (pool.map if tools.jobs > 1 else map)(builder.check_file, by_path.values()):
-            yield from checks
+    else:
+        yield from _Checker(scan, patch, findings, Builder(scan.tree.root, tools, nvcc), tools.jobs).run()
 
 
-class _Builder:
-    def __init__(self, scan: Scan, patch: Patch, tools: Toolchain, nvcc: str) -> None:
-        self._tree, self._patch, self._tools, self._nvcc = scan.tree, patch, tools, nvcc
-        self._root = (tools.build_root or scan.tree.root).resolve()
-        database = tools.compile_commands or find_database(self._root)
-        self._database = read_database(database, self._root) if database else {}
-        self._includers = cuda_probes.includers(scan.tree)
-        release = re.search(r"release ([\d.]+)", sandbox.run([nvcc, "--version"], sandbox.Limits(60)).stdout)
-        self._name = f"nvcc {release[1] + ' ' if release else ''}for sm_{tools.architecture}"
+class _Checker:
+    def __init__(
+        self, scan: Scan, patch: Patch, findings: Sequence[Finding], builder: Builder, jobs: int
+    ) -> None:
+        self._tree, self._findings, self._builder, self._jobs = scan.tree, findings, builder, jobs
+        self._patched = {change.path: change.after for change in patch.changes}
+        self._builds: dict[str, tuple[Build, Build]] = {}
 
-    def check_file(self, findings: Sequence[Finding]) -> list[Check]:
-        path = findings[0].path
-        units = cuda_probes.units_with(path, self._includers)
-        units.sort(key=lambda unit: (unit != path, unit not in self._database, not unit.endswith(".cu")))
-        units.sort(key=set(self._tree.others).__contains__)  # a test may be all that instantiates a template
-        checks: list[Check] = []
-        for unit in units[:_MOST_UNITS] or [path]:
-            checks += self._check_unit(unit, findings)
-            if {check.finding for check in checks if check.status is not Status.NOT_CHECKABLE} >= {*findings}:
-                break
-        return checks
-
-    def _check_unit(self, unit: str, findings: Sequence[Finding]) -> Iterator[Check]:
-        def all_end(status: Status, reason: str) -> Iterator[Check]:
-            return (Check(finding, status, reason, self._name) for finding in findings)
-
-        words = [unit, self._tree.root.name, *self._database.get(unit, ())]
-        if any(map(_SHELL_SIGNS.search, words)):
-            return all_end(
-                Status.NOT_CHECKABLE, "a path or a flag has a sign that nvcc would give to a shell"
+    def run(self) -> Iterator[Check]:
+        """A header gets another unit while it has not been built, or a product in it has not been met."""
+        paths = {path for f in self._findings for path in (f.path, *(edit.path for edit in f.edits))}
+        waiting = {path: self._units_for(path) for path in sorted(paths)}
+        unmet = {finding for finding in self._findings if not finding.guarded}
+        while units := {each.pop(0) for each in waiting.values() if each}:
+            for check in self._each(units):
+                yield check
+                unmet -= {check.finding} if check.status is not Status.NOT_CHECKABLE else set()
+            built = {p for u, (before, _) in self._builds.items() if not before.error for p in self._files(u)}
+            open_paths = (paths - built) | {finding.path for finding in unmet}
+            waiting = {
+                p: [u for u in waiting[p] if u not in self._builds] for p in waiting if p in open_paths
+            }
+        yield from self._each(self._builder.linked_with(self._builds)[:_MOST_LINKED])
+        for unit, symbol, home in unlinked(self._builds):
+            yield from self._broken(
+                [unit, home], f"`{unit}` calls `{symbol}`, which `{home}` no longer defines"
             )
-        before = self._build(unit, {})
-        if not before.ok:
-            return all_end(
-                Status.NOT_CHECKABLE, f"`{unit}` does not build without the patch: {_error(before)}"
-            )
-        after = self._build(unit, {change.path: change.after for change in self._patch.changes})
-        if not after.ok:
-            return all_end(Status.NOT_CHECKABLE if after.exceeded else Status.BROKEN, _error(after))
-        unseen = f"it builds, but `{unit}` does not instantiate the product"
-        try:
-            fixes = [edit for f in self._patch.fixed for edit in f.edits if not edit.path.endswith(".py")]
-            sides = [cuda_probes.probed(self._tree, findings, edits) for edits in ((), fixes)]
-        except BadPatch:
-            sides, unseen = [], "it builds, but the product's width cannot be asked for"
-        header = cuda_probes.probe_header(len(findings))
-        widths = Widths(*(cuda_probes.widths_in(self._build(unit, side, header).stderr) for side in sides))
-        return (
-            Check(
-                f,
-                *_judge(f, widths, n, unseen),
-                self._name,
-                True,
-                _resources(before, f),
-                _resources(after, f),
-            )
-            for n, f in enumerate(findings)
+
+    def _files(self, unit: str) -> list[str]:
+        return self._builder.includes.reach(unit).files
+
+    def _units_for(self, path: str) -> list[str]:
+        """Those that are built anyway come first. A test may be all that instantiates a template."""
+        units, tests = self._builder.includes.units_with(path), set(self._tree.others)
+        units.sort(
+            key=lambda u: (u in tests, u != path, u not in self._patched, u not in self._builder.database)
         )
+        return units[:_MOST_UNITS] or [path]
 
-    def _build(self, unit: str, contents: Mapping[str, bytes], header: str = "") -> sandbox.Outcome:
-        with mirrored(self._tree.root, contents) as root, tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, "probes.h").write_text(header)
-            own = [f"-arch=sm_{self._tools.architecture}", "-Xptxas", "-v", "-include", f"{scratch}/probes.h"]
-            usual = ["-std=c++17", "--expt-relaxed-constexpr", "--extended-lambda"]
-            usual += ["-I", str(root), "-I", str(root / "include")]
-            flags = [self._moved(flag, root) for flag in self._database.get(unit, usual)]
-            flags += [self._moved(flag, root) for flag in self._tools.nvcc_flags]
-            is_host_file = unit in self._database and unit.endswith((".cc", ".cpp", ".cxx"))
-            source = [*([] if is_host_file else ["-x", "cu"]), "-c", f"./{unit}", "-o", f"{scratch}/unit.o"]
-            limits = sandbox.Limits(seconds=self._tools.seconds)
-            return sandbox.run([self._nvcc, *own, *flags, *source], limits, cwd=root, env={"LC_ALL": "C"})
+    def _each(self, units: Iterable[str]) -> Iterator[Check]:
+        with ThreadPoolExecutor(self._jobs) as pool:
+            for checks in (pool.map if self._jobs > 1 else map)(self._check, sorted(units)):
+                yield from checks
 
-    def _moved(self, flag: str, mirror: Path) -> str:
-        """What only the user's checkout has, such as generated headers, is read from there."""
-        if not Path(flag).is_relative_to(self._root):
-            return flag
-        moved = mirror / Path(flag).relative_to(self._root)
-        return str(moved) if moved.exists() else flag
+    def _broken(self, units: Sequence[str], reason: str) -> list[Check]:
+        files = {file for unit in units for file in self._files(unit)}
+        changing = (f for f in self._findings if any(edit.path in files for edit in f.edits))
+        return [Check(finding, Status.BROKEN, reason, self._builder.name) for finding in changing]
 
+    def _check(self, unit: str) -> list[Check]:
+        own, name = [f for f in self._findings if f.path in self._files(unit)], self._builder.name
+        before = self._builder.build(unit, {})
+        is_changed = not before.error and not self._patched.keys().isdisjoint(self._files(unit))
+        after = self._builder.build(unit, self._patched) if is_changed else before
+        self._builds[unit] = before, after
+        if before.error:
+            reason = f"`{unit}` does not build without the patch: {before.error}; {remedy(before.error)}"
+            return [Check(f, Status.NOT_CHECKABLE, reason.removesuffix("; "), name) for f in own]
+        if after.cut_short:
+            return [Check(finding, Status.NOT_CHECKABLE, after.error, name) for finding in own]
+        if after.error:
+            return self._broken([unit], f"`{unit}` no longer builds: {after.error}")
+        guard = "it builds; only a run can show that the check refuses a size"
+        verdicts = self._verdicts(unit, [finding for finding in own if not finding.guarded])
+        warnings = tuple(after.warnings_since(before))
+        checks = (Check(f, *verdicts.get(f, (Status.NOT_CHECKABLE, guard)), name, True) for f in own)
+        return [
+            replace(
+                c, before=before.resources(f.function), after=after.resources(f.function), warnings=warnings
+            )
+            for c, f in zip(checks, own, strict=True)
+        ]
 
-def _judge(finding: Finding, widths: Widths, number: int, unseen: str) -> tuple[Status, str]:
-    status, reason = widths.judge(number, unseen)
-    # In `int at = row * wide_stride`, the fault is the variable's type, which the probe does not see.
-    if status is Status.REFUTED and any(edit.replacement for edit in finding.edits):
-        return Status.NOT_CHECKABLE, "it builds; the product is 64-bit, and the fix widens what receives it"
-    return status, reason
+    def _verdicts(self, unit: str, findings: Sequence[Finding]) -> dict[Finding, tuple[Status, str]]:
+        def widths(received: set[int], *, fixed: bool) -> dict[int, set[int]]:
+            fixes = [e for f in self._findings for e in f.edits if fixed and e.path in self._files(unit)]
+            contents = cuda_probes.probed(self._tree, findings, fixes)
+            header = cuda_probes.probe_header(len(findings), received)
+            return cuda_probes.widths_in(self._builder.build(unit, contents, header).said) if findings else {}
 
-
-def _resources(outcome: sandbox.Outcome, finding: Finding) -> Resources | None:
-    used = cuda_probes.resources_in(outcome.stderr + outcome.stdout, finding.function)
-    return Resources(*used) if used else None
-
-
-def _error(outcome: sandbox.Outcome) -> str:
-    found = re.search(r"\b(?:error|fatal)\b[^:\n]*:\s*(.+)", outcome.stderr)
-    return found[1].strip()[:_LONGEST_MESSAGE] if found and not outcome.exceeded else f"nvcc {outcome.ending}"
+        try:
+            before = widths(set(), fixed=False)
+            # In `int count = x.numel()`, the fault is the type that receives the value.
+            retyped = (n for n, finding in enumerate(findings) if any(e.replacement for e in finding.edits))
+            if received := {number for number in retyped if before.get(number) == {64}}:
+                asked = widths(received, fixed=False)
+                before = {n: bits for n, bits in before.items() if n not in received}
+                before |= {n: asked[n] for n in received if 32 in asked.get(n, ())}
+            found = Widths(before, widths(received, fixed=True))
+        except BadPatch:
+            return dict.fromkeys(
+                findings, (Status.NOT_CHECKABLE, "it builds, but its width cannot be asked for")
+            )
+        unseen = f"it builds, but `{unit}` does not instantiate the product"
+        wide = "it builds; the value is 64-bit, and the fix widens what receives it"
+        return {f: found.judge(n, wide if n in received else unseen) for n, f in enumerate(findings)}

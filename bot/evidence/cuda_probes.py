@@ -1,23 +1,26 @@
-"""Makes a C++ compiler say how wide a product is, and reads what nvcc prints."""
+"""Makes a C++ compiler say how wide a product is."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
-from rewriters.cuda.files import HEADER_SUFFIXES, SUFFIXES
 from rewriters.cuda.rewriting import rewritten
 from rewriters.findings import Edit, Finding
-from rewriters.sources import SourceTree, UnreadableSource
+from rewriters.sources import SourceTree
 
 # One of the two assertions fails wherever the product is instantiated, in host or device code.
 _PROBE = """\
-template <class T> INT64BOT_ANYWHERE constexpr T int64bot_product{number}(T value) {{
+template <class T> INT64BOT_ANYWHERE constexpr T int64bot_width{number}(T value) {{
   static_assert(sizeof(T) >= 8, "int64bot product {number} has 32 bits");
   static_assert(sizeof(T) < 8, "int64bot product {number} has 64 bits");
   return value;
 }}
+struct int64bot_receiver{number} {{
+  template <class T> INT64BOT_ANYWHERE constexpr operator T() const {{ return int64bot_width{number}(T()); }}
+}};
+template <class T> INT64BOT_ANYWHERE constexpr {type} int64bot_product{number}(T value) {{ return {value}; }}
 struct int64bot_last{number} {{}};
-template <class T> INT64BOT_ANYWHERE constexpr T operator*(T value, int64bot_last{number}) {{
-  return int64bot_product{number}(value);
+template <class T> INT64BOT_ANYWHERE constexpr {type} operator*(T value, int64bot_last{number}) {{
+  return {value};
 }}
 """
 _PREAMBLE = """\
@@ -28,14 +31,16 @@ _PREAMBLE = """\
 #endif
 """
 _ANSWER = re.compile(r"static assertion failed\b.*int64bot product (\d+) has (\d+) bits")
-_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<](?:[^">\n]*/)?([^">/\n]+)[">]', re.M)
-_ENTRY = re.compile(
-    r"Compiling entry function '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) registers", re.S
-)
 
 
-def probe_header(count: int) -> str:
-    return _PREAMBLE + "".join(_PROBE.format(number=number) for number in range(count))
+def probe_header(count: int, received: Collection[int]) -> str:
+    """For the numbers in `received`, the width is that of the type to which the value is converted."""
+    return _PREAMBLE + "".join(
+        _PROBE.format(number=n, type=f"int64bot_receiver{n}", value="{}")
+        if n in received
+        else _PROBE.format(number=n, type="T", value=f"int64bot_width{n}(value)")
+        for n in range(count)
+    )
 
 
 def probed(tree: SourceTree, findings: Sequence[Finding], fixes: Collection[Edit]) -> dict[str, bytes]:
@@ -63,34 +68,3 @@ def widths_in(diagnostics: str) -> dict[int, set[int]]:
     for number, bits in _ANSWER.findall(diagnostics):
         found.setdefault(int(number), set()).add(int(bits))
     return found
-
-
-def resources_in(diagnostics: str, function: str) -> tuple[int, int] | None:
-    """The most registers and spilled bytes among a kernel's instantiations, from `ptxas -v`."""
-    name = function.rpartition("::")[2]
-    used = [
-        (int(registers), int(spilled))
-        for symbol, spilled, registers in _ENTRY.findall(diagnostics)
-        if symbol == name or f"{len(name)}{name}" in symbol
-    ]
-    return (max(each[0] for each in used), max(each[1] for each in used)) if used else None
-
-
-def includers(tree: SourceTree) -> dict[str, list[str]]:
-    """For a file's name, the files that include something of that name."""
-    found: dict[str, list[str]] = {}
-    for path in (path for path in (*tree.paths, *tree.others) if path.endswith(SUFFIXES)):
-        try:
-            for name in set(_INCLUDE.findall(tree.read(path))):
-                found.setdefault(name.decode(errors="replace"), []).append(path)
-        except UnreadableSource:
-            continue
-    return found
-
-
-def units_with(path: str, included_by: Mapping[str, Sequence[str]]) -> list[str]:
-    """The translation units that hold a file, the nearest first."""
-    reached = [path]
-    for file in reached:
-        reached += [other for other in included_by.get(file.rpartition("/")[2], ()) if other not in reached]
-    return [file for file in reached if not file.endswith(HEADER_SUFFIXES)]

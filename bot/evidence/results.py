@@ -49,6 +49,7 @@ class Check:
     before: Resources | None = None
     after: Resources | None = None
     unaccounted: tuple[Product, ...] = ()  # in all of the compiled kernel; see `unaccounted.py`
+    warnings: tuple[str, ...] = ()  # that the patch adds to its translation unit
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,14 @@ class KernelResult:
     def compiled(self) -> bool:
         return any(check.compiled for check in self.checks)
 
+    @property
+    def warnings(self) -> list[str]:
+        return sorted({warning for check in self.checks for warning in check.warnings})
+
 
 @dataclass(frozen=True)
 class Toolchain:
-    python: str  # the one that has Triton, and for reproductions PyTorch and pytest
+    python: str  # the one that has the project's packages
     architecture: int = 90
     seconds: int = 120  # for one kernel, one file or one run
     jobs: int = 1

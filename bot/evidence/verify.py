@@ -1,11 +1,10 @@
 """Compiles a patch's kernels before and after it, and the other kernels of its operations."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
-from bot.evidence.results import Check, KernelResult, Toolchain, Unchanged, by_kernel
+from bot.evidence.results import Check, KernelResult, Status, Toolchain, Unchanged, by_kernel
 from bot.repo.checkout import Scan
-from rewriters.findings import Finding, Patch
-from rewriters.front_ends import TRITON
+from rewriters.findings import Patch
 
 
 def verify(
@@ -27,12 +26,15 @@ def verify(
 
 
 def _checks(scan: Scan, patch: Patch, tools: Toolchain) -> Iterator[Check | Unchanged]:
-    python: Sequence[Finding] = [f for f in patch.fixed if f.path.endswith(TRITON.suffixes)]
-    if python:
+    triton = [finding for finding in patch.fixed if finding.rule.startswith("triton-")]
+    cpp = [finding for finding in patch.fixed if not finding.path.endswith(".py")]
+    for finding in set(patch.fixed).difference(triton, cpp):
+        yield Check(finding, Status.NOT_CHECKABLE, "C++ in a Python string is not built")
+    if triton:
         from bot.evidence.triton_check import check_triton
 
-        yield from check_triton(scan, patch, python, tools)
-    if others := [finding for finding in patch.fixed if not finding.path.endswith(TRITON.suffixes)]:
+        yield from check_triton(scan, patch, triton, tools)
+    if cpp:
         from bot.evidence.cuda_check import check_cuda
 
-        yield from check_cuda(scan, patch, others, tools)
+        yield from check_cuda(scan, patch, cpp, tools)

@@ -20,7 +20,9 @@ RUNS_CODE = "This runs the project's code, in a child process with limits and no
 
 def add_toolchain_options(parser: argparse.ArgumentParser, *, compilers: bool) -> None:
     group = parser.add_argument_group("running the project's code")
-    group.add_argument("--python", metavar="PROGRAM", help="the Python that has Triton (default: this one)")
+    group.add_argument(
+        "--python", metavar="PROGRAM", help="the Python with Triton and PyTorch (default: this one)"
+    )
     group.add_argument(
         "--timeout", type=_seconds, default=300, metavar="SECONDS", help="for each kernel (default: 300)"
     )

@@ -54,7 +54,8 @@ def run(args: argparse.Namespace) -> int:
             print(line)
     sys.stdout.flush()
     kernels = [kernel for _, kernel in verified]
-    checked = any(kernel.verdict.status is not Status.NOT_CHECKABLE for kernel in kernels)
+    checks = (check for kernel in kernels for check in kernel.checks)
+    checked = any(c.status is not Status.NOT_CHECKABLE or (c.compiled and c.finding.guarded) for c in checks)
     if in_vain := not checked and any(result.findings for result in results):
         tell("incomplete", "there are findings, and none of them could be checked")
     wrong = any(kernel.verdict.status.rejects or kernel.unaccounted for kernel in kernels)

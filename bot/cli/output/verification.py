@@ -74,6 +74,7 @@ def _details(kernel: KernelResult) -> Iterator[str]:
     if verdict.before and verdict.after:
         (registers, spilled), (registers_after, spilled_after) = verdict.before, verdict.after
         yield f"registers {registers} -> {registers_after}, spilled bytes {spilled:,} -> {spilled_after:,}"
+    yield from (f"new warning in {warning}" for warning in kernel.warnings)
 
 
 def json_verification(verified: _Verified) -> dict[str, object]:
@@ -87,6 +88,7 @@ def json_verification(verified: _Verified) -> dict[str, object]:
             "compiled": kernel.compiled,
             "before": _resources(kernel.verdict.before),
             "after": _resources(kernel.verdict.after),
+            "warnings": kernel.warnings,
             "findings": [_finding(check) for check in kernel.checks],
         }
         for result, kernel in verified

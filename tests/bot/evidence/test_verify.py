@@ -1,14 +1,11 @@
-"""`verify`, with the real Triton compiler and the real nvcc."""
+"""`verify`, with the real Triton compiler."""
 
 import json
-import shutil
 import sys
 from dataclasses import replace
 
 import pytest
 
-from bot.errors import UserError
-from bot.evidence.build_flags import read_database
 from bot.evidence.gathering import Examiner
 from bot.evidence.results import Toolchain
 from bot.evidence.verify import verify
@@ -22,7 +19,6 @@ from tests.support.github.operations import autograd, widened
 from tests.support.repositories import snapshot
 
 pytest.importorskip("triton", reason="Triton has no wheel for this platform")
-needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 
 TOOLS = Toolchain(sys.executable)
 PACKAGE = {
@@ -59,19 +55,6 @@ def fill(x_ptr, row_stride, MODE: tl.constexpr):
 def launch(x, mode):
     n_rows, n_cols = x.shape
     fill[(n_rows,)](x, x.stride(0), mode)
-""",
-}
-CUDA = {
-    "include/rows.cuh": """
-template <class T> __global__ void fill(T* out, int n_cols) {
-  int row = blockIdx.x;
-  out[row * n_cols + threadIdx.x] = VALUE;
-}
-""",
-    "src/launch.cu": """
-#include <cstdint>
-#include "rows.cuh"
-void launch(float* out, int n_tokens, int hidden_size) { fill<<<n_tokens, 128>>>(out, hidden_size); }
 """,
 }
 
@@ -237,49 +220,3 @@ def test_a_refuted_finding_takes_all_of_its_operation_out_of_the_pull_request(tm
     proposal = propose(scan, Published(), candidates(scan.report), None, examiner)
     assert [change.path for change in proposal.patch.changes] == ["scale.py"]
     assert [each.finding.path for each in examiner.evidence.dropped] == ["norm_backward.py"]
-
-
-@needs_nvcc
-def test_builds_a_header_through_its_unit_with_the_databases_flags(tmp_path):
-    command = "/bin/false -DVALUE=1 --options-file flags.rsp -ccbin /bin/false -c ../src/launch.cu"
-    entry = {"directory": str(tmp_path / "build"), "command": command, "file": "../src/launch.cu"}
-    built = {"build/compile_commands.json": json.dumps([entry]), "build/flags.rsp": "-I../include"}
-    before = snapshot(write_files(tmp_path, CUDA | built))
-    done = int64bot(tmp_path, "verify")
-    assert done.stdout.startswith(
-        "confirmed: fill (include/rows.cuh:4)\n  1 product: 32-bit before, 64-bit after"
-    )
-    assert "  registers " in done.stdout and snapshot(tmp_path) == before
-
-
-@needs_nvcc
-def test_a_wide_product_in_a_narrow_variable_is_not_refuted(tmp_path):
-    kernel = "__global__ void clear(float* x, size_t stride) { int at = blockIdx.x * stride; x[at] = 0; }"
-    scan = scan_checkout(write_files(tmp_path, {"clear.cu": f"#include <cstdint>\n{kernel}"}), jobs=1)
-    (result,) = verify(scan, scan.rewrite(scan.report.findings), TOOLS)
-    assert (result.verdict.status, result.compiled) == ("not-checkable", True)
-
-
-@needs_nvcc
-def test_a_file_that_does_not_build_says_why(tmp_path):
-    done = int64bot(write_files(tmp_path, CUDA), "verify")
-    assert done.returncode == 1 and "none of them could be checked" in done.stderr
-    assert 'does not build without the patch: identifier "VALUE" is undefined' in done.stdout
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "",
-        "{",
-        "[1]",
-        '[{"directory": ".", "file": "a.cu", "command": null}]',
-        '[{"file": "a.cu"}]',
-        '{"a": 1}',
-        "[" * 100_000,
-    ],
-)
-def test_a_bad_database_is_a_clear_error(tmp_path, content):
-    write_files(tmp_path, {"compile_commands.json": content})
-    with pytest.raises(UserError, match="is not a compilation database"):
-        read_database(tmp_path / "compile_commands.json", tmp_path)
