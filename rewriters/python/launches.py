@@ -79,7 +79,7 @@ class Launches:
         found: list[Launch] = []
 
         def record(host: Evaluator, call: KernelCall) -> None:
-            found.extend(_bind(host, call, kernel) for kernel in call.kernels.functions)
+            found.extend(bind_launch(host, call, kernel) for kernel in call.kernels.functions)
 
         context = Thing("ctx")  # what `forward` saves in it, `backward` reads
         functions = start.functions if isinstance(start, Root) else [start]
@@ -140,7 +140,7 @@ def _is_launch(statement: ast.stmt) -> bool:
     return any(isinstance(n, ast.Call) and isinstance(n.func, ast.Subscript) for n in ast.walk(statement))
 
 
-def _bind(host: Evaluator, call: KernelCall, kernel: Function) -> Launch:
+def bind_launch(host: Evaluator, call: KernelCall, kernel: Function) -> Launch:
     parameters = [parameter.arg for parameter in kernel.parameters]
     free = [name for name in parameters if name not in call.keywords]
     arguments = _positional(free, call.arguments)
