@@ -153,6 +153,7 @@ class Plan:
 
     edits: tuple[Edit, ...] = ()
     objection: str = ""
+    needless: str = ""  # why 64 bits would gain nothing, so that it is a limit
     hands_on: bool = False  # the edits reach into a function that takes the value
     limits: tuple[str, ...] = ()  # of values on the way that stay 32-bit
 
@@ -179,6 +180,7 @@ class Finding:
     unfixable_reason: str = ""
     operation: str = ""  # the name of the first one that it is a part of; empty for a block
     guard: tuple[Edit, ...] = ()  # refuses the sizes at which it fails, should its operation need that
+    by_name_alone: bool = False  # no use in sight shows that it is an offset or a size
     follows_a_count: bool = False  # it fails only where a count on the host does, so a guard there covers it
 
     @property

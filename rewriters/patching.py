@@ -89,12 +89,13 @@ def _rewrite(
         fixed = dict.fromkeys(finding for findings in units.values() for finding in findings)
         by_path: dict[str, list[Finding]] = {}
         for finding in sorted(fixed, key=lambda finding: (finding.path, finding.span)):
-            by_path.setdefault(finding.path, []).append(finding)
+            for path in sorted({finding.path, *(edit.path for edit in finding.edits)}):
+                by_path.setdefault(path, []).append(finding)
         passed = {path: each for path, each in passed.items() if each[0] == by_path.get(path)}
         if len(passed) == len(by_path):
             return Patch(
-                tuple(passed[path][1] for path in by_path),
-                tuple(finding for findings in by_path.values() for finding in findings),
+                tuple(change for _, (_, change) in sorted(passed.items()) if change.after != change.before),
+                tuple(sorted(fixed, key=lambda finding: (finding.path, finding.span))),
                 tuple(
                     Declined(finding, reason) for finding, reason in declined.items() if finding not in fixed
                 ),
@@ -124,7 +125,7 @@ def _rewriter(finding: Finding) -> Rewriter:
 
 
 def _change(tree: SourceTree, path: str, findings: list[Finding], line_limit: int | None) -> FileChange:
-    before, edits = tree.read(path), sorted({edit for finding in findings for edit in finding.edits})
+    before, edits = tree.read(path), sorted({e for f in findings for e in f.edits if e.path == path})
     try:
         return FileChange(path, before, _rewriter(findings[0]).rewritten(path, before, edits, line_limit))
     except RecursionError as error:
@@ -141,24 +142,28 @@ def _followed_up(
     for rounds_left in reversed(range(_MOST_ROUNDS)):
         patched = before.tree.with_contents({path: change.after for path, change in changes.items()})
         reports |= Files(patched, before.options).by_path(pending)
-        touched, pending = pending, []
-        for path in touched * bool(rounds_left):
-            functions = {finding.function for finding in by_path[path] if finding.family is Family.OVERFLOW}
-            near = [
-                f
-                for f in reports.get(path, Report()).findings
-                if f.function in functions and f.family is Family.OVERFLOW
-            ]
-            known = {
-                f.fingerprint for report in before.reports([path] if near else []) for f in report.findings
-            }
-            if new := [f for f in near if f.fixable and f.fingerprint not in known and not f.follows_a_count]:
-                with suppress(BadPatch):  # they are then still there, and count against the patch
-                    changes[path] = replace(
-                        changes[path], after=_change(patched, path, new, limit(path)).after
-                    )
-                    pending.append(path)
+        new = [f for path in pending * bool(rounds_left) for f in _opened(before, reports, path, by_path)]
+        pending = sorted({path for f in new for path in (f.path, *(edit.path for edit in f.edits))})
+        for path in pending:
+            with suppress(BadPatch):  # they are then still there, and count against the patch
+                changes[path] = replace(changes[path], after=_change(patched, path, new, limit(path)).after)
     return list(reports.values())
+
+
+def _opened(
+    before: Files, after: dict[str, Report], path: str, by_path: dict[str, list[Finding]]
+) -> list[Finding]:
+    """The findings that the patch has brought to a file, and that can be mended within the patch's files."""
+    functions = {finding.function for finding in by_path[path] if finding.family is Family.OVERFLOW}
+    near = [
+        f
+        for f in (after.get(path, Report()).findings if functions else ())
+        if f.family is Family.OVERFLOW
+        and (f.function in functions or f.confidence.at_least(Confidence.MEDIUM))
+        if f.fixable and not f.follows_a_count and all(edit.path in by_path for edit in f.edits)
+    ]
+    known = {f.fingerprint for report in before.reports([path] if near else []) for f in report.findings}
+    return [finding for finding in near if finding.fingerprint not in known]
 
 
 def _failures(files: Files, after: list[Report], by_path: dict[str, list[Finding]]) -> dict[Finding, str]:

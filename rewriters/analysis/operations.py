@@ -32,6 +32,7 @@ def operations(
 
 def _needed(findings: list[Finding]) -> list[Finding]:
     """All of them, widened. Where that cannot be done, guards on the counts stand for what follows those."""
+    findings = [f for f in findings if f.fixable or not f.by_name_alone] or findings  # no guess holds it back
     alone = [finding for finding in findings if not finding.follows_a_count]
     if all(finding.fixable for finding in findings) or not any(finding.guard for finding in alone):
         return findings if any(f.rule == "cuda-size-overflow" and f.fixable for f in alone) else alone

@@ -3,14 +3,15 @@
 import re
 
 from rewriters.analysis.same_results import Reading
-from rewriters.cuda import library, storage, types
+from rewriters.cuda import fields, library, storage, types
 from rewriters.cuda.conversions import converted
 from rewriters.cuda.facts import Facts, is_ring
+from rewriters.cuda.resolver import parameter_name
+from rewriters.cuda.signatures import definitions_of
 from rewriters.cuda.steps import (
     ARRIVAL,
     Objection,
     Parameter,
-    Retype,
     Steps,
     Store,
     Use,
@@ -33,6 +34,7 @@ from rewriters.cuda.syntax import (
     last_name,
     operator,
     path_of,
+    text,
 )
 from rewriters.cuda.types import Type
 from rewriters.cuda.units import Function
@@ -49,8 +51,8 @@ def passed(at: Use, listed: Syntax) -> Steps:
     owner = listed.parent
     assert owner is not None
     if listed.type == "kernel_call_syntax":
-        yield narrowed(at, loses=False)  # a grid has 32 bits, whatever is done here
-    elif owner.type == "call_expression" and listed.type == "argument_list":
+        return  # a grid has 32 bits, whatever is done here
+    if owner.type == "call_expression" and listed.type == "argument_list":
         yield from _called(at, owner, items(listed).index(at.node))
     else:
         yield from _constructs(at, listed, owner)
@@ -67,11 +69,13 @@ def _constructs(at: Use, listed: Syntax, owner: Syntax) -> Steps:
     elif kind.is_integer or (member and not member.type.width.narrow):
         yield from _in_braces(at, member.type if member else kind, core or owner)
     elif kind.name == "dim3":
-        yield narrowed(at, loses=False)
+        yield from [narrowed(at, loses=False)] if braces else []
     elif kind.name == "vector" and kind.record is None and not braces and at.node == items(listed)[0]:
         yield from converted(at, types.SIZE, listed)
     elif library.MAKES_TENSOR.fullmatch(last_name(owner.parent)):
         yield from _in_braces(at, types.LONG, listed)
+    elif field := fields.needing_64_bits(facts, at.node):
+        yield from (field, ARRIVAL)
     elif member and facts.is_needed_once_stored(at.node):
         raise Objection(f"it is stored in a 32-bit field of `{short(owner)}`, which is an offset")
     else:
@@ -103,7 +107,9 @@ def _called(at: Use, call: Syntax, position: int) -> Steps:
         name in ("resize", "reserve") and position == 0 and not callees
     ):
         yield ARRIVAL
-    elif facts.type(call).name == "dim3" or name == "assert":
+    elif facts.type(call).name == "dim3":
+        return
+    elif name == "assert":
         yield narrowed(at, loses=False)
     elif library.TAKES_FLOATS.fullmatch(name) and not callees:
         yield from converted(at, types.FLOAT, call)
@@ -156,24 +162,46 @@ def _helper(at: Use, call: Syntax, position: int, callees: list[Function], kinds
     if all(other == kind for other in kinds) and not kind.width.narrow:
         yield from converted(at, kind, child(call, "arguments") or call)
         return
-    bodies = [(facts.of(c), p) for c, p in zip(callees, parameters, strict=True) if c.body is not None]
-    if not bodies:
+    defined = [callee for callee in callees if callee.body] or definitions_of(callees[0], facts.project)
+    if not defined:
         yield from [narrowed_for(at, call)] if facts.is_needed(call) else []
         yield from _unknown(at, child(call, "arguments") or call, by_value=True)
         return
-    cores = [(inner, declarator(child(parameter, "declarator")).core) for inner, parameter in bodies]
-    if not facts.is_needed(call) and not any(core and inner.is_needed(core) for inner, core in cores):
+    cores = [(facts.of(c), declarator(child(c.parameters[position], "declarator")).core) for c in defined]
+    inner, core = next(((inner, core) for inner, core in cores if core and inner.is_needed(core)), cores[0])
+    if not facts.is_needed(call) and not (core and inner.is_needed(core)):
         yield narrowed(at)
-        return
-    inner, core = cores[0]
-    problem = (
-        "other code relies on that signature" if len(callees) > 1 or inner.unit is not facts.unit else ""
-    )
-    if (problem := problem or inner.why_fixed) or core is None or kind.bits != 32:
-        raise Objection(f"it is passed to `{name}` as 32 bits, and {problem or 'its type must stay'}")
-    if declarator(child(parameters[0], "declarator")).reference or child(parameters[0], "default_value"):
-        raise Objection(f"it is passed to `{name}` as 32 bits, by reference or in place of a default")
-    yield Parameter(inner, core, position, tuple(inner.calls))
+    elif kind.is_unknown and len(defined) == 1 and _takes_any_integer(facts, call, defined[0], position):
+        yield from _deduced_together(at, call, defined[0], position)
+    elif inner.signature.problem or core is None or kind.bits != 32:
+        problem = inner.signature.problem or "its type must stay"
+        raise Objection(f"it is passed to `{name}` as 32 bits, and {problem}")
+    else:
+        yield Parameter(inner, core, position)
+
+
+def _takes_any_integer(facts: Facts, call: Syntax, callee: Function, position: int) -> bool:
+    """Whether the call deduces the parameter's type, and the body is one formula with no bit tricks."""
+    deduced = text(child(callee.parameters[position], "type")) in map(parameter_name, callee.place.template)
+    body = text(callee.body)
+    plain = re.fullmatch(r"\{\s*return\b[\w\s.()?:=!<>+*/-]*;\s*\}", body) and not re.search("<<|>>", body)
+    casts_only = all(types.built_in(name) for name in re.findall(r"(\w+)\(", body) if name != "return")
+    explicit = "<" in text(child(call, "function"))
+    return bool(deduced and plain and casts_only and not explicit and facts.is_offset(call))
+
+
+def _deduced_together(at: Use, call: Syntax, callee: Function, position: int) -> Steps:
+    """All the arguments that give the type become 64-bit, and so does the result."""
+    facts, kinds = at.facts, [text(child(parameter, "type")) for parameter in callee.parameters]
+    if text(callee.returns) not in (kinds[position], "auto"):
+        raise Objection(f"`{callee.name}` returns it as `{text(callee.returns)}`")
+    for kind, argument in zip(kinds, items(child(call, "arguments")), strict=False):
+        if kind == kinds[position] and not facts.extends(argument):
+            raise may_wrap(argument)
+        if kind == kinds[position] and argument != at.node:
+            computed = is_ring(bare(argument)) and not facts.is_static(argument)
+            yield Widen(facts, argument) if computed else lifted(facts, argument, signed=at.signed)
+    yield from (Use(facts, call, at.signed), ARRIVAL)
 
 
 def _parameters_of_lambda(facts: Facts, call: Syntax) -> list[Syntax]:
@@ -222,18 +250,6 @@ def factors_of_macro(facts: Facts, call: Syntax) -> list[Syntax] | None:
 
 def _count(name: str, body: str) -> int:
     return re.findall(r"\w+", body).count(name)
-
-
-def parameter(at: Parameter) -> Steps:
-    kind = at.facts.trace.declared[at.node]
-    yield Retype(at.facts, at.node, kind.signed)
-    for call, caller in at.calls:
-        outer = at.facts if caller is at.facts.function else at.facts.of(caller)
-        for argument in items(child(call, "arguments"))[at.position : at.position + 1]:
-            # The helper takes an unsigned parameter for what it seems to be.
-            if not kind.signed and not outer.not_negative(argument):
-                raise may_wrap(argument)
-            yield from storage.given(outer, argument, kind)
 
 
 def _unknown(at: Use, listed: Syntax, *, by_value: bool) -> Steps:

@@ -8,6 +8,7 @@ from rewriters.cuda import naming, types
 from rewriters.cuda.syntax import Syntax
 from rewriters.cuda.trace import Provenance, Thing, Trace, Value
 from rewriters.cuda.types import Sort, Type
+from rewriters.cuda.units import Declared
 from rewriters.ir.graph import Fact, Guard, Node, Op, Sink, Source, Sources, Use, Width, ancestors
 from rewriters.ir.polynomial import Call, Kind, Poly, Symbol, apply
 from rewriters.ir.tensors import Element, Tensor
@@ -138,6 +139,13 @@ class Builder:
             ):
                 node = self.add(Op.CAST, types.INT, *node.operands, site=node.site)  # the sign takes a bit
             self.graph.sinks.append(Sink(use, node, self.facts))
+
+    def into_field(self, value: Value, field: Declared) -> None:
+        sinks, self.graph.sinks = self.graph.sinks, []
+        self.sink(Use.SIZE, value)
+        self.hand_on(value)
+        self.trace.in_fields += [(sink, field) for sink in self.graph.sinks]
+        self.graph.sinks = sinks
 
     def unknown(self, kind: Type = types.UNKNOWN, label: str = "value") -> Value:
         return self.fresh(label, kind, Provenance.RESULT)

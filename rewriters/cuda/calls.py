@@ -278,7 +278,7 @@ class Calls(Launches):
 
     def _enter(self, node: Syntax, callee: Callee, arguments: list[Value], frame: Frame) -> Value | None:
         fitting = [
-            (f, self._deduced(f, b, arguments)) for f, b in callee.functions if _takes(f, len(arguments))
+            (f, self._deduced(f, b, arguments)) for f, b in callee.functions if f.takes(len(arguments))
         ]
         if not fitting:
             return None
@@ -328,6 +328,8 @@ class Calls(Launches):
                     self.build.hand_on(taken[at])
                 if works and callee.body is None:
                     self.build.sink(Use.SIZE, taken[at])
+            if works and kind.is_wide and not argument.type.is_wide:
+                self.build.hand_on(argument)
         return taken
 
     def result_type(self, function: Function, context: Any) -> Type:
@@ -388,9 +390,9 @@ class Calls(Launches):
             self.trace.handed += [value.node for value in arguments if memory]
         for argument in arguments:
             if isinstance(argument.callee, Closure) and not argument.callee.calls:
-                if "INDEX_TYPES" in name:  # PyTorch's dispatch names its 32-bit and 64-bit arms' type so
-                    own = argument.callee.frame
-                    own.context = own.context.binding("index_t", types.INT)
+                own = argument.callee.frame
+                if dispatched := library.dispatched_type(name):
+                    own.context = own.context.binding(*dispatched)
                 self.run_closure(argument.callee, [])
         if arguments or (owner is None and frame.on_device):
             return build.unknown(label=name if naming.is_pointer(name) or naming.is_index(name) else "value")
@@ -399,9 +401,3 @@ class Calls(Launches):
         label = f"{thing.label}.{name}()" if thing and thing.label not in ("", "this") else f"{name}()"
         value = build.fresh(label, types.UNKNOWN, None if naming.is_index(name) else Provenance.SIZE)
         return thing.fields.setdefault(f"{name}()", value) if thing else value
-
-
-def _takes(function: Function, count: int) -> bool:
-    kinds = [parameter.type for parameter in function.parameters]
-    required = kinds.count("parameter_declaration")
-    return required <= count and (count <= len(kinds) or "variadic_parameter_declaration" in kinds)

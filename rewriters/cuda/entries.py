@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from rewriters.cuda.files import HEADER_SUFFIXES
 from rewriters.cuda.project import Project
+from rewriters.cuda.signatures import definitions_of
 from rewriters.cuda.syntax import has_word, path_of
 from rewriters.cuda.units import Function, Record
 from rewriters.findings import Confidence, Entry
@@ -77,7 +78,7 @@ class Entries:
         return (has_word(root.syntax, "static") and not is_included) or (
             bool(root.place.template)
             and not root.on_device
-            and not self._project.is_named_outside(root.name, unit.path)
+            and self._project.naming(root.name, unit.path) == [unit.path]
         )
 
     def _named_by(self, function: Function) -> Iterator[Function]:
@@ -87,7 +88,10 @@ class Entries:
             name, record = word.decode(errors="replace"), function.place.record
             tables = [record.members] if record else []
             tables += [other.members for other in self._project.declaring(unit, "function", name)]
-            yield from (f for table in tables for f in table.functions.get(name, ()) if f.body)
+            found = [f for table in tables for f in table.functions.get(name, ())]
+            if found and not function.on_device and not any(f.body for f in found):
+                found = definitions_of(found[0], self._project)
+            yield from (f for f in found if f.body)
         for word in (
             sorted(set(_TYPE.findall(body))) if not function.on_device or function.place.record else ()
         ):

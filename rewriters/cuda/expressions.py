@@ -255,6 +255,7 @@ class Expressions(Lookups):
         if target.type not in ("identifier", "field_expression") or self._is_macro(text(target), frame):
             return self.build.converted(value, self.evaluate(target, frame).type)
         owner = self.evaluate(child(target, "argument"), frame) if child(target, "argument") else frame.this
+        self.note_field(target, owner, name, frame)
         return self.noted(target, self.set_field(owner, name, value, source, frame), frame)
 
     def _is_macro(self, name: str, frame: Frame) -> bool:
@@ -263,6 +264,16 @@ class Expressions(Lookups):
     def set_field(self, owner: Value, name: str, value: Value, source: Syntax | None, frame: Frame) -> Value:
         value = self.stored(value, self.field_type(owner, name), name, source, frame)
         self.build.named_offset(value)
+        if (
+            frame.observed
+            and source
+            and value.type.is_integer
+            and (field := self.declared_field(owner, name))
+        ):
+            if value.type.bits == 32:
+                self.trace.stored_in[source] = field
+            if not (self.trace.whole or frame.on_device):
+                self.build.into_field(value, field)
         if self.trace.whole and source is not None and source.parent and operator(source.parent):
             self.trace.handed.append(value.node)
         if owner.type.name != "dim3" and re.search(

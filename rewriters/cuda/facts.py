@@ -9,8 +9,8 @@ from functools import cached_property
 
 from rewriters.analysis.same_results import Reading, SameResults
 from rewriters.cuda import signatures, types
-from rewriters.cuda.project import Project
-from rewriters.cuda.style import Spelling
+from rewriters.cuda.resolver import Resolver
+from rewriters.cuda.style import Spelling, Styles
 from rewriters.cuda.syntax import Syntax, bare, child, items, last_name, operator, path_of, text
 from rewriters.cuda.trace import Trace, Value
 from rewriters.cuda.types import Type
@@ -33,23 +33,23 @@ class Facts:
     def __init__(
         self,
         trace: Trace,
-        project: Project,
-        spelling: Spelling,
+        resolver: Resolver,
+        styles: Styles,
         of: Callable[[Function], Facts],
     ) -> None:
-        self.trace, self.project, self.spelling, self.of = trace, project, spelling, of
+        self.trace, self.resolver, self.project, self.of = trace, resolver, resolver.project, of
+        self.styles = styles
         self.function, self.unit = trace.target, trace.target.place.unit
-        self.variables = Variables(trace, project)
+        self.variables = Variables(trace, self.project)
         self._same = SameResults(trace.graph)
 
     @cached_property
-    def calls(self) -> list[tuple[Syntax, Function]]:
-        return signatures.calls_in_file(self.function)
+    def spelling(self) -> Spelling:
+        return self.styles.spelling(self.function)
 
     @cached_property
-    def why_fixed(self) -> str:
-        """Why the function's signature must stay. Empty if it may change."""
-        return signatures.why_fixed(self.function, self.calls, self.project)
+    def signature(self) -> signatures.Signature:
+        return signatures.signature_of(self.function, self.project)
 
     @cached_property
     def has_compile_time_numbers(self) -> bool:

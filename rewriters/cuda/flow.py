@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from rewriters.analysis.same_results import Reading
-from rewriters.cuda import arguments, storage
+from rewriters.cuda import arguments, fields, interfaces, storage
 from rewriters.cuda.conversions import converted
 from rewriters.cuda.steps import (
     ARRIVAL,
@@ -71,7 +71,7 @@ def use(at: Use) -> Steps:
         case "argument_list" | "initializer_list" | "initializer_pair" | "kernel_call_syntax":
             yield from arguments.passed(at, parent)
         case "return_statement":
-            yield from storage.returned(at)
+            yield from interfaces.returned(at)
         case "condition_clause":
             yield from [narrowed(at)] if parent.parent and parent.parent.type == "switch_statement" else []
         case kind if kind not in _IGNORE_IT:
@@ -82,7 +82,7 @@ def _cast(at: Use, cast: Syntax, specifier: Syntax) -> Steps:
     kind = at.facts.type(cast)
     if not kind.width.narrow:
         yield from converted(at, kind, cast)
-    elif kind.bits == 32 and at.facts.is_needed(cast):
+    elif kind.bits == 32 and (at.facts.is_needed(cast) or fields.needing_64_bits(at.facts, cast)):
         # It was 32-bit already, so the cast chose a sign and no width.
         yield retyped(at.facts, specifier, signed=kind.signed)
         yield Use(at.facts, cast, kind.signed)
@@ -187,6 +187,8 @@ def _assignment(at: Use, assignment: Syntax) -> Steps:
         yield Store(facts, source, at.signed, core)
     elif not kind.width.narrow and kind.sort is not Sort.RECORD:
         yield from converted(at, kind, assignment)
+    elif field := fields.needing_64_bits(facts, source):
+        yield from (field, ARRIVAL)
     elif storage.is_in_memory(target):
         yield narrowed(at)
     else:

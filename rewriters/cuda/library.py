@@ -49,6 +49,13 @@ def deliberate(code: bytes) -> str:
     return found[0].decode() if hinted and (found := _DELIBERATE.search(code)) else ""
 
 
+def dispatched_type(macro: str) -> tuple[str, Type] | None:
+    """The name that one of PyTorch's dispatch macros gives its arms' type, and the narrowest of those."""
+    if "INDEX_TYPES" in macro:
+        return "index_t", types.INT
+    return ("scalar_t", types.SOME_FLOAT) if "DISPATCH_FLOATING" in macro else None
+
+
 def is_allocation(name: str) -> bool:
     return bool(_ALLOCATES.search(name) or MAKES_TENSOR.fullmatch(name))
 

@@ -62,6 +62,7 @@ class Lookups(ABC):
         owner = self.resolver.find_type(path[:-1], context) if len(path) > 1 else None
         found = self.resolver.lookup(path, owner, context, "value", lambda members: members.values)
         if found and found[0][0].statement.type == "field_declaration" and not is_constant(found[0][0]):
+            self.note_field(node, frame.this, name, frame)
             return self.member(frame.this, name, frame)
         if found:
             return self._declared_constant(name, found, frame)
@@ -135,7 +136,17 @@ class Lookups(ABC):
             and name in tuple("xyz")
         ):
             return self.built_in(group, name)
-        return self.member(self.evaluate(owner, frame), name, frame)
+        holder = self.evaluate(owner, frame)
+        self.note_field(node, holder, name, frame)
+        return self.member(holder, name, frame)
+
+    def declared_field(self, owner: Value, name: str) -> Declared | None:
+        found = self.resolver.members(_record_of(owner), name, lambda members: members.values)
+        return found[0][0] if len(found) == 1 else None
+
+    def note_field(self, use: Syntax, owner: Value, name: str, frame: Frame) -> None:
+        if self.trace.whole and frame.observed and (field := self.declared_field(owner, name)):
+            self.trace.fields[use] = field
 
     def built_in(self, variable: str, axis: str) -> Value:
         """With no launch in sight, a grid is open and a block has an ordinary size."""
@@ -174,6 +185,8 @@ class Lookups(ABC):
             kind = self.field_type(owner, name)
             provenance = Provenance.LOADED if thing.loaded and name in ("x", "y", "z", "w") else None
             value = self.build.fresh(label, kind, provenance)
+            if self.trace.whole and kind.is_integer and kind.bits == 32:
+                self.build.suspect.add(value.node)  # another function's fix may widen it
             if value.thing and name in ("shape", "sizes"):
                 value.thing.layout = self.layout(thing)
             in_place = bool(found) and found[0][0].declarator.array

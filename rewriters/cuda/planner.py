@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from rewriters.cuda import arguments, casting, flow, storage
+from rewriters.cuda import casting, fields, flow, interfaces, storage
 from rewriters.cuda.facts import Facts
 from rewriters.cuda.resolver import Resolver, parameter_name
-from rewriters.cuda.signatures import calls_in_file
+from rewriters.cuda.signatures import calls_in, signature_of
 from rewriters.cuda.steps import (
     ARRIVAL,
     Cut,
+    Field,
     Lift,
     Limit,
     Objection,
@@ -37,19 +38,21 @@ from rewriters.cuda.syntax import (
     text,
 )
 from rewriters.cuda.types import LONG, Type
-from rewriters.cuda.units import Function
+from rewriters.cuda.units import Declared, Function
 from rewriters.cuda.walker import trace_chain
 from rewriters.findings import Edit, Plan
 from rewriters.ir import graph
 
 _MOST_VARIABLES = 40
+_CALLS_TRIED = 12
 _WORK: dict[type, Callable[[Any], Steps]] = {
     Use: flow.use,
     Store: storage.stored,
     Widen: casting.widen,
     Retype: storage.variable,
-    Parameter: arguments.parameter,
-    Return: storage.result,
+    Parameter: interfaces.parameter,
+    Return: interfaces.result,
+    Field: fields.widened,
 }
 
 _Outcome = frozenset[Step]  # without the tasks that are done, but for `Retype`
@@ -76,6 +79,12 @@ class Planner:
             return Plan(objection="its function is too large to follow every use")
         return plans.pop() if len(plans) == 1 else Plan(objection="its fix differs between `#if` arms")
 
+    def is_worked_with(self, writer: Function, field: Declared) -> bool:
+        try:
+            return fields.is_worked_with(self._facts_of(writer), field)
+        except graph.TooComplex:
+            return True
+
     def _plan(self, function: Function, products: list[Syntax]) -> Plan:
         if function.broken:
             raise Objection("a part of the function could not be parsed")
@@ -85,12 +94,14 @@ class Planner:
         retyped = {step.node for step in outcome if isinstance(step, Retype)}
         edits = {Edit(**vars(step)) for step in outcome if isinstance(step, Edit)}
         edits |= {step.edit for step in outcome if isinstance(step, Lift) and step.variable not in retyped}
+        cuts = sorted(step.span.line for step in outcome if isinstance(step, Cut))
+        if edits and not (ARRIVAL in outcome or cuts or function.on_device):
+            return Plan(needless="only a grid takes it, and a grid has 32 bits")
         if not edits:
             raise Objection("it is narrowed outside this function")
         if ARRIVAL not in outcome:
             raise Objection("all that uses it takes 32 bits, so a cast would change nothing")
         hands_on = any(isinstance(step, Retype) and step.facts is not facts for step in outcome)
-        cuts = sorted(step.span.line for step in outcome if isinstance(step, Cut))
         if cuts and not function.on_device and (hands_on or facts.type(products[0]).is_wide):
             raise Objection(f"line {cuts[0]} takes it as 32 bits, and would go wrong on a large tensor")
         limits = sorted(step.text for step in outcome if isinstance(step, Limit))
@@ -104,9 +115,7 @@ class Planner:
             if trace.result and self._returns_an_offset(function, trace.result):
                 whole.append(trace.result)
             trace.graph.sinks += [graph.Sink(graph.Use.SIZE, node) for node in whole]
-            self._facts[function] = Facts(
-                trace, self._resolver.project, self._styles.spelling(function), self._facts_of
-            )
+            self._facts[function] = Facts(trace, self._resolver, self._styles, self._facts_of)
         return self._facts[function]
 
     def _always_wide(self, function: Function) -> dict[str, Type]:
@@ -116,7 +125,11 @@ class Planner:
         deduced = set(map(parameter_name, function.place.template)).intersection(names)
         if not deduced or function.is_kernel or function in self._walking or text(function.returns) != "auto":
             return {}
-        calls = [(call, caller) for call, caller in calls_in_file(function) if caller is not function]
+        calls = [
+            (call, caller)
+            for call, caller in calls_in(function.place.unit, function)
+            if caller is not function
+        ]
         users = (path for path in project.mentioning(function.name, home) if path != home)
         if any(home in project.closure(path) for path in users) or any(c in self._walking for _, c in calls):
             return {}
@@ -135,12 +148,11 @@ class Planner:
             return False
         self._walking.add(function)
         try:
-            calls = [
-                (call, caller) for call, caller in calls_in_file(function) if caller not in self._walking
-            ]
+            signature = signature_of(function, self._resolver.project)
+            calls = [(call, caller) for call, caller in signature.calls if caller not in self._walking]
             if not calls:
                 return result.width is graph.Width.INT64
-            return any(self._facts_of(caller).is_offset(call) for call, caller in calls)
+            return any(self._facts_of(caller).is_offset(call) for call, caller in calls[:_CALLS_TRIED])
         finally:
             self._walking.remove(function)
 
@@ -150,7 +162,7 @@ class Planner:
         seen, found, variables = set(pending), set[Step](), 0
         while pending:
             task = pending.pop()
-            if share and isinstance(task, Retype | Parameter | Return):
+            if share and isinstance(task, Retype | Parameter | Return | Field):
                 found |= self._closure(task)
                 continue
             if isinstance(task, Retype):
@@ -222,7 +234,11 @@ def _run(task: Task) -> list[Step]:
 
 def _first_task(facts: Facts, product: Syntax) -> Task:
     function = facts.function
-    if not facts.is_offset(product) and facts.trace.returns_a_product and (problem := facts.why_fixed):
+    if (
+        not facts.is_offset(product)
+        and facts.trace.returns_a_product
+        and (problem := interfaces.why_result_stays(facts))
+    ):
         raise Objection(f"`{function.name}` returns it as `{text(function.returns)}`, and {problem}")
     if loop := storage.loop_around(facts, product):
         return Retype(facts, loop.counter, loop.kind.signed)

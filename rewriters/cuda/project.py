@@ -26,7 +26,9 @@ class Project:
         self._sources: dict[str, bytes] = {}
         # For each kind: the files that declare each name, among those read so far.
         self._declarers: dict[str, tuple[dict[bytes, set[str]], set[str]]] = {k: ({}, set()) for k in KINDS}
+        self._others = [path for path in tree.others if path.endswith(SUFFIXES)]
         self._mentions: dict[str, list[str]] = {}
+        self._other_mentions: dict[str, list[str]] = {}
         self.inputs = inputs = Inputs()
         self._includes = Memo(inputs, self._included)
         self._closures = Memo(inputs, self._closure)
@@ -164,10 +166,11 @@ class Project:
             self._mentions[name] = self._holding(name, self.paths)
         return _by_nearness(self._noted(name, self._mentions[name]), near)
 
-    def is_named_outside(self, name: str, path: str) -> bool:
-        """Tests and vendored code count too, since they must still build."""
-        others = [other for other in self._tree.others if other.endswith(SUFFIXES)]
-        return self.mentioning(name, path) != [path] or bool(self._noted(name, self._holding(name, others)))
+    def naming(self, name: str, near: str) -> list[str]:
+        """As `mentioning`, with tests and vendored code, since they must still build."""
+        if name not in self._other_mentions:
+            self._other_mentions[name] = self._holding(name, self._others)
+        return self.mentioning(name, near) + self._noted(name, self._other_mentions[name])
 
     def _holding(self, name: str, paths: list[str]) -> list[str]:
         word = name.encode()

@@ -170,7 +170,15 @@ class Body:
         """With no caller. None where nothing in it is worth a walk."""
         slices = self._reader.slices
         worth_it = slices.seeds(self._function) is not None
-        return trace_chain(self._reader.resolver, [self._function], slices) if worth_it else None
+        return self._trace([self._function]) if worth_it else None
+
+    def _trace(self, chain: Sequence[Function], turn: int = 0) -> Trace:
+        trace = trace_chain(self._reader.resolver, chain, self._reader.slices, turn)
+        read = (
+            sink for sink, field in trace.in_fields if self._planner.is_worked_with(self._function, field)
+        )
+        trace.graph.sinks += read
+        return trace
 
     @cached_property
     def _narrow(self) -> set[Syntax]:
@@ -220,7 +228,7 @@ class Body:
             chain = tuple(found)
             while len(chain) > 1 and chain not in tried:
                 tried.add(chain)
-                trace = trace_chain(reader.resolver, chain, reader.slices)
+                trace = self._trace(chain)
                 self._gaps.append(trace.gap)
                 if trace.reached:
                     self._chains.append(chain)
@@ -231,7 +239,7 @@ class Body:
         if len(later) > _MOST_LAUNCHES:
             self._gaps.append(f"more than {_MOST_LAUNCHES} different launches lead to it")
         for chain, turn in later[:_MOST_LAUNCHES]:
-            yield trace_chain(reader.resolver, chain, reader.slices, turn)
+            yield self._trace(chain, turn)
 
 
 def _lowering(trace: Trace) -> Lowering:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rewriters.cuda.facts import Facts
 from rewriters.cuda.syntax import Syntax, bare, last_name, text
-from rewriters.cuda.units import Function
+from rewriters.cuda.units import Declared, Function
 from rewriters.findings import Edit
 
 _BINDS_LOOSELY = ("binary_expression", "conditional_expression", "assignment_expression", "comma_expression")
@@ -62,7 +62,14 @@ class Parameter(Task):
     """The parameter becomes 64-bit, for all of its function's callers."""
 
     position: int
-    calls: tuple[tuple[Syntax, Function], ...]
+    calls: tuple[tuple[Syntax, Function], ...] = ()  # of a lambda
+
+
+@dataclass(frozen=True)
+class Field(Task):
+    """The field becomes 64-bit."""
+
+    field: Declared
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,12 @@ from rewriters.cuda.facts import Facts
 from rewriters.cuda.loop_macros import MacroLoop, macro_loop
 from rewriters.cuda.steps import (
     Objection,
-    Return,
     Retype,
     Steps,
     Store,
     Use,
     Widen,
     cast,
-    may_wrap,
-    narrowed,
     retyped,
     short,
 )
@@ -26,15 +23,13 @@ from rewriters.cuda.syntax import (
     bare,
     child,
     declarator,
-    enclosing,
     has_word,
     items,
-    matches,
     operator,
     sides,
     text,
 )
-from rewriters.cuda.types import Sort, Type
+from rewriters.cuda.types import Type
 from rewriters.cuda.variables import statement_of
 from rewriters.findings import Edit
 
@@ -158,7 +153,7 @@ def _is_plain(core: Syntax) -> bool:
 def given(facts: Facts, source: Syntax, kind: Type) -> Steps:
     """A value that goes into something of type `kind`, now that this is 64-bit."""
     own = facts.type(source)
-    cut_short = own.is_wide and not facts.is_offset(source)
+    cut_short = own.is_wide and not (facts.is_offset(source) or source in facts.trace.stored_in)
     if cut_short or (own == types.UNSIGNED and kind == types.INT and facts.is_data(source)):
         if not kind.is_integer:
             raise Objection(f"`{short(source)}` may be cut short by a type that is not visible")
@@ -201,49 +196,6 @@ def _may_be_large(facts: Facts, core: Syntax) -> bool:
         or len(values) > 1
         or not all(map(facts.is_small, values))
     )
-
-
-def returned(at: Use) -> Steps:
-    facts, function = at.facts, at.facts.function
-    kind = facts.trace.returns or types.UNKNOWN
-    if any(node.type == "lambda_expression" for node in enclosing(at.node)):
-        if facts.is_needed(at.node):
-            raise Objection("a lambda returns it, and its callers rely on its type")
-        yield narrowed(at)
-    elif not kind.width.narrow and kind.sort is not Sort.RECORD:
-        yield from converted(at, kind, at.node.parent or at.node)
-    elif problem := facts.why_fixed:
-        raise Objection(f"`{function.name}` returns it as `{text(function.returns)}`, and {problem}")
-    elif facts.is_offset(at.node) or any(facts.of(caller).is_needed(call) for call, caller in facts.calls):
-        yield Return(facts, function.syntax)
-        if kind.is_unknown:
-            yield from (Use(facts.of(caller), call, at.signed) for call, caller in facts.calls)
-    else:
-        yield narrowed(at)
-
-
-def result(at: Return) -> Steps:
-    facts, function = at.facts, at.facts.function
-    kind, specifier = facts.trace.returns or types.UNKNOWN, function.returns
-    statements = matches(at.node, "(return_statement) @it")
-    values = [value for statement in statements for value in items(statement)]
-    if specifier is None or not (kind.bits == 32 or (text(specifier) == "auto" and len(values) == 1)):
-        raise Objection(f"`{function.name}` returns it as `{text(specifier)}`, which may narrow it again")
-    if function.declarator.reference or function.code.count(b"return") != len(statements):
-        raise Objection(f"not all that `{function.name}` returns is in sight")
-    # A caller whose walk did not enter it takes an unsigned result for what it seems to be.
-    unseen = any(facts.of(caller).is_leaf(call) for call, caller in facts.calls)
-    for value in values:
-        if (
-            unseen
-            and not (kind if kind.is_integer else facts.type(value)).signed
-            and not facts.not_negative(value)
-        ):
-            raise may_wrap(value)
-        yield from given(facts, value, kind) if kind.is_integer else []
-    if kind.is_integer:
-        yield retyped(facts, specifier, signed=kind.signed)
-        yield from (Use(facts.of(caller), call, kind.signed) for call, caller in facts.calls)
 
 
 def may_be_written_through(facts: Facts, argument: Syntax) -> bool:

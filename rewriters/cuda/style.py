@@ -9,7 +9,8 @@ from rewriters.cuda.casts import Cast
 from rewriters.cuda.resolver import Context, Resolver
 from rewriters.cuda.syntax import Part
 from rewriters.cuda.types import Type
-from rewriters.cuda.units import Function, Place
+from rewriters.cuda.units import Function, Place, Unit
+from rewriters.findings import Edit
 from rewriters.inputs import Memo
 
 _FEWEST_CASTS = 3
@@ -52,6 +53,18 @@ def may_be_c(function: Function) -> bool:
     return place.unit.path.endswith(".h") and not is_cpp and not _ONLY_CPP.search(function.code)
 
 
+def include_for(kind: str, unit: Unit) -> Edit:
+    """For a declaration that must spell a standard type as another file does."""
+    first = re.search(rb"\S", unit.prepared.always)
+    start = first.start() if first else 0
+    header = "cstddef" if kind.endswith(("size_t", "ptrdiff_t")) else "cstdint"
+    header = header if "::" in kind or not unit.path.endswith(".h") else f"{header[1:]}.h"
+    if not unit.code.startswith(b"#", start):  # above the comment that belongs to the first declaration
+        directives = len(unit.code[:start].rstrip())
+        start = unit.code.index(b"\n", directives) + 1 if directives else 0
+    return Edit(unit.path, unit.span(start, start), prefix=f"#include <{header}>{unit.newline}")
+
+
 class Styles:
     def __init__(self, resolver: Resolver, setting: str) -> None:
         self._resolver, self._project = resolver, resolver.project
@@ -60,27 +73,26 @@ class Styles:
         self._in_headers = Memo(self._project.inputs, self._is_in_a_header)
 
     def spelling(self, function: Function) -> Spelling:
-        """No include is ever added: the file may be C, be compiled at run time, or stand in a namespace."""
+        """A cast adds no include: the file may be C, be compiled at run time, or stand in a namespace."""
         path, context = function.place.unit.path, self._resolver.inside(function)
         house = self._setting or self._habit([path], context)
         house = house or self._habit(self._project.neighbours(path), context) or Cast()
         own = [house.type] if not (may_be_c(function) and "::" in house.type) else []
-        prefers_signed = self._type(house.type, context).signed
+        prefers_signed, end = self._type(house.type, context).signed, function.syntax.end_byte
 
         def first_visible(*names: str) -> str:
-            return next(name for name in names if self._is_visible(name, function))
+            return next(name for name in names if self.is_visible(name, function.place.unit, end))
 
         signed = first_visible(*own * prefers_signed, "int64_t", "long long")
         unsigned = first_visible(*own * (not prefers_signed), "uint64_t", "unsigned long long")
         form = _C_FORM if may_be_c(function) else house.form
         return Spelling(form, signed, unsigned, prefers_signed, self._constant_one(function, signed))
 
-    def _is_visible(self, name: str, function: Function) -> bool:
-        """A standard type is, if code that is always compiled before the function's end names it."""
+    def is_visible(self, name: str, unit: Unit, offset: int) -> bool:
+        """A standard type is, if code that is always compiled before the offset names it."""
         if name.endswith("long") or not types.built_in(name.rpartition("::")[2]):
             return True  # a keyword, or an alias that was looked up or that the user chose
-        unit = function.place.unit
-        before = unit.prepared.always[: function.syntax.end_byte]
+        before = unit.prepared.always[:offset]
         if _shows(name, before):
             return True
         return any(self._in_headers[path, name] for path in self._project.included_by(before, unit.path))

@@ -9,9 +9,9 @@ from typing import Any
 from rewriters.cuda.resolver import Context
 from rewriters.cuda.syntax import Syntax
 from rewriters.cuda.types import Type
-from rewriters.cuda.units import Function
+from rewriters.cuda.units import Declared, Function
 from rewriters.findings import Location
-from rewriters.ir.graph import Graph, Node
+from rewriters.ir.graph import Graph, Node, Sink
 from rewriters.ir.polynomial import Symbol
 from rewriters.ir.tags import Tag
 from rewriters.ir.tensors import Layout
@@ -114,6 +114,7 @@ class Trace:
         default_factory=set
     )  # the numbers of values handed on as 64 bits there
     macro_counters: set[Syntax] = field(default_factory=set)  # whose step a launch could make too long
+    in_fields: list[tuple[Sink, Declared]] = field(default_factory=list)  # sinks, if a kernel reads the field
     capacity: str = ""  # a run-time limit that a check holds a product of sizes to
     deliberate: str = ""  # what shows that 32 bits were chosen on purpose
     sizes: dict[object, int] = field(
@@ -126,6 +127,8 @@ class Trace:
     whole: bool = False
     repeats: dict[Syntax, list[Value]] = field(default_factory=dict)  # the values after an expression's first
     stored: dict[Syntax, Value] = field(default_factory=dict)  # what a variable or a field made of its source
+    stored_in: dict[Syntax, Declared] = field(default_factory=dict)  # the field that takes each source
+    fields: dict[Syntax, Declared] = field(default_factory=dict)  # that each use of a member means
     casts: set[Syntax] = field(default_factory=set)
     library: set[Syntax] = field(default_factory=set)  # calls whose meaning is known, such as `min`
     handed: list[Node] = field(default_factory=list)  # values that other code may use as offsets or sizes

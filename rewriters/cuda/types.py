@@ -73,6 +73,7 @@ BOOL = integer(1, signed=False)
 INT, UNSIGNED = integer(32), integer(32, signed=False)
 LONG, SIZE = integer(64), integer(64, signed=False)
 FLOAT = Type(Sort.FLOAT, 32)
+SOME_FLOAT = Type(Sort.FLOAT)
 DIM3 = Type(Sort.RECORD, element=UNSIGNED, name="dim3")
 TENSOR = Type(Sort.RECORD, name="Tensor")
 

@@ -19,6 +19,8 @@ _DEVICE = re.compile(rb"__device__|_device_inline|DEVICE|\b_?H?DI\b|DINLINE")
 _BUILT_IN = re.compile(rb"\b(?:threadIdx|blockIdx)\b")
 _SHORT_HELPER_BYTES = 700
 _RETURNS_AN_OBJECT = re.compile(rb"return\s+(?:\w+::)*(?:make|generate|transform)_(?!int|uint|unsigned)")
+_FRACTION = rb"\s*-?(?:\d*\.\d*[1-9]|\d+e-\d)"
+_MAKES_A_FRACTION = re.compile(rb"\((\w+)\)%s|\b(\w+)>?\(%s|\b(\w+) \w+ =%s" % ((_FRACTION,) * 3))
 _BODY_OR_BRACE = re.compile(rb"\)\s*(?:const\s*)?(?:noexcept\s*)?\{|[{}]")
 
 
@@ -74,6 +76,11 @@ class Function:
         listed = items(child(self.declarator.function, "parameters"))
         return [parameter for parameter in listed if text(parameter) != "void"]
 
+    def takes(self, count: int) -> bool:
+        kinds = [parameter.type for parameter in self.parameters]
+        required = kinds.count("parameter_declaration")
+        return required <= count and (count <= len(kinds) or "variadic_parameter_declaration" in kinds)
+
     @cached_property
     def parameter_words(self) -> frozenset[bytes]:
         """Its parameters' names, among other words."""
@@ -86,6 +93,11 @@ class Function:
         body = (self.body.text if self.body else None) or b""
         variadic = any("variadic" in parameter.type for parameter in self.parameters)
         return len(body) < _SHORT_HELPER_BYTES and not variadic and not _RETURNS_AN_OBJECT.search(body)
+
+    @cached_property
+    def float_types(self) -> set[str]:
+        """The types to which it converts a fraction, as in `T(0.5)`."""
+        return {b"".join(names).decode() for names in _MAKES_A_FRACTION.findall(self.code)}
 
     @cached_property
     def outputs(self) -> dict[int, str]:
@@ -178,6 +190,10 @@ class Unit:
         line = self.line(offset)
         before = self.source[self._line_starts[line - 1] : offset].decode(errors="surrogateescape")
         return line, len(before.removeprefix("\ufeff")) + 1
+
+    @property
+    def newline(self) -> str:
+        return "\r\n" if b"\r\n" in self.source else "\n"
 
     def gap_before(self, node: Syntax) -> str:
         """The line break and the indentation before it, or a space where it does not begin its line."""

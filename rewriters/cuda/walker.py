@@ -53,7 +53,7 @@ def trace_chain(
     for function in chain:
         if sign := library.deliberate(function.code):
             trace.deliberate = sign
-    if trace.graph.sinks or trace.returns_a_product or slices is None:
+    if trace.graph.sinks or trace.in_fields or trace.returns_a_product or slices is None:
         naming.assign_roles(trace)
     return trace
 
@@ -68,6 +68,9 @@ class Walker(Loops):
         device: bool,
     ) -> Value:
         build, context = self.build, self.resolver.inside(function, bindings)
+        for name in function.float_types & context.bindings.keys() if function.place.template else ():
+            if (kind := self.resolver.bound_type(context.bindings[name])) and kind.is_unknown:
+                context = context.binding(name, types.SOME_FLOAT)
         own = Type(Sort.RECORD, record=context.place.record, bindings=context.bindings)
         this = replace(this, type=own) if this and this.thing else build.fresh("this", own)
         observed = function is self.trace.target

@@ -37,23 +37,27 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
     groups = _outermost(routine, (syntax for syntax in opened if syntax not in covered))
     for syntax, parts in sorted(groups.items(), key=lambda group: routine.spelling(group[0]).span):
         verdict, lowering = min((opened[part] for part in parts), key=lambda found: _doubt(*found))
-        narrowed_by = verdict.obligation.narrowed_by
+        narrowed_by, sink = verdict.obligation.narrowed_by, verdict.obligation.sink
         span = routine.spelling(syntax).span
-        if narrowed_by and not narrowed_by.implicit:
+        is_size = sink.use in (Use.SIZE, Use.COUNT)
+        if narrowed_by and not narrowed_by.implicit and not is_size:
             plan = Plan(objection="the result is cast to 32 bits again before it is used")
         else:
             plan = routine.plan(parts)
         if any(map(routine.ignores, [span, *(edit.span for edit in plan.edits)])):
             closed[syntax] = Closed("a comment says to ignore it")
             del opened[syntax]
+        elif plan.needless:
+            limit = f"{routine.spelling(syntax).text} < 2**{verdict.obligation.limit.bit_length() - 1}"
+            closed[syntax] = Closed(plan.needless, limit)
+            del opened[syntax]
         else:
-            sink = verdict.obligation.sink
-            is_size = sink.use in (Use.SIZE, Use.COUNT)
             name = routine.rule_for(is_size=is_size, in_a_tensor=bool(tensor_behind(sink.node)))
             may_need_one = is_size and (plan.objection or plan.hands_on)
             yield replace(
                 finding(name, routine, syntax, verdict, lowering, plan),
                 guard=routine.guard(syntax, verdict.obligation.limit) if may_need_one else (),
+                by_name_alone=bool(sink.guess),
                 follows_a_count=by_themselves.isdisjoint(parts),
             )
             for limit in plan.limits:

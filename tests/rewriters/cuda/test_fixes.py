@@ -104,9 +104,10 @@ def test_a_private_helpers_parameter_and_return_type_are_widened():
     assert "fetch(float* x, int64_t at)" in after and f"fetch(x, {WIDE})" in after
 
 
-def test_a_signature_that_another_file_uses_is_kept():
+def test_a_signature_whose_address_another_file_takes_is_kept():
     patch = patch_of(
-        kernel(CALLS, HELPERS), {"src/other.h": "int locate(int, int); float fetch(float*, int);"}
+        kernel(CALLS, HELPERS),
+        {"src/other.h": "int locate(int, int); float fetch(float*, int); auto l = locate, f = fetch;"},
     )
     assert patch.changes == () and all("signature" in item.reason for item in patch.declined)
     assert len(patch.declined) == 2
