@@ -125,16 +125,14 @@ def parse_user(client: Client, data: Mapping[str, Any]) -> User:
 
 def get_repository(client: Client, full_name: str) -> Repository | None:
     """Follows a rename or a transfer, so the name may differ from the one asked for."""
-    try:
-        return Repository.parse(client.get(f"/repos/{full_name}"))
-    except GitHubError as error:
-        if error.status == 404:
-            return None
-        raise
+    data = client.find(f"/repos/{full_name}")
+    return Repository.parse(data) if data else None
 
 
-def get_pull_request(client: Client, base: Repository, number: int) -> PullRequest:
-    return PullRequest.parse(client.get(f"/repos/{base.full_name}/pulls/{number}"))
+def get_pull_request(client: Client, base: Repository, number: int) -> PullRequest | None:
+    """None for an issue."""
+    data = client.find(f"/repos/{base.full_name}/pulls/{number}")
+    return PullRequest.parse(data) if data else None
 
 
 def open_pull_request_at(client: Client, base: Repository, commit: str) -> PullRequest | None:

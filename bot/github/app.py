@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -15,9 +16,8 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from bot.errors import UserError
-from bot.github.client import Client, GitHubError
+from bot.github.client import JOB_PATIENCE_SECONDS, Client, GitHubError
 from bot.github.host import Host
-from bot.github.limits import PATIENCE_SECONDS
 
 # GitHub sends comments on pull requests only to an App that may read issues.
 PERMISSIONS: Mapping[str, str] = {
@@ -44,7 +44,9 @@ class Absence(Enum):
 class Access:
     token: str = field(repr=False)
     full_name: str  # as the repository is called now
-    writes_issues: bool = False
+    writes_issues: bool
+    app_id: str
+    login: str
 
 
 class App:
@@ -64,6 +66,10 @@ class App:
         with self._client() as client:
             return client.get("/app")
 
+    @cached_property
+    def login(self) -> str:
+        return f"{self.describe()['slug']}[bot]"
+
     def installations(self) -> list[Any]:
         with self._client() as client:
             return list(client.pages("/app/installations"))
@@ -80,7 +86,7 @@ class App:
     ) -> Iterator[tuple[str, str, Any]]:
         """The id, event and payload of each that got no good answer, from GitHub's log of three days."""
         with self._client() as client:
-            for item in islice(client.cursor_pages("/app/hook/deliveries"), _MOST_DELIVERIES):
+            for item in islice(client.pages("/app/hook/deliveries"), _MOST_DELIVERIES):
                 if datetime.fromisoformat(item["delivered_at"]).timestamp() < since:
                     return
                 answered = 200 <= item["status_code"] < 300
@@ -100,7 +106,7 @@ class App:
         names = {item["id"]: item["full_name"] for item in grant.get("repositories") or ()}
         name = (names or self._names(grant["token"])).get(repository)
         writes_issues = grant.get("permissions", {}).get("issues") == "write"
-        return Access(grant["token"], name, writes_issues) if name else Absence.REMOVED
+        return Access(grant["token"], name, writes_issues, self.id, self.login) if name else Absence.REMOVED
 
     def _names(self, token: str) -> dict[int, str]:
         with self._client(token) as client:
@@ -123,4 +129,4 @@ class App:
         # GitHub takes 10 minutes at most, and its clock may be behind ours.
         issued = int(time.time()) - 60
         token = token or jwt.encode({"iat": issued, "exp": issued + 600, "iss": self.id}, self._key, "RS256")
-        return closing(Client(self.host, token, patience=PATIENCE_SECONDS))
+        return closing(Client(self.host, token, patience=JOB_PATIENCE_SECONDS))

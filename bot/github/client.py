@@ -21,6 +21,7 @@ FIRST_PAUSE_SECONDS = 1.0
 TIMEOUT_SECONDS = 30
 SECONDS_BETWEEN_WRITES = 1.0
 LONGEST_WAIT_SECONDS = 300
+JOB_PATIENCE_SECONDS = 10  # a longer wait puts a job back in the queue, so that it holds no worker
 _FINE_GRAINED = (
     ". A fine-grained token needs to write contents and pull requests, and works only for its own "
     "account or organisation: for anybody else's repository, use a classic token with `public_repo`"
@@ -59,7 +60,6 @@ class Client:
         host: Host,
         token: str,
         notify: Callable[[str], None] = lambda message: None,
-        *,
         renew: Callable[[], str] | None = None,
         pace: Callable[[str], float] | None = None,
         patience: float = LONGEST_WAIT_SECONDS,
@@ -83,6 +83,15 @@ class Client:
     def get(self, path: str) -> Any:
         return self.persist(lambda: self._request("GET", path))[1]
 
+    def find(self, path: str) -> Any:
+        """None where there is no such thing, or the token cannot see it."""
+        try:
+            return self.get(path)
+        except GitHubError as error:
+            if error.status == 404:
+                return None
+            raise
+
     def renew_token(self) -> None:
         if self._renew:
             self.token = self._renew()
@@ -90,26 +99,16 @@ class Client:
     def pages(self, path: str, within: str | None = None, **query: str) -> Iterator[Any]:
         """Every item of a list, which some replies hold `within` a field.
 
-        Pages are counted here, so no reply can say where the token goes next.
+        Of a link only the page or the cursor is taken, so no reply can say where the token goes next.
         """
-        for page in count(1):
-            parameters = {**query, "per_page": 100, "page": page}
-            headers, reply = self.persist(lambda: self._request("GET", path, parameters))  # noqa: B023
-            items = reply[within] if within else reply
-            yield from items
-            if not items or 'rel="next"' not in headers.get("link", ""):
-                return
-
-    def cursor_pages(self, path: str) -> Iterator[Any]:
-        """The same, for a list that is paged by a cursor."""
-        parameters: dict[str, Any] = {"per_page": 100}
+        parameters: dict[str, Any] = {**query, "per_page": 100}
         while True:
-            headers, items = self.persist(lambda: self._request("GET", path, dict(parameters)))
-            yield from items
-            cursor = re.search(r'[?&]cursor=([^&>]+)[^>]*>; rel="next"', headers.get("link", ""))
-            if not (items and cursor):
+            headers, reply = self.persist(lambda: self._request("GET", path, dict(parameters)))
+            yield from (items := reply[within] if within else reply)
+            following = re.search(r'[?&](page|cursor)=([^&>]+)[^>]*>; rel="next"', headers.get("link", ""))
+            if not (items and following):
                 return
-            parameters["cursor"] = unquote(cursor[1])
+            parameters[following[1]] = unquote(following[2])
 
     def write(self, verb: str, path: str, body: Mapping[str, object] | None, look: Callable[[], Any]) -> Any:
         """Where the answer is lost, `look` gives what the write made, or None if it must be repeated."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.github.api import Repository, same_name
-from bot.github.client import Client, GitHubError
+from bot.github.client import Client
 from bot.github.markers import findings_in, reply_marker
 
 
@@ -66,10 +66,6 @@ class Conversation:
 
 
 def may_write(client: Client, repository: Repository, login: str) -> bool:
-    try:
-        reply = client.get(f"/repos/{repository.full_name}/collaborators/{login}/permission")
-    except GitHubError as error:
-        if error.status == 404:
-            return False
-        raise
-    return reply["permission"] in ("admin", "write")  # a maintainer is given as "write", a triager as "read"
+    reply = client.find(f"/repos/{repository.full_name}/collaborators/{login}/permission")
+    # A maintainer is given as "write", a triager as "read".
+    return bool(reply and reply["permission"] in ("admin", "write"))

@@ -1,6 +1,9 @@
 """The connection and the schema. DBOS keeps its own tables in the same database."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -46,6 +49,45 @@ _POSTGRESQL_OPTIONS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "30000",
 }
+# Machines' clocks differ, so what they share goes by the database's.
+_CLOCK_MS = {
+    "sqlite": "CAST((julianday('now') - 2440587.5) * 86400000 AS BIGINT)",
+    "postgresql": "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)",
+}
+
+Rows = Sequence[sa.Row[Any]]
+Sql = Callable[..., Rows]
+
+
+@contextmanager
+def opened(url: str) -> Iterator[sa.Engine]:
+    """With its schema up to date."""
+    engine = connect(url)
+    try:
+        migrate(engine)
+        yield engine
+    finally:
+        engine.dispose()
+
+
+def execute(connection: sa.Connection, statement: str, /, **values: object) -> Rows:
+    """`CLOCK_MS` in a statement is the database's time, and `:now` is this machine's, in seconds."""
+    text = sa.text(statement.replace("CLOCK_MS", _CLOCK_MS[connection.dialect.name]))
+    result = connection.execute(text, {"now": int(time.time()), **values})
+    return result.all() if result.returns_rows else ()
+
+
+@contextmanager
+def transaction(engine: sa.Engine, /, **shared: object) -> Iterator[Sql]:
+    """Gives `execute`, with the values that its statements share."""
+    with engine.begin() as connection:
+        yield partial(execute, connection, **shared)
+
+
+def query(engine: sa.Engine, statement: str, /, **values: object) -> Rows:
+    """A transaction of one statement."""
+    with transaction(engine) as sql:
+        return sql(statement, **values)
 
 
 def connect(url: str) -> sa.Engine:
@@ -68,13 +110,6 @@ def connect(url: str) -> sa.Engine:
     engine = sa.create_engine(parsed, connect_args={"timeout": 30}, max_overflow=-1, hide_parameters=True)
     sa.event.listen(engine, "connect", _configure_sqlite)
     return engine
-
-
-def clock(engine: sa.Engine) -> str:
-    """SQL for the time in milliseconds. Machines' clocks differ, so what they share goes by this one."""
-    if engine.dialect.name == "sqlite":
-        return "CAST((julianday('now') - 2440587.5) * 86400000 AS BIGINT)"
-    return "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
 
 
 def storable(text: str) -> str:

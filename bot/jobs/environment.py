@@ -63,21 +63,18 @@ class Credentials:
     webhook_secret: str = field(repr=False)
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(_Numbers):
     host: Host
     credentials: Credentials | None  # without the App's, only watch lists are served
-    token: str | None = field(repr=False)  # the operator's own, for watch lists
-    database_url: str = field(repr=False)
+    token: str | None = Field(repr=False)  # the operator's own, for watch lists
+    database_url: str = Field(repr=False)
     data_dir: Path
-    limits: Limits
-    cache_bytes: int
-    concurrency: int
-    settle_seconds: int
-    shutdown_seconds: int
-    sweep_seconds: int
-    takeover_seconds: int
     forks: frozenset[str]  # lower-case names of the forks to serve
+    niceness: int = 0
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.job_seconds, self.job_memory_mib * MIB, self.clone_mib * MIB, self.niceness)
 
     @property
     def clones(self) -> Path:
@@ -93,9 +90,7 @@ def load_config(app: Literal["needed", "if set", "unused"] = "needed") -> Config
         token=token_from_environment(),
         database_url=database_url(),
         data_dir=folder,
-        limits=Limits(numbers.job_seconds, numbers.job_memory_mib * MIB, numbers.clone_mib * MIB),
-        cache_bytes=numbers.cache_mib * MIB,
-        **numbers.model_dump(exclude={"job_seconds", "job_memory_mib", "clone_mib", "cache_mib"}),
+        **numbers.model_dump(),
         forks=frozenset(_variable("FORKS").lower().replace(",", " ").split()),
     )
 
@@ -163,14 +158,9 @@ def drop_secret_variables() -> None:
 
 
 def store_credentials(file: Path, host: Host, app_id: str, private_key: str, webhook_secret: str) -> None:
-    fields = {"api_url": host.api_url, "app_id": app_id, "private_key": private_key}
-    _write_private(
-        file, json.dumps({"version": 1, **fields, "webhook_secret": webhook_secret}, indent=2) + "\n"
-    )
-
-
-def _write_private(file: Path, text: str) -> None:
-    """Whole or not at all, and at no moment readable by others."""
+    fields = {"version": 1, "api_url": host.api_url, "app_id": app_id, "private_key": private_key}
+    text = json.dumps({**fields, "webhook_secret": webhook_secret}, indent=2) + "\n"
+    # Whole or not at all, and at no moment readable by others.
     descriptor, draft = tempfile.mkstemp(dir=file.parent)  # mode 600
     with open(descriptor, "w") as stream:
         stream.write(text)

@@ -6,14 +6,15 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from bot.jobs.database import clock
+from bot.jobs.database import query
 
 _RENEWALS_A_LEASE = 6
 _TRUSTED_SHARE = 0.75  # the rest is the time that a job has to die in
@@ -32,34 +33,32 @@ class Term:
 
 class Lease:
     def __init__(self, engine: sa.Engine, name: str, seconds: int) -> None:
-        self._engine, self.name, self._seconds = engine, name, seconds
+        self._sql, self.name, self._seconds = partial(query, engine, name=name), name, seconds
         self.renewal_seconds = seconds / _RENEWALS_A_LEASE
         self.stopping = threading.Event()  # running jobs are ended and put back
         self.term = Term(0, self.stopping)
 
     def renew(self) -> None:
         ends = _now() + _TRUSTED_SHARE * self._seconds
-        statement = f"""INSERT INTO workers VALUES (:name, {clock(self._engine)} + :ms)
-            ON CONFLICT (name) DO UPDATE SET lease_ends_ms = excluded.lease_ends_ms"""
-        with self._engine.begin() as connection:
-            connection.execute(sa.text(statement), {"name": self.name, "ms": 1000 * self._seconds})
+        self._sql(
+            """INSERT INTO workers VALUES (:name, CLOCK_MS + :ms)
+            ON CONFLICT (name) DO UPDATE SET lease_ends_ms = excluded.lease_ends_ms""",
+            ms=1000 * self._seconds,
+        )
         if self.term.is_set():  # its jobs may be another worker's by now
             self.term = Term(ends, self.stopping)
         else:
             self.term.ends = ends
 
     def release(self) -> None:
-        with self._engine.begin() as connection:
-            connection.execute(sa.text("DELETE FROM workers WHERE name = :name"), {"name": self.name})
+        with suppress(sa.exc.SQLAlchemyError):  # it runs out by itself too
+            self._sql("DELETE FROM workers WHERE name = :name")
 
     def living(self) -> set[str]:
-        with self._engine.begin() as connection:
-            query = f"SELECT name FROM workers WHERE lease_ends_ms > {clock(self._engine)}"
-            return set(connection.execute(sa.text(query)).scalars())
+        return {row.name for row in self._sql("SELECT name FROM workers WHERE lease_ends_ms > CLOCK_MS")}
 
     def prune(self) -> None:
-        with self._engine.begin() as connection:
-            connection.execute(sa.text(f"DELETE FROM workers WHERE lease_ends_ms < {clock(self._engine)}"))
+        self._sql("DELETE FROM workers WHERE lease_ends_ms < CLOCK_MS")
 
 
 @contextmanager

@@ -1,16 +1,16 @@
 """Durable jobs. This is the only module that knows DBOS."""
 
 import logging
-import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowSerializationFormat
 
-from bot.jobs.database import clock
+from bot.jobs.database import execute, query
 from bot.jobs.job import Job, Kind
 from bot.jobs.logs import log
 
@@ -23,12 +23,11 @@ _UNREADABLE_WAITS_SECONDS = 60
 _LIVE = {"running": "PENDING", "ready": "ENQUEUED", "delayed": "DELAYED"}
 _ENDED = ["SUCCESS", "ERROR", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 
-_RECORD_DELIVERY = sa.text("INSERT INTO deliveries VALUES (:id, :now) ON CONFLICT DO NOTHING")
-_WAITING = sa.text("SELECT job_key FROM waiting")
-_START_WAITING = sa.text("INSERT INTO waiting VALUES (:key) ON CONFLICT DO NOTHING")
-_STOP_WAITING = sa.text("DELETE FROM waiting WHERE job_key = :key")
-_SET_TIMER = """INSERT INTO timers VALUES (:name, {now}) ON CONFLICT (name)
-    DO UPDATE SET fired_ms = excluded.fired_ms WHERE timers.fired_ms + :period <= excluded.fired_ms"""
+_RECORD_DELIVERY = "INSERT INTO deliveries VALUES (:id, :now) ON CONFLICT DO NOTHING RETURNING id"
+_START_WAITING = "INSERT INTO waiting VALUES (:key) ON CONFLICT DO NOTHING RETURNING job_key"
+_STOP_WAITING = "DELETE FROM waiting WHERE job_key = :key"
+_SET_TIMER = """INSERT INTO timers VALUES (:name, CLOCK_MS) ON CONFLICT (name) DO UPDATE
+    SET fired_ms = excluded.fired_ms WHERE timers.fired_ms + :period <= excluded.fired_ms RETURNING name"""
 
 
 class _Lost(BaseException):
@@ -47,11 +46,12 @@ class Queue:
             serializer=DBOSPortableJSONSerializer(),
             application_name=_APPLICATION,
         )
+        self._list = partial(self._client.list_workflows, load_input=False, load_output=False)
 
     def accept(self, delivery: str, job: Job, delay: float = 0) -> bool:
         """False for a redelivery. The id and the job are committed together, or neither is."""
         with self._engine.begin() as connection:
-            if not connection.execute(_RECORD_DELIVERY, {"id": delivery, "now": int(time.time())}).rowcount:
+            if not execute(connection, _RECORD_DELIVERY, id=delivery):
                 return False
             self.enqueue(connection, replace(job, delivery=delivery), delay)
             return True
@@ -59,7 +59,7 @@ class Queue:
     def rehearse(self) -> None:
         """Fails where `accept` would, and leaves nothing. A full PostgreSQL still takes smaller writes."""
         with self._engine.connect() as connection:
-            connection.execute(_RECORD_DELIVERY, {"id": str(uuid.uuid4()), "now": 0})
+            execute(connection, _RECORD_DELIVERY, id=str(uuid.uuid4()))
             options = _options(APP_JOBS, "rehearsal", 1, 0)
             self._client.enqueue_in_transaction(connection, options, Job(Kind.SWEEP).to_json())
             connection.rollback()
@@ -71,15 +71,14 @@ class Queue:
 
     def add_every(self, seconds: int, job: Job) -> None:
         """Does nothing if any process has added a job of its kind in this way within `seconds`."""
-        statement = sa.text(_SET_TIMER.format(now=clock(self._engine)))
         with self._engine.begin() as connection:
-            if connection.execute(statement, {"name": job.kind.value, "period": 1000 * seconds}).rowcount:
+            if execute(connection, _SET_TIMER, name=job.kind.value, period=1000 * seconds):
                 self.enqueue(connection, job)
 
     def enqueue(self, connection: sa.Connection, job: Job, delay: float = 0) -> None:
         """As part of the caller's transaction."""
         # DBOS's own deduplication lasts while a job runs, and so would drop a push made during a scan.
-        if connection.execute(_START_WAITING, {"key": job.key}).rowcount:
+        if execute(connection, _START_WAITING, key=job.key):
             queue = WATCH_JOBS if job.kind is Kind.WATCH else APP_JOBS
             options = _options(queue, job.partition, job.priority, delay)
             self._client.enqueue_in_transaction(connection, options, job.to_json())
@@ -101,7 +100,7 @@ class Queue:
                 self._in_hand.remove(name)
 
         def attempt(name: str, data: dict[str, Any]) -> None:
-            (status,) = self._client.list_workflows(workflow_ids=[name], load_input=False)
+            (status,) = self._list(workflow_ids=[name])
             if (status.executor_id, status.status) != (worker, _LIVE["running"]):
                 return  # taken over while the database was out of reach
             if not Job.is_readable(data):
@@ -109,8 +108,7 @@ class Queue:
                 self._client.enqueue(_options(*place, _UNREADABLE_WAITS_SECONDS), data)
                 return
             job = Job.from_json(data)
-            with self._engine.begin() as connection:  # from here on, news needs a job of its own
-                connection.execute(_STOP_WAITING, {"key": job.key})
+            query(self._engine, _STOP_WAITING, key=job.key)  # from here on, news needs a job of its own
             perform(job)
 
         @DBOS.workflow(name=_WORKFLOW, serialization_type=WorkflowSerializationFormat.PORTABLE)
@@ -139,8 +137,7 @@ class Queue:
             )
 
     def busy_workers(self) -> set[str]:
-        running = self._client.list_workflows(status=_LIVE["running"], load_input=False, load_output=False)
-        return {job.executor_id for job in running if job.executor_id}
+        return {job.executor_id for job in self._list(status=_LIVE["running"]) if job.executor_id}
 
     def take_over(self, worker: str) -> int:
         """Puts its running jobs back at the head of their partitions, and counts them."""
@@ -151,9 +148,7 @@ class Queue:
 
         Each would block its partition for as long as the worker lives.
         """
-        running = self._client.list_workflows(
-            status=_LIVE["running"], executor_id=worker, load_input=False, load_output=False
-        )
+        running = self._list(status=_LIVE["running"], executor_id=worker)
         idle = {job.workflow_id for job in running}.difference(self._in_hand)
         # Seen once, it may be just starting or ending.
         lost, self._suspects = idle & self._suspects, idle - self._suspects
@@ -166,29 +161,23 @@ class Queue:
         DBOS.destroy(workflow_completion_timeout_sec=patience)
 
     def depth(self) -> dict[str, int]:
-        jobs = self._client.list_workflows(queues_only=True, load_input=False, load_output=False)
-        states = [str(job.status) for job in jobs]
+        states = [str(job.status) for job in self._list(queues_only=True)]
         return {name: states.count(state) for name, state in _LIVE.items()}
 
     def live_jobs(self) -> list[Job]:
-        workflows = self._client.list_workflows(status=[*_LIVE.values()], load_output=False)
+        workflows = self._list(status=[*_LIVE.values()], load_input=True)
         stored = (workflow.input["args"][0] for workflow in workflows if workflow.input)
         return [Job.from_json(data) for data in stored if Job.is_readable(data)]
 
     def release_orphans(self) -> None:
         """A job that ended before it began leaves its key, and news would join it for ever."""
-        with self._engine.begin() as connection:
-            keys = set(connection.execute(_WAITING).scalars())
+        keys = {row.job_key for row in query(self._engine, "SELECT job_key FROM waiting")}
         # Listed after the keys, so a race can cost a spare job but never lose one.
-        keys -= {job.key for job in self.live_jobs()}
-        with self._engine.begin() as connection:
-            for key in keys:
-                connection.execute(_STOP_WAITING, {"key": key})
+        for key in keys - {job.key for job in self.live_jobs()}:
+            query(self._engine, _STOP_WAITING, key=key)
 
     def prune(self) -> None:
-        while ended := self._client.list_workflows(
-            status=_ENDED, limit=500, load_input=False, load_output=False
-        ):
+        while ended := self._list(status=_ENDED, limit=500):
             self._client.delete_workflows([job.workflow_id for job in ended])
 
 

@@ -2,13 +2,14 @@
 
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
-from bot.jobs.database import storable
+from bot.jobs.database import Rows, query, storable
 from bot.jobs.job import Job
 
 # GitHub offers a redelivery for 3 days.
@@ -17,7 +18,7 @@ KEEP_SECONDS = 7 * 24 * 3600
 
 class Store:
     def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
+        self._run = partial(query, engine)
 
     def is_reachable(self) -> bool:
         try:
@@ -25,16 +26,13 @@ class Store:
         except sa.exc.SQLAlchemyError:
             return False
 
-    def write_something(self) -> None:
-        self._set_timer("health", time.time())
-
     def served_by(self, installation: int) -> dict[int, bool]:
         """Its repositories by id, each with whether it is served and has been looked at."""
         rows = self._run("SELECT * FROM repositories WHERE installation = :id", id=installation)
-        return {row["id"]: not row["suspended"] and row["scanned_at"] is not None for row in rows}
+        return {row.id: not row.suspended and row.scanned_at is not None for row in rows}
 
     def installations(self) -> set[int]:
-        return {row["installation"] for row in self._run("SELECT DISTINCT installation FROM repositories")}
+        return {row.installation for row in self._run("SELECT DISTINCT installation FROM repositories")}
 
     def serve(self, installation: int, repository: int, full_name: str) -> None:
         self._run(
@@ -77,7 +75,7 @@ class Store:
             id=job.repository,
             subject=_subject(job),
         )
-        return json.loads(rows[0]["snapshot"])["commit"] if rows else None
+        return json.loads(rows[0].snapshot)["commit"] if rows else None
 
     def record_success(self, job: Job) -> None:
         self._run("DELETE FROM failures WHERE subject = :subject", subject=_subject(job))
@@ -97,7 +95,7 @@ class Store:
     def rate_limited_for(self, installation: int) -> int:
         """Seconds, or 0."""
         query = "SELECT ends_at - :now AS seconds FROM rate_limits WHERE installation = :id"
-        return max([0, *(row["seconds"] for row in self._run(query, id=installation))])
+        return max([0, *(row.seconds for row in self._run(query, id=installation))])
 
     def record_rate_limit(self, installation: int, seconds: float) -> None:
         self._run(
@@ -110,12 +108,14 @@ class Store:
     def has_delivery(self, delivery: str) -> bool:
         return bool(self._run("SELECT id FROM deliveries WHERE id = :id", id=delivery))
 
-    def deliveries_checked_at(self) -> float | None:
-        rows = self._run("SELECT fired_ms FROM timers WHERE name = 'deliveries'")
-        return rows[0]["fired_ms"] / 1000 if rows else None
+    def timer(self, name: str) -> float:
+        """When it was last set, or 0."""
+        rows = self._run("SELECT fired_ms FROM timers WHERE name = :name", name=name)
+        return float(rows[0].fired_ms / 1000) if rows else 0
 
-    def record_deliveries_checked(self, moment: float) -> None:
-        self._set_timer("deliveries", moment)
+    def set_timer(self, name: str, moment: float) -> None:
+        statement = "INSERT INTO timers VALUES (:name, :ms) ON CONFLICT (name) DO UPDATE SET fired_ms = :ms"
+        self._run(statement, name=name, ms=int(1000 * moment))
 
     def prune(self) -> None:
         self._run("DELETE FROM deliveries WHERE received_at < :now - :keep", keep=KEEP_SECONDS)
@@ -123,30 +123,18 @@ class Store:
         self._run("DELETE FROM rate_limits WHERE ends_at < :now")
 
     def repository_ids(self) -> set[int]:
-        return {row["id"] for row in self._run("SELECT id FROM repositories")}
+        return {row.id for row in self._run("SELECT id FROM repositories")}
 
     def repositories(self) -> list[dict[str, Any]]:
         rows = self._run("SELECT * FROM repositories ORDER BY lower(full_name)")
-        return [{**row, "snapshot": json.loads(row["snapshot"] or "null")} for row in rows]
+        return [{**row._asdict(), "snapshot": json.loads(row.snapshot or "null")} for row in rows]
 
-    def failures(self) -> Sequence[sa.RowMapping]:
+    def failures(self) -> Rows:
         """The jobs whose last attempt failed, newest first."""
         return self._run(
             """SELECT failures.*, full_name FROM failures LEFT JOIN repositories ON id = repository
             ORDER BY failed_at DESC"""
         )
-
-    def _set_timer(self, name: str, moment: float) -> None:
-        self._run(
-            "INSERT INTO timers VALUES (:name, :ms) ON CONFLICT (name) DO UPDATE SET fired_ms = :ms",
-            name=name,
-            ms=int(1000 * moment),
-        )
-
-    def _run(self, statement: str, /, **values: object) -> Sequence[sa.RowMapping]:
-        with self._engine.begin() as connection:
-            result = connection.execute(sa.text(statement), {"now": int(time.time()), **values})
-            return result.mappings().all() if result.returns_rows else ()
 
 
 def _subject(job: Job) -> str:

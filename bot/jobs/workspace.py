@@ -1,18 +1,18 @@
 """What a job has at hand in one repository."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 from urllib.parse import quote
 
 from bot.github.api import Repository, parse_user
 from bot.github.checks import Check, publish_check
 from bot.github.client import Client
 from bot.github.conversation import Conversation
+from bot.jobs.child import Child
 from bot.jobs.clones import Clone
-from bot.publish.branch import Author
+from bot.publish.branch import Author, remote_of
 from bot.publish.delivery import Delivery
 from bot.publish.policy import Site
 from bot.repo.checkout import Scan, scan_checkout
@@ -29,36 +29,20 @@ def scan_clone(clone: Clone, settings: Settings, paths: Sequence[str] = ()) -> S
     return scan_checkout(clone.root, paths, settings=settings, jobs=jobs, cache=clone.analysis)
 
 
-@dataclass
-class Journal:
-    """What the server is told: the log at once, the rest when the job ends."""
-
-    log: Callable[[str, Mapping[str, object]], None]
-    actions: list[str] = field(default_factory=list)
-    snapshot: dict[str, Any] | None = None
-
-    def note(self, message: str, **fields: object) -> None:
-        self.log(message, fields)
-
-    def did(self, action: str, **fields: object) -> None:
-        self.actions.append(action)
-        self.note("action", action=action, **fields)
-
-
 @dataclass(frozen=True)
 class Workspace:
+    child: Child
     client: Client
     repository: Repository
     clone: Clone
-    app_id: str
-    login: str
-    journal: Journal
-    occasion: str = ""
+    login: str = ""  # whose token it is
+    app_id: str = ""
     writes_issues: bool = False
+    occasion: str = ""
 
     @property
     def remote(self) -> Remote:
-        return Remote.on(self.client.host, self.repository.clone_url, self.client.token)
+        return remote_of(self.client, self.repository)
 
     @property
     def web(self) -> WebRepository:
@@ -69,7 +53,7 @@ class Workspace:
         return self.clone.fetch(self.remote, f"refs/heads/{branch}", name)
 
     def scan(self, settings: Settings, paths: Sequence[str] = ()) -> Scan:
-        self.journal.note("scanning")
+        self.child.note("scanning")
         return scan_clone(self.clone, settings, paths)
 
     def site(self, delivery: Delivery, scan: Scan, commit: str) -> Site:
@@ -78,7 +62,7 @@ class Workspace:
             user = delivery.user or parse_user(self.client, self.client.get(f"/users/{quote(self.login)}"))
             return Author(user.name if delivery.user else user.login, user.private_email)
 
-        return Site(delivery, scan, commit, author, self.clone.check_out, self.journal.did)
+        return Site(delivery, scan, commit, author, self.clone.check_out, self.child.did)
 
     def conversation(self, number: int) -> Conversation:
         return Conversation(self.client, self.repository, number, self.login)

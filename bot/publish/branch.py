@@ -10,7 +10,8 @@ from itertools import count
 from pathlib import Path
 
 from bot.errors import UserError
-from bot.github.client import NoAnswer
+from bot.github.api import Repository
+from bot.github.client import Client, NoAnswer
 from bot.github.markers import without_commit
 from bot.repo.git import GitError, Remote, is_ancestor, run_git
 from rewriters.findings import FileChange
@@ -102,14 +103,25 @@ def read_commit(root: Path, commit: str) -> Commit:
     )
 
 
-def remote_tip(root: Path, remote: Remote, branch: str) -> str | None:
-    ref = f"refs/heads/{branch}"
-    listing = os.fsdecode(run_git(root, "ls-remote", "--", remote.url, ref, remote=remote, timeout=120))
-    return next((line.split()[0] for line in listing.splitlines() if line.endswith(f"\t{ref}")), None)
+def remote_of(client: Client, repository: Repository) -> Remote:
+    return Remote.on(client.host, repository.clone_url, client.token)
+
+
+def remote_refs(remote: Remote, pattern: str) -> dict[str, str]:
+    """Commits by ref. It needs no clone."""
+    with tempfile.TemporaryDirectory(prefix="int64bot-") as folder:
+        listing = run_git(folder, "ls-remote", "--", remote.url, pattern, remote=remote, timeout=120)
+    return {
+        ref: commit for commit, ref in (line.split("\t") for line in os.fsdecode(listing).split("\n")[:-1])
+    }
+
+
+def remote_tip(remote: Remote, branch: str) -> str | None:
+    return remote_refs(remote, ref := f"refs/heads/{branch}").get(ref)
 
 
 def fetch_branch(root: Path, remote: Remote, branch: str) -> Commit | None:
-    if not remote_tip(root, remote, branch):
+    if not remote_tip(remote, branch):
         return None
     return read_commit(root, fetch_tip(root, remote, f"refs/heads/{branch}"))
 

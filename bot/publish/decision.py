@@ -4,17 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from bot.github.api import PullRequest, Repository, State
+from bot.github.api import PullRequest, State
 from bot.github.markers import Text, has_section
 from bot.propose.description import fingerprints_in
 from bot.publish.branch import Commit
-
-
-class Obstacle(Enum):
-    ARCHIVED = "{repository} is archived or disabled, so it takes no pull requests"
-    NO_PULL_REQUESTS = "{repository} has turned pull requests off"
-    COLLABORATORS_ONLY = "{repository} takes pull requests from its collaborators only"
-    NO_PUSH_ACCESS = "you may not push to {repository}; add --fork to send from a fork"
 
 
 class Action(Enum):
@@ -69,18 +62,6 @@ class Decision:
     @property
     def writes(self) -> bool:
         return self.action in (Action.OPEN, Action.UPDATE, Action.REBASE, Action.CLOSE)
-
-
-def obstacle(repository: Repository, fork: bool) -> Obstacle | None:
-    if repository.archived:
-        return Obstacle.ARCHIVED
-    if not repository.takes_pull_requests:
-        return Obstacle.NO_PULL_REQUESTS
-    if repository.collaborators_only and not repository.can_push:
-        return Obstacle.COLLABORATORS_ONLY
-    if not fork and not repository.can_push:
-        return Obstacle.NO_PUSH_ACCESS
-    return None
 
 
 def decide(observed: Observed, wanted: Wanted | None) -> Decision:

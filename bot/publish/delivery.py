@@ -9,8 +9,16 @@ from bot.github import api
 from bot.github.api import PullRequest, Repository, User, same_name
 from bot.github.client import Client
 from bot.github.markers import Text
-from bot.publish.branch import BRANCH, Commit, fetch_branch, numbered_branches, push_with_lease, remote_tip
-from bot.publish.decision import Observed, Obstacle, obstacle
+from bot.publish.branch import (
+    BRANCH,
+    Commit,
+    fetch_branch,
+    numbered_branches,
+    push_with_lease,
+    remote_of,
+    remote_tip,
+)
+from bot.publish.decision import Observed
 from bot.publish.forks import create_fork, find_fork, sync_fork
 from bot.repo.git import Remote
 
@@ -44,8 +52,8 @@ class Delivery:
             raise UserError(
                 f"{upstream.full_name} is your own fork: name {upstream.ancestors[0]}, or leave out --fork"
             )
-        if found := obstacle(upstream, forked):
-            raise UserError(found.value.format(repository=upstream.full_name))
+        if why := _obstacle(upstream, forked):
+            raise UserError(why)
         return cls(client, upstream, user, forked, branch)
 
     @property
@@ -54,7 +62,7 @@ class Delivery:
 
     @property
     def remote(self) -> Remote:
-        return self._remote_of(self.upstream)
+        return remote_of(self.client, self.upstream)
 
     def pull_requests(self) -> list[PullRequest]:
         """From all the bot's branches in upstream, and the user's fork. For each, the newest is first."""
@@ -82,27 +90,36 @@ class Delivery:
             ]
             self.fork = find_fork(self.client, self.upstream, self.head_owner, hints)
         head = self.fork if self.forked else self.upstream
-        commit = fetch_branch(root, self._remote_of(head), branch) if head else None
+        commit = fetch_branch(root, remote_of(self.client, head), branch) if head else None
         return Observed(commit, tuple(pulls), tuple(pull for pull in known if pull not in pulls))
 
-    def make_head(self, root: Path) -> None:
+    def make_head(self) -> None:
         if self.forked:
-            self.fork = self.fork or create_fork(self.client, self.upstream, self.head_owner, root)
+            self.fork = self.fork or create_fork(self.client, self.upstream, self.head_owner)
             if self.fork.archived:
-                raise UserError(Obstacle.ARCHIVED.value.format(repository=self.fork.full_name))
+                raise UserError(_obstacle(self.fork, forked=True))
 
     def push(self, root: Path, branch: str, commit: Commit, over: Commit | None, base: str) -> None:
         if self.fork:
             sync_fork(self.client, self.fork, self.upstream.default_branch, root, base)
-        remote = self._remote_of(self.fork or self.upstream)
+        remote = remote_of(self.client, self.fork or self.upstream)
         self.client.persist(
             lambda: push_with_lease(root, remote, branch, commit.id, over.id if over else None),
-            look=lambda: commit.id if remote_tip(root, remote, branch) == commit.id else None,
+            look=lambda: commit.id if remote_tip(remote, branch) == commit.id else None,
         )
 
     def open(self, branch: str, text: Text) -> str:
         head = self.fork or self.upstream
         return api.open_pull_request(self.client, self.upstream, head, branch, text.title, text.section)
 
-    def _remote_of(self, repository: Repository) -> Remote:
-        return Remote.on(self.client.host, repository.clone_url, self.client.token)
+
+def _obstacle(repository: Repository, forked: bool) -> str | None:
+    if repository.archived:
+        return f"{repository.full_name} is archived or disabled, so it takes no pull requests"
+    if not repository.takes_pull_requests:
+        return f"{repository.full_name} has turned pull requests off"
+    if repository.collaborators_only and not repository.can_push:
+        return f"{repository.full_name} takes pull requests from its collaborators only"
+    if not forked and not repository.can_push:
+        return f"you may not push to {repository.full_name}; add --fork to send from a fork"
+    return None

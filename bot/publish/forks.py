@@ -7,8 +7,8 @@ from pathlib import Path
 from bot.errors import UserError
 from bot.github.api import Repository, get_repository, same_name
 from bot.github.client import Client, GitHubError
-from bot.publish.branch import remote_tip
-from bot.repo.git import GitError, Remote, is_ancestor
+from bot.publish.branch import remote_of, remote_tip
+from bot.repo.git import GitError, is_ancestor
 
 FORK_PATIENCE_SECONDS = 300
 
@@ -23,7 +23,7 @@ def find_fork(client: Client, upstream: Repository, login: str, hints: Iterable[
     return None
 
 
-def create_fork(client: Client, upstream: Repository, login: str, root: Path) -> Repository:
+def create_fork(client: Client, upstream: Repository, login: str) -> Repository:
     """Returns once git can use it. GitHub answers with the fork that exists, whatever its name."""
     path = f"/repos/{upstream.full_name}/forks"
     try:
@@ -35,11 +35,11 @@ def create_fork(client: Client, upstream: Repository, login: str, root: Path) ->
         if not (data := next((fork for fork in forks if same_name(fork["owner"]["login"], login)), None)):
             raise
     fork = Repository.parse(data)
-    remote = Remote.on(client.host, fork.clone_url, client.token)
+    remote = remote_of(client, fork)
     waited = 0
     while waited < FORK_PATIENCE_SECONDS:
         with suppress(GitError):
-            if remote_tip(root, remote, fork.default_branch):
+            if remote_tip(remote, fork.default_branch):
                 return fork
         if not waited:
             client.notify(f"waiting for GitHub to create {fork.full_name}")
@@ -54,8 +54,8 @@ def sync_fork(client: Client, fork: Repository, branch: str, root: Path, commit:
 
     A branch with commits of the user's own is left as it is: a sync would merge into it.
     """
-    remote = Remote.on(client.host, fork.clone_url, client.token)
-    tip = remote_tip(root, remote, branch)
+    remote = remote_of(client, fork)
+    tip = remote_tip(remote, branch)
     if tip is None or tip == commit or not is_ancestor(root, tip, commit):
         return
     try:
@@ -63,7 +63,7 @@ def sync_fork(client: Client, fork: Repository, branch: str, root: Path, commit:
             "POST",
             f"/repos/{fork.full_name}/merge-upstream",
             {"branch": branch},
-            look=lambda: remote_tip(root, remote, branch) != tip or None,
+            look=lambda: remote_tip(remote, branch) != tip or None,
         )
     except GitHubError as error:
         # The push does not always need it, and says so when it does.

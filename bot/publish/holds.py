@@ -50,7 +50,7 @@ def read_holds(site: Site, pulls: Sequence[PullRequest]) -> list[Hold]:
     if delivery.forked and unmarked:
         on_lines = changed_in(site.root, delivery.remote, unmarked, findings, "refs/fetched/refused")
         holds += [Hold(f, Why.REFUSED, f.fingerprint, found[0]) for f, found in on_lines.items()]
-    names = sorted(ignored(site.root, delivery.remote) & present.keys())
+    names = sorted(ignored(delivery.remote) & present.keys())
     return holds + [Hold(present[name], Why.IGNORED, name) for name in names]
 
 

@@ -3,19 +3,19 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from bot.publish.branch import remote_refs
 from bot.repo.git import Remote, run_git
 
 PREFIX = "refs/int64bot/v1/ignored/"
 
 
-def ignored(root: Path, remote: Remote) -> set[str]:
-    listing = run_git(root, "ls-remote", "--", remote.url, f"{PREFIX}*", remote=remote, timeout=120)
-    return {line.partition(PREFIX)[2] for line in listing.decode(errors="replace").splitlines()}
+def ignored(remote: Remote) -> set[str]:
+    return {ref.partition(PREFIX)[2] for ref in remote_refs(remote, f"{PREFIX}*")}
 
 
 def ignore(root: Path, remote: Remote, commit: str, fingerprints: Iterable[str]) -> None:
     """Only a ref's name matters. It points at `commit`, which the repository already has."""
-    _push(root, remote, commit, set(fingerprints) - ignored(root, remote))
+    _push(root, remote, commit, set(fingerprints) - ignored(remote))
 
 
 def unignore(root: Path, remote: Remote, fingerprints: Iterable[str]) -> None:

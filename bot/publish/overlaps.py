@@ -4,14 +4,14 @@ Their diffs are made in our own clone: asking GitHub for each would use up the r
 """
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import islice
 from pathlib import Path
 
 from bot.github.api import PullRequest, Repository
 from bot.github.client import Client
+from bot.publish.branch import remote_of
 from bot.repo.git import Remote, git_text, run_git
 from rewriters.findings import Finding
 from rewriters.sources import MAX_FILE_BYTES
@@ -19,32 +19,26 @@ from rewriters.sources import MAX_FILE_BYTES
 MOST_PULL_REQUESTS = 500
 
 
-@dataclass(frozen=True)
-class Overlaps:
-    of: dict[Finding, list[PullRequest]]
-    note: str | None = None  # what was not looked at
-
-
 def find_overlaps(
     client: Client,
     repository: Repository,
     root: Path,
     findings: Sequence[Finding],
+    note: Callable[[str], None],
     but: Sequence[PullRequest] = (),
-) -> Overlaps:
+) -> dict[Finding, list[PullRequest]]:
     """`root` has the default branch checked out, with its history."""
     if not findings or not repository.takes_pull_requests:
-        return Overlaps({})
+        return {}
     query = {"state": "open", "sort": "updated", "direction": "desc", "base": repository.default_branch}
     listed = list(
         islice(client.pages(f"/repos/{repository.full_name}/pulls", **query), MOST_PULL_REQUESTS + 1)
     )
     known = {pull.number for pull in but}
     pulls = [PullRequest.parse(item) for item in listed[:MOST_PULL_REQUESTS] if item["number"] not in known]
-    remote = Remote.on(client.host, repository.clone_url, client.token)
-    found = changed_in(root, remote, pulls, findings, kept_under="refs/fetched/open")
-    note = f"only the {MOST_PULL_REQUESTS} open pull requests that were updated last were compared"
-    return Overlaps(found, note if len(listed) > MOST_PULL_REQUESTS else None)
+    if len(listed) > MOST_PULL_REQUESTS:
+        note(f"only the {MOST_PULL_REQUESTS} open pull requests that were updated last were compared")
+    return changed_in(root, remote_of(client, repository), pulls, findings, kept_under="refs/fetched/open")
 
 
 def changed_in(

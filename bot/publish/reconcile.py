@@ -105,7 +105,7 @@ class Reconciler:
             return self._record(replace(step, decision=Decision(Action.NOT_APPROVED, step.decision.pull)))
         if step.decision.writes:
             # People may have acted while the patch was checked. After a crash from here on, a rerun finishes.
-            self.delivery.make_head(self.root)
+            self.delivery.make_head()
             self._refresh()
             observed = self._observe(branch)
             step = replace(step, decision=self._decide(observed, wanted))
@@ -173,7 +173,7 @@ class Reconciler:
         if decision.push:
             commit, changes = wanted.commit, step.proposal.patch.changes
             if self.policy.tends:
-                commit = signed(self.client, self.upstream, delivery.remote, self.root, commit, changes)
+                commit = signed(self.client, self.upstream, self.root, commit, changes)
             delivery.push(self.root, step.branch, commit, observed.branch, self.site.commit)
         if decision.action is Action.OPEN and self.policy.opens:
             return delivery.open(step.branch, wanted.text)
@@ -236,15 +236,14 @@ class Reconciler:
     def _overlaps(self) -> dict[Finding, list[PullRequest]]:
         findings = findings_of(*candidates(self.scan.report, (), self.policy.family, self.policy.least))
         try:
-            found = find_overlaps(self.client, self.upstream, self.root, findings, but=self.pulls)
+            return find_overlaps(
+                self.client, self.upstream, self.root, findings, self.client.notify, self.pulls
+            )
         except RateLimited:
             raise
         except UserError as error:
             self.client.notify(f"open pull requests were not compared: {error}")
             return {}
-        if found.note:
-            self.client.notify(found.note)
-        return found.of
 
 
 def _answered(pulls: Iterable[PullRequest]) -> set[int]:

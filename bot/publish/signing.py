@@ -7,18 +7,13 @@ from typing import Any
 
 from bot.github.api import Repository
 from bot.github.client import Client, GitHubError, RateLimited
-from bot.publish.branch import Commit, read_commit
-from bot.repo.git import GitError, Remote, run_git
+from bot.publish.branch import Commit, fetch_tip, read_commit, remote_of
+from bot.repo.git import GitError, run_git
 from rewriters.findings import FileChange
 
 
 def signed(
-    client: Client,
-    repository: Repository,
-    remote: Remote,
-    root: Path,
-    commit: Commit,
-    changes: Iterable[FileChange],
+    client: Client, repository: Repository, root: Path, commit: Commit, changes: Iterable[FileChange]
 ) -> Commit:
     """The same tree, parent and message, now in the clone. Failing that, `commit` itself."""
 
@@ -41,8 +36,7 @@ def signed(
     try:
         tree = create("trees", {"base_tree": base_tree, "tree": [entry(change) for change in changes]})
         made = create("commits", {"message": message, "tree": tree, "parents": [parent]})
-        run_git(root, "fetch", "--quiet", "--no-tags", "--", remote.url, made, remote=remote)
-        twin = read_commit(root, made)
+        twin = read_commit(root, fetch_tip(root, remote_of(client, repository), made))
     except (GitError, GitHubError) as error:
         if isinstance(error, RateLimited):
             raise

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from bot.errors import UserError
 from bot.github import api
 from bot.github.api import PullRequest, State
-from bot.github.client import GitHubError
 from bot.github.conversation import may_write
 from bot.github.issues import find_dashboard
 from bot.github.markers import is_withdrawn, reinstated
@@ -26,10 +25,10 @@ from rewriters.findings import Report
 def obey(work: Workspace, job: Job) -> None:
     """Strangers get no answer, or anybody could make the bot post."""
     if not may_write(work.client, work.repository, job.author):
-        work.journal.did("deny_command", author=job.author)
+        work.child.did("deny_command", author=job.author)
         return
     verb, *arguments = job.command.split()
-    pull = _pull_request(work, job.number)
+    pull = api.get_pull_request(work.client, work.repository, job.number)
     conversation = work.conversation(job.number) if pull or (job.number and work.writes_issues) else None
     if conversation and conversation.has_answered(job.comment, job.thread):
         return
@@ -51,24 +50,14 @@ def obey(work: Workspace, job: Job) -> None:
         answer = say("reply.md", outcome="help")
     if conversation and answer:
         conversation.answer(job.comment, job.thread, answer)
-        work.journal.did("reply", command=verb)
-
-
-def _pull_request(work: Workspace, number: int) -> PullRequest | None:
-    """None for an issue."""
-    try:
-        return api.get_pull_request(work.client, work.repository, number) if number else None
-    except GitHubError as error:
-        if error.status == 404:
-            return None
-        raise
+        work.child.did("reply", command=verb)
 
 
 def _rescan(work: Workspace, theirs: PullRequest | None) -> str:
     if theirs and theirs.state is State.OPEN:
         return say("reply.md", outcome="reviewed", count=review(work, theirs))
     tend(work, asked=True)
-    return say("reply.md", outcome="scanned", snapshot=work.journal.snapshot)
+    return say("reply.md", outcome="scanned", snapshot=work.child.result)
 
 
 def _tick(work: Workspace, number: int, boxes: Collection[str]) -> str | None:
@@ -77,7 +66,7 @@ def _tick(work: Workspace, number: int, boxes: Collection[str]) -> str | None:
     if not (dashboard and dashboard.number == number and dashboard.is_open):
         return None
     if not (loop := tend(work, ticked=boxes)):
-        return say("reply.md", outcome="scanned", snapshot=work.journal.snapshot)
+        return say("reply.md", outcome="scanned", snapshot=work.child.result)
     missing = [operation for operation in loop.policy.requested if not loop.pull_for(operation)]
     patches = {operation: loop.scan.rewrite([operation]) for operation in missing[:10]}
     failures = [

@@ -16,18 +16,18 @@ from bot.service.template_data import blames_settings, settings_check
 
 def tend(work: Workspace, *, asked: bool = False, ticked: Collection[str] = ()) -> Reconciler | None:
     """None where it did not come to pull requests. The snapshot says why."""
-    repository, root, journal = work.repository, work.clone.root, work.journal
+    repository, root, child = work.repository, work.clone.root, work.child
     delivery = Delivery(work.client, repository)
     pulls = delivery.pull_requests() if repository.takes_pull_requests else []
-    if not remote_tip(root, work.remote, repository.default_branch):
-        journal.snapshot = snapshot("empty")
+    if not remote_tip(work.remote, repository.default_branch):
+        child.result = snapshot("empty")
         return None
     commit = work.fetch_branch(repository.default_branch)
     work.clone.check_out(commit)
     try:
         scan = work.scan(load_settings(root))
         if not repository.takes_pull_requests:
-            journal.snapshot = scan_snapshot("pull requests off", scan.report, work.web, commit)
+            child.result = scan_snapshot("pull requests off", scan.report, work.web, commit)
             return None
         requested = [operation for operation in scan.report.operations if box_of(operation) in ticked]
         loop = Reconciler(
@@ -36,14 +36,14 @@ def tend(work: Workspace, *, asked: bool = False, ticked: Collection[str] = ()) 
         try:
             loop.run()
         finally:  # findings are worth showing even if a write was refused
-            journal.snapshot = scan_snapshot("scanned", scan.report, work.web, commit, loop.pulls, loop.steps)
+            child.result = scan_snapshot("scanned", scan.report, work.web, commit, loop.pulls, loop.steps)
     except UserError as error:
         if not blames_settings(error):
             raise
-        journal.snapshot = snapshot("broken settings", str(error))
+        child.result = snapshot("broken settings", str(error))
         work.publish(settings_check(commit, error))
-        journal.did("report_settings")
+        child.did("report_settings")
         return None
     if work.writes_issues and repository.has_issues and (action := update_dashboard(loop, work.login)):
-        journal.did(action)
+        child.did(action)
     return loop

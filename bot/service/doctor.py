@@ -94,11 +94,8 @@ def _lacking(granted: Mapping[str, str], wanted: Mapping[str, str] = PERMISSIONS
 
 def _database() -> str:
     make_data_dir(data_dir())
-    engine = database.connect(database_url())
-    try:
-        return f"{engine.url.database}, schema {database.migrate(engine)}"
-    finally:
-        engine.dispose()
+    with database.opened(database_url()) as engine:
+        return f"{engine.url.database}, schema {len(database.MIGRATIONS)}"
 
 
 def _git() -> str:

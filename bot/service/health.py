@@ -1,5 +1,7 @@
 """Whether the database takes writes. One that is full still answers every read."""
 
+import time
+
 import sqlalchemy as sa
 
 from bot.jobs.job import Job, Kind
@@ -21,7 +23,7 @@ class Health:
         """On a timer, so that no stranger's request causes a write."""
         try:
             self._queue.rehearse()
-            self._store.write_something()  # SQLite touches the disk only to commit
+            self._store.set_timer("health", time.time())  # SQLite touches the disk only to commit
             if self.cannot_store and self._has_webhook:
                 # GitHub does not resend what was refused meanwhile.
                 self._queue.add([Job(Kind.SWEEP, delivery="recovery")])

@@ -3,14 +3,16 @@
 import json
 import re
 import secrets
+import socket
+import threading
 from contextlib import closing
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from queue import Empty, SimpleQueue
-from threading import Thread
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+
+import uvicorn
+from fastapi import FastAPI
+from fastapi.responses import HTMLResponse
 
 from bot.errors import UserError
 from bot.github.app import DASHBOARD_EVENTS, DASHBOARD_PERMISSIONS, EVENTS, PERMISSIONS
@@ -46,79 +48,49 @@ def register_app(wanted: dict[str, Any], organisation: str | None, port: int) ->
         raise UserError(f"{file} already holds an App's credentials; move it away to register another")
     make_data_dir(file.parent)  # GitHub shows the key once, so there must be a place for it first
     settings = f"/organizations/{organisation}/settings" if organisation else "/settings"
-    flow = _Flow(host, file, wanted, f"{host.web_url}{settings}/apps/new")
+    secret, web = secrets.token_urlsafe(24), FastAPI(openapi_url=None)
+    server = uvicorn.Server(uvicorn.Config(web, log_config=None, access_log=False))  # addresses hold the code
+    outcome: str | UserError = UserError("nobody registered the App within an hour")
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            status, html, outcome = flow.respond(self.path, origin)
-            try:
-                self.send_response(status)
-                for name, value in {**HEADERS, "Content-Type": "text/html; charset=utf-8"}.items():
-                    self.send_header(name, value)
-                self.end_headers()
-                self.wfile.write(html.encode())
-            finally:
-                if outcome:
-                    outcomes.put(outcome)
+    def show(status: HTTPStatus, step: str, **variables: object) -> HTMLResponse:
+        return HTMLResponse(page("service/register", step=step, **variables), status, HEADERS)
 
-        def log_message(self, *_: Any, **__: Any) -> None:
-            """The address holds the code."""
-
-    outcomes: SimpleQueue[str | UserError] = SimpleQueue()
-    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
-        origin = f"http://127.0.0.1:{server.server_port}"
-        Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
-        print(f"Open {origin}/?state={flow.state} in a browser that is signed in to {host.name}.", flush=True)
+    @web.get("/")
+    @web.get("/done")
+    def respond(state: str = "", code: str = "") -> HTMLResponse:
+        nonlocal outcome
+        # Without this, any web page could hand us the credentials of an App of its own.
+        if not secrets.compare_digest(state.encode(), secret.encode()):
+            return show(HTTPStatus.FORBIDDEN, "stranger")
+        if not re.fullmatch(r"[\w-]+", code, re.ASCII):
+            posted = json.dumps({**wanted, "redirect_url": f"{origin}/done"})
+            action = f"{host.web_url}{settings}/apps/new?state={secret}"
+            return show(HTTPStatus.OK, "form", action=action, posted=posted, app=wanted, host=host)
         try:
-            outcome = outcomes.get(timeout=_PATIENCE_SECONDS)
-        except Empty:
-            outcome = UserError("nobody registered the App within an hour")
+            outcome = _convert(host, code, file)
+            return show(HTTPStatus.OK, "done", url=outcome, file=str(file))
+        except (UserError, OSError) as error:
+            outcome = UserError(str(error).replace(code, "***"))
+            return show(HTTPStatus.BAD_GATEWAY, "failed", reason=str(outcome))
         finally:
-            server.shutdown()
+            server.should_exit = True
+
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        print(f"Open {origin}/?state={secret} in a browser that is signed in to {host.name}.", flush=True)
+        impatience = threading.Timer(_PATIENCE_SECONDS, setattr, (server, "should_exit", True))
+        impatience.daemon = True
+        impatience.start()
+        server.run([listener])
     if isinstance(outcome, UserError):
         raise outcome
     print(printable(f"The credentials are in {file}."))
     print(printable(f"Now run `int64bot serve`, and install the App at {outcome}"))
 
 
-class _Flow:
-    def __init__(self, host: Host, file: Path, wanted: dict[str, Any], form_url: str) -> None:
-        self.host, self.file, self.wanted, self.form_url = host, file, wanted, form_url
-        self.state = secrets.token_urlsafe(24)
-
-    def respond(self, target: str, origin: str) -> tuple[HTTPStatus, str, str | UserError | None]:
-        """The status and the page; and at the end, the address to install at or the error."""
-        url = urlsplit(target)
-        query = dict(parse_qsl(url.query))
-        # Without this, any web page could hand us the credentials of an App of its own.
-        if not secrets.compare_digest(query.get("state", "").encode(), self.state.encode()):
-            return HTTPStatus.FORBIDDEN, page("service/register", step="stranger"), None
-        if url.path != "/done" or not re.fullmatch(r"[\w-]+", query.get("code", ""), re.ASCII):
-            posted = json.dumps({**self.wanted, "redirect_url": f"{origin}/done"})
-            action = f"{self.form_url}?state={self.state}"
-            form = page(
-                "service/register", step="form", action=action, posted=posted, app=self.wanted, host=self.host
-            )
-            return HTTPStatus.OK, form, None
-        try:
-            install_url = self._convert(query["code"])
-        except (UserError, OSError) as error:
-            return (
-                HTTPStatus.BAD_GATEWAY,
-                page("service/register", step="failed", reason=str(error)),
-                UserError(error),
-            )
-        return (
-            HTTPStatus.OK,
-            page("service/register", step="done", url=install_url, file=str(self.file)),
-            install_url,
-        )
-
-    def _convert(self, code: str) -> str:
-        with closing(Client(self.host, "")) as client:
-            try:
-                app = client.write("POST", f"/app-manifests/{code}/conversions", None, look=lambda: None)
-            except UserError as error:
-                raise UserError(str(error).replace(code, "***")) from None
-        store_credentials(self.file, self.host, str(app["id"]), app["pem"], app["webhook_secret"])
-        return f"{app['html_url']}/installations/new"
+def _convert(host: Host, code: str, file: Path) -> str:
+    """Stores the new App's credentials, and gives the address to install it at."""
+    with closing(Client(host, "")) as client:
+        app = client.write("POST", f"/app-manifests/{code}/conversions", None, look=lambda: None)
+    store_credentials(file, host, str(app["id"]), app["pem"], app["webhook_secret"])
+    return f"{app['html_url']}/installations/new"

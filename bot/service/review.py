@@ -65,7 +65,7 @@ def check_commit(work: Workspace, commit: str, *, rerun: bool) -> None:
         review(work, pull)
     else:
         work.publish(Check(commit, "skipped", say("skipped-title.txt"), say("skipped.md")))
-        work.journal.did("skip_check")
+        work.child.did("skip_check")
 
 
 class _Review:
@@ -82,7 +82,7 @@ class _Review:
         findings = self._introduced(scan) if scan else []
         gaps = self._gaps(scan) if scan else []
         work.publish(self._broken_settings() or self._check(findings, gaps))
-        work.journal.did("check", findings=len(findings))
+        work.child.did("check", findings=len(findings))
         if scan and findings and not self.pull.draft:
             said = work.conversation(self.pull.number).reported()
             if fresh := [finding for finding in findings if finding.fingerprint not in said]:
@@ -99,7 +99,7 @@ class _Review:
         if not findings:
             return []
         self.work.client.renew_token()
-        self.unwanted = ignored(self.root, self.work.remote)
+        self.unwanted = ignored(self.work.remote)
         return [finding for finding in findings if finding.fingerprint not in self.unwanted]
 
     def _gaps(self, scan: Scan) -> list[Skipped]:
@@ -175,7 +175,7 @@ class _Review:
             if error.status != 422 or not comments:
                 raise
             send(remarks, [])  # GitHub's diff is not ours, or it shows none for so large a file
-        self.work.journal.did("review", findings=len(findings))
+        self.work.child.did("review", findings=len(findings))
 
     def _without_ignored(self, operation: Operation) -> Operation:
         """Ignoring a finding is the maintainer's word that it is safe."""

@@ -4,11 +4,10 @@ import signal
 import socket
 import threading
 import time
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
-import sqlalchemy as sa
 import uvicorn
 
 from bot.errors import UserError
@@ -26,7 +25,6 @@ from bot.service.metrics import Metrics
 from bot.service.web import build_web
 from bot.service.webhook import Webhook
 from bot.service.worker import Worker
-from bot.watch.ledger import Ledger
 from bot.watch.scheduler import Scheduler
 
 NICENESS = 5  # of jobs beside a webhook, which goes first
@@ -48,7 +46,7 @@ class Role:
 
 def serve(config: Config, role: Role) -> None:
     if role.webhook:
-        config = replace(config, limits=replace(config.limits, niceness=NICENESS))
+        config = config.model_copy(update={"niceness": NICENESS})
     credentials = config.credentials
     app = App(config.host, credentials.app_id, credentials.private_key) if credentials else None
     make_data_dir(config.data_dir)
@@ -58,13 +56,11 @@ def serve(config: Config, role: Role) -> None:
         token = operator_token(config.data_dir)
         for secret in (credentials and credentials.webhook_secret, token, config.token):
             stack.enter_context(hidden(secret or ""))
-        engine = database.connect(config.database_url)
-        stack.callback(engine.dispose)
-        database.migrate(engine)
+        engine = stack.enter_context(database.opened(config.database_url))
         store, queue, lease = Store(engine), Queue(engine), Lease(engine, name, config.takeover_seconds)
         scheduler = None
         if role.watch_list:
-            scheduler = Scheduler(config, role.watch_list, role.output, Ledger(engine), queue)
+            scheduler = Scheduler(config, role.watch_list, role.output, engine, queue)
 
         drop_secret_variables()
         if role.works:
@@ -87,7 +83,7 @@ def serve(config: Config, role: Role) -> None:
         queues = [*([APP_JOBS] if app else []), WATCH_JOBS] if role.works else []
         if queues:
             lease.renew()
-            stack.callback(_release, lease)
+            stack.callback(lease.release)
             stack.enter_context(repeating("lease", lease.renewal_seconds, lease.renew))
         stack.callback(_drain, queue, lease, config.shutdown_seconds)
         queue.work(worker.perform, name, config.concurrency, queues)
@@ -129,11 +125,6 @@ def _drain(queue: Queue, lease: Lease, seconds: int) -> None:
     impatience.cancel()
     lease.stopping.set()
     log("stopped")
-
-
-def _release(lease: Lease) -> None:
-    with suppress(sa.exc.SQLAlchemyError):  # it runs out by itself too
-        lease.release()
 
 
 def _bind(host: str, port: int) -> socket.socket:

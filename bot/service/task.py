@@ -1,102 +1,50 @@
-"""The child's side of a job. It has a token for one repository, and neither the key nor the database."""
+"""The child's side of one of the App's jobs."""
 
-from contextlib import closing
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from collections.abc import Collection
+from dataclasses import replace
 
 from bot.errors import UserError
 from bot.github import api
 from bot.github.app import Access
-from bot.github.client import Client
-from bot.github.host import Host
-from bot.github.limits import PATIENCE_SECONDS
+from bot.jobs.child import Child
 from bot.jobs.clones import Clone, with_clone
-from bot.jobs.environment import Limits
-from bot.jobs.failures import Failure
-from bot.jobs.isolation import Ask, out_of_memory
 from bot.jobs.job import Job, Kind
-from bot.jobs.logs import hidden, log_context, start_logging
-from bot.jobs.workspace import Journal, Workspace
+from bot.jobs.logs import log_context
+from bot.jobs.workspace import Workspace
 from bot.propose.precedents import remembering
-from bot.publish.branch import remote_tip
-from bot.repo.git import Remote
+from bot.publish.branch import remote_of, remote_tip
 from bot.service.commands import obey
 from bot.service.default_branch import tend
 from bot.service.review import check_commit, review
 from bot.service.snapshot import snapshot
 
 
-@dataclass(frozen=True)
-class Task:
-    job: Job
-    access: Access
-    host: Host
-    app_id: str
-    login: str
-    clones: Path
-    limits: Limits
-    forks: frozenset[str]
-    settled_commit: str | None = None  # with the default branch here, there is nothing to do
-
-
-def run_task(task: Task, ask: Ask) -> dict[str, Any]:
-    journal = Journal(lambda message, fields: ask({"message": message, "fields": fields}))
-    failure = None
-    start_logging()  # for a library's warning
-    try:
-        client = Client(
-            task.host,
-            task.access.token,
-            journal.note,
-            renew=lambda: ask("token"),
-            pace=lambda path: ask({"write": path}),
-            patience=PATIENCE_SECONDS,
-        )
-        with closing(client), log_context(delivery=task.job.delivery), hidden(task.access.token):
-            _visit(task, client, journal)
-    except Exception as error:
-        failure = asdict(Failure.of(out_of_memory(task.limits) if isinstance(error, MemoryError) else error))
-    return {"actions": journal.actions, "snapshot": journal.snapshot, "failure": failure}
-
-
-def _visit(task: Task, client: Client, journal: Journal) -> None:
-    job, repository = task.job, api.get_repository(client, task.access.full_name)
-    if not repository:
-        raise UserError(f"{task.access.full_name} is not to be found")
-    # No reply has a say in where git goes.
-    repository = replace(repository, clone_url=task.host.clone_url(repository.full_name), can_push=True)
-    if repository.archived or (repository.is_fork and repository.full_name.lower() not in task.forks):
-        journal.snapshot = snapshot("archived" if repository.archived else "fork")
-        return
-    if task.settled_commit and task.settled_commit == _tip(client, repository):
-        return
-    occasion = job.delivery if job.rerun else ""
+def run_task(child: Child, job: Job, access: Access, forks: Collection[str], settled: str | None) -> None:
+    """With the default branch at `settled`, there is nothing to do."""
 
     def in_clone(clone: Clone) -> None:
         with remembering(clone.precedents):
-            app = task.app_id, task.login
-            _dispatch(
-                Workspace(client, repository, clone, *app, journal, occasion, task.access.writes_issues), job
-            )
+            app = access.login, access.app_id, access.writes_issues
+            _dispatch(Workspace(child, client, repository, clone, *app, job.delivery * job.rerun), job)
 
-    with_clone(task.clones, job.repository, task.limits.clone_bytes, in_clone)
+    with child.client() as client, log_context(delivery=job.delivery):
+        if not (found := api.get_repository(client, access.full_name)):
+            raise UserError(f"{access.full_name} is not to be found")
+        # No reply has a say in where git goes.
+        repository = replace(found, clone_url=child.host.clone_url(found.full_name), can_push=True)
+        if repository.archived or (repository.is_fork and repository.full_name.lower() not in forks):
+            child.result = snapshot("archived" if repository.archived else "fork")
+        # Asked away from the cache, so that an idle repository's clone does not count as used.
+        elif not settled or settled != remote_tip(remote_of(client, repository), repository.default_branch):
+            with_clone(child.clones, job.repository, child.limits.clone_bytes, in_clone)
 
 
 def _dispatch(work: Workspace, job: Job) -> None:
     if job.kind is Kind.SCAN:
         tend(work)
-    elif job.kind is Kind.REVIEW:
-        review(work, api.get_pull_request(work.client, work.repository, job.number))
-    elif job.kind is Kind.CHECK:
-        check_commit(work, job.commit, rerun=job.rerun)
-    else:
+    elif job.kind is Kind.COMMAND:
         obey(work, job)
-
-
-def _tip(client: Client, repository: api.Repository) -> str | None:
-    """Asked away from the cache, so that an idle repository's clone does not count as used."""
-    remote = Remote.on(client.host, repository.clone_url, client.token)
-    with TemporaryDirectory() as folder:
-        return remote_tip(Path(folder), remote, repository.default_branch)
+    elif job.kind is Kind.CHECK:
+        check_commit(work, job)
+    elif pull := api.get_pull_request(work.client, work.repository, job.number):
+        review(work, pull)

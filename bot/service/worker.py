@@ -4,27 +4,26 @@ import logging
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import sqlalchemy as sa
 
 from bot.errors import UserError
 from bot.github.app import Absence, Access, App
 from bot.jobs import clones
-from bot.jobs.environment import Config
-from bot.jobs.failures import Failure
-from bot.jobs.isolation import Interrupted, run_isolated
+from bot.jobs.child import Failure, run_in_child
+from bot.jobs.environment import MIB, Config
+from bot.jobs.isolation import Interrupted
 from bot.jobs.job import Job, Kind
 from bot.jobs.lease import Lease, Term
 from bot.jobs.logs import hidden, log, log_context, redact
-from bot.jobs.pacing import Pacing
+from bot.jobs.pacing import book_write, prune_writes
 from bot.jobs.queue import Queue
 from bot.jobs.store import Store
 from bot.service.events import MalformedEvent, job_for
 from bot.service.metrics import Metrics
-from bot.service.task import Task, run_task
-from bot.watch.ledger import Ledger
-from bot.watch.watcher import Watcher
+from bot.watch.ledger import prune_unlisted, watched_clones
+from bot.watch.watcher import check_entry
 
 _PRUNE_EVERY_SECONDS = 600
 _DELIVERY_LOG_SECONDS = 3 * 24 * 3600
@@ -37,10 +36,7 @@ class Worker:
         self, config: Config, app: App | None, engine: sa.Engine, queue: Queue, metrics: Metrics, lease: Lease
     ) -> None:
         self._config, self._queue, self._metrics, self._lease = config, queue, metrics, lease
-        self._store, self._pacing, self._ledger = Store(engine), Pacing(engine), Ledger(engine)
-        self._watcher = Watcher(config, self._ledger, self._pacing)
-        self._optional_app = app
-        self._login = ""
+        self._engine, self._store, self._optional_app = engine, Store(engine), app
         self._next_pruning = 0.0
 
     @property
@@ -71,19 +67,22 @@ class Worker:
 
     def tidy(self) -> None:
         """Each process has clones of its own, and another may have learnt that their repository is gone."""
-        clones.delete_all_but(
-            self._config.clones, [*self._store.repository_ids(), *self._ledger.clone_names()]
-        )
+        known: list[int | str] = [*self._store.repository_ids(), *watched_clones(self._engine)]
+        clones.delete_all_but(self._config.clones, known)
         self._evict()
         self._queue.release_orphans()
         if time.monotonic() >= self._next_pruning:
             self._next_pruning = time.monotonic() + _PRUNE_EVERY_SECONDS
-            for table in (self._store, self._queue, self._pacing, self._ledger, self._lease):
+            for table in (self._store, self._queue, self._lease):
                 table.prune()
+            prune_writes(self._engine)
+            prune_unlisted(self._engine)
 
     def _watch(self, job: Job, term: Term) -> str:
         may_retry = job.failures < len(WATCH_RETRY_SECONDS)
-        outcome = self._watcher.check(job.watch_list, job.number, job.address, term, may_retry=may_retry)
+        outcome = check_entry(
+            self._config, self._engine, job.watch_list, job.number, job.address, term, may_retry
+        )
         if not outcome:
             self._postpone(replace(job, failures=job.failures + 1), WATCH_RETRY_SECONDS[job.failures])
         return "done" if outcome in ("scanned", "unchanged") else "failed"
@@ -111,13 +110,13 @@ class Worker:
 
     def _make_up_for_deliveries(self) -> None:
         """Only an event tells of a command, or of a push to somebody's pull request."""
-        now, last = time.time(), self._store.deliveries_checked_at()
-        since = max(last - _DELIVERY_OVERLAP_SECONDS if last else 0, now - _DELIVERY_LOG_SECONDS)
+        now = time.time()
+        since = max(self._store.timer("deliveries") - _DELIVERY_OVERLAP_SECONDS, now - _DELIVERY_LOG_SECONDS)
         for delivery, event, payload in self._app.failed_deliveries(since, self._store.has_delivery):
             with suppress(MalformedEvent):
                 if (job := job_for(event, payload)) and self._queue.accept(delivery, job):
                     log("missed delivery queued", missed=delivery, event=event)
-        self._store.record_deliveries_checked(now)
+        self._store.set_timer("deliveries", now)
 
     def _access(self, job: Job) -> Access | Absence:
         # A review reads strangers' code, and pushes nothing.
@@ -150,41 +149,26 @@ class Worker:
             log("the App no longer has this repository; its clone and data are deleted")
 
     def _run_in_child(self, job: Job, access: Access, term: Term, secrets: ExitStack) -> Failure | None:
-        def answer(question: Any) -> str | float | None:
-            if "write" in question:
-                return self._pacing.book(job.installation, question["write"])
-            if question != "token":
-                log(str(question["message"]), **question["fields"])
-                return None
+        def renew_token() -> str:
             fresh = self._access(job)
             if isinstance(fresh, Absence):
                 raise UserError("the App lost access to the repository during the job")
             secrets.enter_context(hidden(fresh.token))
             return fresh.token
 
-        config = self._config
         secrets.enter_context(hidden(access.token))
         self._store.serve(job.installation, job.repository, access.full_name)
-        self._login = self._login or f"{self._app.describe()['slug']}[bot]"
-        settled = self._store.settled_commit(job) if job.routine else None
-        task = Task(
-            job,
-            access,
-            config.host,
-            self._app.id,
-            self._login,
-            config.clones,
-            config.limits,
-            config.forks,
-            settled,
-        )
+        arguments = job, access, self._config.forks, self._store.settled_commit(job) if job.routine else None
+        book = partial(book_write, self._engine, job.installation)
         with log_context(name=access.full_name):
-            result = run_isolated(run_task, task, config.limits, answer, term)
-        for action in result["actions"]:
+            snapshot, actions, failure = run_in_child(
+                "bot.service.task:run_task", arguments, self._config, term, access.token, book, renew_token
+            )
+        for action in actions:
             self._metrics.actions.labels(action).inc()
-        if result["snapshot"]:
-            self._store.record_scan(job.repository, result["snapshot"])
-        return Failure(**result["failure"]) if result["failure"] else None
+        if snapshot:
+            self._store.record_scan(job.repository, snapshot)
+        return failure
 
     def _fail(self, job: Job, failure: Failure) -> str:
         delay = failure.retry_in(job.failures)
@@ -203,4 +187,4 @@ class Worker:
         return "postponed"
 
     def _evict(self) -> None:
-        self._metrics.cache_bytes.set(clones.evict(self._config.clones, self._config.cache_bytes))
+        self._metrics.cache_bytes.set(clones.evict(self._config.clones, self._config.cache_mib * MIB))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from bot.jobs.failures import Failure
+from bot.jobs.child import Failure
 from bot.propose.proposal import propose
 from bot.propose.selection import Room
 from bot.repo.checkout import Scan

@@ -3,32 +3,25 @@
 import os
 import time
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from bot.errors import UserError
 from bot.github import api
-from bot.github.client import Client
 from bot.github.host import Host
-from bot.github.limits import PATIENCE_SECONDS
+from bot.jobs.child import Child
 from bot.jobs.clones import Clone, with_clone
-from bot.jobs.failures import Failure
-from bot.jobs.isolation import Ask, out_of_memory
-from bot.jobs.logs import hidden, start_logging
-from bot.jobs.workspace import Journal, Workspace, scan_clone
+from bot.jobs.workspace import Workspace, scan_clone
 from bot.propose.precedents import remembering
 from bot.publish.overlaps import find_overlaps
 from bot.repo.checkout import Scan
 from bot.repo.contribution_rules import find_policy
-from bot.repo.git import git_text
+from bot.repo.git import Remote, git_text
 from bot.repo.origin import Published, published_as, web_repository
 from bot.repo.results import when_it_strikes, worked_example
 from bot.repo.settings import load_settings
 from bot.text.links import WebRepository
-from bot.watch.assignment import Assignment
-from bot.watch.entries import clone_name
+from bot.watch.entries import Entry, clone_name
 from bot.watch.fixes import Fixes, prepare_fixes
 from bot.watch.offers import keep_pull_requests, push_to_fork
 from bot.watch.progress import UNREAD, Evidence, compare
@@ -40,27 +33,14 @@ from rewriters.version import analyser_digest
 _SHARE_FOR_FIXES = 0.7  # of the job's time; patches that do not fit wait for the next run
 
 
-def inspect(assignment: Assignment, ask: Ask) -> dict[str, Any]:
-    start_logging()  # for a library's warning
-    deadline = time.monotonic() + _SHARE_FOR_FIXES * assignment.limits.seconds
-    journal = Journal(lambda message, fields: ask({"message": message, "fields": fields}))
+def inspect(child: Child, entry: Entry, last: State | None) -> None:
+    deadline = time.monotonic() + _SHARE_FOR_FIXES * child.limits.seconds
 
     def work(clone: Clone) -> State:
         with remembering(clone.precedents):
-            return _Inspection(assignment, clone, journal, ask).run(deadline)
+            return _Inspection(child, entry, last, clone).run(deadline)
 
-    try:
-        with hidden(assignment.token or ""):
-            state = with_clone(
-                assignment.clones,
-                clone_name(assignment.entry.address),
-                assignment.limits.clone_bytes,
-                work,
-            )
-    except Exception as error:
-        cause = out_of_memory(assignment.limits) if isinstance(error, MemoryError) else error
-        return {"failure": asdict(Failure.of(cause))}
-    return {"state": state}
+    child.result = with_clone(child.clones, clone_name(entry.address), child.limits.clone_bytes, work)
 
 
 @dataclass
@@ -72,10 +52,10 @@ class _Heard:
 
 
 class _Inspection:
-    def __init__(self, assignment: Assignment, clone: Clone, journal: Journal, ask: Ask) -> None:
-        self.assignment, self.clone, self.journal, self.ask = assignment, clone, journal, ask
-        self.entry, self.last, self.root = assignment.entry, assignment.last, clone.root
-        self.commit = clone.fetch(assignment.remote, self.entry.ref, "default")
+    def __init__(self, child: Child, entry: Entry, last: State | None, clone: Clone) -> None:
+        self.child, self.entry, self.last, self.clone, self.root = child, entry, last, clone, clone.root
+        self.remote = Remote.on(child.host, entry.url, child.token)
+        self.commit = clone.fetch(self.remote, entry.ref, "default")
         clone.check_out(self.commit)
         self.web = self._web()
         self.now = int(time.time())
@@ -94,7 +74,7 @@ class _Inspection:
         complete = fixes.complete and heard.complete
         return {
             "version": VERSION,
-            "settled": settled_key(entry, commit, bool(self.assignment.token)) if complete else None,
+            "settled": settled_key(entry, commit, bool(self.child.token)) if complete else None,
             "analysis": analysis,
             "commit": commit,
             "url": f"{web.base_url}/{web.full_name}" if web else None,
@@ -115,7 +95,7 @@ class _Inspection:
             self._consult_github(scan, shown, heard)
         except UserError as error:  # the findings are worth having all the same
             heard.complete = False
-            reason = self.assignment.remote.redact(str(error))
+            reason = self.remote.redact(str(error))
             if self.entry.mode == "report":
                 heard.notes.append(f"open pull requests were not compared: {reason}")
             else:
@@ -124,34 +104,25 @@ class _Inspection:
         return heard
 
     def _consult_github(self, scan: Scan, shown: Sequence[Finding], heard: _Heard) -> None:
-        entry, host, token = self.entry, self.assignment.host, self.assignment.token
+        entry, host, token = self.entry, self.child.host, self.child.token
         if entry.mode != "report" and not token:
             raise UserError(f'`mode = "{entry.mode}"` needs a token in GITHUB_TOKEN or GH_TOKEN')
         if not (token and entry.full_name) or entry.branch or (entry.mode == "report" and not shown):
             return
-        client = Client(
-            host,
-            token,
-            self.journal.note,
-            pace=lambda path: self.ask({"write": path}),
-            patience=PATIENCE_SECONDS,
-        )
-        with closing(client):
+        with self.child.client() as client:
             repository = api.get_repository(client, entry.full_name)
             if not repository:
                 raise UserError(f"the token cannot see {entry.full_name}")
             repository = replace(repository, clone_url=host.clone_url(repository.full_name))
-            work = Workspace(client, repository, self.clone, "", "", self.journal)
+            work = Workspace(self.child, client, repository, self.clone)
             if entry.mode == "pr":
                 heard.offer = keep_pull_requests(work, scan, self.commit)
-            overlaps = find_overlaps(client, repository, self.root, shown)
-            heard.overlaps = overlaps.of
-            heard.notes += filter(None, [overlaps.note])
+            heard.overlaps = find_overlaps(client, repository, self.root, shown, heard.notes.append)
             if entry.mode == "fork":
                 heard.offer = push_to_fork(work, scan, self.commit)
 
     def _web(self) -> WebRepository | None:
-        entry, host = self.entry, self.assignment.host
+        entry, host = self.entry, self.child.host
         if entry.full_name:
             return web_repository(host, entry.full_name)
         if full_name := Host().repository_at(entry.url):

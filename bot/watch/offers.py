@@ -58,7 +58,7 @@ def keep_pull_requests(work: Workspace, scan: Scan, commit: str) -> Offer:
         return {"kind": "none", "url": None, "note": "it takes no pull requests"}
     delivery = Delivery(client, repository)
     pulls = delivery.pull_requests()
-    if remote_tip(work.clone.root, work.remote, repository.default_branch) != commit:
+    if remote_tip(work.remote, repository.default_branch) != commit:
         raise UserError("the default branch moved during the scan; the next run goes on")
     site = replace(work, login=user.login if user else _WORKFLOW_LOGIN).site(delivery, scan, commit)
     loop = Reconciler(site, Policy(tends=True), pulls)

@@ -7,22 +7,24 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
+
+import sqlalchemy as sa
 
 from bot.errors import UserError
 from bot.jobs import clones, database, isolation
-from bot.jobs.environment import Config, drop_secret_variables, make_data_dir
+from bot.jobs.environment import MIB, Config, drop_secret_variables, make_data_dir
 from bot.jobs.logs import hidden, redact
-from bot.jobs.pacing import Pacing
+from bot.jobs.pacing import prune_writes
 from bot.text.numbers import counted, thousands
 from bot.text.terminal import Style, printable, tell
 from bot.watch.digest import Digest, problems
 from bot.watch.entries import Entry
 from bot.watch.folder import LATEST, folder_for, has_digest, write_digest
-from bot.watch.ledger import Ledger
+from bot.watch.ledger import Ledger, prune_unlisted, watched_clones
 from bot.watch.watch_list import WatchList
-from bot.watch.watcher import Watcher, end_questions
+from bot.watch.watcher import check_entry, end_questions
 
 EXIT_SOME_FAILED = 1
 
@@ -30,43 +32,37 @@ EXIT_SOME_FAILED = 1
 def run_once(config: Config, watch_list: WatchList, output: Path | None) -> int:
     make_data_dir(config.data_dir)
     folder = folder_for(watch_list, config.data_dir, output)
-    with ExitStack() as stack:
-        stack.enter_context(_alone(config.data_dir, watch_list.name))
-        stack.enter_context(hidden(config.token or ""))
-        engine = database.connect(config.database_url)
-        stack.callback(engine.dispose)
-        database.migrate(engine)
+    alone = _alone(config.data_dir, watch_list.name)
+    with alone, hidden(config.token or ""), database.opened(config.database_url) as engine:
         drop_secret_variables()
         isolation.prepare()
         logging.getLogger("int64bot").addHandler(_Bugs())
-        ledger, pacing = Ledger(engine), Pacing(engine)
-        if (unwritten := ledger.digest(watch_list.name)) and not has_digest(folder, unwritten):
+        ledger = Ledger(engine, watch_list.name)
+        if (unwritten := ledger.digest()) and not has_digest(folder, unwritten):
             write_digest(folder, unwritten, watch_list.keep)  # or a full disk would have cost its news
-        run = ledger.begin(watch_list, time.time())
+        run = ledger.begin(watch_list.entries, time.time())
         assert run is not None
-        _check_all(config, Watcher(config, ledger, pacing), watch_list, run)
-        ledger.finish(watch_list.name, run)
-        digest = ledger.digest(watch_list.name)
+        _check_all(config, engine, watch_list, run)
+        ledger.finish(run)
+        digest = ledger.digest()
         if not digest or digest["run"] < run:
-            raise UserError(
-                f"another process has begun the run of {watch_list.name} again, and will finish it"
-            )
+            raise UserError(f"another process has begun {watch_list.name} again, and will finish it")
         write_digest(folder, digest, watch_list.keep)
-        ledger.prune()
-        pacing.prune()
-        clones.delete_all_but(config.clones, ledger.clone_names(), among="watched-*")
+        prune_unlisted(engine)
+        prune_writes(engine)
+        clones.delete_all_but(config.clones, watched_clones(engine), among="watched-*")
     _summarise(digest, folder)
     return EXIT_SOME_FAILED if problems(digest) else 0
 
 
-def _check_all(config: Config, watcher: Watcher, watch_list: WatchList, run: int) -> None:
+def _check_all(config: Config, engine: sa.Engine, watch_list: WatchList, run: int) -> None:
     stop = threading.Event()
 
     def check(entry: Entry) -> None:
         started = time.monotonic()
-        outcome = watcher.check(watch_list.name, run, entry.address, stop)
+        outcome = check_entry(config, engine, watch_list.name, run, entry.address, stop)
         if outcome != "unchanged":
-            clones.evict(config.clones, config.cache_bytes)
+            clones.evict(config.clones, config.cache_mib * MIB)
         if sys.stderr.isatty():
             tell(str(outcome), f"{entry.name} ({time.monotonic() - started:.1f} s)", Style.NOTE)
 

@@ -20,14 +20,9 @@ _LOOK_FOR_LOST_JOBS_SECONDS = 60
 
 
 class Scheduler:
-    def __init__(self, config: Config, file: Path, output: Path | None, ledger: Ledger, queue: Queue) -> None:
-        self._config, self._file, self._output, self._ledger, self._queue = (
-            config,
-            file,
-            output,
-            ledger,
-            queue,
-        )
+    def __init__(self, config: Config, file: Path, output: Path | None, engine: sa.Engine, queue: Queue):
+        self._config, self._file, self._output = config, file, output
+        self._engine, self._queue = engine, queue
         self._version = self._file_version()
         self._use(load_watch_list(file, config.host))
         self._next_look = 0.0
@@ -35,11 +30,11 @@ class Scheduler:
     def tick(self, now: float) -> None:
         self._reload()
         watch_list, ledger = self._list, self._ledger
-        last = ledger.last_run(watch_list.name)
+        last = ledger.last_run()
         if last and not last.finished:
-            if waiting := ledger.waiting(watch_list.name, last.number):
+            if waiting := ledger.waiting(last.number):
                 self._replace_lost_jobs(last.number, waiting, now)
-            elif ledger.finish(watch_list.name, last.number):
+            elif ledger.finish(last.number):
                 last = replace(last, finished=True)
         if last and last.number - (not last.finished) > self._written:
             self._write()  # before the next run, which does not begin if this fails
@@ -52,11 +47,11 @@ class Scheduler:
             for entry in watch_list.entries:
                 self._queue.enqueue(connection, self._job(run, entry.address))
 
-        if is_due(last) and (run := ledger.begin(watch_list, now, is_due, enqueue)):
+        if is_due(last) and (run := ledger.begin(watch_list.entries, now, is_due, enqueue)):
             log("run started", watch_list=watch_list.name, run=run, repositories=len(watch_list.entries))
 
     def _write(self) -> None:
-        if digest := self._ledger.digest(self._list.name):
+        if digest := self._ledger.digest():
             if not has_digest(self.folder, digest):
                 write_digest(self.folder, digest, self._list.keep)
                 place = {"watch_list": self._list.name, "run": digest["run"], "folder": str(self.folder)}
@@ -85,7 +80,7 @@ class Scheduler:
 
     def _use(self, watch_list: WatchList) -> None:
         self.folder = folder_for(watch_list, self._config.data_dir, self._output)
-        self._list, self._written = watch_list, 0
+        self._list, self._ledger, self._written = watch_list, Ledger(self._engine, watch_list.name), 0
 
     def _file_version(self) -> bytes | None:
         try:

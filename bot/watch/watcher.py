@@ -4,67 +4,55 @@ import logging
 import os
 import signal
 from contextlib import suppress
-from tempfile import TemporaryDirectory
-from typing import Any
+from functools import partial
 
 import psutil
+import sqlalchemy as sa
 
 from bot.errors import UserError
+from bot.jobs.child import Failure, run_in_child
 from bot.jobs.environment import Config
-from bot.jobs.failures import Failure
-from bot.jobs.isolation import Interrupted, Stop, run_isolated
+from bot.jobs.isolation import Interrupted, Stop
 from bot.jobs.logs import log, log_context, redact
-from bot.jobs.pacing import OPERATOR, Pacing
-from bot.repo.git import GitError, run_git, why_no_clone
-from bot.watch.assignment import Assignment, carry_out
+from bot.jobs.pacing import OPERATOR, book_write
+from bot.publish.branch import remote_refs
+from bot.repo.git import GitError, Remote, why_no_clone
+from bot.watch.entries import Entry
 from bot.watch.ledger import Ledger
-from bot.watch.records import Outcome, State, settled_key
+from bot.watch.records import Outcome, settled_key
 
 
-class Watcher:
-    def __init__(self, config: Config, ledger: Ledger, pacing: Pacing) -> None:
-        self._config, self._ledger, self._pacing = config, ledger, pacing
-
-    def check(
-        self, name: str, run: int, address: str, stop: Stop, *, may_retry: bool = False
-    ) -> Outcome | None:
-        """None if it is still to be done: `may_retry`, and the failure could pass."""
-        if not (waiting := self._ledger.waiting_entry(name, run, address)):
-            return "unchanged"  # another worker has done it
-        (entry, last), config = waiting, self._config
-        assignment = Assignment(entry, last, config.host, config.token, config.clones, config.limits)
-        with log_context(name=entry.name):
-            try:
-                settled = settled_key(entry, _head(assignment), bool(config.token))
-                result = None if last and last["settled"] == settled else self._inspect(assignment, stop)
-            except Interrupted:
-                raise
-            except Exception as error:
-                if stop.is_set():  # see `end_questions`
-                    raise Interrupted from error
-                result = Failure.of(error)
-            if not isinstance(result, Failure):
-                outcome: Outcome = "scanned" if result else "unchanged"
-                self._ledger.record(name, run, address, outcome, state=result)
-                return outcome
-            trace = {"traceback": result.trace} if result.trace else {}
-            log("repository not scanned", logging.ERROR, reason=result.reason, **trace)
-            if may_retry and not result.lasting:
-                return None
-            self._ledger.record(name, run, address, "failed", error=redact(result.reason))
-            return "failed"
-
-    def _inspect(self, assignment: Assignment, stop: Stop) -> State | Failure:
-        def answer(question: Any) -> float | None:
-            if "write" in question:
-                return self._pacing.book(OPERATOR, question["write"])
-            log(str(question["message"]), **question["fields"])
+def check_entry(
+    config: Config, engine: sa.Engine, name: str, run: int, address: str, stop: Stop, may_retry: bool = False
+) -> Outcome | None:
+    """None if it is still to be done: `may_retry`, and the failure could pass."""
+    ledger = Ledger(engine, name)
+    if not (waiting := ledger.waiting_entry(run, address)):
+        return "unchanged"  # another worker has done it
+    (entry, last), state, failure = waiting, None, None
+    with log_context(name=entry.name):
+        try:
+            settled = settled_key(entry, _head(config, entry), bool(config.token))
+            if not (last and last["settled"] == settled):
+                log("scanning")
+                book = partial(book_write, engine, OPERATOR)
+                state, _, failure = run_in_child(
+                    "bot.watch.inspection:inspect", waiting, config, stop, config.token or "", book
+                )
+        except Exception as error:
+            if stop.is_set():  # see `end_questions`
+                raise Interrupted from error
+            failure = Failure.of(error)
+        if not failure:
+            outcome: Outcome = "scanned" if state else "unchanged"
+            ledger.record(run, address, outcome, state)
+            return outcome
+        trace = {"traceback": failure.trace} if failure.trace else {}
+        log("repository not scanned", logging.ERROR, reason=failure.reason, **trace)
+        if may_retry and not failure.lasting:
             return None
-
-        log("scanning")
-        result = run_isolated(carry_out, assignment, assignment.limits, answer, stop)
-        state: State | None = result.get("state")
-        return state or Failure(**result["failure"])
+        ledger.record(run, address, "failed", error=redact(failure.reason))
+        return "failed"
 
 
 def end_questions() -> None:
@@ -75,18 +63,16 @@ def end_questions() -> None:
                 os.killpg(child.pid, signal.SIGKILL)
 
 
-def _head(assignment: Assignment) -> str:
+def _head(config: Config, entry: Entry) -> str:
     """Asked without a clone or a child process, which is what makes an idle repository cheap."""
-    remote, ref = assignment.remote, assignment.entry.ref
-    if os.path.isabs(remote.url) and not os.path.exists(remote.url):
-        raise UserError(f"{remote.url}: no such folder")
+    if os.path.isabs(entry.url) and not os.path.exists(entry.url):
+        raise UserError(f"{entry.url}: no such folder")
     try:
-        with TemporaryDirectory() as folder:
-            listing = run_git(folder, "ls-remote", "--", remote.url, ref, remote=remote, timeout=120)
+        commit = remote_refs(Remote.on(config.host, entry.url, config.token), entry.ref).get(entry.ref)
     except GitError as error:
-        raise UserError(f"cannot read {remote.url}: {why_no_clone(error)}") from None
-    for line in listing.decode(errors="replace").splitlines():
-        if line.endswith(f"\t{ref}"):
-            return line.split()[0]
-    branch = assignment.entry.branch
-    raise UserError(f"it has no branch {branch}" if branch else "its default branch has no commits")
+        raise UserError(f"cannot read {entry.url}: {why_no_clone(error)}") from None
+    if not commit:
+        raise UserError(
+            f"it has no branch {entry.branch}" if entry.branch else "its default branch has no commits"
+        )
+    return commit

@@ -4,11 +4,10 @@ import pytest
 import sqlalchemy as sa
 
 from bot.errors import UserError
-from bot.github.limits import Limit
 from bot.jobs.database import MIGRATIONS, connect, migrate
 from bot.jobs.job import Job, Kind
 from bot.jobs.lease import Lease, worker_name
-from bot.jobs.pacing import Pacing
+from bot.jobs.pacing import Limit, book_write
 from bot.jobs.store import Store
 
 NEXT = ("ALTER TABLE repositories ADD COLUMN note TEXT",)
@@ -38,7 +37,7 @@ def test_old_failures_are_pruned_and_recent_ones_kept(engine, monkeypatch):
         store.record_failure(Job(Kind.SCAN, 1, 1), "old", None)
     store.record_failure(Job(Kind.SCAN, 1, 2), "recent \udcff\0", 10)
     store.prune()
-    assert [row["reason"] for row in store.failures()] == ["recent \\udcff\\x00"]
+    assert [row.reason for row in store.failures()] == ["recent \\udcff\\x00"]
 
 
 def test_processes_that_start_together_migrate_once(postgresql):
@@ -59,8 +58,8 @@ def test_a_refusal_gives_the_reason_and_not_the_password(postgresql):
 def test_writes_of_one_installation_share_their_limits(engine, monkeypatch):
     monkeypatch.setattr("bot.jobs.pacing.WRITE_LIMITS", [Limit(2, 8), Limit(3, 3600, visible_only=True)])
 
-    def book(installation, what):  # each through a Pacing of its own, as in another process
-        return Pacing(engine).book(installation, f"/repos/acme/git/{what}")
+    def book(installation, what):
+        return book_write(engine, installation, f"/repos/acme/git/{what}")
 
     with ThreadPoolExecutor(4) as pool:
         waits = sorted(pool.map(book, [1] * 4, ["pulls"] * 4))

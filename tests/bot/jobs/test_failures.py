@@ -4,7 +4,7 @@ import pytest
 
 from bot.github.client import GitHubError, NoAnswer, RateLimited
 from bot.jobs import logs
-from bot.jobs.failures import Failure
+from bot.jobs.child import Failure
 from bot.jobs.isolation import OverLimit
 
 

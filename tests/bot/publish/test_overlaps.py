@@ -45,12 +45,14 @@ def test_only_pull_requests_on_a_findings_lines_overlap_wherever_the_lines_have_
             api.get_repository(client, "acme/kernels"),
             root,
             scan_checkout(root).report.findings,
+            (notes := []).append,
         )
         found = overlaps.find_overlaps(*arguments)
-        assert [[pull.title for pull in pulls] for pulls in found.of.values()] == [list(changes)[:4]]
-        assert found.note is None
+        assert [[pull.title for pull in pulls] for pulls in found.values()] == [list(changes)[:4]]
+        assert notes == []
         monkeypatch.setattr(overlaps, "MOST_PULL_REQUESTS", 2)
-        assert overlaps.find_overlaps(*arguments).note.startswith("only the 2 open pull requests")
+        overlaps.find_overlaps(*arguments)
+        assert notes[0].startswith("only the 2 open pull requests")
 
 
 def test_an_unattended_pull_request_from_a_fork_does_not_repeat_an_open_one(github, upstream, pr):
