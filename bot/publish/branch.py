@@ -13,7 +13,7 @@ from bot.errors import UserError
 from bot.github.api import Repository
 from bot.github.client import Client, NoAnswer
 from bot.github.markers import without_commit
-from bot.repo.git import GitError, Remote, is_ancestor, run_git
+from bot.repo.git import GitError, Remote, git_text, is_ancestor, run_git
 from rewriters.findings import FileChange
 
 BRANCH = "int64bot/offset-overflow"
@@ -121,9 +121,10 @@ def remote_tip(remote: Remote, branch: str) -> str | None:
 
 
 def fetch_branch(root: Path, remote: Remote, branch: str) -> Commit | None:
-    if not remote_tip(remote, branch):
+    if not (tip := remote_tip(remote, branch)):
         return None
-    return read_commit(root, fetch_tip(root, remote, f"refs/heads/{branch}"))
+    is_here = git_text(root, "cat-file", "-e", tip) is not None
+    return read_commit(root, tip if is_here else fetch_tip(root, remote, f"refs/heads/{branch}"))
 
 
 def fetch_tip(root: Path, remote: Remote, ref: str) -> str:

@@ -8,6 +8,7 @@ ENVIRONMENT = {
     "PATH": os.environ["PATH"],
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_PARAMETERS": "'maintenance.auto=false' 'receive.autogc=false'",  # a process each time
     "GIT_AUTHOR_NAME": "maintainer",
     "GIT_AUTHOR_EMAIL": "maintainer@example.invalid",
     "GIT_COMMITTER_NAME": "maintainer",

@@ -1,13 +1,16 @@
 """What the stand-in knows, and what people do to it."""
 
 import itertools
+import os
+import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from tests.support.repositories import commit_files, git, git_bytes
+from tests.support.repositories import ENVIRONMENT, git, git_bytes
 
 SERIAL = itertools.count(1)  # ids, and the seconds of a clock that never shows one time twice
 
@@ -79,8 +82,10 @@ class Repository:
         return bool(conclusions) and conclusions[-1] in ("success", "neutral", "skipped")
 
     def branches(self):
-        listing = git(self.folder, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
-        return dict(line.split() for line in listing.splitlines())
+        """From the files, since every reply about a pull request asks, and nothing here packs refs."""
+        heads = self.folder / "refs/heads"
+        files = (path for path in sorted(heads.rglob("*")) if path.is_file() and path.suffix != ".lock")
+        return {str(path.relative_to(heads)): path.read_text().strip() for path in files}
 
     def read(self, revision, path):
         return git_bytes(self.folder, "cat-file", "blob", f"{revision}:{path}")
@@ -100,8 +105,24 @@ class Repository:
             git(self.folder, "fetch", "--quiet", work, f"+HEAD:refs/heads/{branch}")
 
     def commit(self, files, branch=None, message="Change files"):
-        with self.editing(branch) as work:
-            return commit_files(work, files, message)
+        """A new branch starts from the default one. A content of None deletes the file."""
+
+        def data(content):
+            content = content.encode() if isinstance(content, str) else content
+            return b"data %d\n%s\n" % (len(content), content)
+
+        branch, tips = branch or self.default_branch, self.branches()
+        parent = tips.get(branch, tips.get(self.default_branch))
+        who = f"maintainer <maintainer@example.invalid> {int(time.time())} +0000"
+        script = f"commit refs/heads/{branch}\ncommitter {who}\n".encode() + data(f"{message}\n")
+        script += f"from {parent}\n".encode() if parent else b""
+        for name, content in files.items():
+            path = b'"%s"' % b"".join(b"\\%03o" % byte for byte in os.fsencode(name))
+            script += b"D %s\n" % path if content is None else b"M 644 inline %s\n%s" % (path, data(content))
+        subprocess.run(
+            ["git", "fast-import", "--quiet"], input=script, cwd=self.folder, env=ENVIRONMENT, check=True
+        )
+        return self.branches()[branch]
 
     def open_pull(self, author, head, branch, title="Add a kernel", body="", base_branch=None):
         base_branch = base_branch or self.default_branch
@@ -113,7 +134,9 @@ class Repository:
     def publish_pull_heads(self):
         """As GitHub keeps refs/pull/N/head, for pull requests from forks too."""
         for pull in self.pulls:
-            if pull.state == "open" and pull.head_branch in pull.head.branches():
+            tip = pull.state == "open" and pull.head.branches().get(pull.head_branch)
+            published = self.folder / f"refs/pull/{pull.number}/head"
+            if tip and not (published.exists() and published.read_text().strip() == tip):
                 refspec = f"+refs/heads/{pull.head_branch}:refs/pull/{pull.number}/head"
                 git(self.folder, "fetch", "--quiet", pull.head.folder, refspec)
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 import uuid
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,11 +26,11 @@ OPERATOR_TOKEN = "secret-of-the-operator"
 REPOSITORY_ROOT = Path(__file__).resolve().parents[3]
 
 
-def until(condition, what="the condition"):
+def until(condition, what="the condition", pause=0.05):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.1)
+        time.sleep(pause)
     return value
 
 
@@ -72,6 +73,7 @@ class Server:
         }
         self.log_file = folder / "log"
         self.log_file.touch()
+        self._read, self._entries = 0, defaultdict(list)
         self.process, self.may_log_tracebacks = None, False
         self.command = [*(HURRIED if hurried else INT64BOT), *map(str, command), "--port", "0"]
 
@@ -94,9 +96,13 @@ class Server:
         self.await_listening()
 
     def launch(self):
-        self.earlier = len(self.logged("listening"))
+        self.earlier, self._cut_short = len(self.logged("listening")), self._unended()
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(self.command, cwd=self.folder, env=self.environment, stderr=log)
+
+    def _unended(self):
+        ended = len(self.logged("job ended") + self.logged("job lost"))
+        return len(self.logged("job started")) - ended
 
     def await_listening(self):
         until(
@@ -122,11 +128,14 @@ class Server:
 
     def logged(self, message, **fields):
         """Every line must be JSON."""
-        text = self.log_file.read_text()
-        lines = text.split("\n")[:-1]
-        assert all(line.startswith("{") for line in lines), text
-        entries = (json.loads(line) for line in lines if message in line)
-        return [entry for entry in entries if entry.items() >= {"message": message, **fields}.items()]
+        with self.log_file.open("rb") as log:
+            log.seek(self._read)
+            for line in log.read().split(b"\n")[:-1]:
+                assert line.startswith(b"{"), self.log_file.read_text()
+                entry = json.loads(line)
+                self._entries[entry["message"]].append(entry)
+                self._read += len(line) + 1
+        return [entry for entry in self._entries[message] if entry.items() >= fields.items()]
 
     def headers(self, event, body, delivery=None):
         digest = hmac.new(self.github.app.webhook_secret.encode(), body, hashlib.sha256).hexdigest()
@@ -152,9 +161,8 @@ class Server:
         return reply.text
 
     def metric(self, name, **labels):
-        samples = (
-            s for family in text_string_to_metric_families(self.get("/metrics")) for s in family.samples
-        )
+        lines = "".join(line for line in self.get("/metrics").splitlines(True) if line.startswith(name))
+        samples = (s for family in text_string_to_metric_families(lines) for s in family.samples)
         return sum(s.value for s in samples if s.name == name and s.labels.items() >= labels.items())
 
     def settle(self):
@@ -164,6 +172,7 @@ class Server:
             assert not self.github.violations, self.github.violations[0]
             for failure in self.logged("job failed"):
                 assert "traceback" not in failure and (failure["retry_in"] or 0) < 60, failure
-            return not self.metric("int64bot_queued_jobs")
+            # To ask costs the server as much as a job does, so the log is read first.
+            return self._unended() <= self._cut_short and not self.metric("int64bot_queued_jobs")
 
         until(idle, "the jobs to end")
