@@ -1,6 +1,7 @@
 """Check runs, each published once however often a job is repeated."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, Literal
@@ -40,6 +41,10 @@ def pull_request_of(external_id: str) -> int | None:
     return int(number) if version == "v1" and number.isdecimal() and len(number) < 10 else None
 
 
+def has_check(client: Client, repository: Repository, app_id: str, commit: str) -> bool:
+    return any(run["conclusion"] for run in _newest_runs(client, repository, app_id, commit))
+
+
 def publish_check(client: Client, repository: Repository, app_id: str, check: Check) -> None:
     """Writes nothing if the commit's newest run says the same. Finishes a run that was cut short."""
     path = f"/repos/{repository.full_name}/check-runs"
@@ -51,8 +56,7 @@ def publish_check(client: Client, repository: Repository, app_id: str, check: Ch
         return {"title": check.title, "summary": check.summary, "annotations": list(map(asdict, batch))}
 
     def published(more_than: int = -1) -> Any:
-        listing = f"/repos/{repository.full_name}/commits/{check.commit}/check-runs"
-        runs = client.pages(listing, within="check_runs", check_name=NAME, app_id=app_id)
+        runs = _newest_runs(client, repository, app_id, check.commit)
         same = (run for run in runs if run["external_id"] == external_id)
         return next((run for run in same if run["output"]["annotations_count"] > more_than), None)
 
@@ -64,3 +68,8 @@ def publish_check(client: Client, repository: Repository, app_id: str, check: Ch
     done = max(run["output"]["annotations_count"], ANNOTATIONS_A_REQUEST)
     for start in range(done, len(check.annotations), ANNOTATIONS_A_REQUEST):
         client.write("PATCH", f"{path}/{run['id']}", {"output": output(start)}, partial(published, start))
+
+
+def _newest_runs(client: Client, repository: Repository, app_id: str, commit: str) -> Iterator[Any]:
+    path = f"/repos/{repository.full_name}/commits/{commit}/check-runs"
+    return client.pages(path, within="check_runs", check_name=NAME, app_id=app_id)

@@ -36,6 +36,7 @@ class Job:
     watch_list: str = ""
     address: str = ""  # of the watch list's entry
     commit: str = ""
+    gave_up: bool = False  # the review that was to give this check has failed
 
     @property
     def key(self) -> str:
@@ -49,7 +50,7 @@ class Job:
             int(self.rerun),
             1 + self.failures if self.postponed else 0,  # or news would inherit an old job's long wait
         )
-        details = ("routine" * self.routine, self.watch_list, self.address, self.commit)
+        details = ("routine" * self.routine, self.watch_list, self.address, self.commit, "!" * self.gave_up)
         return ":".join([*map(str, parts), *filter(None, details)])
 
     @property

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from bot.jobs.database import Rows, query, storable
 from bot.jobs.job import Job
+from rewriters.version import analyser_digest
 
 # GitHub offers a redelivery for 3 days.
 KEEP_SECONDS = 7 * 24 * 3600
@@ -68,14 +69,15 @@ class Store:
         )
 
     def settled_commit(self, job: Job) -> str | None:
-        """The commit that was scanned last, unless a scan has failed and none succeeded since."""
+        """The commit that this analyser scanned last, unless a scan has failed and none succeeded since."""
         rows = self._run(
             """SELECT snapshot FROM repositories WHERE id = :id AND snapshot IS NOT NULL
             AND NOT EXISTS (SELECT 1 FROM failures WHERE subject = :subject)""",
             id=job.repository,
             subject=_subject(job),
         )
-        return json.loads(rows[0].snapshot)["commit"] if rows else None
+        last = json.loads(rows[0].snapshot) if rows else {}
+        return last["commit"] if last.get("analyser") == analyser_digest() else None
 
     def record_success(self, job: Job) -> None:
         self._run("DELETE FROM failures WHERE subject = :subject", subject=_subject(job))

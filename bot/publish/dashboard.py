@@ -33,7 +33,8 @@ def update_dashboard(loop: Reconciler, login: str) -> str | None:
         edit(client, repository, f"issues/{issue.number}", {"state": "closed", "body": body})
         return "close_dashboard"
     operations = loop.scan.report.operations
-    rows = [_row(loop, operation) for operation in operations if operation.confidence is Confidence.HIGH]
+    sure = (each for each in operations if each.confidence is Confidence.HIGH)
+    rows = [standing(each, loop) | {"box": Formatted(box_marker(box_of(each)))} for each in sure]
     unsure = sum(operation.confidence is Confidence.MEDIUM for operation in operations)
     variables = {"rows": rows, "unsure": unsure, "unread": len(loop.scan.gaps)}
     for most in _ROW_LIMITS:
@@ -51,10 +52,12 @@ def update_dashboard(loop: Reconciler, login: str) -> str | None:
     return "update_dashboard"
 
 
-def _row(loop: Reconciler, operation: Operation) -> dict[str, Any]:
-    """It names no commit and no line of its own, or every push would change it."""
-    pull, holds = loop.pull_for(operation), holds_on(operation, loop.holds)
-    if operation.reason:
+def standing(operation: Operation, loop: Reconciler | None) -> dict[str, Any]:
+    """It names no commit and no line of its own, or every push would change the dashboard."""
+    pull, holds = (loop.pull_for(operation), holds_on(operation, loop.holds)) if loop else (None, [])
+    if operation.confidence is not Confidence.HIGH and not pull:
+        state = "unsure"
+    elif operation.reason:
         state = "declined"
     elif holds and not pull:
         state, pull = "refused", holds[0].pull
@@ -68,5 +71,4 @@ def _row(loop: Reconciler, operation: Operation) -> dict[str, Any]:
         "guarded": operation.outcome is Outcome.GUARDED,
         "why": operation.reason or (holds[0].why.value if holds else ""),
         "pull": pull and pull.number,
-        "box": Formatted(box_marker(box_of(operation))),
     }

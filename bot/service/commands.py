@@ -1,5 +1,6 @@
 """What maintainers tell the bot: `/int64bot rescan`, `/int64bot ignore`, and a tick on the dashboard."""
 
+import shlex
 from collections.abc import Collection, Sequence
 
 from bot.errors import UserError
@@ -12,7 +13,7 @@ from bot.jobs.job import Job
 from bot.jobs.workspace import Workspace
 from bot.propose.description import fingerprints_in
 from bot.publish.branch import is_our_branch
-from bot.publish.ignores import PREFIX, ignore
+from bot.publish.ignores import PREFIX, ignore, ignored
 from bot.repo.settings import load_settings
 from bot.repo.units import all_findings, findings_of, is_mended, why_not_mended
 from bot.service.default_branch import tend
@@ -27,7 +28,7 @@ def obey(work: Workspace, job: Job) -> None:
     if not may_write(work.client, work.repository, job.author):
         work.child.did("deny_command", author=job.author)
         return
-    verb, *arguments = job.command.split()
+    verb, *arguments = shlex.split(job.command)
     pull = api.get_pull_request(work.client, work.repository, job.number)
     conversation = work.conversation(job.number) if pull or (job.number and work.writes_issues) else None
     if conversation and conversation.has_answered(job.comment, job.thread):
@@ -44,6 +45,8 @@ def obey(work: Workspace, job: Job) -> None:
         answer = _rescan(work, None if ours else pull)
     elif verb == "ignore" and arguments:
         answer = _ignore_named(work, pull, ours, raised, arguments)
+    elif verb == "ignore" and ours and job.thread:  # said of one line, it must not close the whole
+        answer = say("reply.md", outcome="ignore what")
     elif verb == "ignore" and pull:
         answer = _refuse(work, pull) if ours else _ignore(work, pull, raised)
     else:
@@ -99,7 +102,8 @@ def _ignore_named(
         return say("reply.md", outcome="scanned", snapshot={"commit": None, "note": str(error)})
     among = [finding for finding in all_findings(report) if not theirs or finding.fingerprint in raised]
     if pull and ours:
-        offered = fingerprints_in(pull.body)
+        # An earlier attempt at this command may have taken them out already.
+        offered = fingerprints_in(pull.body) | ignored(work.remote)
         kernels = {(f.path, f.function) for f in among if f.fingerprint in offered}
         among = [finding for finding in among if (finding.path, finding.function) in kernels]
     here = set(among)

@@ -27,7 +27,7 @@ def tend(work: Workspace, *, asked: bool = False, ticked: Collection[str] = ()) 
     try:
         scan = work.scan(load_settings(root))
         if not repository.takes_pull_requests:
-            child.result = scan_snapshot("pull requests off", scan.report, work.web, commit)
+            child.result = scan_snapshot(scan.report, work.web, commit, None)
             return None
         requested = [operation for operation in scan.report.operations if box_of(operation) in ticked]
         loop = Reconciler(
@@ -36,7 +36,7 @@ def tend(work: Workspace, *, asked: bool = False, ticked: Collection[str] = ()) 
         try:
             loop.run()
         finally:  # findings are worth showing even if a write was refused
-            child.result = scan_snapshot("scanned", scan.report, work.web, commit, loop.pulls, loop.steps)
+            child.result = scan_snapshot(scan.report, work.web, commit, loop)
     except UserError as error:
         if not blames_settings(error):
             raise

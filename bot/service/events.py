@@ -1,12 +1,13 @@
 """From a webhook event to the job that it calls for. Nothing here reads or writes."""
 
 import re
+import shlex
 import zlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from bot.github.checks import pull_request_of
-from bot.github.markers import ticked_in
+from bot.github.markers import DASHBOARD, ticked_in
 from bot.jobs.job import Job, Kind
 from bot.publish.branch import is_our_branch
 from bot.text.terminal import printable
@@ -14,6 +15,7 @@ from bot.text.terminal import printable
 COMMANDS = ("rescan", "ignore")
 
 _COMMAND = re.compile(r"^ {0,3}/int64bot(?:[ \t]+(\S+)(.*)|[ \t\r]*$)", re.MULTILINE | re.IGNORECASE)
+_ARGUMENT = re.compile(r"""`[^`]+`\S*|"[^"]+"\S*|\S+""")
 _LONGEST_COMMAND = 2000
 _QUOTED = re.compile(r"^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|<!--.*?(?:-->|\Z)", re.MULTILINE | re.DOTALL)
 _REPOSITORY_CHANGES = ("archived", "deleted", "edited", "renamed", "transferred", "unarchived")
@@ -34,7 +36,9 @@ def job_for(event: str, payload: Any) -> Job | None:
 
 
 def _installation(payload: Any) -> Job:
-    return Job(Kind.SYNC, _id(payload, "installation.id"))
+    """With a new permission there may be a dashboard to open."""
+    rerun = payload.get("action") == "new_permissions_accepted"
+    return Job(Kind.SYNC, _id(payload, "installation.id"), rerun=rerun)
 
 
 def _push(payload: Any) -> Job | None:
@@ -95,6 +99,8 @@ def _check(payload: Any, path: str, *, rerun: bool = False) -> Job:
 
 def _issues(payload: Any) -> Job | None:
     """The boxes that this very edit ticked: a scan may rewrite the dashboard before the job runs."""
+    if payload.get("action") == "reopened" and _find(payload, "issue.user.type") == "Bot":
+        return _job(Kind.SCAN, payload) if str(_find(payload, "issue.body")).startswith(DASHBOARD) else None
     if payload.get("action") != "edited" or not (author := _person(payload)):
         return None
     now, before = (ticked_in(str(_find(payload, path))) for path in ("issue.body", "changes.body.from"))
@@ -118,21 +124,28 @@ def _review_comment(payload: Any) -> Job | None:
 def _command(payload: Any, number: int, thread: int) -> Job | None:
     if payload.get("action") != "created" or not (author := _person(payload)):
         return None
-    if not (said := _COMMAND.search(_QUOTED.sub("", _field(payload, "comment.body", str)))):
+    said = _COMMAND.findall(_QUOTED.sub("", _field(payload, "comment.body", str)))
+    if not (commands := [*dict.fromkeys(_spoken(word, rest) for word, rest in said)]):
         return None
-    command, comment = _spoken(said[1] or "", said[2] or ""), _id(payload, "comment.id")
+    # Lines that each name something to ignore add up. To obey only one of other lines would be a guess.
+    if all(verb == "ignore" and names for verb, *names in commands):
+        commands = [("ignore", *(name for each in commands for name in each[1:]))]
+    command, comment = shlex.join(commands[0]), _id(payload, "comment.id")
+    if commands[1:] or len(command) > _LONGEST_COMMAND:
+        command = "help"
     return _job(
         Kind.COMMAND, payload, number=number, thread=thread, command=command, author=author, comment=comment
     )
 
 
-def _spoken(word: str, rest: str) -> str:
+def _spoken(word: str, rest: str) -> tuple[str, ...]:
     """The command with its arguments. Only after a full stop is the rest of the line a remark."""
-    verb = word.lower().rstrip(".,!:")
-    if verb not in COMMANDS or len(rest) > _LONGEST_COMMAND:
-        return "help"
-    words = [] if word.endswith((".", "!")) else rest.split()
-    return " ".join([verb, *(printable(each.rstrip(".,").strip("`'\"") or each) for each in words)])
+    words = [word.lower().rstrip(".,!:")]
+    for each in [] if word.endswith((".", "!")) else _ARGUMENT.findall(rest):
+        words.append(printable(each.rstrip(".,").strip("`'\"") or each))
+        if each.endswith(".") and each.strip("./"):
+            break
+    return tuple(words) if words[0] in COMMANDS else ("help",)
 
 
 def _job(kind: Kind, payload: Any, **details: Any) -> Job:

@@ -6,11 +6,12 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from bot.errors import Outdated, UserError
-from bot.github.api import PullRequest, State, open_pull_request_at
-from bot.github.checks import Annotation, Check
+from bot.github.api import PullRequest, State, get_pull_request, open_pull_request_at
+from bot.github.checks import Annotation, Check, has_check
 from bot.github.client import GitHubError
 from bot.github.conversation import LineComment
 from bot.github.markers import findings_marker
+from bot.jobs.job import Job
 from bot.jobs.workspace import Workspace
 from bot.propose.precedents import find_precedents
 from bot.publish.ignores import ignored
@@ -50,22 +51,37 @@ def review(work: Workspace, pull: PullRequest) -> int | None:
         work.publish(settings_check(pull.head_commit, error, pull.number, inherited=True))
         return None
     if not settings.review:
+        _skip(work, pull.head_commit, "off")
         return None
     # GitHub keeps the head here even when it comes from a fork, which our token could not read.
     head = work.clone.fetch(work.remote, f"refs/pull/{pull.number}/head", "pull")
     if head != pull.head_commit:
         raise Outdated("the pull request's head has just moved")
-    fork_point = git_text(work.clone.root, "merge-base", base, head)
-    return _Review(work, pull, settings, fork_point).run() if fork_point else None
+    if not (fork_point := git_text(work.clone.root, "merge-base", base, head)):
+        _skip(work, head, "unrelated")
+        return None
+    return _Review(work, pull, settings, fork_point).run()
 
 
-def check_commit(work: Workspace, commit: str, *, rerun: bool) -> None:
-    """A required check must report on a merge group too. Its findings were raised on its pull requests."""
-    if rerun and (pull := open_pull_request_at(work.client, work.repository, commit)):
+def check_commit(work: Workspace, job: Job) -> None:
+    """A required check must report on a merge group too, and where the review has failed."""
+    client, repository = work.client, work.repository
+    if job.gave_up:
+        pull = get_pull_request(client, repository, job.number) if job.number else None
+        commit = pull.head_commit if pull else job.commit
+        # It may have failed only after its check. But a re-run has cleared that.
+        if commit and (job.rerun or not has_check(client, repository, work.app_id, commit)):
+            _skip(work, commit, "failed")
+    elif job.rerun and (pull := open_pull_request_at(client, repository, job.commit)):
         review(work, pull)
     else:
-        work.publish(Check(commit, "skipped", say("skipped-title.txt"), say("skipped.md")))
-        work.child.did("skip_check")
+        _skip(work, job.commit, "no pull request")
+
+
+def _skip(work: Workspace, commit: str, why: str) -> None:
+    """GitHub counts a skipped check as met."""
+    work.publish(Check(commit, "skipped", say("skipped-title.txt", why=why), say("skipped.md", why=why)))
+    work.child.did("skip_check", why=why)
 
 
 class _Review:

@@ -1,15 +1,15 @@
-"""What the status page shows of a repository. It is stored, so a change of shape needs a migration."""
+"""What the status page shows of a repository. It is stored, so its readers must do without a new field."""
 
-from collections.abc import Iterable
 from typing import Any, Literal
 
-from bot.github.api import PullRequest, State
-from bot.publish.policy import Step
-from bot.service.template_data import finding_data
+from bot.github.api import State
+from bot.publish.dashboard import standing
+from bot.publish.reconcile import Reconciler
 from bot.text.links import WebRepository
-from rewriters.findings import Confidence, Report
+from rewriters.findings import Confidence, Family, Report
+from rewriters.version import analyser_digest
 
-MOST_FINDINGS = 100
+MOST_OPERATIONS = 100
 MOST_PULL_REQUESTS = 20
 
 Condition = Literal["scanned", "archived", "fork", "empty", "broken settings", "pull requests off"]
@@ -17,33 +17,33 @@ Condition = Literal["scanned", "archived", "fork", "empty", "broken settings", "
 
 def snapshot(condition: Condition, note: str = "") -> dict[str, Any]:
     counts = {"high": 0, "medium": 0, "skipped": 0}
-    return {
-        "condition": condition,
-        "note": note,
-        "commit": None,
-        "count": counts,
-        "findings": [],
-        "pulls": [],
-    }
+    return {"condition": condition, "note": note, "commit": None, "count": counts, "pulls": []}
 
 
-def scan_snapshot(
-    condition: Condition,
-    report: Report,
-    web: WebRepository,
-    commit: str,
-    pulls: Iterable[PullRequest] = (),
-    steps: Iterable[Step] = (),
-) -> dict[str, Any]:
+def scan_snapshot(report: Report, web: WebRepository, commit: str, loop: Reconciler | None) -> dict[str, Any]:
+    pulls, steps = (loop.pulls, loop.steps) if loop else ([], [])
     actions = {s.decision.pull.number: s.decision.action.name.lower() for s in steps if s.decision.pull}
-    shown = [finding for finding in report.findings if finding.confidence.at_least(Confidence.MEDIUM)]
-    shown.sort(key=lambda finding: finding.seriousness)
-    high = sum(finding.confidence is Confidence.HIGH for finding in shown)
+    findings = [finding for finding in report.findings if finding.confidence.at_least(Confidence.MEDIUM)]
+    operations = [each for each in report.operations if each.confidence.at_least(Confidence.MEDIUM)]
+    sure = sum(each.confidence is Confidence.HIGH for each in operations)
+    high = sum(finding.confidence is Confidence.HIGH for finding in findings)
     listed = sorted(pulls, key=lambda pull: (pull.state is not State.OPEN, -pull.number))
-    return snapshot(condition) | {
+    return snapshot("scanned" if loop else "pull requests off") | {
         "commit": commit,
-        "count": {"high": high, "medium": len(shown) - high, "skipped": len(report.skipped)},
-        "findings": [finding_data(finding, web, commit) for finding in shown[:MOST_FINDINGS]],
+        "analyser": analyser_digest(),
+        "count": {
+            "operations": sure,
+            "unsure": len(operations) - sure,
+            "high": high,
+            "medium": len(findings) - high,
+            "blocks": sum(finding.family is Family.BLOCKS for finding in findings),
+            "skipped": len(report.skipped),
+        },
+        "operations": [
+            standing(each, loop)
+            | {"url": web.permalink(commit, each.entry.path, each.entry.line), "doubts": each.guesses[:1]}
+            for each in operations[:MOST_OPERATIONS]
+        ],
         "pulls": [
             {"number": p.number, "title": p.title, "state": p.state.value, "action": actions.get(p.number)}
             for p in listed[:MOST_PULL_REQUESTS]

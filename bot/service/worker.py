@@ -28,6 +28,7 @@ from bot.watch.watcher import check_entry
 _PRUNE_EVERY_SECONDS = 600
 _DELIVERY_LOG_SECONDS = 3 * 24 * 3600
 _DELIVERY_OVERLAP_SECONDS = 900  # GitHub's log lags, and its clock is not ours
+_CHECK_WAITS_SECONDS = 60  # for the next attempt at a review. A required one holds up the merge meanwhile
 WATCH_RETRY_SECONDS = [10, 60]  # few, since the digest waits for them
 
 
@@ -126,17 +127,13 @@ class Worker:
     def _sync(self, job: Job) -> None:
         """Each repository that came or went gets a job, which asks GitHub again. So order does not matter."""
         granted, known = self._app.repositories(job.installation), self._store.served_by(job.installation)
-        changed = sorted(
-            number for number in {*granted, *known} if not (number in granted and known.get(number))
-        )
         for number in granted.keys() - known.keys():
             self._store.serve(job.installation, number, granted[number])
-        self._queue.add(Job(Kind.SCAN, job.installation, number, delivery=job.delivery) for number in changed)
-        if job.routine:
-            self._queue.add(
-                Job(Kind.SCAN, job.installation, number, delivery=job.delivery, routine=True)
-                for number in sorted(granted.keys() - changed)
-            )
+        for number in sorted({*granted, *known}):
+            is_news = job.rerun or not (number in granted and known.get(number))
+            if is_news or job.routine:
+                scan = Job(Kind.SCAN, job.installation, number, delivery=job.delivery, routine=not is_news)
+                self._queue.add([scan])
 
     def _leave(self, job: Job, absence: Absence) -> None:
         if absence is Absence.SUSPENDED:
@@ -178,6 +175,9 @@ class Worker:
         if failure.rate_limited_for:
             self._store.record_rate_limit(job.installation, failure.rate_limited_for)
             return self._postpone(job, failure.rate_limited_for)
+        is_review = job.kind is Kind.REVIEW or (job.kind is Kind.CHECK and job.rerun and not job.gave_up)
+        if is_review and (delay is None or delay > _CHECK_WAITS_SECONDS):
+            self._queue.add([replace(job, kind=Kind.CHECK, gave_up=True, failures=0, postponed=False)])
         if delay is not None:
             self._postpone(replace(job, failures=job.failures + 1), delay)
         return "failed"

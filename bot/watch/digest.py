@@ -110,9 +110,10 @@ def _finding(entry: Entry, record: Record) -> dict[str, Any]:
 def _command(entry: Entry, record: Record) -> str | None:
     """Sends this finding's patch. `pr` knows nothing of the list, and by itself would choose other files."""
     can_send = entry.full_name and not entry.branch and entry.mode != "pr"
-    if not (can_send and record["fix"] and record["confidence"] == "high"):
+    if not (can_send and record["fix"] and record["confidence"] == "high" and "operation" in record):
         return None
-    options = [f"--path={record['path']}", *(["--fixes=blocks"] if record["tensor_bytes"] is None else [])]
+    owner = record.get("operation")
+    options = [f"--path={record['path']}", f"--operation={owner['name']}" if owner else "--fixes=blocks"]
     options += [f"--assume={name}={size}" for name, size in entry.settings.get("sizes", {}).items()]
     return shlex.join(["int64bot", "pr", str(entry.full_name), "--fork", *options])
 

@@ -1,4 +1,4 @@
-"""A ready patch and description for the operations of each file, and for its blocks."""
+"""A ready patch and description for each operation, and for the blocks of each file."""
 
 import hashlib
 import time
@@ -32,13 +32,13 @@ def prepare_fixes(
     basis: str,
     deadline: float,
 ) -> Fixes:
-    """The most serious first, until the deadline. A fix is made again only if `basis` or its files change."""
+    """By rank, until the deadline. A fix is made again only if `basis` or its files change."""
     fixes, groups = Fixes(), dict[object, list[Finding]]()
     operations = owners(scan.report.operations)
-    for finding in sorted(findings, key=lambda finding: finding.seriousness):
+    for finding in sorted(findings, key=lambda f: operations[f].rank if f in operations else ()):
         if finding.fixable:
-            path = operations[finding].entry.path if finding in operations else finding.path
-            groups.setdefault((path, finding.family, finding.confidence), []).append(finding)
+            owner = operations[finding].entry if finding in operations else finding.path
+            groups.setdefault((owner, finding.confidence), []).append(finding)
         else:
             fixes.why_none[finding] = finding.unfixable_reason
     earlier = {record["fingerprint"]: record for record in last["findings"]} if last else {}

@@ -20,13 +20,14 @@ from bot.repo.git import Remote, git_text
 from bot.repo.origin import Published, published_as, web_repository
 from bot.repo.results import when_it_strikes, worked_example
 from bot.repo.settings import load_settings
+from bot.repo.units import owners
 from bot.text.links import WebRepository
 from bot.watch.entries import Entry, clone_name
 from bot.watch.fixes import Fixes, prepare_fixes
 from bot.watch.offers import keep_pull_requests, push_to_fork
 from bot.watch.progress import UNREAD, Evidence, compare
-from bot.watch.records import VERSION, Offer, Policy, Record, State, settled_key, short_hash
-from rewriters.findings import Confidence, Family, Finding
+from bot.watch.records import VERSION, Offer, Owner, Policy, Record, State, settled_key, short_hash
+from rewriters.findings import Confidence, Family, Finding, Operation
 from rewriters.sources import UnreadableSource
 from rewriters.version import analyser_digest
 
@@ -69,7 +70,9 @@ class _Inspection:
         # Before the patches: they can wait for the next run, but a job that passes its limit loses all.
         heard = self._hear_from_github(scan, shown)
         fixes = prepare_fixes(scan, Published(web, commit), shown, self.last, basis, deadline)
-        records = [self._record(finding, fixes, heard.overlaps.get(finding, ())) for finding in shown]
+        ranks = {id(operation): rank for rank, operation in enumerate(scan.report.operations, 1)}
+        owned = {f: self._owner(each, ranks[id(each)]) for f, each in owners(scan.report.operations).items()}
+        records = [self._record(f, owned.get(f), fixes, heard.overlaps.get(f, ())) for f in shown]
         findings, gone = compare(self.last, records, self._evidence(scan, shown, analysis))
         complete = fixes.complete and heard.complete
         return {
@@ -150,13 +153,28 @@ class _Inspection:
         url = url and url.replace("#L", "?plain=1#L")
         return {"path": found.path, "line": found.line, "quote": found.quote, "url": url}
 
-    def _record(self, finding: Finding, fixes: Fixes, overlaps: Sequence[api.PullRequest]) -> Record:
+    def _owner(self, operation: Operation, rank: int) -> Owner:
+        path, line = operation.entry.path, operation.entry.line
+        return {
+            "name": operation.name,
+            "path": path,
+            "line": line,
+            "url": self._link(path, line),
+            "rank": rank,
+            "fails": when_it_strikes(operation.first),
+            "outcome": operation.outcome.value,
+        }
+
+    def _record(
+        self, finding: Finding, owner: Owner | None, fixes: Fixes, overlaps: Sequence[api.PullRequest]
+    ) -> Record:
         span, overflows = finding.span, finding.family is Family.OVERFLOW
         return {
             "status": "new",
             "reason": None,
             "first_seen": self.now,
             "fingerprint": finding.fingerprint,
+            "operation": owner,
             "rule": finding.rule,
             "confidence": finding.confidence.value,
             "path": finding.path,

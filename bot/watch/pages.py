@@ -23,15 +23,15 @@ _COMMENT_OR_FRAME = re.compile(r"<!--.*?-->|</?(?:details|summary|sub)>", re.DOT
 def markdown_page(digest: Digest) -> str:
     variables = outline(digest)
     for section in ("new", "open"):
-        for kernel in variables[section]["shown"]:
-            if kernel["patch"]:  # our own names, which the escaping would take for commit ids
-                kernel.update({key: Formatted(kernel[key]) for key in ("patch", "description")})
+        for operation in variables[section]["shown"]:
+            if operation["patch"]:  # our own names, which the escaping would take for commit ids
+                operation.update({key: Formatted(operation[key]) for key in ("patch", "description")})
     return re.sub(r"\n{3,}", "\n\n", render("watch/digest.md.j2", variables)).strip() + "\n"
 
 
 def html_page(digest: Digest) -> str:
     variables = outline(digest)
-    featured = {kernel["fix"] for section in ("new", "open") for kernel in variables[section]["shown"]}
+    featured = {operation["fix"] for section in ("new", "open") for operation in variables[section]["shown"]}
     variables["fixes"] = {name: _fix(fix) for name, fix in digest["fixes"].items() if name in featured}
     for repository in variables["repositories"]:
         repository["sparkline"] = sparkline(repository["history"])

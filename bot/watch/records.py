@@ -1,8 +1,8 @@
-"""What is kept of a watched repository. It is stored as JSON, so a change of shape needs a new VERSION."""
+"""What is kept of a watched repository. It is stored as JSON, so a new field must be optional."""
 
 import hashlib
 import json
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from bot.watch.entries import Entry
 from rewriters.version import analyser_digest
@@ -18,6 +18,18 @@ class Link(TypedDict):
     url: str
 
 
+class Owner(TypedDict):
+    """The operation that a finding belongs to."""
+
+    name: str
+    path: str
+    line: int
+    url: str | None
+    rank: int  # in its repository, from 1
+    fails: str
+    outcome: str  # mended, guarded or declined
+
+
 class Record(TypedDict):
     """A finding."""
 
@@ -25,6 +37,7 @@ class Record(TypedDict):
     reason: str | None  # for the status
     first_seen: int
     fingerprint: str
+    operation: NotRequired[Owner | None]  # None for a mask or a range
     rule: str
     confidence: str
     path: str

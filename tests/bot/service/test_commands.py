@@ -5,6 +5,7 @@ import pytest
 from tests.support.entrances import open_files
 from tests.support.github.kernels import faulty, fixed
 from tests.support.github.operations import autograd, sharing
+from tests.support.github.reviews import said
 from tests.support.repositories import git
 from tests.support.service.world import ONE_FILE_EACH, SETTINGS
 
@@ -23,7 +24,7 @@ def test_only_people_with_write_access_are_obeyed(world):
 
     world.comment(pull, "/int64bot rescan")
     assert repository.changed_by(repository.pulls[1].commit) == ["b.py"]
-    assert "2 high-confidence findings, and 1 open pull request" in world.answers(pull)[1]
+    assert "2 operations that can fail on a large tensor, and 1 open pull request" in world.answers(pull)[1]
 
 
 def test_an_ignored_finding_stays_ignored_after_the_merge_until_its_ref_is_deleted(world):
@@ -107,6 +108,20 @@ def test_an_argument_that_is_not_understood_is_answered_and_changes_nothing(worl
 
 def test_on_somebody_elses_pull_request_it_ignores_only_what_is_named(world):
     repository = world.quietly_installed({"README.md": ""})
-    pull = world.propose(repository, {"ops/a.py": faulty("a"), "ops2/b.py": faulty("b")})
-    world.comment(pull, "/int64bot ignore ops/")
-    assert [item["path"] for item in repository.check_runs[-1]["output"]["annotations"]] == ["ops2/b.py"]
+    pull = world.propose(repository, {"my ops/a.py": faulty("a"), "my ops2/b.py": faulty("b")})
+    world.comment(pull, "/int64bot ignore `my ops/`")
+    assert [item["path"] for item in repository.check_runs[-1]["output"]["annotations"]] == ["my ops2/b.py"]
+
+
+def test_ignore_alone_on_one_line_of_the_bots_pull_request_closes_nothing(world):
+    (pull,) = world.installed({"a.py": faulty("a"), "b.py": faulty("b")}).pulls
+    pull.line_comments.append(said("maintainer", "This one stays small."))
+    world.comment(pull, "/int64bot ignore", thread=pull.line_comments[0])
+    assert pull.state == "open" and "Nothing was changed" in world.answers(pull)[0]
+
+
+def test_an_ignore_that_is_cut_short_still_gets_a_true_answer(world):
+    repository = world.installed({"a.py": faulty("a"), "b.py": faulty("b")})
+    world.github.fail("PATCH .*/issues/1001", 502, times=4)  # after the pull request has lost the operation
+    world.comment(repository.pulls[0], "/int64bot ignore a.py")
+    assert open_files(repository) == [["b.py"]] and "Ignoring `a`" in world.answers(repository.pulls[0])[0]

@@ -117,6 +117,21 @@ def test_closing_it_is_respected_and_the_setting_turns_it_off_and_on(world):
     assert (repository.issues, issue.state, issue.body) == ([issue], "closed", body)
     assert open_files(repository) == [["b.py"]]
 
+    issue.state = "open"
+    reopened = {"body": issue.body, "user": {"type": "Bot"}}
+    world.send("issues", world.event("issues", "reopened", repository, issue=reopened))
+    assert states(issue) == {"b": "Open"}
+
+
+def test_it_is_opened_as_soon_as_the_permission_is_accepted(world):
+    repository = world.create({"a.py": faulty("a")})
+    installation = world.app.install(repository)
+    installation.permissions["issues"] = "read"
+    world.tell_installation(installation, "created")
+    installation.permissions["issues"] = "write"
+    world.tell_installation(installation, "new_permissions_accepted")
+    assert [states(issue) for issue in repository.issues] == [{"a": "Open"}]
+
 
 @pytest.mark.parametrize("why", ["no permission", "no issues", "turned off", "nothing to list"])
 def test_without_one_all_else_works_and_nothing_is_tried(world, why):

@@ -1,6 +1,7 @@
 """A required check that never reports would keep everything from merging."""
 
 from tests.support.github.kernels import faulty
+from tests.support.repositories import git
 from tests.support.service.world import SETTINGS
 
 
@@ -35,3 +36,32 @@ def test_rerunning_all_checks_does_not_clear_broken_settings(world):
     repository = world.installed({SETTINGS: "exclud = []\n"})
     world.rerun_all_checks(repository, repository.branches()["main"])
     assert [run["conclusion"] for run in repository.check_runs] == [None, "failure"]
+
+
+def test_a_review_that_fails_for_good_says_so_and_can_be_run_again(world):
+    repository = world.quietly_installed({"README.md": ""})
+    world.github.fail("GET .*/pulls/1$", 403, message="Blocked by an IP allow list")
+    pull = world.propose(repository, {"a.py": faulty("a")})
+    assert repository.meets_required_check(pull.commit)
+    assert repository.check_runs[0]["output"]["title"] == "The review failed"
+    assert "allow list" not in str(repository.check_runs)  # the reason is for the operator
+
+    world.github.fail("GET .*/pulls$", 403)
+    world.rerun_all_checks(repository, pull.commit)
+    world.rerun_all_checks(repository, pull.commit)
+    assert len(repository.check_runs) == 3 and repository.check_runs[-1]["conclusion"] == "neutral"
+
+
+def test_a_review_that_fails_after_its_check_leaves_that_check(world):
+    repository = world.quietly_installed({"README.md": ""})
+    world.github.fail("POST .*/reviews", 403)
+    world.propose(repository, {"a.py": faulty("a")})
+    assert [run["conclusion"] for run in repository.check_runs] == ["neutral"]
+
+
+def test_a_pull_request_without_shared_history_gets_the_check(world):
+    repository = world.quietly_installed({"README.md": ""})
+    orphan = git(repository.folder, "commit-tree", "-m", "Start again", "main^{tree}")
+    git(repository.folder, "branch", "orphan", orphan)
+    world.tell_pull(repository.open_pull("maintainer", repository, "orphan"), "opened")
+    assert repository.meets_required_check(orphan)

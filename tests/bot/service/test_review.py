@@ -84,7 +84,9 @@ def test_settings_come_from_the_base_branch(world):
     repository.commit({SETTINGS: "review = false\n"})
     world.take_writes()
     world.amend(pull, {"b.py": faulty("b")})
-    assert world.take_writes() == []
+    assert world.take_writes() == [f"POST /repos/{repository.full_name}/check-runs"]
+    assert repository.check_runs[-1]["output"]["title"] == "Reviews are turned off"
+    assert repository.meets_required_check(pull.commit)
 
 
 def test_a_draft_gets_only_the_check_and_a_pasted_marker_silences_nothing(world):

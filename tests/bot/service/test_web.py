@@ -6,6 +6,7 @@ import pytest
 import requests
 
 from tests.support.github.kernels import faulty, fixed
+from tests.support.github.operations import autograd, unmendable
 from tests.support.service.process import OPERATOR_TOKEN
 from tests.support.service.world import ONE_FILE_EACH, SETTINGS
 
@@ -46,6 +47,7 @@ def test_the_status_page_in_a_browser(world, browser, tmp_path):
     hostile = "<img src=x onerror=alert(1)>.py"
     names = ["rope", "swiglu", "layer_norm"]
     files = {f"ops/{name}.py": faulty(name) for name in names} | {hostile: faulty("odd"), **ONE_FILE_EACH}
+    files |= autograd("attention") | unmendable("dropout")
     repository = world.installed(files, "page/kernels")
     world.merge(repository.pulls[1])
     world.installed({SETTINGS: "exclud = []\n"}, "page/misconfigured")
@@ -63,9 +65,22 @@ def test_the_status_page_in_a_browser(world, browser, tmp_path):
     section = page.get_by_role("region", name="page/kernels")
     assert section.locator(".pulls .tag").all_inner_texts() == ["open", "open", "merged"]
     row = section.get_by_role("row").filter(has_text=hostile)
-    assert row.is_visible() and ">= 2**31" in row.inner_text() and "GiB)" in row.inner_text()
-    assert row.get_by_role("link").get_attribute("href").startswith(f"{world.github.url}/page/kernels/blob/")
-    assert "did you mean `exclude`" in page.get_by_role("region", name="page/misconfigured").inner_text()
+    assert row.is_visible() and "524,289 rows (4 GiB)" in row.inner_text()
+    cells = [each.locator("td").all_inner_texts() for each in section.get_by_role("row").all()[1:]]
+    assert [rank for rank, *_ in cells] == list("12345")  # one row for both kernels of `Attention`
+    assert sorted(state.split()[0] for *_, state in cells) == [
+        "declined",
+        "open",
+        "open",
+        "waiting",
+        "waiting",
+    ]
+    assert (
+        row.get_by_role("link")
+        .first.get_attribute("href")
+        .startswith(f"{world.github.url}/page/kernels/blob/")
+    )
+    assert "did you mean exclude?" in page.get_by_role("region", name="page/misconfigured").inner_text()
     assert "<b>Blocked</b> by" in page.locator("#failures tr", has_text="page/blocked").inner_text()
     assert page.locator("img, b").count() == 0 and not complaints
 

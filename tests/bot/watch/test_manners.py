@@ -6,6 +6,7 @@ from pathlib import Path
 from bot.cli import main
 from bot.publish.branch import BRANCH
 from tests.support.github.kernels import faulty, fixed
+from tests.support.github.operations import autograd, sharing
 
 FILES = {"a.py": faulty("a"), "b.py": faulty("b")}
 POLICY = {"CONTRIBUTING.md": "# Contributing\n\nWe close AI-generated pull requests.\n"}
@@ -26,7 +27,9 @@ def test_by_default_it_only_reports_and_points_to_the_policy_and_to_open_pull_re
     assert policy["quote"] == "We close AI-generated pull requests."
     page = (run.folder / "latest.md").read_text()
     assert "CONTRIBUTING.md?plain=1#L3" in page
-    assert "`int64bot pr acme/kernels --fork --path=b.py`" in page  # a.py is somebody else's by now
+    assert (
+        "`int64bot pr acme/kernels --fork --path=b.py --operation=b`" in page
+    )  # a.py is somebody else's by now
     assert "Its description" in (html := (run.folder / "latest.html").read_text())
     assert (html.count("To send it"), html.count("already changes these lines")) == (1, 1)
     assert html.count(policy["quote"]) == 3  # beside each patch too
@@ -40,6 +43,14 @@ def test_a_findings_command_sends_the_patch_that_the_digest_shows(once, github, 
     assert main([*shlex.split(finding["command"])[1:], "--yes"]) == 0
     assert github.find("operator/kernels").changed_by(BRANCH) == ["-my $ops/b.py"]
     assert "5,120" in finding["example"] and "5,120" in upstream.pulls[0].body
+
+
+def test_the_command_for_an_operation_leaves_out_others_that_launch_its_kernel(once, github, capfd):
+    github.create("acme/kernels", autograd("norm") | sharing("scale", "norm"))
+    run = once('repositories = ["acme/kernels"]')
+    for finding in run.digest["findings"]:
+        assert main([*shlex.split(finding["command"])[1:], "--dry-run"]) == 0
+        assert capfd.readouterr().out.endswith("\n\n" + (run.folder / finding["patch"]).read_text())
 
 
 def test_a_ranges_command_asks_for_that_kind_of_fix(once, github, capfd):

@@ -1,9 +1,11 @@
 import os
+import re
 from pathlib import Path
 
 from markdown_it import MarkdownIt
 
 from tests.support.github.kernels import faulty, fixed
+from tests.support.github.operations import autograd, unmendable, widened
 from tests.support.repositories import commit_files
 
 HOSTILE = "<img src=x onerror=alert(1)>|[a](b).py"
@@ -31,9 +33,9 @@ def test_the_digest_in_a_browser(once, browser, tmp_path):
     page.on("console", lambda message: complaints.append(message.text))
     page.goto((folder / "latest.html").as_uri())
     assert page.locator(".tiles b").all_inner_texts() == ["1", "1", "4", "3"]
-    # The smallest tensor comes first, and among equals the repositories take turns.
+    # By rank, so the repositories take turns.
     names = page.locator(".card > summary .name").all_inner_texts()
-    assert names == ["odd_kernel", "a_kernel", "z_kernel", "b_kernel", "wide_kernel"]
+    assert names == ["odd", "wide", "a", "z", "b"]
 
     card = page.locator(".card").first
     card.locator("summary").first.click()
@@ -58,3 +60,19 @@ def test_the_digest_in_a_browser(once, browser, tmp_path):
     cells = page.locator("tbody tr").first.locator("td")
     assert cells.count() == 5 and HOSTILE in cells.nth(2).inner_text() and not page.locator("img, b").count()
     assert all((folder / link.get_attribute("href")).is_file() for link in page.locator("a").all())
+
+
+def test_an_operation_is_listed_once_and_is_fixed_only_when_all_of_it_is(once):
+    def page():
+        return (once('repositories = ["./one"]').folder / "latest.md").read_text()
+
+    files = autograd("norm")
+    commit_files("one", files | unmendable("drop"))
+    first = page()
+    assert re.findall(r"^\| one \| (\d) \| `(\w+)`.* \| from .* \| \[?(\w+)", first, re.MULTILINE) == [
+        ("1", "Drop", "declined"),
+        ("2", "Norm", "patch"),
+    ]
+    for name, news in (("norm_forward.py", "0 fixed, 2 still"), ("norm_backward.py", "1 fixed, 1 still")):
+        commit_files("one", {name: widened(files[name])})
+        assert f"**0 new, {news} open.**" in page()
