@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from rewriters.inputs import Memo
-from rewriters.python.modules import Function, Module
+from rewriters.python.modules import Function, Module, last_name, references_in
 from rewriters.python.project import Definition, Global, Package, Project
 
 _REGISTERS_AN_OP = re.compile(r"custom_op|triton_op|library\.impl|register_kernel")
@@ -75,24 +75,27 @@ class Calls:
             users |= {path for layer in layers for path in project.importing(layer)}
         return root.name if "." in root.name else face, len(users)
 
-    def _mentioned_by(self, function: Function) -> list[Function]:
+    def _mentioned_by(self, function: Function, only: set[str] | None = None) -> list[Function]:
+        """Resolving a name parses the file that it comes from, so `only` spares those that cannot matter."""
         own = {parameter.arg for parameter in function.parameters}
         found: dict[Function, None] = {}
-        pending: list[tuple[Module, ast.AST]] = [(function.module, node) for node in function.node.body]
+        pending = [(function.module, references) for references in function.references]
         seen: set[Definition] = set()
         while pending:
-            module, root = pending.pop()
-            for node in ast.walk(root):
+            module, nodes = pending.pop()
+            for node in nodes:
+                if only and module is function.module and last_name(node) not in only:
+                    continue
                 if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") in ("self", "cls"):
                     found |= {f: None for f in module.named.get(node.attr, ()) if f.owner is function.owner}
-                elif isinstance(node, ast.Name | ast.Attribute) and getattr(node, "id", "") not in own:
+                elif getattr(node, "id", "") not in own:
                     definition = self._definition(module, node)
                     if isinstance(definition, Function):
                         twins = definition.module.named[definition.name]
                         found |= {f: None for f in twins if f.owner is None or self._project.is_jit(f)}
                     elif isinstance(definition, Global) and definition not in seen:
                         seen.add(definition)  # a table of kernels, or one that is wrapped by hand
-                        pending.append((definition.module, definition.value))
+                        pending.append((definition.module, references_in(definition.value)))
         return [callee for callee in found if callee is not function]
 
     def _definition(self, module: Module, node: ast.Name | ast.Attribute) -> Definition:
@@ -117,7 +120,7 @@ class Calls:
                 *(wrapper for name in aliases for wrapper in module.globals_with(name)),
             }
             for function in module.functions.values():
-                if not words.isdisjoint(function.words) and callee in self._mentions[function]:
+                if function.may_use(words) and callee in self._mentioned_by(function, words):
                     found[function if project.is_jit(function) else function.outermost] = None
         return list(found)
 

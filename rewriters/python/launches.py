@@ -16,7 +16,7 @@ from rewriters.python.calls import Calls, Root
 from rewriters.python.host import Host
 from rewriters.python.host_expressions import Evaluator, Frame, KernelCall
 from rewriters.python.host_values import Closure, Literal, Run, Test, Thing, Value, as_items, as_size
-from rewriters.python.modules import Function, Module
+from rewriters.python.modules import Function, Module, last_name, walk
 from rewriters.python.project import External, Global, Project
 from rewriters.ranking import names
 from rewriters.ranking.plausible import Role
@@ -60,7 +60,7 @@ class Launches:
             return [launch for launch in self._walks[start] if launch.kernel is kernel]
 
         if host.is_private and (walks := list(map(walked, self._calls.roots(host)))) and all(walks):
-            return [launch for walk in walks for launch in walk]
+            return [launch for found in walks for launch in found]
         own = walked(host) or [
             each for f in host.module.functions.values() if f.parent is host for each in walked(f)
         ]
@@ -137,7 +137,7 @@ def _likeness(value: Value) -> object:
 def _is_launch(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom | ast.Assign):
         return False
-    return any(isinstance(n, ast.Call) and isinstance(n.func, ast.Subscript) for n in ast.walk(statement))
+    return any(isinstance(n, ast.Call) and isinstance(n.func, ast.Subscript) for n in walk(statement))
 
 
 def bind_launch(host: Evaluator, call: KernelCall, kernel: Function) -> Launch:
@@ -219,12 +219,12 @@ def _heuristics(host: Evaluator, kernel: Function, frame: Frame) -> dict[str, Va
 def _tuned_values(project: Project, kernel: Function) -> dict[str, tuple[int, ...]]:
     """The parameters that `triton.Config`s set, with their values unless some are computed."""
     sources: list[ast.AST] = list(kernel.node.decorator_list)
-    for node in [node for decorator in sources for node in ast.walk(decorator)]:
+    for node in [node for decorator in sources for node in walk(decorator)]:
         if isinstance(node, ast.Name) and node.id not in kernel.module.imports:
             definition = project.lookup(kernel.module, node.id)
             if isinstance(definition, Global | Function):
                 sources.append(definition.value if isinstance(definition, Global) else definition.node)
-    nodes = [node for source in sources for node in ast.walk(source)]
+    nodes = [node for source in sources for node in walk(source)]
     lists = {
         node.target.id: node.iter.elts
         for node in nodes
@@ -234,10 +234,7 @@ def _tuned_values(project: Project, kernel: Function) -> dict[str, tuple[int, ..
     }
     values: dict[str, list[object]] = {}
     for node in nodes:
-        if (
-            isinstance(node, ast.Call)
-            and getattr(node.func, "attr", getattr(node.func, "id", "")) == "Config"
-        ):
+        if isinstance(node, ast.Call) and last_name(node.func) == "Config":
             for table in [*node.args[:1], *(k.value for k in node.keywords if k.arg == "kwargs")]:
                 for key, value in (
                     zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else ()

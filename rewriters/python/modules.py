@@ -69,6 +69,18 @@ class Function:
         return "\n".join(self.module.lines[self.node.lineno - 1 : self.node.end_lineno])
 
     @cached_property
+    def nodes(self) -> list[ast.AST]:
+        return walk(self.node)
+
+    @cached_property
+    def references(self) -> list[list[ast.Name | ast.Attribute]]:
+        """Those of each statement of its body."""
+        return list(map(references_in, self.node.body))
+
+    def may_use(self, names: set[str]) -> bool:
+        return any(name in self.text for name in names) and not names.isdisjoint(self.words)
+
+    @cached_property
     def words(self) -> frozenset[str]:
         """The names that it may use, outside comments and docstrings."""
         return frozenset(re.findall(r"\w+", _PROSE.sub("", self.text).partition("(")[2]))
@@ -159,12 +171,12 @@ class Module:
 
     @cached_property
     def nodes(self) -> list[ast.AST]:
-        return list(ast.walk(self.tree))
+        return walk(self.tree)
 
     @cached_property
     def words_at_top(self) -> frozenset[str]:
         """The names and strings in the statements outside its functions and classes."""
-        nodes = (node for statement in self._at_top for node in ast.walk(statement))
+        nodes = (node for statement in self._at_top for node in walk(statement))
         return frozenset(
             str(getattr(node, "id", getattr(node, "value", "")))
             for node in nodes
@@ -174,11 +186,11 @@ class Module:
     def globals_with(self, name: str) -> list[str]:
         """Those whose value is made from that name: a table of kernels, or one that is wrapped by hand."""
         values = self.globals.items() if name in self.words_at_top else ()
-        return [own for own, value in values if any(getattr(n, "id", "") == name for n in ast.walk(value))]
+        return [own for own, value in values if any(getattr(n, "id", "") == name for n in walk(value))]
 
     def built_on(self, name: str) -> list[str]:
         """Its functions, classes and globals that use that name."""
-        users = (f.outermost for f in self.functions.values() if name in f.words)
+        users = (f.outermost for f in self.functions.values() if f.may_use({name}))
         holders = [f.owner.name if f.owner else f.name for f in users]
         return [each for each in dict.fromkeys([*holders, *self.globals_with(name)]) if each != name]
 
@@ -241,6 +253,23 @@ def assigned_names(body: list[ast.stmt]) -> list[str]:
             elif isinstance(target, ast.Tuple | ast.List):
                 targets += [item.value if isinstance(item, ast.Starred) else item for item in target.elts]
     return list(found)
+
+
+def walk(root: ast.AST) -> list[ast.AST]:
+    """As `ast.walk`, without `Load` and `Store`, in a third of its time."""
+    nodes = [root]
+    for node in nodes:
+        if type(node) is not ast.Name and type(node) is not ast.Constant:
+            for field in node._fields:
+                if type(value := getattr(node, field, None)) is list:
+                    nodes += [item for item in value if isinstance(item, ast.AST)]
+                elif isinstance(value, ast.AST) and field != "ctx":
+                    nodes.append(value)
+    return nodes
+
+
+def references_in(root: ast.AST) -> list[ast.Name | ast.Attribute]:
+    return [node for node in walk(root) if isinstance(node, (ast.Name, ast.Attribute))]
 
 
 def last_name(node: ast.AST) -> str:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from rewriters.inputs import Inputs, Memo
-from rewriters.python.modules import Function, Import, Module
+from rewriters.python.modules import Function, Import, Module, last_name, references_in
 from rewriters.sources import SourceTree, UnreadableSource
 
 LANGUAGE = "triton.language"
@@ -25,12 +25,12 @@ _SAME_AS = {
 }
 # Projects re-export these through a module that stands in for Triton where it is not installed.
 _RE_EXPORTED = {"tl": LANGUAGE, "gl": LANGUAGE, "triton": "triton", "gluon": "triton"}
-_FROM_IMPORT = re.compile(
-    rb"^[ \t]*(?:from[ \t]+[\w.]+[ \t]+)?import[ \t]+(?:\([^)]*\)|(?:.*\\\r?\n)*.*)", re.M
-)
+# It begins with a plain word, which `re` finds many times sooner than the start of a line.
+_IMPORT = re.compile(rb"import[ \t]+(\([^)]*\)|(?:.*\\\n)*.*)")
+_BEFORE_IMPORT = re.compile(rb"[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?")
 _JIT_CALL = re.compile(r"jit\s*\((?:[^()\n]*\)\s*\()?\s*(?:fn\s*=\s*)?\w+\s*[,)]")
 _DEVICE_ONLY = ("program_id", "load", "store", "atomic_add", "make_block_ptr")
-_DEVICE_CALL = re.compile(rf"(?<!torch)(?<!json)\.(?:{'|'.join(_DEVICE_ONLY)})\(")
+_DEVICE_CALL = re.compile(rf"\.(?<!torch\.)(?<!json\.)(?:{'|'.join(_DEVICE_ONLY)})\(")
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,15 @@ def external(name: str) -> External:
 
 def _holds_word(source: bytes, word: bytes) -> bool:
     return word in source and re.search(rb"%s\b(?<!\w%s)" % (word, word), source) is not None
+
+
+def _imported_names(source: bytes) -> Iterator[bytes]:
+    """What each import statement lists. For a `*`, that is its module."""
+    source = source.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in source else source
+    for found in _IMPORT.finditer(source):
+        start = found.start()
+        if head := _BEFORE_IMPORT.fullmatch(source, source.rfind(b"\n", 0, start) + 1, start):
+            yield head[1] or b"" if found[1].startswith(b"*") else found[1]
 
 
 class Project:
@@ -129,11 +138,9 @@ class Project:
         index: dict[str, list[str]] = {}
         for path in self._python_files:
             try:
-                source = self.tree.read(path).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+                listed = b" ".join(_imported_names(self.tree.read(path)))
             except UnreadableSource:
                 continue
-            statements = _FROM_IMPORT.findall(source)
-            listed = b" ".join(s if s.endswith(b"*") else s.partition(b"import")[2] for s in statements)
             for name in set(re.findall(r"\w+", listed.decode(errors="replace"))):
                 index.setdefault(name, []).append(path)
         return index
@@ -181,9 +188,10 @@ class Project:
     def _jit_functions(self, module: Module) -> dict[Function, None]:
         functions = module.functions.values()
         found = {f for f in functions if any(self._is_jit(module, d) for d in f.node.decorator_list)}
-        found.update(f for f in functions if f not in found and self._touches_the_device(f))
+        if _DEVICE_CALL.search(module.text):
+            found.update(f for f in functions if f not in found and self._touches_the_device(f))
         if _JIT_CALL.search(module.text):
-            for call in ast.walk(module.tree):
+            for call in module.nodes:
                 if isinstance(call, ast.Call) and self._is_jit(module, call.func):
                     for argument in [*call.args, *(k.value for k in call.keywords if k.arg == "fn")][:1]:
                         found.update(module.named.get(getattr(argument, "id", ""), ()))
@@ -213,10 +221,10 @@ class Project:
 
     def _is_jit(self, module: Module, node: ast.expr) -> bool:
         named = node.func if isinstance(node, ast.Call) else node
-        spelling = named.attr if isinstance(named, ast.Attribute) else getattr(named, "id", "")
+        spelling = last_name(named)
         alias = module.globals.get(spelling)  # such as `functools.partial(triton.jit, ...)`
         if alias is not None and not isinstance(alias, ast.Lambda):
-            parts = (part for part in ast.walk(alias) if isinstance(part, ast.Attribute | ast.Name))
+            parts = references_in(alias)
             return any(self.resolve(module, part) == External("triton.jit") for part in parts)
         if "jit" not in spelling and all(each.name != "jit" for each in module.imports.get(spelling, ())):
             return False

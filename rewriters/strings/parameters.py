@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rewriters.findings import Edit
 from rewriters.ir.polynomial import Poly
-from rewriters.python.modules import Module, last_name
+from rewriters.python.modules import Module, last_name, walk
 from rewriters.python.project import Project
 from rewriters.strings.launches import Launch
 
@@ -56,12 +56,12 @@ def _is_an_int(node: ast.expr, launch: Launch, depth: int = 0) -> bool:
         case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.FloorDiv(), right):
             return _is_an_int(left, launch, depth) and _is_an_int(right, launch, depth)
         case ast.Name(name) if launch.way and depth < 8:
-            nodes = list(ast.walk(launch.way[-1]))
+            nodes = list(walk(launch.way[-1]))
             bound = [n for n in nodes if getattr(n, "arg", None) == name or _stores(n, name)]
             values = [
                 n.value
                 for n in nodes
-                if isinstance(n, ast.Assign) and any(t in bound for t in ast.walk(n.targets[0]))
+                if isinstance(n, ast.Assign) and any(t in bound for t in walk(n.targets[0]))
             ]
             return len(bound) == len(values) == 1 and _is_an_int(values[0], launch, depth + 1)
     return False
@@ -84,10 +84,10 @@ def _are_all(project: Project, home: Module, launches: Sequence[Launch]) -> bool
         return node
 
     def uses(name: str, scope: ast.AST) -> list[ast.AST]:
-        if scope is home.tree or any(isinstance(n, ast.Global | ast.Nonlocal) for n in ast.walk(scope)):
+        if scope is home.tree or any(isinstance(n, ast.Global | ast.Nonlocal) for n in walk(scope)):
             shared.add(name)
             scope = home.tree
-        return [n for n in ast.walk(scope) if getattr(n, "id", "") == name and not _stores(n, name)]
+        return [n for n in walk(scope) if getattr(n, "id", "") == name and not _stores(n, name)]
 
     def lookups(call: ast.Call) -> list[ast.AST] | None:
         """The call itself if it names this kernel, and None if it names none."""

@@ -19,7 +19,7 @@ from rewriters.findings import (
     Threshold,
 )
 from rewriters.fingerprints import fingerprint
-from rewriters.python.modules import Module
+from rewriters.python.modules import Module, walk
 from rewriters.scanner import Scanner
 from rewriters.sources import SourceTree
 from rewriters.strings.launchers import launcher
@@ -114,7 +114,7 @@ class Program:
 
     def _rest(self) -> str:
         """Other text that may call a string's functions, whose signatures then stay."""
-        module, own = self._module, {n for file in self._files.values() for n in ast.walk(file.source.node)}
+        module, own = self._module, {n for file in self._files.values() for n in walk(file.source.node)}
         launched = {launch.kernel for launch in self._launches}
         prose = {node.value for node in module.nodes if isinstance(node, ast.Expr)}
         strings = (n.value for n in module.nodes if isinstance(n, ast.Constant) and n not in own | prose)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rewriters.findings import BadPatch, Edit
 from rewriters.python.files import holds_cuda
-from rewriters.python.modules import Module
+from rewriters.python.modules import Module, walk
 from rewriters.sources import UnreadableSource
 from rewriters.strings.literals import Source, sources_in
 from rewriters.triton import rewriting as triton
@@ -85,7 +85,7 @@ def _is_verbatim(source: Source, module: Module) -> bool:
 def _outline(module: Module) -> list[object]:
     """All of the file but its CUDA text, and the width of the integers that it passes."""
     sources = sources_in(module)
-    inside = {node for source in sources for node in ast.walk(source.node)}
+    inside = {node for source in sources for node in walk(source.node)}
     holes = [module.text[c.start : c.end] for source in sources for c in source.chars if not c.quote]
     kept = [node.value for node in module.nodes if isinstance(node, ast.Constant) and node not in inside]
     return [len(sources), *holes, *kept, *((type(node), getattr(node, "id", "")) for node in module.nodes)]

@@ -5,7 +5,7 @@ import copy
 from dataclasses import replace
 
 from rewriters.findings import Edit
-from rewriters.python.modules import Function, Module
+from rewriters.python.modules import Function, Module, last_name, walk
 from rewriters.python.project import LANGUAGE, External, Project
 from rewriters.triton.trace import Site
 
@@ -26,17 +26,13 @@ def language_name(project: Project, function: Function) -> str | None:
 
 
 def _is_gluon(function: Function) -> bool:
-    words = (node for decorator in function.node.decorator_list for node in ast.walk(decorator))
+    words = (node for decorator in function.node.decorator_list for node in walk(decorator))
     return any(_names_gluon(function.module, node.id) for node in words if isinstance(node, ast.Name))
 
 
 def _names_gluon(module: Module, name: str) -> bool:
     sources = (f"{each.module}.{each.name}" for each in module.imports.get(name, ()))
     return "gluon" in name or any("gluon" in source or source.endswith(".gl") for source in sources)
-
-
-def _last_name(node: ast.AST) -> str:
-    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
 def operands_of(node: ast.expr, *, sums: bool) -> list[ast.expr]:
@@ -48,7 +44,7 @@ def operands_of(node: ast.expr, *, sums: bool) -> list[ast.expr]:
             return [node.left, node.right]
         case ast.BinOp(op=ast.Mult()):
             return [node.left, node.right]
-        case ast.Call(args=[_, _, *_]) if _last_name(node.func) in ("mul", *("add", "sub") * sums):
+        case ast.Call(args=[_, _, *_]) if last_name(node.func) in ("mul", *("add", "sub") * sums):
             return node.args[:2]
     return []
 
@@ -82,7 +78,7 @@ class _WithoutCasts(ast.NodeTransformer):
         arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
         if not arguments or not isinstance(node.func, ast.Attribute):
             return node
-        if _last_name(arguments[-1]) not in self._types:
+        if last_name(arguments[-1]) not in self._types:
             return node
         if node.func.attr == "cast" and len(arguments) == 2:
             return arguments[0]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from rewriters.ir.graph import TRUTHS, Node, Op, Width
 from rewriters.ir.polynomial import Kind, Poly, Symbol
-from rewriters.python.modules import Function, Module
+from rewriters.python.modules import Function, Module, last_name, walk
 from rewriters.python.project import LANGUAGE, Definition, External, Global, Package, Project
 from rewriters.ranking import names
 from rewriters.triton.builder import Builder, constant, truth
@@ -151,7 +151,7 @@ class Expressions(ABC):
         return self._unread(node, frame)
 
     def _unread(self, node: ast.expr | ast.stmt, frame: Frame) -> Node:
-        inner = list(ast.walk(node))
+        inner = walk(node)
         used = [frame.scope[n.id] for n in inner if isinstance(n, ast.Name) and n.id in frame.scope]
         self._build.demand(used, "code that is not followed")
         result = self._build.unknown(*nodes_in(used))
@@ -321,12 +321,12 @@ class Expressions(ABC):
         definition = self._project.resolve(frame.module, node)
         if isinstance(definition, External):
             return definition.name.rpartition(".")[2]
-        return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
+        return last_name(node)
 
     def _call(self, node: ast.Call, frame: Frame) -> Value:
         callee: Value | None = None
         arguments: list[Value] = []
-        name = getattr(node.func, "attr", getattr(node.func, "id", ""))
+        name = last_name(node.func)
         if isinstance(node.func, ast.Attribute):
             owner = self._evaluate(node.func.value, frame)
             if isinstance(owner, External | Package):

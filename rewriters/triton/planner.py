@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from rewriters.findings import Plan
 from rewriters.ir.graph import Node, Op, Source
 from rewriters.python.launches import Launch
-from rewriters.python.modules import Function
+from rewriters.python.modules import Function, walk
 from rewriters.python.project import Project
 from rewriters.triton import casts
 from rewriters.triton.spread import Spread, Uses
@@ -104,7 +104,7 @@ class Planner:
                 yield self._at_definitions[definitions]
         for inside_sums in (True, False):
             trial = self._tried(frozenset())
-            for product in sorted(products, key=lambda product: len(list(ast.walk(product)))):
+            for product in sorted(products, key=lambda product: len(walk(product))):
                 done = (
                     v in uses.wide or any(v in s.wide for s in trial.spreads)
                     for uses, v in self._values(product)

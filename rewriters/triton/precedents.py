@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from rewriters.findings import Shape
 from rewriters.precedents import Cast, Kernel, Language
+from rewriters.python.modules import last_name, walk
 
 _WIDE_TYPES = {"int64", "uint64"}
 _PROGRAM_IDS = {"program_id", "num_programs"}
@@ -52,7 +53,7 @@ def _jit_functions(module: ast.Module) -> list[ast.FunctionDef]:
         _dotted(call.args[0])
         for statement in statements
         if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call)
-        for call in ast.walk(statement.value)
+        for call in walk(statement.value)
         if isinstance(call, ast.Call) and call.args and is_jit(call)
     }
     return [
@@ -77,18 +78,14 @@ def _dotted(node: ast.expr) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
-def _last_name(node: ast.expr) -> str:
-    return _dotted(node).rpartition(".")[2]
-
-
 def _cast_parts(call: ast.Call) -> tuple[ast.expr, str] | None:
     """The operand and the type's name of `x.to(T)`, `x.cast(T)` or `tl.cast(x, T)`."""
-    name = _last_name(call.func)
+    name = last_name(call.func)
     arguments = [*call.args, *(keyword.value for keyword in call.keywords if keyword.arg == "dtype")]
     if name == "cast" and len(arguments) == 2:
-        return arguments[0], _last_name(arguments[1])
+        return arguments[0], last_name(arguments[1])
     if name in ("to", "cast") and arguments and isinstance(call.func, ast.Attribute):
-        return call.func.value, _last_name(arguments[0])
+        return call.func.value, last_name(arguments[0])
     return None
 
 
@@ -191,7 +188,7 @@ class _Reader:
         if cast := _cast_parts(call):
             operand, dtype = cast
             return replace(self._read(operand), cast=call if dtype in _WIDE_TYPES else None)
-        name = _last_name(call.func)
+        name = last_name(call.func)
         arguments = [self._read(node) for node in (*call.args, *(keyword.value for keyword in call.keywords))]
         text = f"{name}({', '.join(argument.text for argument in arguments)})"
         if name.startswith(_ADDRESS_TAKERS) and arguments:

@@ -105,7 +105,7 @@ class Reader:
             or self.calls.is_handed_on(first)
         )
         on_device = self.project.is_jit(first)
-        returns = on_device and any(isinstance(n, ast.Return) and n.value for n in ast.walk(first.node))
+        returns = on_device and any(isinstance(n, ast.Return) and n.value for n in first.nodes)
         if is_test(path, root.name if not first.parameters or "pytest" in root.module.imports else ""):
             doubt = f"only `{root.name}` reaches it, which is named like a test"
         elif returns and not self.launches.of(first):
@@ -190,7 +190,7 @@ class Kernel:
     @cached_property
     def _outer(self) -> dict[ast.AST, Product]:
         """A load's address is a computation of its own."""
-        sums = (node for node in ast.walk(self.function.node) if isinstance(node, ast.BinOp))
+        sums = (node for node in self.function.nodes if isinstance(node, ast.BinOp))
         return {operand: node for node in sums for operand in (node.left, node.right)}
 
     @cached_property
@@ -200,7 +200,7 @@ class Kernel:
         arithmetic = [
             node
             for function in namesakes
-            for node in ast.walk(function.node)
+            for node in function.nodes
             if isinstance(node, ast.BinOp | ast.AugAssign)
             or (isinstance(node, ast.Call) and operands_of(node, sums=True))
         ]

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
-from rewriters.python.modules import Function, Module
+from rewriters.python.modules import Function, Module, walk
 from rewriters.rules.blocks.arithmetic import Arithmetic
 from rewriters.rules.blocks.syntax import called
 
@@ -27,7 +27,7 @@ class Conditions:
         """The value of each name that gets only one."""
         own: dict[str, ast.expr | None] = dict.fromkeys(p.arg for p in self._function.parameters)
         sources: dict[ast.AST, ast.expr | None] = {}
-        for node in ast.walk(self._function.node):
+        for node in self._function.nodes:
             if isinstance(node, ast.Assign | ast.AnnAssign):
                 sources[node.targets[0] if isinstance(node, ast.Assign) else node.target] = node.value
             elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
@@ -67,8 +67,8 @@ def _on_the_way(body: Sequence[ast.stmt], line: int) -> Iterator[tuple[ast.expr,
 
 def _choices(statement: ast.stmt, line: int) -> Iterator[tuple[ast.expr, bool]]:
     """`a if test else b` on that line, where one arm alone has a call."""
-    for node in ast.walk(statement):
+    for node in walk(statement):
         if isinstance(node, ast.IfExp) and node.lineno <= line <= (node.end_lineno or 0):
-            calls = [any(isinstance(n, ast.Call) for n in ast.walk(arm)) for arm in (node.body, node.orelse)]
+            calls = [any(isinstance(n, ast.Call) for n in walk(arm)) for arm in (node.body, node.orelse)]
             if calls[0] != calls[1]:
                 yield node.test, calls[0]

@@ -67,7 +67,7 @@ def _identity(fault: Fault) -> tuple[str, int]:
     if not isinstance(fault.node, ast.Compare):
         return ast.unparse(fault.node).partition("(")[2], twin
     limit = _limit(fault.node)
-    alike = [n for n in ast.walk(function.node) if isinstance(n, ast.Compare) and _limit(n) == limit]
+    alike = [n for n in function.nodes if isinstance(n, ast.Compare) and _limit(n) == limit]
     return f"{twin} {limit}", sorted(alike, key=function.module.span).index(fault.node)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rewriters.findings import Edit
 from rewriters.ir.polynomial import ONE, ZERO, Poly, apply
-from rewriters.python.modules import assigned_names
+from rewriters.python.modules import assigned_names, walk
 from rewriters.rules.blocks.masked_lanes import zeros_for_masked_lanes
 from rewriters.rules.blocks.scene import Scene
 from rewriters.rules.blocks.syntax import Objection, called
@@ -41,7 +41,7 @@ def _spelt(factors: Sequence[Poly], spellings: dict[Poly, str]) -> list[str]:
 def _spellings(scene: Scene, comparison: ast.Compare) -> dict[Poly, str]:
     """The values that have a name at the comparison, which nothing assigns again."""
     kernel, values = scene.kernel.node, scene.trace.values
-    names = [node for node in ast.walk(kernel) if isinstance(node, ast.Name)]
+    names = [node for node in walk(kernel) if isinstance(node, ast.Name)]
     stores = Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
     steady = {parameter.arg for parameter in scene.kernel.parameters if not stores[parameter.arg]}
     spellings: dict[Poly, str] = {}
@@ -61,7 +61,7 @@ def _spellings(scene: Scene, comparison: ast.Compare) -> dict[Poly, str]:
             body = around.body if comparison.lineno <= (around.body[-1].end_lineno or 0) else around.orelse
     for name in (name for name in names if name.id in steady and name in values):
         spellings.setdefault(scene.forms[values[name][0]], name.id)
-    for call in (node for node in ast.walk(kernel) if isinstance(node, ast.Call) and node in values):
+    for call in (node for node in walk(kernel) if isinstance(node, ast.Call) and node in values):
         if called(call) == "program_id" and call.lineno == call.end_lineno:
             spellings.setdefault(scene.forms[values[call][0]], scene.kernel.module.source_of(call))
     return spellings

@@ -47,7 +47,7 @@ def zeros_for_masked_lanes(
 class _Flow:
     def __init__(self, scene: Scene, comparison: ast.Compare) -> None:
         self._scene = scene
-        syntax = list(ast.walk(scene.kernel.node))
+        syntax = scene.kernel.nodes
         self._calls = [node for node in syntax if isinstance(node, ast.Call)]
         self._quotients = set(self.values(n for n in syntax if isinstance(getattr(n, "op", None), ast.Div)))
         tests = set(self.values([comparison]))

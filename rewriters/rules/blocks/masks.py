@@ -154,7 +154,7 @@ def _comparisons(scene: Scene, fact: Fact, accesses: list[Access]) -> dict[Site,
     sites = {
         result: Site(function, node)
         for function in dict.fromkeys([*(access.site.function for access in accesses), scene.kernel])
-        for node in ast.walk(function.node)
+        for node in function.nodes
         if isinstance(node, ast.Compare)
         for result in scene.trace.values.get(node, ())
         if result.operands == (fact.value, fact.limit)

@@ -11,7 +11,7 @@ from rewriters.ir.graph import Op, Width
 from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.ir.routines import NO_LAUNCH
 from rewriters.python.launches import Launch
-from rewriters.python.modules import Function
+from rewriters.python.modules import Function, walk
 from rewriters.python.project import Project
 from rewriters.ranking.sizes import Sizes
 from rewriters.rules.blocks.conditions import Conditions, around_line
@@ -153,10 +153,8 @@ def written_case(case: Case) -> str:
 
 
 def _mentions(test: ast.expr, names: Collection[str]) -> bool:
-    return any(isinstance(node, ast.Name) and node.id in names for node in ast.walk(test))
+    return any(isinstance(node, ast.Name) and node.id in names for node in walk(test))
 
 
 def _may_be_about_fit(test: ast.expr) -> bool:
-    return any(
-        isinstance(node, ast.Mod | ast.BitAnd | ast.Call | ast.In | ast.NotIn) for node in ast.walk(test)
-    )
+    return any(isinstance(node, ast.Mod | ast.BitAnd | ast.Call | ast.In | ast.NotIn) for node in walk(test))

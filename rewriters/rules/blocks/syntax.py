@@ -4,7 +4,7 @@ import ast
 from dataclasses import replace
 
 from rewriters.findings import Edit
-from rewriters.python.modules import Module
+from rewriters.python.modules import Module, last_name
 
 _BINDS_LOOSER_THAN_AND = (ast.Compare, ast.BoolOp, ast.IfExp)
 
@@ -14,7 +14,7 @@ class Objection(Exception):
 
 
 def called(call: ast.Call) -> str:
-    return call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
+    return last_name(call.func)
 
 
 def argument(call: ast.Call, position: int, *names: str) -> ast.expr | None:

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from rewriters.python.modules import Function, assigned_names
+from rewriters.python.modules import Function, assigned_names, walk
 from rewriters.rules.blocks.arithmetic import Arithmetic
 from rewriters.rules.blocks.syntax import called
 
@@ -25,7 +25,7 @@ class WalkThrough:
 
     def arguments(self, kernel: Function) -> Iterator[tuple[str, int]]:
         """Those of the launch that could be worked out."""
-        calls = (node for node in ast.walk(self._launcher.node) if isinstance(node, ast.Call))
+        calls = (node for node in self._launcher.nodes if isinstance(node, ast.Call))
         call = next((c for c in calls if c.lineno == self._line and isinstance(c.func, ast.Subscript)), None)
         if call is None:
             return
@@ -57,7 +57,7 @@ class WalkThrough:
                 self._assign(target, ast.BinOp(target, statement.op, statement.value))
             case ast.If() if (held := self._arithmetic.truth(statement.test)) is not None:
                 self._block(statement.body if held else statement.orelse)
-            case ast.While() if not any(isinstance(n, ast.Break | ast.Continue) for n in ast.walk(statement)):
+            case ast.While() if not any(isinstance(n, ast.Break | ast.Continue) for n in walk(statement)):
                 while self._rounds < _MOST_ROUNDS and self._arithmetic.truth(statement.test):
                     self._rounds += 1
                     self._block(statement.body)
@@ -77,7 +77,7 @@ class WalkThrough:
             return
         if isinstance(source, ast.Call) and called(source) == "pad" and self._has_a_size(source):
             self.unread.append(source)
-        for name in (n.id for n in ast.walk(target) if isinstance(n, ast.Name)):
+        for name in (n.id for n in walk(target) if isinstance(n, ast.Name)):
             self._values.pop(name, None)
         parts = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
         for position, part in enumerate(parts):
@@ -91,7 +91,7 @@ class WalkThrough:
             self._values.pop(name, None)
 
     def _has_a_size(self, call: ast.Call) -> bool:
-        return any(isinstance(node, ast.Name) and node.id in self._given for node in ast.walk(call))
+        return any(isinstance(node, ast.Name) and node.id in self._given for node in walk(call))
 
 
 def _axis(shape: ast.expr, names: Sequence[ast.expr], position: int) -> list[str]:
