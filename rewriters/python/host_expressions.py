@@ -302,6 +302,8 @@ class Evaluator(ABC):
             if isinstance(argument, Poly) and argument.symbol and name not in argument.symbol.names:
                 lent.append((argument.symbol, name))
             scope[name] = self.named(name, argument)
+        if signature.vararg and known >= len(positional):
+            scope[signature.vararg.arg] = list(arguments[len(positional) :])
         self._calls.append(callee.node)
         launched = self._launched
         guards = list(self.guards)

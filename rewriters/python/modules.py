@@ -9,6 +9,7 @@ import sys
 import tokenize
 import warnings
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +20,7 @@ from rewriters.sources import UnreadableSource
 _PROSE = re.compile(r'""".*?"""|#[^\n]*', re.S)
 _SIMPLE = frozenset([ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return, ast.Assert])
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_IGNORE = re.compile(r"#.*int64bot:\s*ignore\b")
+_IGNORE = re.compile(r"(?:#|//|/\*).*int64bot:\s*ignore\b")
 LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -134,7 +135,7 @@ class Module:
         self.star_imports: list[Import] = []
         self.globals: dict[str, ast.expr] = {}
         self._at_top: list[ast.AST] = []
-        for statement, scope in _statements(self.tree.body):
+        for statement, scope in statements_in(self.tree.body):
             if scope is None or type(statement) not in _SIMPLE:
                 self._bind(statement, scope)
 
@@ -172,6 +173,12 @@ class Module:
     @cached_property
     def nodes(self) -> list[ast.AST]:
         return walk(self.tree)
+
+    @cached_property
+    def bindings(self) -> Counter[str]:
+        """How often each name is assigned or taken as a parameter, in any scope."""
+        stored = (n.id for n in self.nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+        return Counter([*stored, *(node.arg for node in self.nodes if isinstance(node, ast.arg))])
 
     @cached_property
     def words_at_top(self) -> frozenset[str]:
@@ -229,7 +236,7 @@ class Module:
         return "\n".join(lines)
 
 
-def _statements(body: list[ast.stmt]) -> Iterator[tuple[ast.AST, ast.AST | None]]:
+def statements_in(body: list[ast.stmt]) -> Iterator[tuple[ast.AST, ast.AST | None]]:
     """Every statement in source order, with the function or class around it."""
     pending: list[tuple[ast.AST, ast.AST | None]] = [(statement, None) for statement in reversed(body)]
     while pending:
@@ -245,7 +252,7 @@ def _statements(body: list[ast.stmt]) -> Iterator[tuple[ast.AST, ast.AST | None]
 
 def assigned_names(body: list[ast.stmt]) -> list[str]:
     found: dict[str, None] = {}
-    for statement, _ in _statements(body):
+    for statement, _ in statements_in(body):
         targets = list(getattr(statement, "targets", None) or [getattr(statement, "target", None)])
         for target in targets:
             if isinstance(target, ast.Name):

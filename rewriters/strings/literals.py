@@ -2,8 +2,6 @@
 
 import ast
 import re
-from bisect import bisect_right
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,17 +10,18 @@ from typing import NamedTuple
 from rewriters.python.modules import LINE_END, Module
 
 _CPP = re.compile(
-    r"__(?:global|device)__|<<<.*>>>|\b(?:torch|at)::Tensor\b|\btypedef .*;|\busing \w+ *=|#define "
+    r"__(?:global|device)__|<<<.{1,400}>>>|\b(?:torch|at)::Tensor\b"
+    r"|\btypedef .{1,400};|\busing \w+ *=|#define "
 )
-_OPENING = re.compile(r"""(?:[\s\\]|#.*)*([a-zA-Z]{0,2})('''|\"\"\"|'|")""")
+_OPENING = re.compile(r"""(?:[\s\\]|#.*)*+([a-zA-Z]{0,2})('''|\"\"\"|'|")""")
 _ESCAPE = re.compile(r"\\(?:\r\n|N\{[^}]*\}|x..|u.{4}|U.{8}|[0-7]{1,3}|[\r\n\\'\"abfnrtv])")
 _FIELD = r"\{\{|\}\}|\{[\w.\[\]]*(?:![rsa])?(?::[^{}\n;]*)?\}"
 _PERCENT = r"%%|%(?:\(\w+\))?[-+#0-9.]*[sdifegrux]"
-_OTHER_FIELD = r"\$\{[^{}\n]+\}|\$[A-Za-z_]\w*|\{\{ *[A-Za-z_][\w.]* *\}\}|\{%.*?%\}"
+_OTHER_FIELD = r"\$\{[^{}\n]+\}|\$[A-Za-z_]\w*|\{\{ *[A-Za-z_][\w.]* *\}\}|\{%.{0,400}?%\}"
 _MARK = re.compile(r"[<@#_{]*[A-Za-z]\w*[>@#}]*")
-_COMMENT = re.compile(r'//[^\r\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.S)
+_COMMENT = re.compile(r'//[^\r\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?', re.S)
 _BODY_OR_BRACE = re.compile(r"\)\s*(?:const\s*)?\{|[{}]")
-_KERNEL = re.compile(r"__global__(?:[\s\w]|(?<=_)\([^()]*\))*?\b(?!__)(\w+)\s*\(([^(){};]*)\)\s*\{")
+_KERNEL = re.compile(r"__global__(?:[\s\w]|(?<=_)\([^()]*\)){0,400}?\b(?!__)(\w+)\s*\(([^(){};]*)\)\s*\{")
 
 
 class Char(NamedTuple):
@@ -81,9 +80,6 @@ class Source:
     @cached_property
     def line_starts(self) -> list[int]:
         return [0, *(end.end() for end in LINE_END.finditer(self.text))]
-
-    def line_at(self, offset: int) -> int:
-        return bisect_right(self.line_starts, offset)
 
 
 def sources_in(module: Module) -> list[Source]:
@@ -157,15 +153,8 @@ def _chars(module: Module, node: ast.expr) -> Iterator[Char]:
 def _stand_in(module: Module, expression: str) -> str:
     """The value of a module's constant, or else a name."""
     value = getattr(module.globals.get(expression), "value", None)
-    if type(value) in (int, str) and re.fullmatch(r"[\w ]{1,40}", str(value)):
-        bound = Counter(
-            node.arg if isinstance(node, ast.arg) else node.id
-            for node in module.nodes
-            if isinstance(node, ast.arg) or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
-        )
-        if bound[expression] == 1:
-            return str(value)
-    return _name_for(expression)
+    is_plain = type(value) in (int, str) and re.fullmatch(r"[\w ]{1,40}", str(value))
+    return str(value) if is_plain and module.bindings[expression] == 1 else _name_for(expression)
 
 
 def _name_for(hole: str) -> str:

@@ -30,6 +30,7 @@ from rewriters.triton.reader import Reader
 
 _NAME_EXPRESSION = re.compile(r"[\w:]+(?:<.*)?")
 _COMPILES = re.compile("RawKernel|RawModule|load_inline")
+_IN_A_HEAD = re.compile(r"[^;{=]*\)\s*(?:const\s*)?[{;]")
 _LINKAGE = re.compile(r'extern\s*"C"(?=\s*__global__)')
 
 
@@ -50,6 +51,7 @@ class _File:
 class Program:
     def __init__(self, reader: Reader, module: Module, options: Options) -> None:
         self._reader, self._module, self._options = reader, module, options
+        self._is_an_extension = "load_inline" in module.text and "cupy" not in module.text
         self._files: dict[str, _File] = {}
         seen: Counter[str] = Counter()
         for source in sources_in(module):
@@ -74,13 +76,13 @@ class Program:
             path: text.encode(errors="replace") for path, text in (texts | {rest: self._rest()}).items()
         }
         # NVRTC has no `int64_t`. No other habit is followed, since each string is compiled by itself.
-        wide = "int64_t" if "load_inline" in self._module.text else "long long"
+        wide = "int64_t" if self._is_an_extension else "long long"
         options = replace(self._options, cpp_cast=f"static_cast<{wide}>")
         scanner = scanner_for(SourceTree(self._reader.project.tree.root, texts, contents, [rest]), options)
         reports = [scanner.scan(path) for path in texts]
         findings: dict[tuple[Span, str], Finding] = {}
         for found in (self._finding(each) for report in reports for each in report.findings):
-            if found:
+            if found and not any(self._module.ignores(each.span) for each in (found, *found.edits)):
                 findings.setdefault((found.span, found.rule), found)
         return Report(
             findings=tuple(findings.values()),
@@ -116,8 +118,8 @@ class Program:
         """Other text that may call a string's functions, whose signatures then stay."""
         module, own = self._module, {n for file in self._files.values() for n in walk(file.source.node)}
         launched = {launch.kernel for launch in self._launches}
-        prose = {node.value for node in module.nodes if isinstance(node, ast.Expr)}
-        strings = (n.value for n in module.nodes if isinstance(n, ast.Constant) and n not in own | prose)
+        own |= {node.value for node in module.nodes if isinstance(node, ast.Expr)}  # docstrings
+        strings = (n.value for n in module.nodes if isinstance(n, ast.Constant) and n not in own)
         variables = filter(None, (file.source.variable for file in self._files.values()))
         users = self._reader.project.users(module, variables, in_tests=True)
         return "\n".join(
@@ -206,6 +208,11 @@ class Program:
             raise Declined("the fix would change text that Python fills in")
         if any(start in body and hole in body for body in source.bodies for hole in source.open_code):
             raise Declined("Python fills in statements of this function, which may use the widened value")
+        is_a_variable = not any(start in body for body in source.bodies) and not _IN_A_HEAD.match(
+            source.code, start
+        )
+        if edit.replacement and is_a_variable and not self._is_an_extension:
+            raise Declined("it widens a field or a global, whose layout Python may rely on")
         added, quote = edit.prefix + edit.suffix + edit.replacement, chars[0].quote
         unsafe = "\\" if len(quote) == 3 else f"\\\r\n{quote}"
         if len({char[3:] for char in chars}) > 1 or any(sign in added for sign in unsafe):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rewriters.findings import BadPatch, Edit
+from rewriters.python.editing import editable, spliced, with_text
 from rewriters.python.files import holds_cuda
 from rewriters.python.modules import Module, walk
-from rewriters.sources import UnreadableSource
 from rewriters.strings.literals import Source, sources_in
 from rewriters.triton import rewriting as triton
 
@@ -15,20 +15,14 @@ from rewriters.triton import rewriting as triton
 def rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int | None) -> bytes:
     if not holds_cuda(source):
         return triton.rewritten(path, source, edits, line_limit)
-    module = Module(path, source)
-    if module.text.encode(module.encoding) != source:
-        raise BadPatch("the file's encoding does not give its bytes back")
+    module = editable(path, source)
     strings = [module.offsets(module.span(each.node)) for each in sources_in(module)]
     # Triton's edits only put text around an operand.
     own = [e for e in edits if e.replacement or any(a <= module.offsets(e.span)[0] < b for a, b in strings)]
     casts = [edit for edit in edits if edit not in own]
     if casts:
         return _with_casts(module, own, casts, line_limit)
-    try:
-        after = Module(path, _spliced(module, own).encode(module.encoding))
-        after = Module(path, _wrapped(module, after, line_limit).encode(module.encoding))
-    except UnreadableSource as error:
-        raise BadPatch(f"the patched file does not parse ({error})") from error
+    after = with_text(module, _wrapped(module, with_text(module, spliced(module, own)), line_limit))
     if _outline(after) != _outline(module):
         raise BadPatch("the patch changes Python code around the CUDA source")
     return after.text.encode(module.encoding)
@@ -46,22 +40,6 @@ def _with_casts(module: Module, own: Sequence[Edit], casts: Sequence[Edit], line
         return replace(edit, span=replace(at, line=at.line + shift, end_line=at.end_line + shift))
 
     return triton.rewritten(module.path, source, list(map(moved, casts)), line_limit)
-
-
-def _spliced(module: Module, edits: Sequence[Edit]) -> str:
-    """Where edits meet, inner casts close first, then outer ones open, and a replacement comes last."""
-    splices = []
-    for edit in edits:
-        start, end = module.offsets(edit.span)
-        splices += [(start, 1, -end, start, edit.prefix), (end, 0, -start, end, edit.suffix)]
-        splices += [(start, 2, 0, end, edit.replacement)] if edit.replacement else []
-    pieces, done = [], 0
-    for start, _, _, end, text in sorted(splices):
-        if start < done:
-            raise BadPatch("two of the file's fixes change the same text")
-        pieces += [module.text[done:start], text]
-        done = end
-    return "".join([*pieces, module.text[done:]])
 
 
 def _wrapped(before: Module, after: Module, limit: int | None) -> str:

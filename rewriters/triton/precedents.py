@@ -5,12 +5,11 @@ This is one pass over one function. It has to be quick enough for a whole histor
 
 import ast
 import warnings
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from rewriters.findings import Shape
 from rewriters.precedents import Cast, Kernel, Language
-from rewriters.python.modules import last_name, walk
+from rewriters.python.modules import last_name, statements_in, walk
 
 _WIDE_TYPES = {"int64", "uint64"}
 _PROGRAM_IDS = {"program_id", "num_programs"}
@@ -37,7 +36,7 @@ def kernels(source: bytes) -> list[Kernel]:
 
 
 def _jit_functions(module: ast.Module) -> list[ast.FunctionDef]:
-    statements = list(_statements(module.body))
+    statements = [statement for statement, _ in statements_in(module.body)]
     imported: dict[str, str] = {}
     for statement in statements:
         if isinstance(statement, ast.Import | ast.ImportFrom):
@@ -62,14 +61,6 @@ def _jit_functions(module: ast.Module) -> list[ast.FunctionDef]:
         if isinstance(statement, ast.FunctionDef)
         and (statement.name in compiled_by_call or any(map(is_jit, statement.decorator_list)))
     ]
-
-
-def _statements(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """Every statement at any depth, in the order of the source."""
-    for statement in body:
-        yield statement
-        for block in ("body", "handlers", "orelse", "finalbody"):
-            yield from _statements(getattr(statement, block, ()))
 
 
 def _dotted(node: ast.expr) -> str:

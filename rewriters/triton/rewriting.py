@@ -8,8 +8,7 @@ import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
 from rewriters.findings import BadPatch, Edit, Span
-from rewriters.python.modules import Module, parse
-from rewriters.sources import UnreadableSource
+from rewriters.python.editing import editable, with_text
 from rewriters.triton.casts import without_casts
 from rewriters.triton.wrapping import wrap_changed_statements
 
@@ -17,9 +16,7 @@ _OPERAND = "int64bot_operand"
 
 
 def rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int | None) -> bytes:
-    module = Module(path, source)
-    if module.text.encode(module.encoding) != source:
-        raise BadPatch("the file's encoding does not give its bytes back")
+    module = editable(path, source)
     text = module.text
     # LibCST is slow, so it sees only the outermost expressions that change.
     for outer, inside in reversed(_by_outermost(edits).items()):
@@ -29,11 +26,7 @@ def rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int |
         raise BadPatch("two of the file's fixes change the same text")
     if line_limit is not None:
         text = wrap_changed_statements(module.text, text, line_limit)
-    try:
-        after = parse(text)
-    except UnreadableSource as error:
-        raise BadPatch(f"the patched file does not parse ({error})") from error
-    if _differs_beyond_casts(module.tree, after):
+    if _differs_beyond_casts(module.tree, with_text(module, text).tree):
         raise BadPatch("the patch changes more than casts")
     return text.encode(module.encoding)
 

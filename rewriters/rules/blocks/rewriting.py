@@ -5,50 +5,24 @@ import re
 from collections.abc import Sequence
 
 from rewriters.findings import BadPatch, Edit
-from rewriters.python.modules import LINE_END, Module, parse
+from rewriters.python.editing import editable, spliced, with_text
+from rewriters.python.modules import LINE_END
 from rewriters.rules.blocks.syntax import called
-from rewriters.sources import UnreadableSource
 from rewriters.triton.wrapping import wrap_changed_statements
 
 _PADDED_SIZE = re.compile(r"\w+_padded_*: [\w.]+ = triton\.next_power_of_2\(", re.IGNORECASE)
 
 
 def rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int | None) -> bytes:
-    module = Module(path, source)
-    if module.text.encode(module.encoding) != source:
-        raise BadPatch("the file's encoding does not give its bytes back")
-    text = _spliced(module.text, edits)
-    try:
-        after = parse(text)
-    except UnreadableSource as error:
-        raise BadPatch(f"the patched file does not parse ({error})") from error
-    if not _only_grew(module.tree, after):
+    module = editable(path, source)
+    text = spliced(module, edits)
+    if not _only_grew(module.tree, with_text(module, text).tree):
         raise BadPatch("the patch changes more than masks and ranges")
     if line_limit is not None:
-        with_new_lines = _spliced(module.text, [edit for edit in edits if LINE_END.search(edit.prefix)])
+        with_new_lines = spliced(module, [edit for edit in edits if LINE_END.search(edit.prefix)])
         if len(LINE_END.findall(with_new_lines)) == len(LINE_END.findall(text)):
             text = wrap_changed_statements(with_new_lines, text, line_limit)
     return text.encode(module.encoding)
-
-
-def _spliced(text: str, edits: Sequence[Edit]) -> str:
-    starts = [0, *(match.end() for match in LINE_END.finditer(text))]
-    splices = []
-    for edit in edits:
-        span = edit.span
-        if span.end_line > len(starts):
-            raise BadPatch("the file has changed since it was analysed")
-        start, end = starts[span.line - 1] + span.column - 1, starts[span.end_line - 1] + span.end_column - 1
-        # Where edits meet, inner ones close first, then outer ones open, and a replacement comes last.
-        splices += [(start, 1, -end, start, edit.prefix), (end, 0, -start, end, edit.suffix)]
-        splices += [(start, 2, 0, end, edit.replacement)] if edit.replacement else []
-    pieces, done = [], 0
-    for start, _, _, end, new in sorted(splices):
-        if start < done:
-            raise BadPatch("two of the file's fixes change the same text")
-        pieces += [text[done:start], new]
-        done = end
-    return "".join([*pieces, text[done:]])
 
 
 def _only_grew(old: object, new: object) -> bool:

@@ -109,6 +109,10 @@ def test_each_kind_of_string_gives_the_mended_source(source, newline):
     [
         ("", f'cupy.RawModule(code=SOURCE).get_function("center")({CALL})'),
         (
+            "def _go(k, *args):\n    k((args[1],), (1,), args)",
+            '_go(cupy.RawKernel(SOURCE, "center"), table, *table.shape)',
+        ),
+        (
             "",
             'cupy.RawKernel(SOURCE, name="center")((num_rows,), block=(1,), args=(table, *table.shape))',
         ),
@@ -270,3 +274,28 @@ def test_a_release_is_mended_and_compiles(tmp_path):
         s for s in change.after.decode().split('"""') if "static_cast<long long>(i) * n_features" in s
     )
     assert not nvcc_complaints(tmp_path, source)
+
+
+def test_a_comment_in_either_language_ignores_a_line():
+    assert report_of(module().replace("* num_cols;", "* num_cols;  // int64bot: ignore")).findings == ()
+    lines = (f"{line!r}{'  # int64bot: ignore' * ('mine =' in line)}\n" for line in ROWS.splitlines(True))
+    assert report_of(module(f"({''.join(lines)})")).findings == ()
+
+
+def test_a_helper_keeps_its_signature_where_other_text_may_call_it():
+    helper = "__device__ int start(int row, int n) { return row * n; }"
+    text = module(f'"""{helper}{ROWS.replace("row * num_cols", "start(row, num_cols)")}"""')
+    assert "long long start(" in mended(text)
+    other = {"other.py": 'from ops.rows import SOURCE\nMORE = SOURCE + "auto f = &start;"'}
+    for report in (report_of(text, other), report_of(text + 'MORE = "auto f = &start;"')):
+        assert [finding.fixable for finding in report.findings] == [False]
+
+
+def test_a_field_that_python_lays_out_is_never_widened():
+    source = "struct Slot { int at; };" + ROWS.replace("float* table", "float* table, Slot* slots")
+    source = source.replace(
+        "table + row * num_cols;", "table; slots->at = row * num_cols; mine += slots->at;"
+    )
+    text = module(f'"""{source}"""').replace("(table, cupy", "(table, slots, cupy")
+    patch = rewrite(tree_of(text), report_of(text).operations)
+    assert patch.declined and not patch.changes
