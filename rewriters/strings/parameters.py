@@ -10,7 +10,7 @@ from rewriters.python.modules import Module, last_name, walk
 from rewriters.python.project import Project
 from rewriters.strings.launches import Launch
 
-_NAME = re.compile(r"(?:\w+::)*(\w+)(?:<.*)?")
+KERNEL_NAME = re.compile(r"(?:\w+::)*(\w+)(?:<.*)?")
 _LOOKUPS = ("RawKernel", "get_function")
 _WIDER = {"int32": "int64", "uint32": "uint64", "intc": "int64", "int64": "int64", "uint64": "uint64"}
 
@@ -95,7 +95,7 @@ def _are_all(project: Project, home: Module, launches: Sequence[Launch]) -> bool
         spelt = [
             each.value for each in given if isinstance(each, ast.Constant) and isinstance(each.value, str)
         ]
-        if names := [name for each in spelt if (name := _NAME.fullmatch(each))]:
+        if names := [name for each in spelt if (name := KERNEL_NAME.fullmatch(each))]:
             return [call] * any(name[1] == kernel for name in names)
         return None
 

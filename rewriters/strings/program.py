@@ -25,13 +25,12 @@ from rewriters.sources import SourceTree
 from rewriters.strings.launchers import launcher
 from rewriters.strings.launches import Launch, launches_of
 from rewriters.strings.literals import Kernel, Source, sources_in
-from rewriters.strings.parameters import Declined, passing_wide
+from rewriters.strings.parameters import KERNEL_NAME, Declined, passing_wide
 from rewriters.triton.reader import Reader
 
-_NAME_EXPRESSION = re.compile(r"[\w:]+(?:<.*)?")
 _COMPILES = re.compile("RawKernel|RawModule|load_inline")
 _IN_A_HEAD = re.compile(r"[^;{=]*\)\s*(?:const\s*)?[{;]")
-_LINKAGE = re.compile(r'extern\s*"C"(?=\s*__global__)')
+_LINKAGE = re.compile(r'extern *"C"(?=(\s*\{)|\s*__global__)')
 
 
 @dataclass
@@ -42,6 +41,15 @@ class _File:
     lines: list[str] = field(default_factory=list)
     # For each added line: its launch, and the position of the argument that it holds, if it holds one.
     added: dict[int, tuple[Launch, Kernel, int]] = field(default_factory=dict)
+
+    def text(self) -> str:
+        """Without C linkage where Python launches, since `parameters` answers for those callers."""
+
+        def blanked(linkage: re.Match[str]) -> str:
+            return ("namespace" * bool(linkage[1])).ljust(len(linkage[0]))
+
+        own = _LINKAGE.sub(blanked, self.source.text) if self.added else self.source.text
+        return "\n".join([own, *self.lines])
 
     def offset(self, line: int, column: int) -> int:
         starts = self.source.line_starts
@@ -67,10 +75,7 @@ class Program:
             self._add_lines(path, file)
 
     def report(self, scanner_for: Callable[[SourceTree, Options], Scanner]) -> Report:
-        texts = {
-            path: "\n".join([_LINKAGE.sub(lambda m: re.sub(r"\S", " ", m[0]), file.source.text), *file.lines])
-            for path, file in self._files.items()
-        }
+        texts = {path: file.text() for path, file in self._files.items()}
         rest = f"{self._module.path}/rest.h"
         contents = {
             path: text.encode(errors="replace") for path, text in (texts | {rest: self._rest()}).items()
@@ -82,7 +87,7 @@ class Program:
         reports = [scanner.scan(path) for path in texts]
         findings: dict[tuple[Span, str], Finding] = {}
         for found in (self._finding(each) for report in reports for each in report.findings):
-            if found and not any(self._module.ignores(each.span) for each in (found, *found.edits)):
+            if found and not any(map(self._module.ignores, [found.span, *(e.span for e in found.edits)])):
                 findings.setdefault((found.span, found.rule), found)
         return Report(
             findings=tuple(findings.values()),
@@ -101,9 +106,7 @@ class Program:
         """Which strings Python joins is not followed: each sees those without kernels, or else all."""
         source = file.source
         shared = (p for p, other in self._files.items() if not (source.kernels and other.source.kernels))
-        file.lines += [
-            f'#include "{p.rpartition("/")[2]}"' for p in shared if p != path and path.endswith(".cu")
-        ]
+        file.lines += [_including(p) for p in shared if p != path and path.endswith(".cu")]
         for launch in self._launches:
             for kernel in source.kernels:
                 if (kernel.name, len(kernel.parameters)) == (launch.kernel, len(launch.arguments)):
@@ -115,24 +118,17 @@ class Program:
                     break
 
     def _rest(self) -> str:
-        """Other text that may call a string's functions, whose signatures then stay."""
+        """The words of other text that may call a string's functions, whose signatures then stay."""
         module, own = self._module, {n for file in self._files.values() for n in walk(file.source.node)}
         launched = {launch.kernel for launch in self._launches}
         own |= {node.value for node in module.nodes if isinstance(node, ast.Expr)}  # docstrings
         strings = (n.value for n in module.nodes if isinstance(n, ast.Constant) and n not in own)
         variables = filter(None, (file.source.variable for file in self._files.values()))
         users = self._reader.project.users(module, variables, in_tests=True)
-        return "\n".join(
-            [
-                *(user.text for user in users),
-                *(
-                    text
-                    for text in strings
-                    if isinstance(text, str)
-                    and not (_NAME_EXPRESSION.fullmatch(text) and launched & {*re.findall(r"\w+", text)})
-                ),
-            ]
-        )
+        texts = [text for text in strings if isinstance(text, str)]
+        lookups = {text for text in texts if (name := KERNEL_NAME.fullmatch(text)) and name[1] in launched}
+        words = re.findall(r"\w+", " ".join([*{*texts} - lookups, *(user.text for user in users)]))
+        return "\n".join([*map(_including, self._files), *(f"{word};" for word in sorted(set(words)))])
 
     def _span(self, path: str, span: Span) -> Span | None:
         """None for one in a launcher."""
@@ -258,6 +254,10 @@ class Program:
         for root in self._reader.calls.roots(launch.start):
             own = self._reader.entries[root]
             yield replace(own, functions=own.functions + functions)
+
+
+def _including(path: str) -> str:
+    return f'#include "{path.rpartition("/")[2]}"'
 
 
 def _with_array_sizes(threshold: Threshold) -> Threshold:

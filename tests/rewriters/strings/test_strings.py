@@ -299,3 +299,9 @@ def test_a_field_that_python_lays_out_is_never_widened():
     text = module(f'"""{source}"""').replace("(table, cupy", "(table, slots, cupy")
     patch = rewrite(tree_of(text), report_of(text).operations)
     assert patch.declined and not patch.changes
+
+
+def test_a_count_is_widened_in_a_block_of_c_linkage():
+    source = FLAT.replace('"C"', '"C" {\n').replace("}\n", "}}\n")
+    after = mended(f'import cupy{source}def scale(x, by):\n    cupy.RawKernel(SOURCE, "scale")({FLAT_CALL})')
+    assert 'extern "C" {' in after and "long long n" in after and "cupy.int64" in after
