@@ -10,6 +10,7 @@ from rewriters.analysis.operations import operations
 from rewriters.cache import Cache
 from rewriters.findings import Entry, Family, Options, Report, Skipped
 from rewriters.front_ends import FRONT_ENDS, front_end_for
+from rewriters.ignores import MARK
 from rewriters.pool import Task, scan_all
 from rewriters.sources import SourceTree, UnreadableSource
 
@@ -43,7 +44,10 @@ def analyse(
 
     members = {function for entry in entries for function in entry.functions}
     left_alone = [
-        each for report in reports for each in report.left_alone if (each.path, each.function) in members
+        each
+        for report in reports
+        for each in report.left_alone
+        if (each.path, each.function) in members or (each.on_trust and each.path in wanted)
     ]
     found = [finding for report in reports for finding in report.findings]
     whole = operations(entries, found, left_alone, (each for report in reports for each in report.skipped))
@@ -59,6 +63,8 @@ def analyse(
         skipped=tuple(sorted(each for report in own for each in report.skipped)),
         functions=sum(report.functions for report in own),
         operations=tuple(whole),
+        unused_ignores=tuple(each for report in own for each in report.unused_ignores),
+        size_names=frozenset().union(*(report.size_names for report in reports)),
     )
 
 
@@ -104,6 +110,8 @@ class Files:
                     self._done[path] = report
                 elif front_end and front_end.wants(path, source := self.tree.read(path)):
                     tasks[path] = Task(self._scanner(front_end), len(source))
+                elif front_end and MARK.search(source):
+                    self._done[path] = self._scanner(front_end).scan(path, comments_only=True)
             except UnreadableSource as error:
                 self._done[path] = Report(skipped=(Skipped(path, str(error)),))
         for done, (path, report, notes) in enumerate(scan_all(tasks, self.options.jobs), 1):

@@ -112,6 +112,12 @@ class Threshold:
     element_bytes: int
     element_bytes_known: bool  # false where the source names no dtype and the table's default is used
     rarity: float = 1.0  # the first failing size over a large workload's: the lower, the sooner it is met
+    failing: "Threshold | None" = None  # where the user's sizes still fit: the same, grown until it fails
+
+    @property
+    def evidence(self) -> "Threshold":
+        """With an example that overflows."""
+        return self.failing or self
 
 
 @dataclass(frozen=True)
@@ -241,6 +247,7 @@ class Operation:
     limits: tuple[str, ...]  # that remain after the fix, such as `heads * head_dim < 2**31`
     outcome: Outcome
     reason: str = ""  # where and why it is declined
+    trusted: tuple["LeftAlone", ...] = ()  # stay 32-bit on the project's word, so the cure rests on that
 
     @property
     def name(self) -> str:
@@ -261,7 +268,7 @@ class Operation:
 
 @dataclass(frozen=True)
 class LeftAlone:
-    """A 32-bit product that is proved or limited, in an operation that has findings."""
+    """A 32-bit product that is proved, limited or taken on trust."""
 
     path: str
     span: Span
@@ -269,6 +276,20 @@ class LeftAlone:
     expression: str
     reason: str
     limit: str = ""  # it fits while this holds; empty where it is proved
+    ignored: bool = False  # it would be open, but for a comment
+    declared: tuple[str, ...] = ()  # it would be open, but for these of the project's limits
+
+    @property
+    def on_trust(self) -> bool:
+        return self.ignored or bool(self.declared)
+
+
+@dataclass(frozen=True, order=True)
+class UnusedIgnore:
+    path: str
+    line: int
+    column: int
+    reason: str
 
 
 @dataclass(frozen=True, order=True)
@@ -282,11 +303,13 @@ class Skipped:
 @dataclass(frozen=True)
 class Report:
     findings: tuple[Finding, ...] = ()  # of every confidence, by path and position
-    left_alone: tuple[LeftAlone, ...] = ()
+    left_alone: tuple[LeftAlone, ...] = ()  # in operations that have findings, and all that is on trust
     skipped: tuple[Skipped, ...] = ()
     functions: int = 0  # how many kernels and helpers were analysed
     operations: tuple[Operation, ...] = ()  # those of `findings`, by rank
     entries: tuple[Entry, ...] = ()  # in one file's report, from which the engine makes `operations`
+    unused_ignores: tuple[UnusedIgnore, ...] = ()
+    size_names: frozenset[str] = frozenset()  # gathered only where the options name a size
 
 
 @dataclass(frozen=True)
@@ -325,3 +348,6 @@ class Options:
     jobs: int = 1  # processes; the result does not depend on it
     cpp_cast: str = ""  # such as `(size_t)`; by default, the cast that the repository uses most
     rules_off: tuple[str, ...] = ()
+    limits: Mapping[str, int] = field(
+        default_factory=dict
+    )  # what a size, or a product `a * b`, never exceeds

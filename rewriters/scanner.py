@@ -1,10 +1,12 @@
 """Runs the rules of a language over one file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from typing import Protocol
 
+from rewriters.analysis.limits import named_sizes
 from rewriters.findings import Entry, Family, Finding, LeftAlone, Options, Report, Skipped, Span
+from rewriters.ignores import Ignores
 from rewriters.inputs import Inputs
 from rewriters.ir.graph import TooComplex
 from rewriters.ir.routines import Routine
@@ -24,6 +26,10 @@ class Reader(Protocol):
         """The file's functions, and what else in it could not be read."""
 
     @property
+    def ignores(self) -> Callable[[str], Ignores]:
+        """Of a file."""
+
+    @property
     def parsed_bytes(self) -> int:
         """How much source it holds as syntax trees."""
 
@@ -38,8 +44,11 @@ class Scanner:
             import_module(f"rewriters.rules.{module}")
         self._rules = RULES[language]
 
-    def scan(self, path: str) -> Report:
+    def scan(self, path: str, *, comments_only: bool = False) -> Report:
+        """`comments_only` is for a file with no GPU code."""
         try:
+            if comments_only:
+                return Report(unused_ignores=tuple(self.reader.ignores(path).unused(path, ())))
             return self._scan(path)
         except UnreadableSource as error:
             return Report(skipped=(Skipped(path, str(error)),))
@@ -54,12 +63,14 @@ class Scanner:
         left_alone: dict[tuple[Span, str], LeftAlone] = {}
         entries: dict[Entry, None] = {}
         skipped: dict[int, Skipped] = {}
-        lines = set()
+        lines, names, options = set(), set[str](), self._options
         for routine in routines:
             lines.add(routine.line)
             try:
                 results = [each for rule in self._rules for each in rule(routine, self._options)]
                 gap = routine.gap()
+                if options.assume or options.sizes or options.limits:
+                    names.update(*(named_sizes(each.graph) for each in routine.lowerings()))
             except (TooComplex, RecursionError) as error:
                 results, gap = [], str(error) if isinstance(error, TooComplex) else "it is nested too deeply"
             found = [
@@ -74,10 +85,13 @@ class Scanner:
             if gap:
                 reason = f"`{routine.name}` at line {routine.line} was not analysed: {gap}"
                 skipped[routine.line] = Skipped(path, reason, routine.line, routine.name)
+        gaps = (*skipped.values(), *unread)
         return Report(
             findings=tuple(findings[key] for key in sorted(findings)),
             left_alone=tuple(left_alone[key] for key in sorted(left_alone)),
-            skipped=(*skipped.values(), *unread),
+            skipped=gaps,
             functions=len(lines - skipped.keys()),
             entries=tuple(entries),
+            unused_ignores=tuple(self.reader.ignores(path).unused(path, [gap.function for gap in gaps])),
+            size_names=frozenset(names),
         )

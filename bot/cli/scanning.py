@@ -14,6 +14,8 @@ from bot.repo.settings import Settings
 from bot.text.names import did_you_mean
 from bot.text.terminal import progress_line, tell
 from rewriters import Confidence
+from rewriters.analysis.limits import factors
+from rewriters.ranking.plausible import Role
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # most of what a scan makes lives to its end
 
@@ -35,9 +37,27 @@ def scanned(
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     cache, assume = cache_for(root) if keep and not args.no_cache else None, dict(args.assume)
     with progress_line() as progress:
-        return scan_checkout(
+        scan = scan_checkout(
             root, paths, assume=assume, settings=settings, progress=progress, jobs=args.jobs, cache=cache
         )
+    _tell_idle_names(scan, whole="." in paths)
+    return scan
+
+
+def _tell_idle_names(scan: Scan, *, whole: bool) -> None:
+    """A misspelt name would otherwise do nothing, in silence. The settings are for more than one path."""
+    options, known = scan.options, scan.report.size_names
+    roles = {role.name.lower() for role in Role}  # a guess, which may choose an example and prove nothing
+    tables = [("--assume", list(options.assume), known | roles)]
+    if whole and known:
+        limited = [name for key in options.limits for name in factors(key)]
+        tables += [("[sizes]", list(options.sizes), known | roles), ("[limits]", limited, known)]
+    for table, names, among in tables:
+        for name in (name for name in dict.fromkeys(names) if name not in among):
+            tell("warning", f"{table}: no size is named `{name}`{did_you_mean(name, known)}")
+    for name, size in {**options.sizes, **options.assume}.items():
+        if size > options.limits.get(name, size):
+            tell("warning", f"the example {name}={size:,} is not used, since [limits] rules it out")
 
 
 def chosen(results: Sequence[Result], args: Namespace, usual: Confidence | None = None) -> list[Result]:

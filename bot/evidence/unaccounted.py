@@ -22,7 +22,8 @@ class Accounts:
             module = self._project.module(path)
             node = arithmetic(definitions(module.tree, name)[which])[position]
             span = module.span(node)
-            if not module.ignores(span) and not any(_within(span, each) for each in self._spans(path)):
+            ignored = module.ignores.on(span, "triton-offset-overflow")
+            if not ignored and not any(_within(span, each) for each in self._spans(path)):
                 found.append(Product(path, span, name, " ".join(module.source_of(node).split())))
         return tuple(found)
 

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from bot.propose.precedents import Precedent
-from bot.repo.results import width
+from bot.repo.results import limits_of, width
 from bot.repo.units import findings_of
 from bot.text.links import WebRepository
 from rewriters.findings import (
@@ -58,8 +58,12 @@ class Variables:
         widths = (width(f.overflow) for f in self.patch.fixed if f.family is Family.OVERFLOW)
         edits = {edit for finding in self.patch.fixed for edit in finding.edits}
         narrowed = sorted({(e.path, e.span.line) for e in edits if _NARROWS.search(e.suffix)})
+        trusted = [each for operation in (*named, *also) for each in operation.trusted]
+        ignored = sorted({(each.path, each.span.line) for each in trusted if each.ignored})
         return {
             "commit": self.commit,
+            "declared_limits": limits_of(trusted)[:limit],
+            "ignored": [self._line(path, line) for path, line in ignored[:limit]],
             "bits": max(widths, default=32),
             "operations": [self._operation(operation, limit) for operation in named[:limit]],
             "also_mended": [operation.name for operation in also[:limit]],
@@ -82,6 +86,8 @@ class Variables:
                 "partly_mended": len(partly),
                 "remaining_operations": len(partly) + len(waiting),
                 "narrowed": len(narrowed),
+                "declared_limits": len(limits_of(trusted)),
+                "ignored": len(ignored),
                 "files": len(self.patch.changes),
                 "kernels": len(self._kernels),
                 "products": len(self.patch.fixed),
@@ -216,7 +222,7 @@ class Variables:
         return {**self._place(finding), **facts, "sizes": sizes}
 
     def _product(self, finding: Finding, limit: int) -> Data:
-        threshold = finding.overflow
+        threshold = finding.overflow.evidence
         sizes = {
             origin.value: [{"name": s.name, "value": s.value} for s in threshold.sizes if s.origin is origin]
             for origin in (Origin.ASSUMED, Origin.SETTINGS, Origin.TABLE)

@@ -46,7 +46,8 @@ class Scan:
             for each in self.report.skipped
             if (each.path, each.function) in functions or (each.path in files and not each.function)
         )
-        report = replace(self.report, operations=operations, findings=tuple(findings), skipped=skipped)
+        alone = tuple(each for each in self.report.left_alone if (each.path, each.function) in functions)
+        report = Report(tuple(findings), alone, skipped, self.report.functions, operations)
         return replace(self, report=report)
 
     def covers(self, path: str) -> bool:
@@ -88,7 +89,13 @@ def scan_checkout(
     settings = settings or load_settings(root)
     off = tuple(sorted(rule for rule, on in settings.rules.items() if not on))
     options = Options(
-        dict(assume or {}), settings.sizes, settings.gpu_memory_gib, jobs or _cores(), settings.cpp_cast, off
+        dict(assume or {}),
+        settings.sizes,
+        settings.gpu_memory_gib,
+        jobs or _cores(),
+        settings.cpp_cast,
+        off,
+        settings.limits,
     )
     tree, targets, skipped, passed_over = _select(SourceTree(root, ()), paths or ["."], settings)
     if progress:
@@ -119,7 +126,8 @@ def _require(folder: Path, name: str) -> None:
     try:
         os.lstat(name and folder / name)
     except OSError as error:
-        raise UserError(f"{name or repr(name)}: {str(error.strerror).lower()}") from error
+        hint = f"; for an operation, write `--operation {name}`" if name.isidentifier() else ""
+        raise UserError(f"{name or repr(name)}: {str(error.strerror).lower()}{hint}") from error
 
 
 def _cores() -> int:

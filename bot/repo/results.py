@@ -12,7 +12,17 @@ from bot.repo.checkout import Scan
 from bot.repo.gaps import HOW_TO_ACCEPT
 from bot.repo.units import Unit, owners
 from bot.text.numbers import gib, thousands
-from rewriters.findings import Confidence, Edit, Family, Finding, Misfit, Operation, Span, Threshold
+from rewriters.findings import (
+    Confidence,
+    Edit,
+    Family,
+    Finding,
+    LeftAlone,
+    Misfit,
+    Operation,
+    Span,
+    Threshold,
+)
 
 NOT_ANALYSED = "not-analysed"
 
@@ -49,11 +59,10 @@ class Result:
 
     @property
     def notices(self) -> list[Notice]:
-        return [
-            Notice(
-                "error", NOT_ANALYSED, f"Not analysed: {gap.reason}. {HOW_TO_ACCEPT}", gap.path, gap.line or 1
-            )
-            for gap in self.scan.gaps
+        gaps = [(f"Not analysed: {gap.reason}. {HOW_TO_ACCEPT}", gap) for gap in self.scan.gaps]
+        return [Notice("error", NOT_ANALYSED, text, gap.path, gap.line or 1) for text, gap in gaps] + [
+            Notice("warning", "unused-ignore", each.reason, each.path, each.line, each.column)
+            for each in self.scan.report.unused_ignores
         ]
 
     @cached_property
@@ -94,10 +103,26 @@ def explanation(finding: Finding, operation: Operation | None) -> str:
         f"It fails when `{finding.threshold.condition}`",
         f"Example: {worked_example(finding.threshold)}",
         *([f"It is a part of `{operation.name}`{in_all(operation)}"] if operation else []),
+        *([f"The operation's fix rests on {rests_on(operation)}"] if operation and operation.trusted else []),
         *(f"Guess: {guess}" for guess in finding.guesses),
         *([f"No safe fix: {finding.unfixable_reason}"] if finding.unfixable_reason else []),
     ]
     return " ".join(f"{sentence.rstrip('.')}." for sentence in sentences)
+
+
+def rests_on(operation: Operation) -> str:
+    """What the project has said, for which a part of the operation stays 32-bit. Empty if nothing."""
+    limits = [f"`{limit}`" for limit in limits_of(operation.trusted)]
+    ignored = list(
+        dict.fromkeys(f"{each.path}:{each.span.line}" for each in operation.trusted if each.ignored)
+    )
+    parts = [f"the limit{'s' * (len(limits) > 1)} {', '.join(limits)}"] if limits else []
+    more = f" and {len(ignored) - 3:,} more" if ignored[3:] else ""
+    return " and ".join(parts + [f"ignoring {', '.join(ignored[:3])}{more}"] * bool(ignored))
+
+
+def limits_of(products: Iterable[LeftAlone]) -> list[str]:
+    return sorted({limit for product in products for limit in product.declared})
 
 
 def in_all(operation: Operation) -> str:

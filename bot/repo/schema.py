@@ -1,12 +1,14 @@
 """What a settings file may hold, and how a mistake is put. Import it late: pydantic is slow to load."""
 
 from collections.abc import Callable, Collection, Mapping
+from decimal import Decimal
 from functools import cache
 from typing import Annotated, Any
 
 from pathspec import GitIgnoreSpec
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     ConfigDict,
     Field,
     TypeAdapter,
@@ -18,6 +20,7 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 from typing_extensions import TypedDict
 
 from bot.text.names import did_you_mean
+from bot.text.numbers import A_SIZE, read_size
 from rewriters.cuda.casts import CAST_EXAMPLES, Cast
 from rewriters.findings import RULES, Confidence
 
@@ -56,7 +59,13 @@ def _patterns(patterns: list[str]) -> tuple[str, ...]:
     return tuple(pattern.removeprefix(".") if pattern.startswith("./") else pattern for pattern in patterns)
 
 
-_WHOLE = must_be("a whole number from 1 to 2^63 - 1")
+def _size(value: object) -> int | None:
+    return read_size(str(value))
+
+
+_WHOLE = must_be(A_SIZE)
+# TOML puts a key that is appended to the file into the last table, and these take any name.
+_SizeName = Annotated[str, _key(lambda name: not _home_of(name))]
 Positive = Annotated[int, Field(gt=0, lt=2**63), _WHOLE]
 OneLine = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f-\x9f\u2028\u2029]*$"), must_be("one line of text")]
 _Switch = Annotated[bool, must_be("true or false")]
@@ -80,10 +89,8 @@ class ScanTable(TypedDict, total=False):
     include: _Patterns
     exclude: _Patterns
     rules: dict[Annotated[str, _key(lambda name: name in RULES)], _Switch]
-    # TOML puts a key that is appended to the file into the last table, and this one takes any name.
-    sizes: dict[
-        Annotated[str, _key(lambda name: not _home_of(name))], Annotated[int, Field(ge=0, lt=2**63), _WHOLE]
-    ]
+    sizes: dict[_SizeName, Annotated[int, BeforeValidator(_size), _WHOLE]]
+    limits: dict[_SizeName, Annotated[int, BeforeValidator(_size), Field(gt=0), _WHOLE]]
     gpu_memory_gib: Positive
     line_length: Positive
     cpp_cast: Annotated[
@@ -123,8 +130,10 @@ def _explained(error: ErrorDetails, top: Collection[str]) -> str:
         return f"unknown key `{key}`{did_you_mean(last, known) or advice}"
     if error["type"] == "value_error":
         return f"`{key}` {error['ctx']['error']}"
+    if tables in (["sizes"], ["limits"]) and isinstance(value, dict):
+        return f"`{key}` is a table; write a name with a dot in quotes"
     wanted = error["msg"] if error["type"] == "must_be" else f"a table, [{key}]"
-    found = str(value).lower() if isinstance(value, bool) else repr(value)
+    found = str(value).lower() if isinstance(value, bool | Decimal) else repr(value)
     return f"`{key}` must be {wanted}, not {found if len(found) < 60 else found[:56] + ' ...'}"
 
 

@@ -1,9 +1,11 @@
 """A repository's `.github/int64bot.toml`."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from rewriters.findings import Confidence, Options
 from rewriters.sources import SourceTree, UnreadableSource
 
 SETTINGS_PATH = ".github/int64bot.toml"
+_NEEDS_QUOTES = re.compile(r"(?<==) *[0-9][0-9.]* ?(?:[kKmMgG]\b|[,^*][0-9,* ]+)|^[\w. ]+[*\[(][^=]*(?==)")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Settings:
     exclude: tuple[str, ...] = ()
     rules: Mapping[str, bool] = field(default_factory=dict)  # a rule that is not listed is on
     sizes: Mapping[str, int] = field(default_factory=dict)
+    limits: Mapping[str, int] = field(default_factory=dict)
     gpu_memory_gib: int = Options.gpu_memory_gib
     line_length: int | None = None
     cpp_cast: str = ""
@@ -43,8 +47,7 @@ class Settings:
         given = validated(SettingsTable, table)
         given["pull_request"] = replace(self.pull_request, **given.get("pull_request", {}))
         given["exclude"] = (*self.exclude, *given.get("exclude", ()))
-        given["rules"] = {**self.rules, **given.get("rules", {})}
-        given["sizes"] = {**self.sizes, **given.get("sizes", {})}
+        given |= {key: {**getattr(self, key), **given.get(key, {})} for key in ("rules", "sizes", "limits")}
         return replace(self, **given)
 
 
@@ -60,10 +63,17 @@ def load_settings(root: Path) -> Settings:
 
 def parse_settings(content: bytes) -> Settings:
     try:
-        return Settings().under(tomllib.loads(content.decode("utf-8-sig")))
+        text = content.decode("utf-8-sig")
+        return Settings().under(tomllib.loads(text, parse_float=Decimal))  # which tells 8.000 from 8
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UserError(f"{SETTINGS_PATH}: line {line} is not UTF-8, which TOML requires") from error
+    except tomllib.TOMLDecodeError as error:
+        number = re.search(r"line (\d+)", str(error))
+        wrong = text.split("\n")[int(number[1]) - 1] if number else text.rpartition("\n")[2]
+        bare = _NEEDS_QUOTES.search(wrong)
+        hint = f'; write "{bare[0].strip()}" in quotes' if bare else ""
+        raise UserError(f"{SETTINGS_PATH}: {error}{hint}") from error
     except RecursionError as error:
         raise UserError(f"{SETTINGS_PATH}: nested too deeply") from error
     except ValueError as error:

@@ -18,7 +18,7 @@ def say(template: str, **variables: Any) -> str:
 
 
 def finding_data(finding: Finding, web: WebRepository, commit: str) -> dict[str, Any]:
-    threshold = finding.threshold
+    threshold = finding.threshold.evidence if isinstance(finding.threshold, Threshold) else finding.threshold
     return {
         "path": finding.path,
         "line": finding.span.line,

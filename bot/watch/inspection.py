@@ -213,6 +213,8 @@ class _Inspection:
         def is_left_out(record: Record) -> bool:
             lines = texts[record["path"]].splitlines()
             silenced = any("int64bot: ignore" in line and record["expression"] in line for line in lines)
+            trusted = (each for each in scan.report.left_alone if each.on_trust)
+            silenced |= (record["path"], record["expression"]) in ((e.path, e.expression) for e in trusted)
             return (
                 silenced or record["path"] not in targets or not scan.settings.rules.get(record["rule"], True)
             )

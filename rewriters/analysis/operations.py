@@ -18,12 +18,12 @@ def operations(
     opened: dict[Place, list[Finding]] = {}
     for finding in (finding for finding in findings if finding.family is Family.OVERFLOW):
         opened.setdefault((finding.path, finding.function), []).append(finding)
-    limits: dict[Place, list[str]] = {}
-    for product in (product for product in left_alone if product.limit):
-        limits.setdefault((product.path, product.function), []).append(product.limit)
+    narrow: dict[Place, list[LeftAlone]] = {}
+    for product in left_alone:
+        narrow.setdefault((product.path, product.function), []).append(product)
     unread = {(each.path, each.function): each for each in skipped}
     found = [
-        _operation(entry, own, [text for f in entry.functions for text in limits.get(f, ())], unread)
+        _operation(entry, own, [each for f in entry.functions for each in narrow.get(f, ())], unread)
         for entry in entries
         if (own := _needed([finding for function in entry.functions for finding in opened.get(function, ())]))
     ]
@@ -42,7 +42,7 @@ def _needed(findings: list[Finding]) -> list[Finding]:
 
 
 def _operation(
-    entry: Entry, findings: list[Finding], limits: Sequence[str], unread: Mapping[Place, Skipped]
+    entry: Entry, findings: list[Finding], narrow: Sequence[LeftAlone], unread: Mapping[Place, Skipped]
 ) -> Operation:
     findings = sorted(findings, key=lambda finding: finding.seriousness)
     surest = findings[0]
@@ -57,15 +57,17 @@ def _operation(
         *(f"{gap.path}: {gap.reason}" for gap in gaps if gap and (gap.function or not gap.line)),
     ]
     outcome = Outcome.GUARDED if any(finding.guarded for finding in findings) else Outcome.MENDED
+    limits = {each.limit for each in narrow if each.limit}
     # A product of a few sizes is met sooner than the limit on one axis.
     return Operation(
         entry,
         confidence,
         tuple(filter(None, dict.fromkeys([entry.doubt, *surest.guesses]))),
         tuple(findings),
-        tuple(sorted(set(limits), key=lambda limit: (-min(limit.count(" * "), 2), len(limit), limit))),
+        tuple(sorted(limits, key=lambda limit: (-min(limit.count(" * "), 2), len(limit), limit))),
         Outcome.DECLINED if obstacles else outcome,
         obstacles[0] if obstacles else "",
+        tuple(each for each in narrow if each.on_trust),
     )
 
 

@@ -11,14 +11,14 @@ MAX_VARIANTS = 16
 Range = tuple[int, int]
 
 _SPACES = bytes(byte if byte in b"\r\n" else 32 for byte in range(256))
-_COMMENT_OR_LITERAL = re.compile(
+COMMENT_OR_LITERAL = re.compile(
     rb"""//(?:\\\r?\n|[^\n])* | /\*.*?(?:\*/|\Z)
     | "(?<=R")(\w{0,16})\(.*?(?:\)\1"|\Z) | "(?:\\.|[^"\\\n])*"?
     | '(?<![0-9a-fA-F]')(?:\\.|[^'\\\n]){1,10}'""",
     re.VERBOSE | re.DOTALL,
 )
 _LONE_RETURN = re.compile(rb"\r(?!\n)")
-_DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(\w*)((?:\\\r?\n|[^\n])*)", re.MULTILINE)
+DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(\w*)((?:\\\r?\n|[^\n])*)", re.MULTILINE)
 _GUARD = re.compile(rb"\s*#[ \t]*ifndef\s+(\w+)\s*#[ \t]*define\s+\1\b")
 _DEFINITION = re.compile(rb"\s*(\w+)(?:\(([^()]*)\))?(.*)", re.DOTALL)
 _BRACKET = re.compile(rb"[()]")
@@ -127,7 +127,7 @@ def without_comments(source: bytes) -> bytes:
             return b'"(' + blanked(text[2:-2]) + b')"' if len(text) > 3 else text
         return text if len(text) < 3 or text[0] == ord("'") else b'"' + _string_filling(text[1:-1]) + b'"'
 
-    return _COMMENT_OR_LITERAL.sub(blank, _LONE_RETURN.sub(b"\n", source).replace(b"\xef\xbb\xbf", b"   "))
+    return COMMENT_OR_LITERAL.sub(blank, _LONE_RETURN.sub(b"\n", source).replace(b"\xef\xbb\xbf", b"   "))
 
 
 def _string_filling(inside: bytes) -> bytes:
@@ -141,7 +141,7 @@ def prepare(source: bytes) -> Prepared:
     always = bytearray(code)
     root = _Arm(0, len(code))
     open_arms = [root]
-    for match in _DIRECTIVE.finditer(code):
+    for match in DIRECTIVE.finditer(code):
         text[match.start() : match.end()] = blanked(match[0])
         word, rest = match[1], match[2]
         end = match.start() + len(match[0].rstrip()) if word == b"include" else match.start()

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 
 from rewriters.cuda import library
 from rewriters.cuda.callers import Callers
 from rewriters.cuda.casts import without_casts
+from rewriters.cuda.comments import ignores_in
 from rewriters.cuda.entries import Entries
 from rewriters.cuda.guards import first_on_the_way, guard
 from rewriters.cuda.planner import Planner
@@ -29,14 +30,14 @@ from rewriters.cuda.syntax import (
 from rewriters.cuda.trace import Provenance, Trace
 from rewriters.cuda.units import Function, Unit
 from rewriters.cuda.walker import trace_chain
-from rewriters.findings import Confidence, Edit, Entry, Options, Plan, Skipped, Span
+from rewriters.findings import Confidence, Edit, Entry, Options, Plan, Skipped
+from rewriters.ignores import MARK, Ignores
 from rewriters.ir.graph import Node, Op, Source, Use, Width, ancestors
 from rewriters.ir.routines import NO_LAUNCH, Lowering, Spelling
 from rewriters.ranking.judge import judgement_of
 from rewriters.ranking.plausible import Role
 from rewriters.sources import SourceTree
 
-_IGNORE = re.compile(rb"(?://|/\*).*int64bot:\s*ignore\b")
 _MAY_MULTIPLY = re.compile(rb"\*(?!\s*[>),])")
 _FIRST_CHAINS = 3
 _MOST_LAUNCHES = 32
@@ -47,6 +48,7 @@ class Reader:
     def __init__(self, tree: SourceTree, options: Options) -> None:
         self.project, self.options = Project(tree), options
         self.inputs = self.project.inputs
+        self.ignores = cache(self._ignores)
         self.forget()
 
     @property
@@ -72,6 +74,10 @@ class Reader:
         unit, planner = self.project.unit(path), Planner(self.resolver, self.styles)
         starts: dict[str, dict[str, set[int]]] = {}
         return (Body(self, planner, starts, function) for function in unit.functions), list(_unread(unit))
+
+    def _ignores(self, path: str) -> Ignores:
+        unit = self.project.unit(path)
+        return ignores_in(unit) if MARK.search(unit.source) else Ignores()
 
 
 class Body:
@@ -132,8 +138,8 @@ class Body:
             earlier = sum(code.count(syntax.text or b"") for code in before)
         return Spelling(unit.span_of(syntax), text, (bare, earlier))
 
-    def ignores(self, span: Span) -> bool:
-        return any(map(_IGNORE.search, self._unit.lines[span.line - 1 : span.end_line]))
+    def ignores(self, path: str) -> Ignores:
+        return self._reader.ignores(path)
 
     def rule_for(self, *, is_size: bool, in_a_tensor: bool) -> str:
         on_host = not (self._function.on_device or in_a_tensor)

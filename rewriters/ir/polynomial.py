@@ -45,6 +45,7 @@ class Symbol:
     ) -> None:
         self.label = label  # for a size that no variable holds, such as `config.hidden_size`
         self.names: list[str] = []  # the variables that hold it
+        self.part_of: dict[tuple[str, Poly], None] = {}  # the variables that are computed from it
         self.fences: list[str] = []  # those that hold one less: it counts their bounds
         self.kind = kind
         self.layout = layout
@@ -246,6 +247,10 @@ class Poly:
                 term *= _substitute_atom(atom, replace)
             total = total + term if total.terms else term
         return total
+
+    def held_by(self, name: str) -> None:
+        for symbol in self.symbols if self.symbol is None else ():
+            symbol.part_of[name, self] = None
 
     def divide_terms(self, divisor: Poly) -> tuple[Poly, Poly]:
         """The terms that a one-term `divisor` divides, divided; and the other terms."""

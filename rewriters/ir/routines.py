@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from rewriters.findings import Confidence, Edit, Entry, Location, Plan, Span
+from rewriters.ignores import Ignores
 from rewriters.ir.graph import Graph, Node
 
 Syntax = Any  # the front end's handle on an expression
@@ -51,7 +52,8 @@ class Routine(Protocol):
 
     def spelling(self, syntax: Syntax) -> Spelling: ...
 
-    def ignores(self, span: Span) -> bool: ...
+    def ignores(self, path: str) -> Ignores:
+        """Of any file that its fix may change."""
 
     def rule_for(self, *, is_size: bool, in_a_tensor: bool) -> str: ...
 

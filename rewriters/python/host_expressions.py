@@ -84,6 +84,7 @@ class Evaluator(ABC):
         if isinstance(value, Thing):
             value.call_it(name)
         elif isinstance(value, Poly) and value.symbols:
+            value.held_by(name)
             if value.symbol is None and name in self._options.assume:
                 value = Poly.of(Symbol(name))
             if value.symbol and name not in value.symbol.names:

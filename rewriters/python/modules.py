@@ -15,12 +15,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rewriters.findings import Span
+from rewriters.ignores import Ignores
+from rewriters.python.comments import ignores_in
 from rewriters.sources import UnreadableSource
 
 _PROSE = re.compile(r'""".*?"""|#[^\n]*', re.S)
 _SIMPLE = frozenset([ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return, ast.Assert])
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_IGNORE = re.compile(r"(?:#|//|/\*).*int64bot:\s*ignore\b")
 LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -225,8 +226,9 @@ class Module:
     def _column(self, line: int, utf8_offset: int) -> int:
         return len(self.lines[line - 1].encode()[:utf8_offset].decode()) + 1
 
-    def ignores(self, span: Span) -> bool:
-        return any(map(_IGNORE.search, self.lines[span.line - 1 : span.end_line]))
+    @cached_property
+    def ignores(self) -> Ignores:
+        return ignores_in(self.lines, self.functions) if "int64bot" in self.text.lower() else Ignores()
 
     def source_of(self, node: ast.expr | ast.stmt) -> str:
         span = self.span(node)

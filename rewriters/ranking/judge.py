@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from rewriters.analysis.limits import declared
 from rewriters.analysis.obligations import Obligation, obligations, tensor_behind
 from rewriters.analysis.proofs import Proofs
 from rewriters.findings import Confidence, Options, Shape, Threshold
@@ -44,6 +45,8 @@ class Closed:
 
     reason: str
     limit: str = ""
+    ignored: bool = False
+    declared: tuple[str, ...] = ()  # the project's limits, without which it would be open
 
 
 @dataclass
@@ -54,9 +57,22 @@ class Judgement:
 
 def judgement_of(lowering: Lowering, options: Options) -> Judgement:
     if __name__ not in lowering.results:
-        lowering.results[__name__] = _with_counts(lowering.graph, options)
+        lowering.results[__name__] = _with_limits(lowering.graph, options)
     judgement: Judgement = lowering.results[__name__]
     return judgement
+
+
+def _with_limits(graph: Graph, options: Options) -> Judgement:
+    """Judged without the project's limits first, which shows what rests on them."""
+    plain = _with_counts(graph, replace(options, limits={}))
+    if not plain.opened or not (limits := declared(graph, options.limits)):
+        return plain
+    result = _with_counts(replace(graph, limits=[*graph.limits, *limits]), options)
+    texts = tuple(sorted(set(limits.values())))
+    for node in (node for node in plain.opened if node not in result.opened):
+        remaining = result.closed[node].limit if node in result.closed else ""
+        plain.closed[node] = Closed("the project's limits keep it small", remaining, declared=texts)
+    return Judgement(result.opened, plain.closed)
 
 
 def _with_counts(graph: Graph, options: Options) -> Judgement:
@@ -89,7 +105,9 @@ def _judge(graph: Graph, options: Options) -> Judgement:
 def narrowings(graph: Graph, options: Options) -> list[Open]:
     """The sizes that can outgrow their fields. Whether the caller keeps one small is never certain."""
     sinks = [sink for sink in graph.sinks if sink.use is Use.NARROWING]
-    examples = _Examples(replace(graph, limits=[]), options) if sinks else None
+    examples = (
+        _Examples(replace(graph, limits=[*declared(graph, options.limits)]), options) if sinks else None
+    )
     return [verdict for sink in sinks if examples and (verdict := examples.narrowing(sink))]
 
 

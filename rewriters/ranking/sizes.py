@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from rewriters.analysis.limits import declared
 from rewriters.findings import Options, Origin
 from rewriters.ir.graph import Graph, Guard, Node, Op, Sink, Source, Use, ancestors
 from rewriters.ir.polynomial import ONE, Atom, Call, Kind, Poly, Symbol, product
@@ -20,13 +21,17 @@ class Sizes:
         self._ceilings: dict[Symbol, int] = {}
         self._by_name: dict[str, Symbol] = {}
         self._settled: dict[Poly, Poly] = {}
+        self._declared: list[Guard] = []
         # Other limits of 0 or 1 test a flag, a remainder or a unit stride.
         self.guards = [
             Guard(self.settle(guard.value), guard.most)
             for guard in graph.guards
             if guard.most > 1 or (guard.most == 1 and _is_axis(guard.value))
         ]
-        for guard in self.guards:
+        self._declared = [Guard(self.settle(value), most) for value, most in declared(graph, options.limits)]
+        # Every size is at least 1, so a limit on a product is one on each factor.
+        factors = [Guard(Poly.of(s), most) for value, most in self._declared for s in _factors(value)]
+        for guard in (*self.guards, *factors):
             if symbol := guard.value.symbol:
                 self._ceilings[symbol] = min(max(guard.most, 1), self._ceilings.get(symbol, guard.most + 1))
         self._find_block_indices(graph)
@@ -55,7 +60,13 @@ class Sizes:
             (self.options.assume, Origin.ASSUMED),
             (self.options.sizes, Origin.SETTINGS),
         ]
-        return next(((v[name], origin) for v, origin in sources for name in own if v.get(name)), None)
+        found = ((v[name], origin) for v, origin in sources for name in own if v.get(name))
+        return next((each for each in found if self.within_limits({symbol: each[0]})), None)
+
+    def within_limits(self, values: Mapping[Symbol, int]) -> bool:
+        """Whether the project's declared limits allow these sizes."""
+        known = (guard for guard in self._declared if guard.value.symbols <= values.keys())
+        return all(value.evaluate(values.__getitem__) <= most for value, most in known)
 
     def typical(self, symbol: Symbol) -> int:
         return self._limited(symbol, self.role(symbol).range.typical)
@@ -224,6 +235,12 @@ def _lengths(extent: Poly) -> set[Symbol]:
             found -= atom.symbols - axes
         found -= inner.symbols - _lengths(inner)
     return found
+
+
+def _factors(value: Poly) -> list[Symbol]:
+    atoms, scale = next(iter(value.terms.items()), ((), 0))
+    is_product = len(value.terms) == 1 and scale > 0
+    return [atom for atom in atoms if isinstance(atom, Symbol) and is_product]
 
 
 def _is_axis(poly: Poly) -> bool:

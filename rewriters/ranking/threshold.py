@@ -1,7 +1,7 @@
 """Turns a witness into the arithmetic that a maintainer reads: condition, first failing size, example."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, islice
 
@@ -44,10 +44,14 @@ def threshold(overflow: Overflow, witness: Witness, sizes: Sizes) -> Threshold |
     None where a mask on the sum keeps the product from every overflowing value.
     """
     found = _threshold(overflow, witness, sizes, use_given=True)
+    if found and found.example.true_value == found.example.wrapped_value:
+        return replace(found, failing=_threshold(overflow, witness, sizes, use_given=True, grow=True))
     return found or _threshold(overflow, witness, sizes, use_given=False)
 
 
-def _threshold(overflow: Overflow, witness: Witness, sizes: Sizes, *, use_given: bool) -> Threshold | None:
+def _threshold(
+    overflow: Overflow, witness: Witness, sizes: Sizes, *, use_given: bool, grow: bool = False
+) -> Threshold | None:
     driver = witness.driver
 
     def spelt_out(atom: Atom) -> Poly | None:
@@ -89,10 +93,14 @@ def _threshold(overflow: Overflow, witness: Witness, sizes: Sizes, *, use_given:
     others = 1
     for symbol in grown:
         others *= values[symbol] if symbol is not driver else 1
-    if chosen[driver].origin is Origin.TABLE:
-        least = -(-failing // others)
+    least = -(-failing // others)
+    is_users = any(size.origin is not Origin.TABLE for size in chosen.values())
+    if is_users and not sizes.within_limits(values | {driver: least}):
+        return None  # beside the user's example sizes it fails only past the declared limits
+    if chosen[driver].origin is Origin.TABLE or grow:
         round_size = max(min(next_power_of_two(least), sizes.most(driver, witness.role)), least)
-        chosen[driver] = Size(driver.name, round_size, Origin.TABLE)
+        allowed = sizes.within_limits(values | {driver: round_size})
+        chosen[driver] = Size(driver.name, round_size if allowed else least, Origin.TABLE)
     example_size = chosen[driver].value * others
     example_index, example_stride = at(grown_index, example_size), at(grown_stride, example_size)
     true_value = example_index * example_stride

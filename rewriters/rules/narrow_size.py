@@ -8,6 +8,7 @@ from rewriters.ranking.judge import narrowings
 from rewriters.rules.overflow import finding
 from rewriters.rules.registry import rule
 
+_RULE = "cuda-narrow-size"
 _NO_CAST = Plan(objection="a cast cannot help: widen the field, or check or clamp the size")
 
 
@@ -16,5 +17,6 @@ def narrow_sizes(routine: Routine, options: Options) -> Iterator[Finding]:
     for lowering in routine.lowerings():
         for verdict in narrowings(lowering.graph, options):
             syntax = routine.syntax_of(verdict.obligation.node)
-            if syntax is not None and not routine.ignores(routine.spelling(syntax).span):
-                yield finding("cuda-narrow-size", routine, syntax, verdict, lowering, _NO_CAST)
+            ignores = routine.ignores(routine.path)
+            if syntax is not None and not ignores.silences(routine.spelling(syntax).span, _RULE):
+                yield finding(_RULE, routine, syntax, verdict, lowering, _NO_CAST)

@@ -7,6 +7,7 @@ from functools import partial
 from rewriters.analysis.obligations import tensor_behind
 from rewriters.findings import Confidence, Finding, LeftAlone, Options, Plan
 from rewriters.fingerprints import fingerprint
+from rewriters.ignores import IGNORED
 from rewriters.ir.graph import Op, Use
 from rewriters.ir.routines import Lowering, Routine, Syntax
 from rewriters.ranking.judge import Closed, Open, judgement_of
@@ -24,8 +25,11 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
     for lowering in routine.lowerings():
         judgement = judgement_of(lowering, options)
         for node, reason in judgement.closed.items():
-            if node.op is Op.MULTIPLY and (syntax := routine.syntax_of(node)) is not None:
-                closed[syntax] = reason if reason.limit else closed.get(syntax, reason)
+            if (node.op is Op.MULTIPLY or reason.declared) and (
+                syntax := routine.syntax_of(node)
+            ) is not None:
+                reasons = reason, closed.get(syntax, reason)
+                closed[syntax] = max(reasons, key=lambda each: (bool(each.declared), bool(each.limit)))
         for node, verdict in judgement.opened.items():
             if (syntax := routine.syntax_of(node)) is not None:
                 ways = opened.get(syntax, (verdict, lowering)), (verdict, lowering)
@@ -44,15 +48,21 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
             plan = Plan(objection="the result is cast to 32 bits again before it is used")
         else:
             plan = routine.plan(parts)
-        if any(map(routine.ignores, [span, *(edit.span for edit in plan.edits)])):
-            closed[syntax] = Closed("a comment says to ignore it")
+        name = routine.rule_for(is_size=is_size, in_a_tensor=bool(tensor_behind(sink.node)))
+        own = routine.ignores(routine.path)
+        in_the_way = [(e, c) for e in plan.edits if (c := routine.ignores(e.path).on(e.span, name))]
+        # A comment where the cast would go speaks for this product, unless it is another function's.
+        at_casts = (e.span for e, c in in_the_way if (e.path, c.function) == (routine.path, routine.name))
+        if any(own.silences(each, name) for each in (span, *at_casts)):
+            closed[syntax] = Closed(IGNORED, ignored=True)
             del opened[syntax]
         elif plan.needless:
             limit = f"{routine.spelling(syntax).text} < 2**{verdict.obligation.limit.bit_length() - 1}"
             closed[syntax] = Closed(plan.needless, limit)
             del opened[syntax]
         else:
-            name = routine.rule_for(is_size=is_size, in_a_tensor=bool(tensor_behind(sink.node)))
+            if in_the_way:
+                plan = Plan(objection="it would change a line that is to be ignored")
             may_need_one = is_size and (plan.objection or plan.hands_on)
             yield replace(
                 finding(name, routine, syntax, verdict, lowering, plan),
@@ -65,7 +75,16 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
     for syntax, reason in closed.items():
         if syntax not in opened and opened.keys().isdisjoint(routine.around(syntax)):
             span, text, _ = routine.spelling(syntax)
-            yield LeftAlone(routine.path, span, routine.name, text, reason.reason, reason.limit)
+            yield LeftAlone(
+                routine.path,
+                span,
+                routine.name,
+                text,
+                reason.reason,
+                reason.limit,
+                reason.ignored,
+                reason.declared,
+            )
 
 
 def finding(name: str, routine: Routine, syntax: Syntax, verdict: Open, way: Lowering, plan: Plan) -> Finding:

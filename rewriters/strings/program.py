@@ -98,6 +98,12 @@ class Program:
                 if (span := self._span(each.path, each.span))
             ),
             skipped=tuple(self._skipped(each for report in reports for each in report.skipped)),
+            unused_ignores=tuple(
+                replace(each, path=self._module.path, line=self._line(each.path, each.line), column=1)
+                for report in reports
+                for each in report.unused_ignores
+            ),
+            size_names=frozenset().union(*(report.size_names for report in reports)),
             functions=max(sum(report.functions for report in reports) - len(self._launchers), 0),
             entries=tuple(e for report in reports for each in report.entries for e in self._entries(each)),
         )

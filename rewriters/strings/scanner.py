@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from rewriters.findings import Options, Report
+from rewriters.findings import LeftAlone, Options, Report
+from rewriters.ignores import IGNORED
 from rewriters.python.files import holds_cuda
 from rewriters.scanner import Scanner
 from rewriters.sources import SourceTree
@@ -27,10 +28,21 @@ class PythonScanner(Scanner):
         from rewriters.strings.program import Program
 
         strings = Program(self._python, project.module(path), self._options).report(self._cuda_scanner)
+        # A Python comment may speak for a whole string.
+        ignores = self._python.ignores(path)
+        kept = tuple(f for f in strings.findings if not ignores.silences(f.span, f.rule))
+        silenced = tuple(
+            LeftAlone(path, f.span, f.function, f.expression, IGNORED, ignored=True)
+            for f in strings.findings
+            if f not in kept
+        )
+        unused = ignores.unused(path, [gap.function for gap in own.skipped])
         return Report(
-            findings=tuple(sorted(own.findings + strings.findings, key=lambda f: (f.span, f.rule))),
-            left_alone=own.left_alone + strings.left_alone,
+            findings=tuple(sorted(own.findings + kept, key=lambda f: (f.span, f.rule))),
+            left_alone=own.left_alone + strings.left_alone + silenced,
             skipped=own.skipped + strings.skipped,
             functions=own.functions + strings.functions,
             entries=own.entries + strings.entries,
+            unused_ignores=tuple(sorted([*unused, *strings.unused_ignores])),
+            size_names=own.size_names | strings.size_names,
         )

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from rewriters.findings import Confidence, Edit, Entry, Options, Plan, Skipped, Span
+from rewriters.findings import Confidence, Edit, Entry, Options, Plan, Skipped
+from rewriters.ignores import Ignores
 from rewriters.inputs import Memo
 from rewriters.ir.graph import Node, TooComplex
 from rewriters.ir.routines import NO_LAUNCH, Lowering, Spelling
@@ -57,6 +58,9 @@ class Reader:
             self.lowerings.clear()
             self._nodes = 0
         return [Kernel(self, f) for f in self.project.jit_functions(self.project.module(path))], []
+
+    def ignores(self, path: str) -> Ignores:
+        return self.project.module(path).ignores
 
     def kernels_reaching(
         self, function: Function, *, in_tests: bool = False
@@ -163,8 +167,8 @@ class Kernel:
         text = module.source_of(syntax) if syntax.lineno == syntax.end_lineno else ast.unparse(syntax)
         return Spelling(module.span(syntax), text, self._identities[syntax])
 
-    def ignores(self, span: Span) -> bool:
-        return self.function.module.ignores(span)
+    def ignores(self, path: str) -> Ignores:
+        return self._reader.ignores(path)
 
     def rule_for(self, *, is_size: bool, in_a_tensor: bool) -> str:
         return "triton-offset-overflow"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from bot.cli.commands import Subparsers, add_selection_options
 from bot.cli.scanning import results_for, tell_gaps
 from bot.repo.patches import unified_diff, write_changes
-from bot.repo.results import Result
+from bot.repo.results import Result, rests_on
 from bot.repo.units import files_of, findings_of, is_mended, why_not_mended
 from bot.text.numbers import counted
 from bot.text.terminal import Style, print_diff, tell
@@ -60,6 +60,8 @@ def _tell_what_was_done(result: Result, patch: Patch, *, written: bool) -> None:
         what = f"{_named(result, operation)}: {counted(len(operation.findings), 'finding')}"
         verb = "guard" if operation.outcome is Outcome.GUARDED else "mend"
         tell(f"{verb}ed" if written else f"would {verb}", what, Style.NOTE)
+        if operation.trusted:
+            tell("note", f"`{operation.name}` rests on {rests_on(operation)}", Style.NOTE)
         for path in sorted(files_of(operation).difference(result.scan.targets)):
             outside = f"{result.display(path)} is outside the paths that you named"
             tell("note", f"{outside}, but `{operation.name}` is not whole without its change", Style.NOTE)

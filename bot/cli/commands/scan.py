@@ -86,6 +86,9 @@ def run(args: argparse.Namespace) -> int:
         for line in _report(results, args, everything):
             print(line)
     sys.stdout.flush()
+    for result in results if args.format not in ("concise", "github") else ():
+        for each in result.scan.report.unused_ignores:
+            tell("warning", f"{result.display(each.path)}:{each.line}:{each.column}: {each.reason}")
     if args.format not in _FOR_PEOPLE:
         tell_gaps(results)
     return int(any(result.findings or result.scan.gaps for result in results))

@@ -1,8 +1,9 @@
 """`scan --format json`. Fields are named one by one, since none may ever change or go."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
-from bot.repo.results import Result
+from bot.repo.results import Result, limits_of
 from rewriters.findings import Finding, Misfit, Operation, Size, Threshold
 
 VERSION = 1
@@ -21,6 +22,11 @@ def json_report(results: Sequence[Result]) -> dict[str, object]:
             }
             for result in results
             for skipped in result.scan.report.skipped
+        ],
+        "unused_ignores": [
+            asdict(each) | {"path": result.display(each.path)}
+            for result in results
+            for each in result.scan.report.unused_ignores
         ],
         "passed_over": sum(result.scan.passed_over for result in results),
         "operations": [json_operation(result, each) for result in results for each in result.operations],
@@ -47,6 +53,10 @@ def json_operation(result: Result, operation: Operation) -> dict[str, object]:
             "tensor_bytes": threshold.edges[0].tensor_bytes,
         },
         "limits": list(operation.limits),
+        "declared_limits": limits_of(operation.trusted),
+        "ignored": [
+            {"path": result.display(e.path), "line": e.span.line} for e in operation.trusted if e.ignored
+        ],
         "fingerprints": [finding.fingerprint for finding in operation.findings],
     }
 

@@ -21,11 +21,9 @@ _Row = tuple[Result, Unit]
 
 def rows_of(results: Sequence[Result]) -> list[_Row]:
     """A mask or a range is no part of an operation, so each has a row of its own."""
-    operations: list[_Row] = sorted(
-        ((r, o) for r in results for o in r.operations), key=lambda row: row[1].rank
-    )
-    blocks = [(r, f) for r in results for f in r.findings if f.family is Family.BLOCKS]
-    return sorted([*operations, *blocks], key=lambda row: list(Confidence).index(row[1].confidence))
+    operations = sorted(((r, o) for r in results for o in r.operations), key=lambda row: row[1].rank)
+    blocks: list[_Row] = [(r, f) for r in results for f in r.findings if f.family is Family.BLOCKS]
+    return sorted(operations + blocks, key=lambda row: list(Confidence).index(row[1].confidence))
 
 
 def overview(

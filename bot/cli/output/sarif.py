@@ -47,7 +47,7 @@ def sarif_log(results: Sequence[Result]) -> _Object:
         }
         for rule, summary in RULES.items()
     ]
-    skipped = [
+    skipped: list[_Object] = [
         {
             "level": "warning",
             "message": _message(f"Skipped: {file.reason}"),

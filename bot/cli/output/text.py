@@ -7,7 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 
 from bot.cli.output.excerpts import changed_lines, excerpts, source_lines
 from bot.repo.gaps import gaps_sentence
-from bot.repo.results import Result, in_all, remedy, replacements, when_it_strikes, width, worked_example
+from bot.repo.results import (
+    Result,
+    in_all,
+    limits_of,
+    remedy,
+    replacements,
+    rests_on,
+    when_it_strikes,
+    width,
+    worked_example,
+)
 from bot.text.numbers import counted, thousands
 from bot.text.terminal import Style, Terminal, columns, printable
 from rewriters.findings import Confidence, Finding, Misfit, Origin, Threshold
@@ -41,8 +51,8 @@ def text_report(results: Sequence[Result], terminal: Terminal) -> Iterator[str]:
             yield ""
     yield from skipped_lines(results, terminal)
     yield from summary(results, terminal)
-    findings = (f for result in results for f in result.findings)
-    if fixable := sum(f.fixable and f.confidence.at_least(Confidence.MEDIUM) for f in findings):
+    shown = (f for result in results for f in result.findings)
+    if fixable := sum(f.fixable and f.confidence.at_least(Confidence.MEDIUM) for f in shown):
         yield f"`int64bot fix` rewrites {fixable:,}."
 
 
@@ -86,7 +96,7 @@ class _Diagnostic:
             yield from self._noted(own)
         if shared and len(alike) > 1:
             yield self._gutter("", "|")
-            if any(name not in ("launch", "operation") for name, _ in shared):
+            if any(name not in ("launch", "operation", "rests on") for name, _ in shared):
                 yield self._gutter("", "=", self.paint("for all of these:", Style.DIM))
         yield from self._noted(shared)
         yield from self._fix()
@@ -101,6 +111,7 @@ class _Diagnostic:
             ("sizes", _sizes(threshold)),
             ("launch", f"{self.result.display(launch.path)}:{launch.line}" if launch else ""),
             ("operation", operation.name + in_all(operation) if operation else ""),
+            ("rests on", rests_on(operation) if operation else ""),
             ("confidence", finding.confidence if finding.confidence != surest else ""),
             *(("guess", guess) for guess in finding.guesses),
             ("no fix", finding.unfixable_reason),
@@ -198,6 +209,16 @@ def summary(results: Sequence[Result], terminal: Terminal) -> Iterator[str]:
         yield terminal.paint(gaps_sentence(gaps), Style.ERROR)
     if others := sum(scan.passed_over for scan in scans):
         yield f"Passed over {counted(others, 'file')} of tests or vendored code. Name a folder to scan it."
+    trusted = [each for scan in scans for each in scan.report.left_alone if each.on_trust]
+    ignored, limited = (
+        len({(e.path, e.span.line) for e in trusted if e.ignored is by}) for by in (True, False)
+    )
+    told = [f"Ignore comments silence {counted(ignored, 'line')}."] * bool(ignored)
+    told += [f"The limits {', '.join(limits_of(trusted))} rule out {counted(limited, 'line')}."] * bool(
+        limited
+    )
+    if told:
+        yield terminal.paint(" ".join(told))
     if hidden := [f for r in results for f in r.scan.report.findings if not f.confidence.at_least(r.least)]:
         kinds = [each for each in Confidence if any(f.confidence is each for f in hidden)]
         option = "--all" if Confidence.LOW in kinds else "--confidence medium"

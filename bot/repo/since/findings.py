@@ -31,6 +31,7 @@ def narrowed(scan: Scan, change: Change, least: Confidence, progress: Callable[[
         scan.report,
         findings=tuple(finding for finding in suspects if finding in new),
         skipped=tuple(gaps_brought(before, skipped, change.written)),
+        unused_ignores=tuple(each for each in scan.report.unused_ignores if each.path in change.written),
     )
     return replace(scan, report=report)
 

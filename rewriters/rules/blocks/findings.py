@@ -35,9 +35,9 @@ def _findings(function: Function, faults: Iterable[Fault]) -> Iterator[Finding]:
     surest: dict[tuple[str, str, int], Fault] = {}
     for fault in sorted((f for f in faults if f.function is function), key=_rank):
         surest.setdefault((fault.rule, *_identity(fault)), fault)
-    wanted = {key: fault for key, fault in surest.items() if not module.ignores(module.span(fault.node))}
+    wanted = {key: f for key, f in surest.items() if not module.ignores.silences(module.span(f.node), f.rule)}
     for (_, *identity), fault in zip(wanted, _with_padding(function, list(wanted.values())), strict=True):
-        if any(module.ignores(edit.span) for edit in fault.edits):
+        if any(module.ignores.silences(edit.span, fault.rule) for edit in fault.edits):
             fault = replace(fault, edits=(), objection="it would change a line that is to be ignored")
         yield Finding(
             rule=fault.rule,

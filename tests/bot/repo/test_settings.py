@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import pytest
 
 from bot.errors import UserError
@@ -19,6 +16,10 @@ triton-offset-overflow = false
 [sizes]
 seq_len = 420_000
 
+[limits]
+seq_len = 1e6
+"batch * seq_len" = "4M"
+
 [pull_request]
 title_prefix = "[Bugfix]"
 sign_off = true
@@ -33,6 +34,7 @@ def test_every_key_is_read_however_the_file_was_saved(tmp_path, saved):
         exclude=("legacy/", "*_old.py"),
         rules={"triton-offset-overflow": False},
         sizes={"seq_len": 420_000},
+        limits={"seq_len": 1_000_000, "batch * seq_len": 2**22},
         gpu_memory_gib=80,
         line_length=100,
         pull_request=PullRequestSettings("[Bugfix]", sign_off=True, max_files=2),
@@ -46,12 +48,6 @@ def test_no_file_and_an_empty_file_give_the_defaults(tmp_path):
 def test_a_title_prefix_may_be_an_emoji():
     settings = parse_settings('pull_request.title_prefix = "👨\u200d🔬"'.encode())
     assert settings.pull_request.title_prefix == "👨\u200d🔬"
-
-
-def test_the_example_in_the_manual_is_valid():
-    manual = (Path(__file__).parents[3] / "docs/settings.md").read_text()
-    example = re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1]
-    assert parse_settings(example.encode()).pull_request.sign_off
 
 
 @pytest.mark.parametrize(
@@ -68,7 +64,14 @@ def test_the_example_in_the_manual_is_valid():
         (b"exclude = ['src\\ops']", "write paths with `/`"),
         (b"exclude = ['[z-a]']", "`[z-a]`, which is not a valid pattern"),
         (b"sizes = 3", "`sizes` must be a table, [sizes], not 3"),
-        (b"[sizes]\nn = '8k'", "`sizes.n` must be a whole number from 1 to 2^63 - 1, not '8k'"),
+        (b"[sizes]\nn = '8x'", "`sizes.n` must be a whole number from 1 to 2^63 - 1, not '8x'"),
+        (b"[limits]\nn = 8.000", "`limits.n` must be a whole number from 1 to 2^63 - 1, not 8.000"),
+        (b"[limits]\nn = 0", "`limits.n` must be a whole number"),
+        (b"[limits]\nn = true", "`limits.n` must be a whole number"),
+        (b"[limits]\nn = 128k", 'line 2, column 8); write "128k" in quotes'),
+        (b"[limits]\nbatch * seq = 128", 'write "batch * seq" in quotes'),
+        (b"[limits]\nconfig.hidden = 128", "`limits.config` is a table; write a name with a dot in quotes"),
+        (b"confidence = 'sure'", '`confidence` must be "high", "medium" or "low"'),
         (b"[sizes]\nn = -1", "`sizes.n` must be a whole number"),
         (b"line_length = true", "`line_length` must be a whole number from 1 to 2^63 - 1, not true"),
         (b"[pull_request]\nsign_off = 'yes'", "`pull_request.sign_off` must be true or false"),

@@ -3,6 +3,9 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
+from bot.repo.settings import SETTINGS_PATH
 from tests.support.command_line import (
     FAULTY,
     FIXED,
@@ -14,7 +17,10 @@ from tests.support.command_line import (
     scan_json,
     write_files,
 )
+from tests.support.github.operations import autograd
 
+NORM = autograd("norm")
+IGNORED = NORM["norm_forward.py"].replace("+ cols\n", "+ cols  # int64bot: ignore\n")
 SIZES = ["--assume", "n_tokens=1,680,000", "--assume", "hidden_size=5120"]
 
 
@@ -97,7 +103,7 @@ def test_a_terminal_gets_colour_and_folded_lines_and_a_pipe_neither(tmp_path):
 
 def test_a_misspelt_size_is_pointed_out(tmp_path):
     done = int64bot(write_files(tmp_path, {"a.py": FAULTY}), "scan", "--format=json", "--assume=n_token=9")
-    assert done.stderr == "note: --assume: no finding has a size named n_token; did you mean n_tokens?\n"
+    assert done.stderr == "warning: --assume: no size is named `n_token`; did you mean `n_tokens`?\n"
     assert json.loads(done.stdout)["findings"]
 
 
@@ -126,3 +132,74 @@ def test_results_are_kept_outside_the_checkout_unless_refused(tmp_path, monkeypa
     assert [file.name for file in root.iterdir()] == ["scale.py"]
     write_files(root, {"scale.py": FIXED})
     assert paths(scan_json(root)) == []
+
+
+def test_names_in_the_settings_that_do_nothing_are_pointed_out_on_a_whole_repository(tmp_path):
+    settings = "[sizes]\nhiden_size = 64\nn_tokens = 1e6\nheads = 8\n[limits]\nn_tokens = '4k'\ntokens = 9\n"
+    write_files(tmp_path, {"a.py": FAULTY, SETTINGS_PATH: settings})
+    done = int64bot(tmp_path, "scan")
+    assert done.stderr.splitlines() == [
+        "warning: [sizes]: no size is named `hiden_size`; did you mean `hidden_size`?",
+        "warning: [limits]: no size is named `tokens`; did you mean `n_tokens`?",
+        "warning: the example n_tokens=1,000,000 is not used, since [limits] rules it out",
+    ]
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (
+        0,
+        "The limits n_tokens <= 4,096 rule out 1 line.",
+    )
+    assert "no size is named" not in int64bot(tmp_path, "scan", "a.py").stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "said", "proposed"),
+    [
+        (
+            {"norm_forward.py": IGNORED},
+            "ignoring norm_forward.py:10",
+            "comments:** the arithmetic at `norm_forward.py:10` stays 32-bit. If that overflows,",
+        ),
+        (
+            {"norm.py": NORM["norm.py"].replace("n_tokens", "rows", 2), SETTINGS_PATH: "limits.rows = '8k'"},
+            "the limit `rows <= 8,192`",
+            "`[limits]`:** some arithmetic stays 32-bit, and is right only while <code>rows &lt;= 8,192",
+        ),
+    ],
+    ids=["a comment", "a limit"],
+)
+def test_every_output_says_what_a_cure_rests_on(tmp_path, files, said, proposed):
+    write_files(tmp_path, NORM | files)
+    assert f"= rests on: {said}\n" in int64bot(tmp_path, "scan").stdout
+    assert f"rests on {said}." in int64bot(tmp_path, "scan", "--format=sarif").stdout
+    (operation,) = scan_json(tmp_path)["operations"]
+    assert len(operation["declared_limits"] + operation["ignored"]) == 1
+    assert proposed in int64bot(tmp_path, "pr", ".", "--dry-run").stdout
+    assert f"note: `Norm` rests on {said}\n" in int64bot(tmp_path, "fix").stderr
+
+
+def test_an_example_that_still_fits_is_shown_by_scan_and_never_by_a_pull_request(tmp_path):
+    write_files(tmp_path, {"a.py": FAULTY, SETTINGS_PATH: "[sizes]\nn_tokens = '4k'\nhidden_size = 5120"})
+    assert "4,095 × 5,120 = 20,966,400, which still fits" in int64bot(tmp_path, "scan").stdout
+    body = int64bot(tmp_path, "pr", ".", "--dry-run").stdout
+    assert "524,287 × 5,120 = 2,684,349,440, which wraps" in body and "419,432 rows" in body
+
+
+def test_an_unused_ignore_comment_is_reported_and_fails_nothing(tmp_path):
+    write_files(tmp_path, {"a.py": FIXED.replace("BLOCK)\n", "BLOCK)  # int64bot: ignore\n", 1)})
+    reason = "this ignore comment silences no finding"
+    text, concise = (int64bot(tmp_path, "scan", f"--format={name}") for name in ("text", "concise"))
+    assert (text.returncode, text.stderr) == (0, f"warning: a.py:8:33: {reason}\n")
+    assert concise.stdout == f"a.py:8:33: warning[unused-ignore] {reason}\n"
+    assert scan_json(tmp_path)["unused_ignores"] == [
+        {"path": "a.py", "line": 8, "column": 33, "reason": reason}
+    ]
+
+
+def test_confidence_comes_from_the_option_and_else_from_the_settings(tmp_path):
+    unseen = KERNEL.replace("scale_", "other_")
+    write_files(tmp_path, {"launched.py": FAULTY, "unseen.py": unseen, SETTINGS_PATH: 'confidence = "high"'})
+    assert paths(scan_json(tmp_path)) == ["launched.py"]
+    assert paths(scan_json(tmp_path, "--confidence=medium")) == ["launched.py", "unseen.py"]
+    assert paths(scan_json(tmp_path, "--operation=other_kernel")) == ["unseen.py"]
+    assert int64bot(tmp_path, "fix").returncode == 0 and (tmp_path / "unseen.py").read_text() == unseen
+    done = int64bot(tmp_path, "scan")
+    assert done.returncode == 0 and "`--confidence medium` shows 1 of medium confidence." in done.stdout
