@@ -11,7 +11,7 @@ from typing import NamedTuple
 from bot.repo.checkout import Scan
 from bot.repo.gaps import HOW_TO_ACCEPT
 from bot.repo.units import Unit, owners
-from bot.text.numbers import gib, thousands
+from bot.text.numbers import gib, listed, thousands
 from rewriters.findings import (
     Confidence,
     Edit,
@@ -116,9 +116,8 @@ def rests_on(operation: Operation) -> str:
     ignored = list(
         dict.fromkeys(f"{each.path}:{each.span.line}" for each in operation.trusted if each.ignored)
     )
-    parts = [f"the limit{'s' * (len(limits) > 1)} {', '.join(limits)}"] if limits else []
-    more = f" and {len(ignored) - 3:,} more" if ignored[3:] else ""
-    return " and ".join(parts + [f"ignoring {', '.join(ignored[:3])}{more}"] * bool(ignored))
+    parts = {f"the limit{'s' * (len(limits) > 1)}": limits, "ignoring": ignored}
+    return ", and ".join(f"{lead} {listed(items)}" for lead, items in parts.items() if items)
 
 
 def limits_of(products: Iterable[LeftAlone]) -> list[str]:

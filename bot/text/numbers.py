@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 
 A_SIZE = "a whole number from 1 to 2^63 - 1"
@@ -38,3 +39,8 @@ def gib(size_bytes: int) -> str:
 def counted(number: int, noun: str) -> str:
     """`1 file`, `2 files`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[str]) -> str:
+    """`a, b, c and 2 more`."""
+    return ", ".join(items[:3]) + f" and {len(items) - 3:,} more" * (len(items) > 3)

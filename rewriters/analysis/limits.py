@@ -1,6 +1,7 @@
 """What a project declares that its sizes never exceed, as guards of one launch."""
 
 import itertools
+import re
 from collections.abc import Mapping
 
 from rewriters.ir.graph import Graph, Guard, Op
@@ -26,13 +27,14 @@ def factors(key: str) -> list[str]:
 
 
 def named_sizes(graph: Graph) -> dict[str, dict[Poly, None]]:
-    """The values that go by each name: of a variable, of a parameter, or as in `x.shape[0]`."""
+    """The values that go by each name: of a variable, of a parameter, of a field, or as in `x.shape[0]`."""
     polys = [node.poly for node in graph.nodes if node.poly]
     named = [(node.name, node.poly) for node in graph.nodes if node.op is Op.SIZE and node.poly]
     symbols = list(dict.fromkeys(symbol for poly in (*polys, *graph.grid) for symbol in poly.ordered_symbols))
     seen = set(symbols)
     for symbol in symbols:
         names = [symbol.name, symbol.label, *symbol.names, *graph.aliases.get(symbol, ())]
+        names += [field for name in names if (field := re.split(r"\.|->", name)[-1]).isidentifier()]
         named += [*((name, Poly.of(symbol)) for name in names), *symbol.part_of]
         # A stride or a count is made of its tensor's sizes, which the kernel may never be given.
         parts = [*(symbol.layout.sizes.values() if symbol.layout else ()), *filter(None, [symbol.formula])]

@@ -107,3 +107,13 @@ def test_the_cache_is_keyed_by_the_limits(path, tmp_path):
         len(analyse(tree(path), options=Options(limits=each), cache=tmp_path).findings) for each in limits
     ]
     assert found == [1, 0, 1, 1]
+
+
+def test_a_field_answers_to_its_own_name():
+    source = b"""
+        struct Params { float* x; int n_tokens, hidden_size; };
+        __global__ void kernel(Params p) { int row = blockIdx.x; p.x[row * p.hidden_size] = 0; }
+        void run(Params params) { kernel<<<params.n_tokens, 1>>>(params); }
+    """
+    own = SourceTree("project", ["k.cu"], {"k.cu": source})
+    assert analyse(own).findings and not analyse(own, options=Options(limits={"n_tokens": 4096})).findings

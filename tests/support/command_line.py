@@ -2,6 +2,8 @@
 
 import contextlib
 import fcntl
+import gc
+import io
 import json
 import os
 import pty
@@ -9,6 +11,8 @@ import struct
 import subprocess
 import sys
 import termios
+
+from bot.cli import main
 
 INT64BOT = [sys.executable, "-P", "-m", "bot.cli"]
 
@@ -45,8 +49,17 @@ def write_files(root, files):
 
 
 def int64bot(cwd, *args, env=None, text=True):
-    environment = {**os.environ, **(env or {})}
-    return subprocess.run([*INT64BOT, *args], cwd=cwd, env=environment, capture_output=True, text=text)
+    """In this process, to pay for imports once. With `env`, or if it starts others, it gets its own."""
+    if env is not None or args[0] not in ("scan", "fix", "pr"):
+        environment = {**os.environ, **(env or {})}
+        return subprocess.run([*INT64BOT, *args], cwd=cwd, env=environment, capture_output=True, text=text)
+    out, err = streams = [io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2)]
+    threshold = gc.get_threshold()
+    with contextlib.chdir(cwd), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = main([os.fspath(arg) for arg in args])
+    gc.set_threshold(*threshold)
+    written = [stream.buffer.getvalue() for stream in streams]
+    return subprocess.CompletedProcess(args, status, *(each.decode() if text else each for each in written))
 
 
 def scan_json(cwd, *args):

@@ -18,7 +18,7 @@ from bot.repo.results import (
     width,
     worked_example,
 )
-from bot.text.numbers import counted, thousands
+from bot.text.numbers import counted, listed, thousands
 from bot.text.terminal import Style, Terminal, columns, printable
 from rewriters.findings import Confidence, Finding, Misfit, Origin, Threshold
 
@@ -214,9 +214,7 @@ def summary(results: Sequence[Result], terminal: Terminal) -> Iterator[str]:
         len({(e.path, e.span.line) for e in trusted if e.ignored is by}) for by in (True, False)
     )
     told = [f"Ignore comments silence {counted(ignored, 'line')}."] * bool(ignored)
-    told += [f"The limits {', '.join(limits_of(trusted))} rule out {counted(limited, 'line')}."] * bool(
-        limited
-    )
+    told += [f"The limits {listed(limits_of(trusted))} rule out {counted(limited, 'line')}."] * bool(limited)
     if told:
         yield terminal.paint(" ".join(told))
     if hidden := [f for r in results for f in r.scan.report.findings if not f.confidence.at_least(r.least)]:

@@ -50,7 +50,10 @@ def test_json_has_the_promised_fields(tmp_path):
 
 def test_the_exit_status_says_whether_there_are_findings(tmp_path):
     write_files(tmp_path, {"faulty.py": FAULTY, "fixed.py": FIXED})
-    assert [int64bot(tmp_path, "scan", name).returncode for name in ("fixed.py", "faulty.py")] == [0, 1]
+    assert [int64bot(tmp_path, "scan", name, env={}).returncode for name in ("fixed.py", "faulty.py")] == [
+        0,
+        1,
+    ]
 
 
 def test_a_single_file_is_reported_alone_but_its_launch_is_found_in_the_checkout(tmp_path):
