@@ -72,7 +72,7 @@ def parse_settings(content: bytes) -> Settings:
         number = re.search(r"line (\d+)", str(error))
         wrong = text.split("\n")[int(number[1]) - 1] if number else text.rpartition("\n")[2]
         bare = _NEEDS_QUOTES.search(wrong)
-        hint = f'; write "{bare[0].strip()}" in quotes' if bare else ""
+        hint = f'; write "{bare[0].strip()}" in quotes' if bare else f": {wrong[:60]!r}" * bool(wrong)
         raise UserError(f"{SETTINGS_PATH}: {error}{hint}") from error
     except RecursionError as error:
         raise UserError(f"{SETTINGS_PATH}: nested too deeply") from error

@@ -329,8 +329,6 @@ class Builder:
                 value.node.tensor = replace(value.node.tensor, name=name)
             return value
         origin = value.node.unwrapped()
-        if value.node in self.exact:
-            self.exact[value.node].held_by(name)
         if origin.op is Op.DIVIDE and (rows := self._rows(origin, name)):
             return replace(rows, type=value.type)
         if origin.poly and (symbol := origin.poly.symbol):

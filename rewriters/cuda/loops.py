@@ -26,6 +26,8 @@ class Loops(Calls):
     def _define(self, name: str, value: Value, frame: Frame, core: Syntax | None = None) -> None:
         if value.callee:
             self.leads_on.add(name)
+        if value.node in self.build.exact:
+            self.build.exact[value.node].held_by(name)
         variable = frame.scopes[-1][name] = Variable(name, value.type)
         self.variables[variable] = value
         if frame.observed and core is not None:

@@ -177,7 +177,6 @@ class Walker(Loops):
             if value.node not in self.build.suspect:
                 from_host = frame.function.is_kernel or not frame.on_device
                 (self.build.limit_count if from_host else self.build.limit)(poly, value.type)
-            poly.held_by(name)
             if poly.symbol and name not in (aliases := self.build.graph.aliases.setdefault(poly.symbol, [])):
                 aliases.append(name)
             return value

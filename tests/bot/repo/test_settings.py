@@ -77,6 +77,7 @@ def test_a_title_prefix_may_be_an_emoji():
         (b"[pull_request]\nsign_off = 'yes'", "`pull_request.sign_off` must be true or false"),
         (b'[pull_request]\ntitle_prefix = "a\\nb"', "must be one line of text"),
         (b"\n\ninclude = [,", "line 3"),
+        (b"review =\xc2\xa0true", r"'review =\xa0true'"),
         (b"\n# caf\xe9", "line 2 is not UTF-8"),
         pytest.param(b"a = " + b"[" * 5000, "nested too deeply", id="deep"),
     ],
