@@ -87,7 +87,7 @@ class Program:
         reports = [scanner.scan(path) for path in texts]
         findings: dict[tuple[Span, str], Finding] = {}
         for found in (self._finding(each) for report in reports for each in report.findings):
-            if found and not any(map(self._module.ignores, [found.span, *(e.span for e in found.edits)])):
+            if found:
                 findings.setdefault((found.span, found.rule), found)
         return Report(
             findings=tuple(findings.values()),

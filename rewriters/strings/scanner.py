@@ -30,7 +30,11 @@ class PythonScanner(Scanner):
         strings = Program(self._python, project.module(path), self._options).report(self._cuda_scanner)
         # A Python comment may speak for a whole string.
         ignores = self._python.ignores(path)
-        kept = tuple(f for f in strings.findings if not ignores.silences(f.span, f.rule))
+        kept = tuple(
+            f
+            for f in strings.findings
+            if not any(ignores.silences(at, f.rule) for at in (f.span, *(edit.span for edit in f.edits)))
+        )
         silenced = tuple(
             LeftAlone(path, f.span, f.function, f.expression, IGNORED, ignored=True)
             for f in strings.findings
