@@ -1,6 +1,5 @@
 """Runs a function in a child process, within limits. The child dies with the server."""
 
-import gc
 import json
 import multiprocessing
 import os
@@ -113,8 +112,6 @@ def _child(function: Callable[[T, Ask], Any], argument: T, limits: Limits, pipe:
 
     os.setpgid(0, 0)
     os.nice(limits.niceness)
-    gc.freeze()
-    gc.set_threshold(200_000)  # syntax trees are many small objects, and the process is short-lived
     threading.Thread(target=_die_with_the_server, daemon=True).start()
     # The server adds up the whole family's memory, but a burst could come between two of its looks.
     ceilings = {resource.RLIMIT_DATA: 2 * limits.memory_bytes, resource.RLIMIT_FSIZE: limits.clone_bytes}

@@ -17,7 +17,6 @@ from jinja2 import (
     FileSystemLoader,
     PrefixLoader,
     StrictUndefined,
-    Template,
     TemplateSyntaxError,
 )
 from jinja2.runtime import BlockReference, Context, Macro
@@ -46,12 +45,23 @@ class _Environment(ImmutableSandboxedEnvironment):
 
 def render(name: str, variables: Mapping[str, Any]) -> str:
     """One of the shipped templates."""
-    return _shipped(name).render(variables)
+    return _shipped(_style(name)).get_template(name).render(variables)
+
+
+def compile_shipped() -> None:
+    """For a process that others are forked from. Compiling is half the work of a small job."""
+    for name in _shipped(Markdown).list_templates(filter_func=lambda n: n.endswith((".md.j2", ".txt.j2"))):
+        if not name.startswith(("default/", "watch/")):
+            _shipped(_style(name)).get_template(name)
 
 
 @cache
-def _shipped(name: str) -> Template:
-    return _environment(name, {}).get_template(name)
+def _shipped(style: type[PlainText]) -> _Environment:
+    return _environment(style(), {})
+
+
+def _style(name: str) -> type[PlainText]:
+    return Markdown if ".md." in name else PlainText
 
 
 def render_override(name: str, source: str, variables: Mapping[str, Any]) -> str:
@@ -75,8 +85,7 @@ def render_override(name: str, source: str, variables: Mapping[str, Any]) -> str
     return str(reply["text"])
 
 
-def _environment(name: str, overrides: Mapping[str, str]) -> _Environment:
-    style = Markdown() if ".md." in name else PlainText()
+def _environment(style: PlainText, overrides: Mapping[str, str]) -> _Environment:
     shipped = FileSystemLoader(TEMPLATES)
     environment = _Environment(
         loader=ChoiceLoader([DictLoader(overrides), PrefixLoader({"default": shipped}), shipped]),
@@ -103,7 +112,7 @@ def _limit_this_process() -> None:
 def _reply(name: str, source: str, variables: Mapping[str, Any]) -> dict[str, str]:
     pieces, length = [], 0
     try:
-        for piece in _environment(name, {name: source}).get_template(name).generate(variables):
+        for piece in _environment(_style(name)(), {name: source}).get_template(name).generate(variables):
             pieces.append(piece)
             length += len(piece)
             if length > MAX_OUTPUT_CHARACTERS:

@@ -20,6 +20,7 @@ from bot.service.registration import manifest
 from tests.support.command_line import INT64BOT
 from tests.support.github.apps import App, pem, private_key
 from tests.support.github.server import PATIENCE_SECONDS
+from tests.support.service.forks import Forked
 
 HURRIED = [sys.executable, "-P", "-c", "from tests.support.service.hurried import run; run()"]
 OPERATOR_TOKEN = "secret-of-the-operator"
@@ -97,6 +98,9 @@ class Server:
 
     def launch(self):
         self.earlier, self._cut_short = len(self.logged("listening")), self._unended()
+        if self.command[: len(HURRIED)] == HURRIED and "PYTEST_CURRENT_TEST" in os.environ:  # no benchmark
+            self.process = Forked(self.command[len(HURRIED) :], self.folder, self.environment, self.log_file)
+            return
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(self.command, cwd=self.folder, env=self.environment, stderr=log)
 
