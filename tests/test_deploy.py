@@ -156,6 +156,9 @@ def test_the_action_in_a_shallow_checkout_of_a_pull_request(tmp_path):
     status, outputs = step(PATHS="my ops\n")
     assert (status, outputs["findings"], outputs["fail"]) == (0, "2", "false")
     assert step(PATHS="missing") == (2, {})
+    (work / "unlaunched.py").write_text(faulty("unlaunched").partition("\n\n\ndef")[0])
+    counts = [step(PATHS="unlaunched.py", CONFIDENCE=level)[1]["findings"] for level in ("", "high")]
+    assert counts == ["1", "0"]
 
     (work / "my ops/a,\nb.py").write_text(fixed("unread") + "def (")
     status, outputs = step(PATHS="my ops")

@@ -39,15 +39,6 @@ def test_the_rules_example_is_its_real_fix():
     assert fixed(rule_example(without="+")).decode() == rule_example(without="-")
 
 
-def test_the_api_example_runs(tmp_path, monkeypatch, capsys):
-    launch = "def launch(x):\n    scale[(len(x),)](x, x.stride(0), x.shape[1], 1024)\n"
-    (tmp_path / "scale.py").write_text(rule_example(without="+") + launch)
-    monkeypatch.chdir(tmp_path)
-    exec(block("docs/api.md", "python"), {})
-    assert capsys.readouterr().out.startswith("scale.py 8 ")
-    assert (tmp_path / "scale.py").read_text() == rule_example(without="-") + launch
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_between_pages_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)

@@ -49,7 +49,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _run(argv)
+        parser = build_parser()
+        args = parser.parse_args(argv)
+        if "run" not in args:
+            parser.print_help(sys.stderr)
+            return ERROR
+        status = int(args.run(args))
         sys.stdout.flush()
         return status
     except UserError as error:
@@ -61,25 +66,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return PIPE_CLOSED
     except OSError as error:
         _drop_output()
-        tell(
-            "error",
-            ": ".join(str(part) for part in (error.filename, error.strerror or error) if part),
-            Style.ERROR,
-        )
+        parts = (error.filename, error.strerror or error)
+        tell("error", ": ".join(str(part) for part in parts if part), Style.ERROR)
     except Exception:
         # Python would exit with 1, which means "findings".
         print(printable(traceback.format_exc(), keep="\n"), end="", file=sys.stderr)
         tell("error", "this is a bug in int64bot; please report it with the lines above", Style.ERROR)
     return ERROR
-
-
-def _run(argv: Sequence[str] | None) -> int:
-    parser = build_parser()
-    args = parser.parse_args(argv)
-    if "run" not in args:
-        parser.print_help(sys.stderr)
-        return ERROR
-    return int(args.run(args))
 
 
 def _drop_output() -> None:

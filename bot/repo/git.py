@@ -1,6 +1,8 @@
 """Runs git so that a repository cannot run code, prompt or hang, and a token stays with its host."""
 
 import base64
+import hashlib
+import io
 import os
 import re
 import signal
@@ -10,10 +12,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import unquote
 
 from bot.errors import UserError
 from bot.github.host import Host, parse_full_name, token_from_environment
+from rewriters.sources import MAX_FILE_BYTES
 
 LOCAL_TIMEOUT = 120.0
 NETWORK_TIMEOUT = 1800.0
@@ -182,6 +186,24 @@ def head_commit(root: Path) -> str | None:
 def is_ancestor(root: Path, ancestor: str, descendant: str) -> bool:
     """False too where this clone does not have `ancestor`."""
     return git_text(root, "merge-base", "--is-ancestor", ancestor, descendant) is not None
+
+
+def holds_blob(file: Path, blob: str) -> bool:
+    """Git may have checked it out with other line endings than it stores. A large file is only streamed."""
+    with file.open("rb") as stream:
+        if is_blob(stream, blob):
+            return True
+    is_small = file.stat().st_size <= MAX_FILE_BYTES
+    return is_small and is_blob(io.BytesIO(file.read_bytes().replace(b"\r\n", b"\n")), blob)
+
+
+def is_blob(stream: BinaryIO, blob: str) -> bool:
+    header = b"blob %d\0" % stream.seek(0, os.SEEK_END)
+    digest = hashlib.new("sha1" if len(blob) == 40 else "sha256", header, usedforsecurity=False)
+    stream.seek(0)
+    while chunk := stream.read(2**20):
+        digest.update(chunk)
+    return digest.hexdigest() == blob
 
 
 def _environment(remote: Remote | None) -> dict[str, str]:

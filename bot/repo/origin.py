@@ -1,7 +1,6 @@
 """Where a folder on disk came from. Read offline, and nothing in it is written."""
 
 import functools
-import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -10,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from bot.github.host import Host, is_network_address
-from bot.repo.git import git_text, head_commit
+from bot.repo.git import git_text, head_commit, holds_blob
 from bot.text.links import WebRepository
 
 
@@ -52,14 +51,7 @@ def published_as(root: Path, host: Host) -> Published:
 def differs(root: Path, commit: str, path: str) -> bool:
     """Whether the file is not as in `commit`, line endings aside. `git status` would run filters."""
     blob = git_text(root, "rev-parse", "--verify", "--quiet", f"{commit}:{path}")
-    if not blob or not (root / path).is_file():
-        return True
-    content = (root / path).read_bytes()
-    algorithm = "sha1" if len(blob) == 40 else "sha256"
-    return not any(
-        hashlib.new(algorithm, b"blob %d\0%s" % (len(variant), variant)).hexdigest() == blob
-        for variant in (content, content.replace(b"\r\n", b"\n"))
-    )
+    return not (blob and (root / path).is_file() and holds_blob(root / path, blob))
 
 
 def has_every_object(root: Path) -> bool:

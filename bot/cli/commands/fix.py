@@ -40,9 +40,7 @@ def run(args: argparse.Namespace) -> int:
 
     fixed = counted(sum(len(patch.fixed) for patch in patches), "finding")
     files = counted(sum(len(patch.changes) for patch in patches), "file")
-    summary = f"{'would fix' if args.diff else 'fixed'} {fixed} in {files}" + (
-        f"; {left:,} left" if left else ""
-    )
+    summary = f"{'would fix' if args.diff else 'fixed'} {fixed} in {files}" + f"; {left:,} left" * bool(left)
     tell("done", summary if any(result.findings for result in results) else "nothing to fix", Style.BOLD)
     return int(tell_gaps(results) + left > 0)
 

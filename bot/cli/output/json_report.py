@@ -1,7 +1,6 @@
 """`scan --format json`. Fields are named one by one, since none may ever change or go."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from bot.repo.results import Result, limits_of
 from rewriters.findings import Finding, Misfit, Operation, Size, Threshold
@@ -24,7 +23,12 @@ def json_report(results: Sequence[Result]) -> dict[str, object]:
             for skipped in result.scan.report.skipped
         ],
         "unused_ignores": [
-            asdict(each) | {"path": result.display(each.path)}
+            {
+                "path": result.display(each.path),
+                "line": each.line,
+                "column": each.column,
+                "reason": each.reason,
+            }
             for result in results
             for each in result.scan.report.unused_ignores
         ],

@@ -4,7 +4,6 @@
 reads its objects, and the two sides are compared in a scratch repository.
 """
 
-import hashlib
 import io
 import os
 import tempfile
@@ -16,7 +15,7 @@ from pathlib import Path
 from bot.errors import UserError
 from bot.repo.changes import Diff, read_diff
 from bot.repo.discovery import list_sources
-from bot.repo.git import GitError, check_out_head, run_git
+from bot.repo.git import GitError, check_out_head, holds_blob, is_blob, run_git
 from rewriters import SUFFIXES, SourceTree
 from rewriters.findings import Skipped
 from rewriters.sources import UnreadableSource
@@ -91,34 +90,14 @@ def _source_blobs(root: Path, commit: str, mode: str) -> dict[str, str]:
     }
 
 
-def _matches(stream: io.BytesIO | io.BufferedReader, size: int, blob: str) -> bool:
-    algorithm = "sha1" if len(blob) == 40 else "sha256"
-    digest = hashlib.new(algorithm, b"blob %d\0" % size, usedforsecurity=False)
-    while chunk := stream.read(2**20):
-        digest.update(chunk)
-    return digest.hexdigest() == blob
-
-
 def _is_link(file: Path, blob: str) -> bool:
-    target = os.fsencode(os.readlink(file)) if os.path.islink(file) else b""
-    return _matches(io.BytesIO(target), len(target), blob)
+    return os.path.islink(file) and is_blob(io.BytesIO(os.fsencode(os.readlink(file))), blob)
 
 
 def _holds(tree: SourceTree, path: str, blob: str) -> bool:
-    if not _is_plain_file(tree.root / path):
-        return False
-    with suppress(OSError, UnreadableSource), tree.locate(path).open("rb") as file:
-        # Streamed, since a file that is too large to scan may be unchanged too.
-        if _matches(file, os.fstat(file.fileno()).st_size, blob):
-            return True
-        stored = _with_lf(tree.read(path))
-        return _matches(io.BytesIO(stored), len(stored), blob)
+    with suppress(OSError, UnreadableSource):
+        return _is_plain_file(tree.root / path) and holds_blob(tree.locate(path), blob)
     return False
-
-
-def _with_lf(content: bytes) -> bytes:
-    """Git may have checked the file out with other line endings than it stores."""
-    return content.replace(b"\r\n", b"\n")
 
 
 def _read_blobs(root: Path, blobs: Mapping[str, str]) -> dict[str, bytes]:
@@ -151,6 +130,6 @@ def _compare(scratch: Path, old: Mapping[str, bytes], new: Mapping[str, bytes]) 
 def _commit(branch: bytes, files: Mapping[str, bytes]) -> bytes:
     parts = [b"commit refs/heads/%b\ncommitter <> 0 +0000\ndata 0\n" % branch]
     for path, content in files.items():
-        name, data = b"".join(b"\\%03o" % byte for byte in os.fsencode(path)), _with_lf(content)
+        name, data = b"".join(b"\\%03o" % byte for byte in os.fsencode(path)), content.replace(b"\r\n", b"\n")
         parts.append(b'M 100644 inline "%b"\ndata %d\n%b\n' % (name, len(data), data))
     return b"".join(parts)

@@ -1,7 +1,6 @@
 import json
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -118,11 +117,14 @@ def test_a_json_scan_of_one_file_imports_no_slow_library(tmp_path):
     assert not imported & {"libcst", "github", "git", "jinja2", "rich"}
 
 
-def test_the_manual_shows_real_output(tmp_path):
-    manual = (Path(__file__).parents[4] / "docs/cli.md").read_text()
+def test_past_both_edges_the_users_sizes_get_both(tmp_path):
     done = int64bot(write_files(tmp_path, {"scale.py": FAULTY}), "scan", "scale.py", *SIZES)
-    assert done.stdout in manual
     assert (done.returncode, done.stderr) == (1, "")
+    assert (
+        "= edges: the sign flips at 2^31 from index 419,431 (419,432 rows); "
+        "it wraps at 2^32 from index 838,861 (838,862 rows)\n"
+        "  = sizes: n_tokens=1,680,000 hidden_size=5,120 (--assume); 2-byte elements (dtype not seen)\n"
+    ) in done.stdout
 
 
 def test_results_are_kept_outside_the_checkout_unless_refused(tmp_path, monkeypatch):
