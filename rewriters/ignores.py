@@ -62,6 +62,8 @@ class Ignores:
             while line not in reach and line <= len(text) and text[line - 1].strip():
                 line += 1
             lines = reach.get(line, range(0)) if found else range(0)
+            if lines and lines.start < comment.line < line and not any(line in s.head for s in scopes):
+                lines = range(line, line + 1)  # it stands inside the statement, above its last line
             around = [scope for scope in scopes if line in scope.lines]
             function = min(around, key=lambda scope: len(scope.lines)).name if around else ""
             listed = (found["listed"] or found["bare"] or "") if found else ""

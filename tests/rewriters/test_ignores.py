@@ -104,6 +104,7 @@ def test_inside_a_statement_it_speaks_for_one_line(path):
     first, second, third, last = LONG[path]
     check(path, first, second + "  % ignore", third + " KEPT", last)
     check(path, first, second + " KEPT", "% ignore", third, last)
+    check(path, first, second + " KEPT", "% ignore", third + last)
     check(path, "% ignore", *LONG[path], "STORE KEPT")
 
 

@@ -1,5 +1,6 @@
 """`scan` on a whole repository: one row an operation, by rank."""
 
+import math
 import os
 import shlex
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,6 @@ from rewriters.findings import Confidence, Family, Finding, Operation, Outcome
 _ROWS, _SKIPPED = 10, 2  # with the rest, they fit in 24 lines
 _HEADINGS = ("Operation", "Confidence", "Fails from", "Fix", "Where")
 _FIXES = {Outcome.MENDED: "yes", Outcome.GUARDED: "guard", Outcome.DECLINED: "no"}
-_WIDEST = 44  # of a name or a size
 
 _Row = tuple[Result, Unit]
 
@@ -51,14 +51,25 @@ def overview(
 
 
 def _table(rows: Sequence[_Row], terminal: Terminal) -> Iterator[str]:
-    cells = [_HEADINGS, *([printable(cell) for cell in _cells(*row)] for row in rows)]
-    widths = [min(max(map(columns, column)), _WIDEST) for column in zip(*cells, strict=True)][:-1]
-    room = terminal.width and terminal.width - sum(widths) - 2 * len(widths)
+    cells = [list(_HEADINGS), *([printable(cell) for cell in _cells(*row)] for row in rows)]
+    widths = dict(enumerate(max(map(columns, column)) for column in zip(*cells, strict=True)))
+
+    def is_too_wide() -> bool:
+        return sum(widths.values()) + 2 * (len(widths) - 1) > (terminal.width or math.inf)
+
+    # A narrow terminal loses folders, then a confidence that all rows share, and then places.
+    if is_too_wide():
+        cells = [[*row[:-1], os.path.basename(row[-1])] for row in cells]
+        widths[4] = max(columns(row[-1]) for row in cells)
+    for spare in (1, 4) if len({unit.confidence for _, unit in rows}) == 1 else (4,):
+        if is_too_wide():
+            del widths[spare]
     for row, unit in zip(cells, [None, *(unit for _, unit in rows)], strict=True):
-        parts = [cell + " " * (width - columns(cell)) for cell, width in zip(row, widths, strict=False)]
-        parts.append(row[-1] if room is None or len(row[-1]) <= room else os.path.basename(row[-1]))
-        styles = {0: Style.BOLD, 1: STYLES[unit.confidence]} if unit else dict.fromkeys(range(5), Style.DIM)
-        yield "  ".join(terminal.paint(part, styles.get(at, Style.PLAIN)) for at, part in enumerate(parts))
+        styles = {0: Style.BOLD, 1: STYLES[unit.confidence]} if unit else dict.fromkeys(widths, Style.DIM)
+        yield "  ".join(
+            terminal.paint(row[at], styles.get(at, Style.PLAIN)) + " " * (width - columns(row[at]))
+            for at, width in widths.items()
+        ).rstrip()
 
 
 def _cells(result: Result, unit: Unit) -> list[str]:

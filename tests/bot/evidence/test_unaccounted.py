@@ -104,7 +104,7 @@ def test_they_are_shown_and_fail_the_command(tmp_path, monkeypatch, capsys):
     )
     command = ["verify", "-j1", "--no-cache", "--no-machine-code"]
     assert main(command) == 0 and "unaccounted" not in capsys.readouterr().out
-    monkeypatch.setattr("bot.cli.commands.scan.scan_checkout", forgetful)
+    monkeypatch.setattr("bot.cli.scanning.scan_checkout", forgetful)
     assert main(command) == 1
     assert "\nunaccounted: `cols * 2` in scale_kernel (a.py:11)\n" in capsys.readouterr().out
     assert main([*command, "--format=json"]) == 1

@@ -35,6 +35,8 @@ def test_it_fits_one_screen_and_its_commands_work_among_namesakes(tmp_path):
     write_files(tmp_path, files | {f"broken{number}.py": KERNEL + "def (" for number in range(9)})
     screen = on_terminal([*INT64BOT, "scan"], tmp_path, {"NO_COLOR": "1"}, width=80).rpartition("\r")[2]
     assert screen.count("\n") < 24 and "yes  00.py:14\n" in screen
+    narrow = on_terminal([*INT64BOT, "scan"], tmp_path, {"NO_COLOR": "1"}, width=40)
+    assert "\nscale      524,289 rows (4 GiB)  yes\n" in narrow
     everything = int64bot(tmp_path, *offered(screen, "20 more operations, 7 skipped places")).stdout
     assert (everything.count(" yes "), everything.count("skipped:")) == (30, 9)
     assert int64bot(tmp_path, *offered(screen, "See one")).stdout.count("-->") == 1
