@@ -30,6 +30,8 @@ class Offsets:
         sizes = {node.number for node in (*extents, *limits) if node.unwrapped().op is Op.SIZE}
         sizes |= {node.number for node in graph.nodes if node.op is Op.SIZE and self.is_offset(node)}
         self._follow([(node, _Way.INDIRECT) for node in reduced if self._counts_elements(node, sizes)])
+        orders = (node.operands for node in graph.nodes if node.op in (Op.LESS, Op.AT_MOST))
+        self._follow([(end, _Way.INDIRECT) for offset, end in orders if self._ends_rows_of(end, offset)])
 
     def is_offset(self, node: Node) -> bool:
         """Whether it is a part of an address or a size. A product that is none may wrap on purpose."""
@@ -79,6 +81,13 @@ class Offsets:
             elif node.op is Op.REMAINDER and not constants[1]:
                 reduced.append(node.operands[0])
         return reduced
+
+    def _ends_rows_of(self, end: Node, offset: Node) -> bool:
+        """The `rows * width` of `row * width + column < rows * width`."""
+        if end.unwrapped().op is not Op.MULTIPLY or not self.is_offset(offset):
+            return False
+        scales = {n for term in self._sums[offset] if len(term) > 1 for n in term if self._factors[n].uniform}
+        return all(len(term) > 1 and not scales.isdisjoint(term) for term in self._sums[end])
 
     def _mixes_bits(self, node: Node) -> bool:
         """A large odd constant, or a huge one, fills all 32 bits at once, which no extent does."""

@@ -97,8 +97,10 @@ def _called(at: Use, call: Syntax, position: int) -> Steps:
     kinds = [each[position] for _, each in callees if position < len(each)]
     macros = facts.project.macro(facts.unit, name)
     op = value.node.op if value and call in facts.trace.library else None
-    # Only a definition in sight shows that a rounding division takes any type.
-    generic = all(kind.is_unknown for kind in kinds) and (op is not Op.CEIL_DIVIDE or kinds or macros)
+    # Only a definition in sight, or PyTorch's, shows that a rounding division takes any type.
+    generic = all(kind.is_unknown for kind in kinds) and (
+        op is not Op.CEIL_DIVIDE or kinds or macros or text(call).startswith(("at::", "THC"))
+    )
     if op in _OF_ONE_TYPE and generic:
         yield from _of_one_type(at, call, items(listed)[1 - position], ordered=op is not Op.CEIL_DIVIDE)
     elif name.startswith("__shfl") and value and (own := facts.value(at.node)) and value.node is own.node:
@@ -169,7 +171,9 @@ def _helper(at: Use, call: Syntax, position: int, callees: list[Function], kinds
         return
     cores = [(facts.of(c), declarator(child(c.parameters[position], "declarator")).core) for c in defined]
     inner, core = next(((inner, core) for inner, core in cores if core and inner.is_needed(core)), cores[0])
-    if not facts.is_needed(call) and not (core and inner.is_needed(core)):
+    if all(core is None or each.variables.is_unused(core) for each, core in cores):
+        yield narrowed(at, loses=False)
+    elif not facts.is_needed(call) and not (core and inner.is_needed(core)):
         yield narrowed(at)
     elif kind.is_unknown and len(defined) == 1 and _takes_any_integer(facts, call, defined[0], position):
         yield from _deduced_together(at, call, defined[0], position)

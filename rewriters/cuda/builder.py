@@ -177,8 +177,12 @@ class Builder:
             self.graph.sinks += [] if guess else [Sink(use, value.node, self.facts)]
         elif use is Use.WIDENING and value.node in self._cut:
             return
-        elif self.trace.whole and use is Use.WIDENING and not self.trace.target.on_host:
-            return  # a kernel widens hashes too, and only a later use tells them from offsets
+        elif (
+            self.trace.whole
+            and use is Use.WIDENING
+            and not (self.trace.target.on_host or value.type == types.INT)
+        ):
+            return  # a kernel widens unsigned hashes too, and only a later use tells them from offsets
         elif value.node in self.suspect and not value.on_chip:
             self.graph.sinks.append(Sink(use, value.node, self.facts, guess))
 

@@ -33,7 +33,7 @@ _GROUPS = {"this_grid": "grid_group", "this_thread_block": "thread_block"}
 _ALLOCATES = re.compile(r"(?i)alloc|memcpy|memset|resize|reserve|copy|fill")
 _EXTREMES = ("min", "max", "MIN", "MAX")
 _CEIL_DIVIDE = re.compile(
-    r"(?i)ceil_?div|div_?(?:ceil|up|round_?up)|cdiv|(?:integer_)?divide_(?:ceil|round_up)"
+    r"(?i)(?:aten|thc)?ceil_?div|div_?(?:ceil|up|round_?up)|cdiv|(?:integer_)?divide_(?:ceil|round_up)"
 )
 _SAME_VALUE = re.compile(r"__shfl\w*|shfl_sync|\w*readfirstlane|move|forward|abs|__?ldg_value")
 _LOADS = re.compile(r"__ld(?:g|cg|ca|cs|cv)|\w*_LDG|atomic[A-Z]\w+")

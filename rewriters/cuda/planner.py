@@ -94,7 +94,7 @@ class Planner:
         retyped = {step.node for step in outcome if isinstance(step, Retype)}
         edits = {Edit(**vars(step)) for step in outcome if isinstance(step, Edit)}
         edits |= {step.edit for step in outcome if isinstance(step, Lift) and step.variable not in retyped}
-        cuts = sorted(step.span.line for step in outcome if isinstance(step, Cut))
+        cuts = sorted(f"{step.path}:{step.span.line}" for step in outcome if isinstance(step, Cut))
         if edits and not (ARRIVAL in outcome or cuts or function.on_device):
             return Plan(needless="only a grid takes it, and a grid has 32 bits")
         if not edits:
@@ -103,7 +103,7 @@ class Planner:
             raise Objection("all that uses it takes 32 bits, so a cast would change nothing")
         hands_on = any(isinstance(step, Retype) and step.facts is not facts for step in outcome)
         if cuts and not function.on_device and (hands_on or facts.type(products[0]).is_wide):
-            raise Objection(f"line {cuts[0]} takes it as 32 bits, and would go wrong on a large tensor")
+            raise Objection(f"{cuts[0]} takes it as 32 bits, and would go wrong on a large tensor")
         limits = sorted(step.text for step in outcome if isinstance(step, Limit))
         return Plan(tuple(sorted(edits)), hands_on=hands_on, limits=tuple(limits))
 

@@ -242,6 +242,9 @@ def _macro_repair(
     if called and re.search(b"SWITCH|DISPATCH", match[0]) and (block := list(_as_block(code, start, end))):
         yield from block
         return
+    if called and code[max(start - 4, 0) : start].lstrip() == b"if ":
+        yield start, blanked(match[0])  # the macro brings the brackets, and its arguments are the condition
+        return
     if called and (qualifier := _QUALIFIED_ARGUMENT.match(code, match.end() + 1)):
         yield qualifier.start(), blanked(qualifier[0])
     if called:
@@ -261,6 +264,7 @@ def _macro_repair(
         yield start, blanked(code[start:end])  # it stands for a cast
     follows_label = before == b":" or code[max(start - 400, 0) : start].rstrip().endswith(b"else")
     ends = _NEXT_STATEMENT.match(code, end) or _ELSE_OR_CALL.match(code, end)
+    ends = ends or (b"CHECK" in match[0] and _LOOP.match(code, end))
     loops = b"_LOOP" in match[0] or (len(match[0]) > 4 and _COUNTER_AND_END.fullmatch(code, match.end(), end))
     if (
         called

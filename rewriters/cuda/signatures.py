@@ -74,7 +74,8 @@ def signature_of(function: Function, project: Project) -> Signature:
     elif any(map(may_be_c, found.definitions)) or not (found.calls or found.is_called_unseen):
         found.problem = found.problem or "its callers are not all in sight"  # C files are not read
     elif len({caller for _, caller in found.calls}) > _MOST_CALLERS:
-        found.calls, found.is_called_unseen = [], True
+        del found.calls[_MOST_CALLERS // 2 :]
+        found.is_called_unseen = True
     return found
 
 

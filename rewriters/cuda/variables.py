@@ -44,6 +44,9 @@ class Variables:
                 self.declarations[name] = cores[-1][1]
                 self.uses[cores[-1][1]].append(name)
 
+    def is_unused(self, core: Syntax) -> bool:
+        return self.uses.get(core) == [] and not self.may_have_hidden_uses(core)
+
     def may_have_hidden_uses(self, core: Syntax) -> bool:
         """In a macro, in `asm` or in another `#if` arm."""
         if offsets := self._unread.get(text(core)):
