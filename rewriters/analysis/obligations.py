@@ -60,6 +60,8 @@ def _behind(sink: Sink, suspects: int, offsets: Callable[[], Offsets]) -> Iterat
             continue  # the low bits are right whether it wraps or not
         if node.op in RING and node.width is not Width.POINTER and not offsets().is_offset(node):
             continue
+        if node.op is Op.MULTIPLY and node.shifts and sink.use is Use.WIDENING:
+            continue  # it packs bits, for all that is known
         seen.add(node)
         whole_sum = node.op is Op.ADD and (total or node).unwrapped() is node
         if node.site is not None and (node.op is Op.MULTIPLY or whole_sum):

@@ -173,7 +173,7 @@ def _helper(at: Use, call: Syntax, position: int, callees: list[Function], kinds
     inner, core = next(((inner, core) for inner, core in cores if core and inner.is_needed(core)), cores[0])
     if all(core is None or each.variables.is_unused(core) for each, core in cores):
         yield narrowed(at, loses=False)
-    elif not facts.is_needed(call) and not (core and inner.is_needed(core)):
+    elif not (facts.is_needed(call) or (core and inner.is_needed(core)) or _is_a_size_for(at, inner)):
         yield narrowed(at)
     elif kind.is_unknown and len(defined) == 1 and _takes_any_integer(facts, call, defined[0], position):
         yield from _deduced_together(at, call, defined[0], position)
@@ -182,6 +182,11 @@ def _helper(at: Use, call: Syntax, position: int, callees: list[Function], kinds
         raise Objection(f"it is passed to `{name}` as 32 bits, and {problem}")
     else:
         yield Parameter(inner, core, position)
+
+
+def _is_a_size_for(at: Use, callee: Facts) -> bool:
+    """Whether the host hands it to a kernel as a size, whatever that then computes from it."""
+    return callee.function.is_kernel and at.facts.is_offset(at.node) and not callee.signature.problem
 
 
 def _takes_any_integer(facts: Facts, call: Syntax, callee: Function, position: int) -> bool:

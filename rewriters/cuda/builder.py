@@ -140,12 +140,24 @@ class Builder:
                 node = self.add(Op.CAST, types.INT, *node.operands, site=node.site)  # the sign takes a bit
             self.graph.sinks.append(Sink(use, node, self.facts))
 
+    def count_in(self, size: Symbol, arguments: Sequence[Value]) -> None:
+        """Notes where a count of elements, known as one only now, was cut short for these arguments."""
+        for node in ancestors(value.node for value in arguments if value.type.is_integer):
+            if (
+                node.op is Op.CAST
+                and node.site
+                and node.width.narrow
+                and self.exact.get(node) == Poly.of(size)
+            ):
+                self._counts.add(node)
+                self.trace.element_counts.add(size)
+                self.graph.limits = [limit for limit in self.graph.limits if limit.value.symbol is not size]
+
     def into_field(self, value: Value, field: Declared) -> None:
-        sinks, self.graph.sinks = self.graph.sinks, []
+        known = len(self.graph.sinks)
         self.sink(Use.SIZE, value)
         self.hand_on(value)
-        self.trace.in_fields += [(sink, field) for sink in self.graph.sinks]
-        self.graph.sinks = sinks
+        self.trace.in_fields |= dict.fromkeys(self.graph.sinks[known:], field)
 
     def unknown(self, kind: Type = types.UNKNOWN, label: str = "value") -> Value:
         return self.fresh(label, kind, Provenance.RESULT)

@@ -50,12 +50,12 @@ class Callers:
     def _of(self, callee: Function) -> tuple[list[Function], bool]:
         """Those in its own file come first. The flag says that these are all."""
         home = callee.place.unit.path
-        if not callee.name.isidentifier():
+        if not callee.named_by.isidentifier():
             return [], True
         own = self._in(home, callee)
         if own and not home.endswith(HEADER_SUFFIXES):
             return own, True
-        mentions = [path for path in self._project.mentioning(callee.name, home) if path != home]
+        mentions = [path for path in self._project.mentioning(callee.named_by, home) if path != home]
         # A kernel's launch may see only its prototype.
         shown = {home, *(path for path in mentions if callee.is_kernel and self._declares(path, callee))}
         including = [path for path in mentions if not shown.isdisjoint(self._project.closure(path))]
@@ -70,16 +70,29 @@ class Callers:
         unit = self._project.unit(path)
         if unit is not callee.place.unit and any(_is_overload(f, callee) for f in unit.functions):
             return []  # it has a function of its own by that name
-        names = "|".join(map(re.escape, sorted(spellings(unit, callee.name))))
+        names = "|".join(map(re.escape, sorted(spellings(unit, callee.named_by))))
         word = re.compile(rf"\b(?:{names})\b".encode())
         callers = {
             function.syntax.start_byte: function
             for function in reversed(unit.functions)
             if function.body and not _is_overload(function, callee) and word.search(function.body.text or b"")
         }
-        return [callers[start] for start in sorted(callers)]
+        return [callers[start] for start in sorted(callers) if not _means_a_rival(callers[start], callee)]
+
+
+def _means_a_rival(caller: Function, method: Function) -> bool:
+    """Whether it names another class with such a method, and not the method's own."""
+    if (own := method.place.record) is None or caller.place.record is own or method.named_by != method.name:
+        return False
+    named = {
+        record.name
+        for record in own.place.unit.records
+        if method.name in record.members.functions and not record.bases
+        if re.search(rb"\b%s\b" % re.escape(record.name.encode()), caller.code)
+    }
+    return bool(named) and own.name not in named and not own.bases
 
 
 def _is_overload(function: Function, callee: Function) -> bool:
     """A launcher may well have its kernel's name."""
-    return function.name == callee.name and function.is_kernel == callee.is_kernel
+    return function.named_by == callee.named_by and function.is_kernel == callee.is_kernel

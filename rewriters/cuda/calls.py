@@ -60,7 +60,7 @@ class Calls(Launches):
         self.leads_on = {
             spelling
             for caller, callee in pairwise(chain)
-            for spelling in macros.spellings(caller.place.unit, callee.name)
+            for spelling in macros.spellings(caller.place.unit, callee.named_by)
         }
 
     @abstractmethod
@@ -127,6 +127,8 @@ class Calls(Launches):
         arguments = [self.evaluate(source, frame) for source in sources]
         if isinstance(callee, Closure):
             return self.run_closure(callee, arguments)
+        if not frame.on_device:
+            self._launch_functors(node, arguments, frame)
         if name in ("ceil", "ceilf") and sources and (quotient := self._rounded_up(bare(sources[0]), frame)):
             return quotient
         if hardware := _HARDWARE_INDEX.search(name) if not arguments else None:

@@ -216,7 +216,9 @@ class Expressions(Lookups):
             if amount is None or not 0 <= amount < 64:
                 return replace(build.unknown(kind), static=left.static and right.static)
             power = build.size(1 << amount, kind, static=True)
-            shifted = build.arithmetic(Op.MULTIPLY if sign == "<<" else Op.DIVIDE, left, power)
+            shifted = build.arithmetic(
+                Op.MULTIPLY if sign == "<<" else Op.DIVIDE, left, power, self._site(node, frame)
+            )
             shifted.node.shifts = True
             return shifted
         for side, other in ((left, right), (right, left)):
@@ -253,7 +255,15 @@ class Expressions(Lookups):
             self.variables[variable] = self.stored(value, variable.type, name, source, frame)
             return self.noted(target, self.variables[variable], frame)
         if target.type not in ("identifier", "field_expression") or self._is_macro(text(target), frame):
-            return self.build.converted(value, self.evaluate(target, frame).type)
+            on_host = frame.observed and not frame.on_device
+            stored = self.build.converted(
+                value, self.evaluate(target, frame).type, source if on_host else None
+            )
+            array = child(target, "argument") if on_host and not self.trace.whole else None
+            holder = self.trace.values.get(child(array, "argument") or target)
+            if holder and stored.type.is_integer and (field := self.declared_field(holder, last_name(array))):
+                self.build.into_field(stored, field)
+            return stored
         owner = self.evaluate(child(target, "argument"), frame) if child(target, "argument") else frame.this
         self.note_field(target, owner, name, frame)
         return self.noted(target, self.set_field(owner, name, value, source, frame), frame)

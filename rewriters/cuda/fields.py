@@ -21,7 +21,11 @@ _NAMES = "[(field_identifier) (identifier)] @it"
 def is_worked_with(facts: Facts, field: Declared) -> bool:
     """Whether a kernel makes an address or a bound of it."""
     functions = [function for function in _naming(facts, field) if function.on_device][:_READERS_TRIED]
-    return any(inner.is_needed(use) for inner in map(facts.of, functions) for use in _uses(inner, field))
+    return any(
+        inner.is_needed(use.parent or use if field.declarator.array else use)
+        for inner in map(facts.of, functions)
+        for use in _uses(inner, field)
+    )
 
 
 def needing_64_bits(facts: Facts, source: Syntax) -> Field | None:

@@ -15,12 +15,17 @@ from rewriters.cuda.types import Type
 from rewriters.cuda.units import Function
 from rewriters.findings import Location
 from rewriters.ir.graph import TRUTHS, Fact, Guard, Node, Op, Use
-from rewriters.ir.polynomial import Poly
+from rewriters.ir.polynomial import Call, Poly
 
 _LAUNCHES = re.compile("(?i)launch")
 _LAUNCHES_DIRECTLY = re.compile(r"Launch\w*Kernel")
 _STREAM = re.compile(r"(?i)stream(\(\))?$")
 _DEEPEST_FORMULA = 40
+_WARP = 32
+
+
+class TurnOver(Exception):
+    """The launch that a further walk was made for is done. The first walk has counted the others."""
 
 
 class Launches(Expressions):
@@ -73,6 +78,8 @@ class Launches(Expressions):
         frame: Frame,
     ) -> Value:
         build = self.build
+        if frame.observed and shape:
+            self._note_thread_count(shape[0], arguments)
         self._note_launch_sizes([*shape, *arguments] if frame.observed else ())
         # A walk takes the launches of one set of sizes, since a check before one says nothing of another.
         kinds = map(self.resolver.bound_type, bindings.values())
@@ -92,7 +99,20 @@ class Launches(Expressions):
             facts, build.facts = build.facts, ()
             self.run(kernel, bindings, [self._as_argument(value) for value in arguments], None, True)
             build.facts = facts
+            if self.trace.turn:
+                raise TurnOver
         return build.unknown(types.OPAQUE)
+
+    def _launch_functors(self, call: Syntax, arguments: Sequence[Value], frame: Frame) -> None:
+        """An object with a call operator for the device is handed on to be called there, for each index."""
+        following = self.chain[self.chain.index(frame.function) + 1 :] if frame.function in self.chain else ()
+        for method in (f for f in following[:1] if f.name == "operator()" and f not in self.trace.entered):
+            for functor in (value for value in arguments if value.type.record is method.place.record):
+                unit = frame.function.place.unit
+                self.trace.launch = Location(unit.path, frame.line or unit.line(call.start_byte))
+                self.build.graph.launched = True
+                self.guard(self.build.facts)
+                self.run(method, dict(functor.type.bindings), [], functor, True)
 
     def _is_its_turn(self, shape: Sequence[Value], arguments: Sequence[Value]) -> bool:
         grid = [
@@ -187,6 +207,20 @@ class Launches(Expressions):
         self.build.limit_count(poly, value.type)
         return self.build.size(poly, value.type)
 
+    def _note_thread_count(self, grid: Value, arguments: Sequence[Value]) -> None:
+        """A 64-bit size that gets a thread for each of its items counts elements, unless it is an axis."""
+        extent = grid.thing.fields.get("x", grid) if grid.thing else grid
+        blocks = self._formula(extent.node)
+        quotients = [
+            atom for atoms in (blocks.terms if blocks else ()) for atom in atoms if isinstance(atom, Call)
+        ]
+        shares = [
+            each for outer in quotients for each in _inner_calls(outer) if each.function in ("cdiv", "floor")
+        ]
+        for share in (share for share in shares if (share.arguments[1].constant or 0) >= _WARP):
+            if len(sizes := share.arguments[0].symbols) == 1 and not (size := next(iter(sizes))).layout:
+                self.build.count_in(size, arguments)
+
     def _note_launch_sizes(self, values: Sequence[Value]) -> None:
         """A product that the host hands to a kernel, or makes a grid of, is a size whatever its name."""
         for value in values:
@@ -195,6 +229,15 @@ class Launches(Expressions):
                 if size.type.is_integer:
                     self.build.sink(Use.SIZE, size)
                     self.build.hand_on(size)
+
+
+def _inner_calls(call: Call) -> list[Call]:
+    """Itself, and what it caps."""
+    capped = call.arguments if call.function == "min" else ()
+    return [
+        call,
+        *(atom for poly in capped for atoms in poly.terms for atom in atoms if isinstance(atom, Call)),
+    ]
 
 
 def _kernel_in(value: Value) -> tuple[Function, dict[str, Any]] | None:

@@ -81,6 +81,8 @@ class Loops(Calls):
             self.evaluate(update, frame)
         for variable, head in carried.items():
             head.next = self.variables[variable].node
+            if not frame.on_device:
+                self.trace.element_counts |= _axes_multiplied_into(head)
             self.variables[variable] = replace(
                 self.variables[variable], node=build.add(Op.MERGE, variable.type, head, head.next)
             )
@@ -161,6 +163,14 @@ class Loops(Calls):
             # The grid covers all the work, so that one step doubles the counter.
             self.trace.element_counts |= sizes if len(sizes) == 1 else set()
             build.sink(Use.BOUND, Value(kind, build.add(Op.ADD, kind, counter, step.node, site=update)))
+
+
+def _axes_multiplied_into(head: Node) -> set[Symbol]:
+    """The size in `count *= shape[i]` stands for all the axes."""
+    step = (head.next or head).unwrapped()
+    factors = [each.unwrapped() for each in step.operands] if step.op is Op.MULTIPLY else []
+    sizes = (each.poly.symbol for each in factors if each.op is Op.SIZE and each.poly and head in factors)
+    return {size for size in sizes if size and size.name.endswith(("]", ")"))}
 
 
 def _grow_with(blocks: Poly) -> frozenset[Symbol] | None:

@@ -212,7 +212,8 @@ def _of_size(
     by_index = next(filter(None, map(names.role_of_index, indices)), None)
     if by_index is Role.TOKENS and shared.role is Role.BATCH:
         return Reading(by_index)  # a matrix's rows are often called its batch
-    if not shared.guessed:
+    # What a letter means in a language model's Triton says nothing of the `w` of an image.
+    if not shared.guessed and not (shared.role is Role.FEW and _is_lettered(symbol, known) and known):
         return None
     if by_index:
         return Reading(by_index)
@@ -230,7 +231,7 @@ def _of_index(provenance: Provenance, known: list[str], strided: bool) -> Readin
             return reading
         if role := names.role_of_index(name):
             return Reading(role, guessed=provenance is Provenance.RESULT)
-    if provenance in (Provenance.GRID_X, Provenance.LOADED):
+    if provenance in (Provenance.GRID_X, Provenance.LOADED, Provenance.ITEM):
         return Reading(Role.TOKENS, guessed=True)
     return Reading(Role.TOKENS if on_grid or strided else Role.UNKNOWN, guessed=True)
 
@@ -252,6 +253,8 @@ def _scales(graph: Graph, spans: list[Poly]) -> set[Symbol]:
     found, sides = set(), set()
     for node in products:
         for index, scale in (node.operands, node.operands[::-1]):
+            if (pitch := _pitch_in(scale)) and index.sources & ~Source.LANE:
+                found.add(pitch)
             poly = scale.unwrapped().poly
             if (
                 poly
@@ -264,6 +267,15 @@ def _scales(graph: Graph, spans: list[Poly]) -> set[Symbol]:
                 if not names.is_stride(poly.symbol.name):
                     sides |= {each for inside in _unnamed_scales(index) for each in (inside, poly.symbol)}
     return found - sides
+
+
+def _pitch_in(scale: Node) -> Symbol | None:
+    """The `bytes` of `stride = bytes / sizeof(T)`."""
+    quotient = scale.unwrapped()
+    if quotient.op is not Op.DIVIDE or not names.is_stride(scale.name) or _is_small_stride(scale.name):
+        return None
+    whole, unit = (operand.unwrapped().poly for operand in quotient.operands)
+    return whole.symbol if whole and unit and unit.constant else None
 
 
 def _unnamed_scales(index: Node) -> set[Symbol]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from itertools import islice
+from itertools import islice, takewhile
 
 from rewriters.cuda import library
 from rewriters.cuda.callers import Callers
@@ -107,7 +107,7 @@ class Body:
             return ""
         left = self._narrow - self._opened(self._lowerings) if any(self._gaps) else set()
         # What it shows with no caller holds for those that were not followed.
-        closed = judgement_of(_lowering(self._alone), self._reader.options) if left else None
+        closed = judgement_of(self._lowered(self._alone), self._reader.options) if left else None
         if closed and left - ({node.site for node in closed.closed} - {node.site for node in closed.opened}):
             return max(self._gaps)
         return self._alone.gap
@@ -176,15 +176,26 @@ class Body:
         """With no caller. None where nothing in it is worth a walk."""
         slices = self._reader.slices
         worth_it = slices.seeds(self._function) is not None
-        return self._trace([self._function]) if worth_it else None
+        return trace_chain(self._reader.resolver, [self._function], slices) if worth_it else None
 
-    def _trace(self, chain: Sequence[Function], turn: int = 0) -> Trace:
-        trace = trace_chain(self._reader.resolver, chain, self._reader.slices, turn)
-        read = (
-            sink for sink, field in trace.in_fields if self._planner.is_worked_with(self._function, field)
-        )
-        trace.graph.sinks += read
-        return trace
+    def _lowered(self, trace: Trace) -> Lowering:
+        """Who reads a field is costly to find out, so it is asked only where the stored value may overflow."""
+        lowering = _lowering(trace)
+        while trace.in_fields:
+            sinks = (
+                each.obligation.sink for each in judgement_of(lowering, self._reader.options).opened.values()
+            )
+            idle = {
+                sink
+                for sink in sinks
+                if (field := trace.in_fields.get(sink))
+                and not self._planner.is_worked_with(self._function, field)
+            }
+            if not idle:
+                break
+            trace.graph.sinks = [sink for sink in trace.graph.sinks if sink not in idle]
+            lowering = _lowering(trace)
+        return lowering
 
     @cached_property
     def _narrow(self) -> set[Syntax]:
@@ -212,21 +223,21 @@ class Body:
         if self._alone is None:
             return []
         self._gaps.append(self._alone.gap)
-        walks = map(_lowering, self._walks() if self._narrow else ())
+        walks = map(self._lowered, self._walks() if self._narrow else ())
         found = list(islice(walks, _FIRST_CHAINS))
         # Further callers matter only to the products that these leave closed.
         left = self._narrow - self._opened(found)
         while left and (further := next(walks, None)):
             found.append(further)
             left -= self._opened([further])
-        return found or [_lowering(self._alone)]
+        return found or [self._lowered(self._alone)]
 
     def _opened(self, lowerings: Sequence[Lowering]) -> set[Syntax]:
         return {node.site for each in lowerings for node in judgement_of(each, self._reader.options).opened}
 
     def _walks(self) -> Iterator[Trace]:
         """A chain is found by names alone. Where the walk does not get through, its start may be wrong."""
-        reader, tried, later = self._reader, set(), []
+        reader, tried, later, dead_ends = self._reader, set(), [], set[Sequence[Function]]()
         for found in reader.callers.chains(self._function):
             if isinstance(found, str):
                 self._gaps.append(found)
@@ -234,18 +245,21 @@ class Body:
             chain = tuple(found)
             while len(chain) > 1 and chain not in tried:
                 tried.add(chain)
-                trace = self._trace(chain)
-                self._gaps.append(trace.gap)
-                if trace.reached:
-                    self._chains.append(chain)
-                    yield trace
-                    later += [(chain, turn) for turn in range(1, len(trace.sizes))]
-                    break
+                if not any(chain[:length] in dead_ends for length in range(2, len(chain) + 1)):
+                    trace = trace_chain(reader.resolver, chain, reader.slices)
+                    self._gaps.append(trace.gap)
+                    if trace.reached:
+                        self._chains.append(chain)
+                        yield trace
+                        later += [(chain, turn) for turn in range(1, len(trace.sizes))]
+                        break
+                    if not trace.gap:
+                        dead_ends.add(chain[: len(list(takewhile(trace.entered.__contains__, chain))) + 1])
                 chain = () if chain[1].on_device else chain[1:]
         if len(later) > _MOST_LAUNCHES:
             self._gaps.append(f"more than {_MOST_LAUNCHES} different launches lead to it")
         for chain, turn in later[:_MOST_LAUNCHES]:
-            yield self._trace(chain, turn)
+            yield trace_chain(reader.resolver, chain, reader.slices, turn)
 
 
 def _lowering(trace: Trace) -> Lowering:
@@ -260,9 +274,17 @@ def _lowering(trace: Trace) -> Lowering:
         return Lowering(
             graph, trace.launch, f"a check holds it to `{trace.capacity}`, whose value is not visible"
         )
-    if graph.launched and {Provenance.GRID_X, Provenance.GRID_YZ} & set(trace.provenance.values()):
+    if graph.launched and _rests_on_an_open_grid(trace):
         return Lowering(graph, trace.launch, "the launch's grid is not understood")
     return Lowering(graph, trace.launch, "" if graph.launched else NO_LAUNCH)
+
+
+def _rests_on_an_open_grid(trace: Trace) -> bool:
+    extents = {
+        s for s, source in trace.provenance.items() if source in (Provenance.GRID_X, Provenance.GRID_YZ)
+    }
+    narrow = (node for node in trace.graph.nodes if node.site and node.width.narrow) if extents else ()
+    return any(node.poly and node.poly.symbols & extents for node in ancestors(narrow))
 
 
 def _stays_in_a_block(product: Node) -> bool:

@@ -19,6 +19,7 @@ _ADDRESS_OF = re.compile(rb"[^&\w\s)\]]\s*&\s*\(?\w")
 _FLOAT = re.compile(rb"(?:const\s+)?(?:float|double|bool)\s+\w")
 _MAY_STORE_A_SIZE = re.compile(rb"(?i)(?:size|range|bytes|len|numel|count|num_|stride)\w*\s*(?:=[^=]|[({,}])")
 _COUNT = re.compile(rb"\b(?:numel|nbytes)\(")
+_WIDE_SIZE = re.compile(rb"\b(?:u?int64_t|size_t|long)\s+\w+\s*[,)=]|size\(\)")
 _MACRO = re.compile(rb"\b([A-Z]\w+)(\s*\()?")
 _KEYWORDS = frozenset(b"if else for while const constexpr auto int return static_cast sizeof std".split())
 _CHECK = re.compile(library.CHECK.pattern.encode())
@@ -44,16 +45,18 @@ class Slices:
         return self._seeds[function]
 
     def _find_seeds(self, function: Function) -> list[Step] | None:
-        products = products_in(function.syntax) if b"*" in function.code else []
+        products = products_in(function.syntax) if b"*" in function.code or b"<<" in function.code else []
         stores = function.on_host and _MAY_STORE_A_SIZE.search(function.code)
         macros = self._macros_that_multiply(function) if function.on_device else set()
         counts = not function.on_device and _COUNT.search(function.code)
-        if not products and not stores and not macros and not counts:
+        launches = not function.on_device and b"<<<" in function.code and _WIDE_SIZE.search(function.code)
+        if not (products or stores or macros or counts or launches):
             return None
         outline = self._outline(function)
         holders = [outline.holding(product) for product in worth_a_walk(function, outline, products)]
         holders += [step for step in outline.steps if stores and _may_store_a_size(step)]
         holders += [step for step in outline.steps if counts and _COUNT.search(step.text)]
+        holders += [step for step in outline.steps if launches and b"<<<" in step.text]
         holders += [step for step in outline.steps if macros and MACRO_LOOP.match(step.text)]
         holders += [step for name in macros for step in outline.readers.get(name, ())]
         return [step for step in holders if step] if holders else None

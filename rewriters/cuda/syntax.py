@@ -13,6 +13,8 @@ Syntax = tree_sitter.Node
 _NAMES = ("identifier", "field_identifier", "type_identifier", "namespace_identifier", "primitive_type")
 _ARITHMETIC = ("binary_expression", "parenthesized_expression", "conditional_expression")
 _TEMPLATES = ("template_type", "template_function", "template_method")
+_PRODUCTS = """[(binary_expression operator: "*") (assignment_expression operator: "*=")
+  (binary_expression operator: "<<" right: (number_literal))] @it"""
 
 _Reading = TypeVar("_Reading", bound=Callable[..., object])
 _cache_clearers: list[Callable[[], None]] = []
@@ -51,7 +53,8 @@ def matches(root: Syntax, pattern: str) -> list[Syntax]:
 
 
 def products_in(root: Syntax) -> list[Syntax]:
-    return matches(root, '[(binary_expression operator: "*") (assignment_expression operator: "*=")] @it')
+    """With shifts by a number, which multiply too."""
+    return matches(root, _PRODUCTS)
 
 
 def text(node: Syntax | None) -> str:

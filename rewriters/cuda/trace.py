@@ -23,6 +23,7 @@ class Provenance(Tag):
     CONSTANT = auto()
     SIZE = auto()
     INDEX = auto()  # a parameter or a member that is named like an index
+    ITEM = auto()  # the index with which a library calls a functor
     LOADED = auto()
     RESULT = auto()  # of code that is not followed
     GRID_X = auto()
@@ -114,7 +115,8 @@ class Trace:
         default_factory=set
     )  # the numbers of values handed on as 64 bits there
     macro_counters: set[Syntax] = field(default_factory=set)  # whose step a launch could make too long
-    in_fields: list[tuple[Sink, Declared]] = field(default_factory=list)  # sinks, if a kernel reads the field
+    in_fields: dict[Sink, Declared] = field(default_factory=dict)  # they count if a kernel reads the field
+    entered: set[Function] = field(default_factory=set)  # of the chain
     capacity: str = ""  # a run-time limit that a check holds a product of sizes to
     deliberate: str = ""  # what shows that 32 bits were chosen on purpose
     sizes: dict[object, int] = field(

@@ -71,6 +71,11 @@ class Function:
     def name(self) -> str:
         return self.declarator.name or "(unnamed)"
 
+    @property
+    def named_by(self) -> str:
+        """What its users write. A functor's call operator goes by its class."""
+        return self.place.record.name if self.name == "operator()" and self.place.record else self.name
+
     @cached_property
     def parameters(self) -> list[Syntax]:
         listed = items(child(self.declarator.function, "parameters"))

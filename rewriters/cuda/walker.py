@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from rewriters.cuda import library, naming, types
 from rewriters.cuda.builder import Builder
+from rewriters.cuda.launches import TurnOver
 from rewriters.cuda.loops import Loops
 from rewriters.cuda.outline import EXITS, LOOPS
 from rewriters.cuda.resolver import Resolver
@@ -44,16 +46,17 @@ def trace_chain(
     Without `slices`, no statement is passed over.
     """
     trace = Trace(chain[-1], turn=turn, whole=slices is None)
-    Walker(resolver, Builder(trace), chain, slices).run(
-        chain[0], bindings or {}, [], None, chain[0].on_device
-    )
+    with suppress(TurnOver):
+        Walker(resolver, Builder(trace), chain, slices).run(
+            chain[0], bindings or {}, [], None, chain[0].on_device
+        )
     # Host code needs no launch: its sizes have the names that its author gave them.
     target = trace.target
     trace.graph.launched |= not target.on_device or (target.on_host and naming.is_count(target.name))
     for function in chain:
         if sign := library.deliberate(function.code):
             trace.deliberate = sign
-    if trace.graph.sinks or trace.in_fields or trace.returns_a_product or slices is None:
+    if trace.graph.sinks or trace.returns_a_product or slices is None:
         naming.assign_roles(trace)
     return trace
 
@@ -77,7 +80,13 @@ class Walker(Loops):
         frame = Frame(function, context, [{}], this, device or not function.on_host, observed)
         returns = self.result_type(function, context)
         self.stack.append(function)
-        self._bind_parameters(function.parameters, arguments, frame)
+        self.trace.entered.add(function)
+        self._bind_parameters(
+            function.parameters,
+            arguments,
+            frame,
+            takes_an_index=function.name == "operator()" and frame.on_device,
+        )
         frame.passed_over = self._passed_over(frame)
         if observed:
             self.trace.reached, self.trace.returns = True, returns
@@ -134,9 +143,11 @@ class Walker(Loops):
             self.trace.gap = "not all calls of a lambda are followed" if has_a_product else self.trace.gap
             return self.build.unknown()
         frame = replace(closure.frame, scopes=[*closure.frame.scopes, {}], returned=[], closures=[])
-        self._bind_parameters(
-            items(child(child(closure.syntax, "declarator"), "parameters")), arguments, frame
-        )
+        head, body = closure.syntax.start_byte, child(closure.syntax, "body") or closure.syntax
+        for_the_device = b"__device__" in frame.function.place.unit.code[head : body.start_byte]
+        self.trace.graph.launched |= for_the_device and not (arguments or frame.function.is_kernel)
+        parameters = items(child(child(closure.syntax, "declarator"), "parameters"))
+        self._bind_parameters(parameters, arguments, frame, takes_an_index=for_the_device)
         return self._body(child(closure.syntax, "body"), frame)
 
     def _body(self, body: Syntax | None, frame: Frame) -> Value:
@@ -150,8 +161,9 @@ class Walker(Loops):
         return self.build.merge(frame.returned) if frame.returned else self.build.unknown(types.OPAQUE)
 
     def _bind_parameters(
-        self, parameters: Sequence[Syntax], arguments: Sequence[Value], frame: Frame
+        self, parameters: Sequence[Syntax], arguments: Sequence[Value], frame: Frame, *, takes_an_index: bool
     ) -> None:
+        """With `takes_an_index`, a library calls it on the device, for each index of a range."""
         for position, parameter in enumerate(parameters):
             found = declarator(child(parameter, "declarator"))
             kind = self.resolver.declared(child(parameter, "type"), found, frame.context)
@@ -163,7 +175,10 @@ class Walker(Loops):
             if kind.is_unknown and (given is None or (given.type.is_unknown and given.thing)):
                 kind = self._record_by_use(found.name, frame) or kind
             if given is None or (given.type.is_unknown and kind.is_pointer):
-                value = replace(self.build.fresh(found.name, kind), on_chip=naming.is_on_chip(found.name))
+                source = Provenance.ITEM if takes_an_index and len(parameters) == 1 else None
+                value = replace(
+                    self.build.fresh(found.name, kind, source), on_chip=naming.is_on_chip(found.name)
+                )
             else:
                 automatic = text(child(parameter, "type")) == "auto"
                 value = given if automatic else self.build.converted(given, kind)

@@ -151,7 +151,7 @@ class _Examples:
             else self._leading_term(node, view, is_count=is_count)
         )
         if node.op is Op.MULTIPLY and ONE in [
-            view.factor(a, b).poly for a, b in (node.operands, node.operands[::-1])
+            view.factor(a, b).poly for a, b in (node.operands, node.operands[::-1]) if a.op is not Op.CARRIED
         ]:
             return Closed("it multiplies by 1")
         verdict = self._example(each, factors, view)

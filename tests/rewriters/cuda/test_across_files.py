@@ -167,7 +167,7 @@ def test_a_count_is_widened_through_a_field(tmp_path, store):
 )
 def test_a_field_whose_type_others_rely_on_stays_and_is_guarded(user):
     after = patched(RECORD | {"other.cpp": f'#include "params.h"\n{user}\n'}, Outcome.GUARDED)
-    assert after["params.h"] == RECORD["params.h"]
+    assert after["params.h"] == textwrap.dedent(RECORD["params.h"])
 
 
 def test_a_count_in_a_field_that_no_kernel_works_with_is_quiet():

@@ -255,3 +255,39 @@ def test_a_guard_does_not_stand_for_a_multiple_of_the_count_or_a_macros_step():
     covering = LOOP.replace("STEP", "blockDim.x * gridDim.x").replace("<<<4096", "<<<(t.numel() + 255) / 256")
     operation, after = patched(source_of(covering))
     assert operation.first.overflow.edges[0].size <= 2**30 + 1 and "for (int64_t at" in after
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        "void run(float* x, size_t n) { LAUNCH }",
+        "void run(float* x, const std::vector<float>& v) { int n = v.size(); LAUNCH }",
+        "void run(float* x, std::vector<int64_t> s) { int n = 1; for (int i = 0; i < 4; i++) n *= s[i]; LAUNCH }",
+    ],
+)
+def test_what_gets_a_thread_for_each_item_is_a_count(host):
+    kernel = SCALE.partition("void run")[0].replace("BODY", "x[i] = 0")
+    _, after = patched(source_of(kernel + host.replace("LAUNCH", "scale<<<(n + 255) / 256, 256>>>(x, n);")))
+    assert "scale(float* x, int64_t n)" in after and "int n" not in after
+
+
+def test_a_count_in_a_table_of_the_launch_is_guarded():
+    source = """
+        struct Table { float* data[8]; int sizes[8]; };
+        __global__ void scale(Table table) {
+          for (int i = threadIdx.x; i < table.sizes[blockIdx.x]; i += 256) table.data[blockIdx.x][i] = 0;
+        }
+        void run(torch::Tensor t) {
+          Table table;
+          table.sizes[0] = t.numel();
+          scale<<<1, 256>>>(table);
+        }
+    """
+    assert patched(source_of(source))[0].outcome is Outcome.GUARDED
+
+
+def test_a_helper_that_counts_blocks_takes_the_whole_count():
+    helper = "inline int blocks_for(int n) { int all = (n + 255) / 256; return std::min(all, 4096); }\n"
+    host = "int n = t.numel(); scale<<<blocks_for(n), 256>>>(t.data_ptr<float>(), n);"
+    operation, after = patched(program(host).replace("__global__", helper + "__global__"))
+    assert operation.outcome is Outcome.MENDED and "blocks_for(int64_t n)" in after

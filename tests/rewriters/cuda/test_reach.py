@@ -3,7 +3,7 @@
 import pytest
 
 from rewriters import Confidence, Outcome, analyse
-from tests.support.cpp import shown, source_of, tree_of
+from tests.support.cpp import check_marks, shown, source_of, tree_of
 
 KERNEL = "__global__ void k(float* x, int hidden) { int token = blockIdx.x; x[token * hidden] = 0; }\n"
 LAUNCHER = "void run(T* x, int num_tokens, int hidden) { k<<<num_tokens, 1>>>(x, hidden); }\n"
@@ -88,3 +88,55 @@ def test_a_product_may_join_an_accumulator_that_every_caller_makes_wide(first, o
     """
     others = {"old/namesake.cuh": "int space_size(int tokens);"}
     assert [each.outcome for each in analyse(tree_of(source_of(source), others)).operations] == [outcome]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        """
+        __global__ void clear(float* x, int w) {
+          for (int j = threadIdx.x; j < w; j += blockDim.x) x[blockIdx.x * w + j] = 0;  // high
+        }
+        void run(torch::Tensor x) { clear<<<x.size(0), 256>>>(x.data_ptr<float>(), x.size(1)); }
+        """,
+        """
+        __global__ void clear(float* x) { x[(blockIdx.x << 12) + threadIdx.x] = 0; }  // high
+        __global__ void pack(uint64_t* keys) { keys[threadIdx.x] = (blockIdx.x << 16) | threadIdx.x; }
+        void run(float* x, uint64_t* keys, int tokens) { clear<<<tokens, 256>>>(x); pack<<<tokens, 1>>>(keys); }
+        """,
+        """
+        struct Clear { float* x; int cols; __device__ void operator()(int r) { x[r * cols] = 0; } };  // high
+        void run(float* x, int rows, int cols) { library::for_each(rows, Clear{x, cols}); }
+        """,
+        """
+        struct Clear { float* x; int cols; __device__ void operator()(int r) { x[r * cols] = 0; } };
+        void run(float* x, int rows) { library::for_each(rows, Clear{x, 3}); }
+        """,
+        """
+        void run(float* x, int rows, int cols) {
+          library::for_each(rows, [=] __device__(int r) { x[r * cols] = 0; });  // high
+        }
+        """,
+        """
+        __global__ void clear(char* x, int rows, int bytes) {
+          const int stride = bytes / sizeof(float);
+          for (int r = 0; r < rows; r++) ((float*)x)[r * stride] = 0;  // high
+        }
+        void run(char* x, int rows, int bytes) { clear<<<1, 1>>>(x, rows, bytes); }
+        """,
+    ],
+    ids=["a letter", "a shift", "a functor", "a narrow functor", "a device lambda", "a pitch in bytes"],
+)
+def test_what_an_offset_is_made_of(source):
+    check_marks(source)
+
+
+def test_fractions_show_that_a_template_parameter_is_no_integer():
+    check_marks(
+        """
+        template <typename T> __global__ void sample(const T* boxes, T scale, T* x) {
+          T start = boxes[blockIdx.x] * scale - (T)0.5;
+          x[(int)start] = 0;
+        }
+        """
+    )
