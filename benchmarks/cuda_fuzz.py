@@ -13,7 +13,7 @@ from pathlib import Path
 
 from rewriters import SourceTree, analyse, rewrite
 from rewriters.cuda.files import DEVICE_SUFFIXES
-from rewriters.cuda.prepass import prepare
+from rewriters.cuda.source.prepass import prepare
 
 LARGEST_SEED_BYTES = 12_000
 HANG_SECONDS = 30

@@ -49,7 +49,7 @@ class FrontEnd:
 
 
 def _cuda_declarations(source: bytes) -> list[tuple[str, str]]:
-    from rewriters.cuda.declared import KINDS, declared
+    from rewriters.cuda.source.declared import KINDS, declared
 
     return [(kind, name.decode()) for kind in KINDS for name in declared(source, kind)]
 

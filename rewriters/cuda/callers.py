@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from rewriters.cuda.files import HEADER_SUFFIXES
-from rewriters.cuda.macros import spellings
-from rewriters.cuda.project import Project
-from rewriters.cuda.units import Function
+from rewriters.cuda.source.macros import spellings
+from rewriters.cuda.source.project import Project
+from rewriters.cuda.source.units import Function
 from rewriters.inputs import Memo
 
 _LONGEST_CHAIN = 24

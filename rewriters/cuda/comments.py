@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from rewriters.cuda.prepass import COMMENT_OR_LITERAL, DIRECTIVE, blanked
-from rewriters.cuda.units import Function, Unit
+from rewriters.cuda.source.prepass import COMMENT_OR_LITERAL, DIRECTIVE, blanked
+from rewriters.cuda.source.units import Function, Unit
 from rewriters.ignores import MARK, Comment, Ignores, Scope
 
 _TOKEN = re.compile(rb"\w+|\S")

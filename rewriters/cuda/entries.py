@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rewriters.cuda.files import HEADER_SUFFIXES
-from rewriters.cuda.project import Project
-from rewriters.cuda.signatures import definitions_of
-from rewriters.cuda.syntax import has_word, path_of
-from rewriters.cuda.units import Function, Record
+from rewriters.cuda.plan.signatures import definitions_of
+from rewriters.cuda.source.project import Project
+from rewriters.cuda.source.syntax import has_word, path_of
+from rewriters.cuda.source.units import Function, Record
 from rewriters.findings import Confidence, Entry
 from rewriters.inputs import Memo
 from rewriters.ranking.importance import is_aside, is_test

@@ -20,10 +20,10 @@ def kernels(source: bytes) -> list[Kernel]:
 
 def _kernels(source: bytes) -> Iterator[Kernel]:
     # Imported here, so that a search of a Python project's history loads no C++ parser.
-    from rewriters.cuda.project import Project
-    from rewriters.cuda.resolver import Resolver
-    from rewriters.cuda.syntax import text
-    from rewriters.cuda.walker import trace_chain
+    from rewriters.cuda.source.project import Project
+    from rewriters.cuda.source.resolver import Resolver
+    from rewriters.cuda.source.syntax import text
+    from rewriters.cuda.walk.walker import trace_chain
     from rewriters.cuda.widenings import widening_of
     from rewriters.ir.graph import Op, TooComplex, Width
     from rewriters.sources import SourceTree

@@ -5,18 +5,16 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from itertools import islice, takewhile
 
-from rewriters.cuda import library
 from rewriters.cuda.callers import Callers
 from rewriters.cuda.casts import without_casts
 from rewriters.cuda.comments import ignores_in
 from rewriters.cuda.entries import Entries
-from rewriters.cuda.guards import first_on_the_way, guard
-from rewriters.cuda.planner import Planner
-from rewriters.cuda.project import Project
-from rewriters.cuda.resolver import Resolver
-from rewriters.cuda.slicing import Slices
-from rewriters.cuda.style import Styles
-from rewriters.cuda.syntax import (
+from rewriters.cuda.plan.guards import first_on_the_way, guard
+from rewriters.cuda.plan.planner import Planner
+from rewriters.cuda.plan.style import Styles
+from rewriters.cuda.source.project import Project
+from rewriters.cuda.source.resolver import Resolver
+from rewriters.cuda.source.syntax import (
     Syntax,
     arithmetic_around,
     child,
@@ -27,9 +25,11 @@ from rewriters.cuda.syntax import (
     matches,
     products_in,
 )
-from rewriters.cuda.trace import Provenance, Trace
-from rewriters.cuda.units import Function, Unit
-from rewriters.cuda.walker import trace_chain
+from rewriters.cuda.source.units import Function, Unit
+from rewriters.cuda.walk import library
+from rewriters.cuda.walk.slicing import Slices
+from rewriters.cuda.walk.trace import Provenance, Trace
+from rewriters.cuda.walk.walker import trace_chain
 from rewriters.findings import Confidence, Edit, Entry, Options, Plan, Skipped
 from rewriters.ignores import MARK, Ignores
 from rewriters.ir.graph import Node, Op, Source, Use, Width, ancestors
@@ -179,7 +179,7 @@ class Body:
         return trace_chain(self._reader.resolver, [self._function], slices) if worth_it else None
 
     def _lowered(self, trace: Trace) -> Lowering:
-        """Who reads a field is costly to find out, so it is asked only where the stored value may overflow."""
+        """Who reads a field is costly to find out, so it is asked only of a value that may overflow."""
         lowering = _lowering(trace)
         while trace.in_fields:
             sinks = (

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import accumulate
 
-from rewriters.cuda.prepass import without_comments
-from rewriters.cuda.units import Unit
+from rewriters.cuda.source.prepass import without_comments
+from rewriters.cuda.source.units import Unit
 from rewriters.findings import BadPatch, Edit
 
 _CONTINUATION = 4

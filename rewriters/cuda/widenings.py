@@ -1,8 +1,8 @@
 """Finds the cast or the declaration with which somebody made a product 64-bit."""
 
 from rewriters.cuda.casts import is_wide_cast
-from rewriters.cuda.syntax import Syntax, bare, child, is_product, sides, text
-from rewriters.cuda.trace import Trace
+from rewriters.cuda.source.syntax import Syntax, bare, child, is_product, sides, text
+from rewriters.cuda.walk.trace import Trace
 from rewriters.ir.graph import Node
 from rewriters.precedents import Cast
 from rewriters.ranking.judge import shape_of

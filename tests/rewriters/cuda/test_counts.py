@@ -262,7 +262,7 @@ def test_a_guard_does_not_stand_for_a_multiple_of_the_count_or_a_macros_step():
     [
         "void run(float* x, size_t n) { LAUNCH }",
         "void run(float* x, const std::vector<float>& v) { int n = v.size(); LAUNCH }",
-        "void run(float* x, std::vector<int64_t> s) { int n = 1; for (int i = 0; i < 4; i++) n *= s[i]; LAUNCH }",
+        "void run(float* x, IntArrayRef s) { int n = 1; for (int i = 0; i < 4; i++) n *= s[i]; LAUNCH }",
     ],
 )
 def test_what_gets_a_thread_for_each_item_is_a_count(host):

@@ -3,7 +3,7 @@
 import pytest
 
 from rewriters import Confidence, analyse
-from rewriters.cuda import planner
+from rewriters.cuda.plan import planner
 from tests.support.cpp import check_marks, fixed, shown, source_of, tree_of
 
 LAUNCH = "void run(float* x, int num_tokens, int hidden) { k<<<num_tokens, 32>>>(x, hidden); }\n"

@@ -102,7 +102,7 @@ def test_a_product_may_join_an_accumulator_that_every_caller_makes_wide(first, o
         """
         __global__ void clear(float* x) { x[(blockIdx.x << 12) + threadIdx.x] = 0; }  // high
         __global__ void pack(uint64_t* keys) { keys[threadIdx.x] = (blockIdx.x << 16) | threadIdx.x; }
-        void run(float* x, uint64_t* keys, int tokens) { clear<<<tokens, 256>>>(x); pack<<<tokens, 1>>>(keys); }
+        void run(float* x, uint64_t* keys, int rows) { clear<<<rows, 256>>>(x); pack<<<rows, 1>>>(keys); }
         """,
         """
         struct Clear { float* x; int cols; __device__ void operator()(int r) { x[r * cols] = 0; } };  // high

@@ -3,7 +3,7 @@
 import pytest
 
 from rewriters import analyse
-from rewriters.cuda import slicing
+from rewriters.cuda.walk import slicing
 from tests.support.cpp import shown, tree_of
 
 LAUNCH = "void run(float* x, int num_tokens, int hidden) {{ {} k<<<num_tokens, 32>>>(x, hidden); }}"

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from rewriters.cuda.project import Project
-from rewriters.cuda.resolver import Resolver
-from rewriters.cuda.syntax import text
-from rewriters.cuda.walker import trace_chain
+from rewriters.cuda.source.project import Project
+from rewriters.cuda.source.resolver import Resolver
+from rewriters.cuda.source.syntax import text
+from rewriters.cuda.walk.walker import trace_chain
 from tests.support.cpp import PATH, compile_for_cpu, source_of, tree_of
 
 DECLARATIONS = """

@@ -1,0 +1,1 @@
+"""Finds the edits that widen or guard a value. `planner` runs the tasks of `steps`."""

@@ -1,0 +1,206 @@
+"""Follows a value that has become 64-bit to one use, which keeps it wide or gets the 32-bit value back."""
+
+from dataclasses import replace
+
+from rewriters.analysis.same_results import Reading
+from rewriters.cuda.plan import arguments, fields, interfaces, storage
+from rewriters.cuda.plan.conversions import converted
+from rewriters.cuda.plan.steps import (
+    ARRIVAL,
+    Objection,
+    Steps,
+    Store,
+    Use,
+    Widen,
+    may_wrap,
+    narrowed,
+    narrowed_for,
+    old_type,
+    retyped,
+    short,
+    wide_cast,
+)
+from rewriters.cuda.source.syntax import Syntax, child, declarator, items, operator, sides
+from rewriters.cuda.source.types import Sort
+from rewriters.findings import Edit
+
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+_LOGICAL = ("&&", "||", "and", "or", "!", "not")
+_IGNORE_IT = ("expression_statement", "for_statement", "do_statement", "lambda_capture_specifier")
+
+
+def use(at: Use) -> Steps:
+    facts, node, parent = at.facts, at.node, at.node.parent
+    assert parent is not None
+    outer = parent.parent if parent.type == "argument_list" else parent
+    if outer is not None and (parts := facts.cast_parts(outer)):
+        yield from _cast(at, outer, parts[0])
+        return
+    sign = operator(parent)
+    match parent.type:
+        case "parenthesized_expression" | "update_expression":
+            yield replace(at, node=parent)
+        case "comma_expression" if loop := storage.loop_around(facts, node):
+            yield from (ARRIVAL, *storage.counter_of(facts, loop)) if node == loop.end else ()
+        case "comma_expression":
+            yield from [replace(at, node=parent)] if node == sides(parent)[1] else []
+        case "binary_expression" | "unary_expression" if sign in _LOGICAL:
+            pass
+        case "binary_expression":
+            yield from _operand(at, parent, sign)
+        case "unary_expression":
+            wide = sign == "+" or facts.reading(parent) is Reading.WIDE
+            yield replace(at, node=parent) if wide else narrowed_for(at, parent)
+        case "conditional_expression":
+            yield from _arm(at, parent) if node != child(parent, "condition") else []
+        case "subscript_argument_list":
+            base = facts.type(child(parent.parent, "argument") or parent)
+            if base.sort is Sort.RECORD and (base.record or not base.element):
+                raise Objection(f"it goes to the `operator[]` of `{base.name}`, which may narrow it again")
+            yield ARRIVAL
+        case "new_declarator":
+            yield ARRIVAL
+        case "subscript_expression" | "field_expression" | "pointer_expression" if (
+            sign != "&" and facts.type(node).is_unknown
+        ):
+            yield ARRIVAL  # it was a pointer all along
+        case "init_declarator" if core := declarator(parent).core:
+            yield Store(facts, node, at.signed, core)
+        case "assignment_expression":
+            yield from _assignment(at, parent)
+        case "argument_list" | "initializer_list" | "initializer_pair" | "kernel_call_syntax":
+            yield from arguments.passed(at, parent)
+        case "return_statement":
+            yield from interfaces.returned(at)
+        case "condition_clause":
+            yield from [narrowed(at)] if parent.parent and parent.parent.type == "switch_statement" else []
+        case kind if kind not in _IGNORE_IT:
+            raise Objection(f"it is used in `{short(parent)}`, which relies on its type")
+
+
+def _cast(at: Use, cast: Syntax, specifier: Syntax) -> Steps:
+    kind = at.facts.type(cast)
+    if not kind.width.narrow:
+        yield from converted(at, kind, cast)
+    elif kind.bits == 32 and (at.facts.is_needed(cast) or fields.needing_64_bits(at.facts, cast)):
+        # It was 32-bit already, so the cast chose a sign and no width.
+        yield retyped(at.facts, specifier, signed=kind.signed)
+        yield Use(at.facts, cast, kind.signed)
+    elif kind.is_unknown:
+        yield narrowed_for(at, cast)
+
+
+def _arm(at: Use, choice: Syntax) -> Steps:
+    kind = at.facts.type(choice)
+    if not kind.width.narrow:
+        yield from converted(at, kind, choice)
+        return
+    for arm in items(choice)[1:]:
+        if arm != at.node and not at.facts.extends(arm):
+            yield Widen(at.facts, arm)
+    yield replace(at, node=choice)
+
+
+def _operand(at: Use, user: Syntax, sign: str) -> Steps:
+    facts, (left, right) = at.facts, sides(user)
+    other = right if at.node == left else left
+    kind = facts.type(other)
+    if kind.is_pointer or facts.type(user).is_pointer:
+        yield ARRIVAL
+    elif sign in ("<<", ">>") and at.node == right:
+        if sign == ">>" and not kind.is_integer:
+            raise Objection(f"`{short(user)}` may write to it")
+        yield narrowed(at)
+    elif kind.sort is Sort.RECORD:
+        raise Objection(f"it is used in `{short(user)}`, whose operator may narrow it again")
+    elif sign in _COMPARISONS and kind.sort is not Sort.FLOAT:
+        yield from _compared(at, user, other)
+    elif not kind.width.narrow and sign not in ("<<", ">>"):
+        yield from converted(at, kind, user)
+    elif sign == "&" and facts.is_leaf(other) and facts.not_negative(other) and kind.is_integer:
+        yield from [narrowed(at, loses=False)] if facts.type(at.node).is_integer else [replace(at, node=user)]
+    elif facts.reading(user) is not Reading.WIDE:
+        hashes = sign == "%" and at.node == left  # what it selects stays in range
+        yield narrowed(at) if hashes else narrowed_for(at, user)
+    elif sign == "%" and facts.is_leaf(other) and facts.type(user).is_integer:
+        yield from _narrowed_result(at, user)
+    elif facts.extends(other):
+        yield replace(at, node=user)
+        yield from [ARRIVAL] if sign in ("/", ">>") else []
+    elif facts.is_needed(user) or facts.is_offset(user):
+        yield from (Widen(facts, other), replace(at, node=user))
+    else:
+        yield narrowed(at)
+
+
+def _narrowed_result(at: Use, remainder: Syntax) -> Steps:
+    """It fits 32 bits. The cast is put on the operands' text, so that it is inside any other."""
+    facts, (left, right) = at.facts, sides(remainder)
+    before, after = facts.spelling.cast(old_type(facts, remainder)).around(bracketed=False)
+    yield Edit(facts.unit.path, facts.unit.span_of(left), prefix=before if after else f"{before}(")
+    yield Edit(facts.unit.path, facts.unit.span_of(right), suffix=")")
+    yield ARRIVAL
+
+
+def _compared(at: Use, test: Syntax, other: Syntax) -> Steps:
+    facts, node = at.facts, at.node
+    own, kind = facts.type(node), facts.type(other)
+    yield ARRIVAL
+    if kind.is_wide:
+        if kind.signed and not facts.extends(node):
+            raise may_wrap(node)
+        if at.signed != kind.signed and not (at.signed and own.signed):
+            yield wide_cast(facts, node, signed=kind.signed)
+        return
+    reading = facts.reading(test, as_order=True)
+    # In 32 bits, -1 equals an unsigned marker. A limit that keeps an offset in bounds is no marker.
+    equality = operator(test) in ("==", "!=")
+    if kind.signed:
+        meets_a_marker = facts.may_hold_a_marker(node) and not facts.not_negative(other)
+    else:
+        meets_a_marker = facts.is_data(other) and (equality or not facts.keeps_in_bounds(node, other))
+    differs = reading is Reading.NARROW or meets_a_marker
+    if differs and not (kind.is_integer and not kind.signed and facts.not_negative(node)):
+        if not equality:
+            raise Objection(f"`{short(test)}` mixes signs, and may differ in 64 bits")
+        yield narrowed(at)
+        return
+    # Another fix may make the other side 64-bit, and unsigned.
+    would_warn = not own.signed and not kind.signed and not facts.is_leaf(other)
+    if at.signed and (reading is Reading.UNSIGNED or would_warn):
+        yield wide_cast(facts, node, signed=False)
+    if facts.grows(other):
+        yield Widen(facts, other, reach=True)
+    elif not facts.extends(other) and not facts.not_negative(node):
+        yield Widen(facts, other)
+
+
+def _assignment(at: Use, assignment: Syntax) -> Steps:
+    facts, (target, source) = at.facts, sides(assignment)
+    sign, kind = operator(assignment)[:-1], facts.type(target)
+    if at.node == target:
+        yield from _updated(at, assignment) if sign else storage.given(facts, source, kind)
+        yield replace(at, node=assignment)
+    elif sign and kind.width.narrow and facts.reading(assignment) is not Reading.WIDE:
+        yield narrowed_for(at, assignment)
+    elif core := facts.variables.declarations.get(target):
+        yield Store(facts, source, at.signed, core)
+    elif not kind.width.narrow and kind.sort is not Sort.RECORD:
+        yield from converted(at, kind, assignment)
+    elif field := fields.needing_64_bits(facts, source):
+        yield from (field, ARRIVAL)
+    elif storage.is_in_memory(target):
+        yield narrowed(at)
+    else:
+        raise Objection(f"it is stored in `{short(target)}`, whose type other code relies on")
+
+
+def _updated(at: Use, assignment: Syntax) -> Steps:
+    """`a += b` and its like, where `a` is 64-bit now. The old value cannot be given back to them."""
+    facts, source = at.facts, sides(assignment)[1]
+    kind = facts.type(source)
+    same = facts.reading(assignment) is Reading.WIDE and kind.sort is not Sort.FLOAT
+    if not same or (kind.is_wide and not facts.is_offset(assignment)):
+        raise Objection(f"`{short(assignment)}` may rely on wrapping at 32 bits")
+    if not facts.extends(source):
+        yield Widen(facts, source)

@@ -1,0 +1,271 @@
+"""Plans the edits that make one product 64-bit, or says why none is safe."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from rewriters.cuda.plan import casting, fields, flow, interfaces, storage
+from rewriters.cuda.plan.facts import Facts
+from rewriters.cuda.plan.signatures import calls_in, signature_of
+from rewriters.cuda.plan.steps import (
+    ARRIVAL,
+    Cut,
+    Field,
+    Lift,
+    Limit,
+    Objection,
+    Parameter,
+    Return,
+    Retype,
+    Step,
+    Steps,
+    Store,
+    Task,
+    Use,
+    Widen,
+    narrowed,
+)
+from rewriters.cuda.plan.style import Styles
+from rewriters.cuda.source.resolver import Resolver, parameter_name
+from rewriters.cuda.source.syntax import (
+    Syntax,
+    arithmetic_around,
+    bare,
+    child,
+    declarator,
+    items,
+    operator,
+    sides,
+    text,
+)
+from rewriters.cuda.source.types import LONG, Type
+from rewriters.cuda.source.units import Declared, Function
+from rewriters.cuda.walk.walker import trace_chain
+from rewriters.findings import Edit, Plan
+from rewriters.ir import graph
+
+_MOST_VARIABLES = 40
+_CALLS_TRIED = 12
+_WORK: dict[type, Callable[[Any], Steps]] = {
+    Use: flow.use,
+    Store: storage.stored,
+    Widen: casting.widen,
+    Retype: storage.variable,
+    Parameter: interfaces.parameter,
+    Return: interfaces.result,
+    Field: fields.widened,
+}
+
+_Outcome = frozenset[Step]  # without the tasks that are done, but for `Retype`
+
+
+class Planner:
+    """For one file. Each function is walked with no caller, since an edit must hold for all of them."""
+
+    def __init__(self, resolver: Resolver, styles: Styles) -> None:
+        self._resolver, self._styles = resolver, styles
+        self._facts: dict[Function, Facts] = {}
+        self._walking: set[Function] = set()
+        self._trying: set[Store] = set()
+        self._steps: dict[Task, list[Step] | str] = {}
+        self._closures: dict[Task, _Outcome | str] = {}
+
+    def plan(self, function: Function, products: list[Syntax]) -> Plan:
+        """`products` are the parts of one expression that overflow."""
+        try:
+            plans = {self._plan(f, found) for f, found in _in_each_variant(function, products)}
+        except Objection as objection:
+            return Plan(objection=str(objection))
+        except graph.TooComplex:
+            return Plan(objection="its function is too large to follow every use")
+        return plans.pop() if len(plans) == 1 else Plan(objection="its fix differs between `#if` arms")
+
+    def is_worked_with(self, writer: Function, field: Declared) -> bool:
+        try:
+            return fields.is_worked_with(self._facts_of(writer), field)
+        except graph.TooComplex:
+            return True
+
+    def _plan(self, function: Function, products: list[Syntax]) -> Plan:
+        if function.broken:
+            raise Objection("a part of the function could not be parsed")
+        facts = self._facts_of(function)
+        starts = (at for each in _innermost(products) for at in facts.where_cut_short(each) or [each])
+        outcome = self._reached([_first_task(facts, start) for start in starts], share=True)
+        retyped = {step.node for step in outcome if isinstance(step, Retype)}
+        edits = {Edit(**vars(step)) for step in outcome if isinstance(step, Edit)}
+        edits |= {step.edit for step in outcome if isinstance(step, Lift) and step.variable not in retyped}
+        cuts = sorted(f"{step.path}:{step.span.line}" for step in outcome if isinstance(step, Cut))
+        if edits and not (ARRIVAL in outcome or cuts or function.on_device):
+            return Plan(needless="only a grid takes it, and a grid has 32 bits")
+        if not edits:
+            raise Objection("it is narrowed outside this function")
+        if ARRIVAL not in outcome:
+            raise Objection("all that uses it takes 32 bits, so a cast would change nothing")
+        hands_on = any(isinstance(step, Retype) and step.facts is not facts for step in outcome)
+        if cuts and not function.on_device and (hands_on or facts.type(products[0]).is_wide):
+            raise Objection(f"{cuts[0]} takes it as 32 bits, and would go wrong on a large tensor")
+        limits = sorted(step.text for step in outcome if isinstance(step, Limit))
+        return Plan(tuple(sorted(edits)), hands_on=hands_on, limits=tuple(limits))
+
+    def _facts_of(self, function: Function) -> Facts:
+        if function not in self._facts:
+            trace = trace_chain(self._resolver, [function], bindings=self._always_wide(function))
+            # What other code takes as 64 bits, beside a pointer or in a field, is meant to be whole.
+            whole = [node for node in trace.handed if node.width is graph.Width.INT64]
+            if trace.result and self._returns_an_offset(function, trace.result):
+                whole.append(trace.result)
+            trace.graph.sinks += [graph.Sink(graph.Use.SIZE, node) for node in whole]
+            self._facts[function] = Facts(trace, self._resolver, self._styles, self._facts_of)
+        return self._facts[function]
+
+    def _always_wide(self, function: Function) -> dict[str, Type]:
+        """The template parameters that every call deduces as one 64-bit type, such as an accumulator's."""
+        project, home = self._resolver.project, function.place.unit.path
+        names = [text(child(parameter, "type")) for parameter in function.parameters]
+        deduced = set(map(parameter_name, function.place.template)).intersection(names)
+        if not deduced or function.is_kernel or function in self._walking or text(function.returns) != "auto":
+            return {}
+        calls = [
+            (call, caller)
+            for call, caller in calls_in(function.place.unit, function)
+            if caller is not function
+        ]
+        users = (path for path in project.mentioning(function.name, home) if path != home)
+        if any(home in project.closure(path) for path in users) or any(c in self._walking for _, c in calls):
+            return {}
+        self._walking.add(function)
+        try:
+            given = [list(map(self._facts_of(f).type, items(child(call, "arguments")))) for call, f in calls]
+        finally:
+            self._walking.remove(function)
+        columns = (
+            (name, kinds) for name, *kinds in zip(names, *given, strict=False) if name in deduced and kinds
+        )
+        return {name: LONG for name, kinds in columns if all(kind.is_wide and kind.signed for kind in kinds)}
+
+    def _returns_an_offset(self, function: Function, result: graph.Node) -> bool:
+        if not (result.width.narrow or result.width is graph.Width.INT64):
+            return False
+        self._walking.add(function)
+        try:
+            signature = signature_of(function, self._resolver.project)
+            calls = [(call, caller) for call, caller in signature.calls if caller not in self._walking]
+            if not calls:
+                return result.width is graph.Width.INT64
+            return any(self._facts_of(caller).is_offset(call) for call, caller in calls[:_CALLS_TRIED])
+        finally:
+            self._walking.remove(function)
+
+    def _reached(self, first: Iterable[Task], *, share: bool) -> _Outcome:
+        """With `share`, what follows from a variable is worked out once for all the products that feed it."""
+        pending = list(first)
+        seen, found, variables = set(pending), set[Step](), 0
+        while pending:
+            task = pending.pop()
+            if share and isinstance(task, Retype | Parameter | Return | Field):
+                found |= self._closure(task)
+                continue
+            if isinstance(task, Retype):
+                found.add(task)
+                if (variables := variables + 1) > _MOST_VARIABLES:
+                    raise Objection("too many variables would have to change their type")
+            for step in self._step(task):
+                if not isinstance(step, Task):
+                    found.add(step)
+                elif step not in seen:
+                    seen.add(step)
+                    pending.append(step)
+        return frozenset(found)
+
+    def _closure(self, task: Task) -> _Outcome:
+        if task not in self._closures:
+            try:
+                self._closures[task] = self._reached([task], share=False)
+            except Objection as objection:
+                self._closures[task] = str(objection)
+        if isinstance(outcome := self._closures[task], str):
+            raise Objection(outcome)
+        return outcome
+
+    def _step(self, task: Task) -> list[Step]:
+        if task not in self._steps:
+            try:
+                self._steps[task] = self._stored(task) if isinstance(task, Store) else _run(task)
+            except Objection as objection:
+                self._steps[task] = str(objection)
+        if isinstance(steps := self._steps[task], str):
+            raise Objection(steps)
+        return steps
+
+    def _stored(self, task: Store) -> list[Step]:
+        """A variable that cannot be retyped, and holds no offset, gets the 32-bit value."""
+        if operator(bare(task.node)) == "/" and (limit := self._kept_as_an_axis(task)):
+            return [narrowed(task, loses=False), limit]
+        is_copy = task.facts.type(task.core).width.narrow and not declarator(task.core.parent).reference
+        if task.facts.is_needed_once_stored(task.node) or not is_copy:
+            return _run(task)
+        try:
+            steps = _run(task)
+            for retype in (step for step in steps if isinstance(step, Retype)):
+                for use in (step for step in self._step(retype) if type(step) is Use):
+                    self._step(use)
+        except Objection:
+            return [narrowed(task)]
+        return steps
+
+    def _kept_as_an_axis(self, quotient: Store) -> Limit | None:
+        """A flat index over a size is one axis's index. Where its variable cannot widen, that is a limit."""
+        kind = quotient.facts.type(quotient.core)
+        if kind.bits != 32 or quotient in self._trying:
+            return None
+        self._trying.add(quotient)
+        try:
+            self._reached((step for step in _run(quotient) if isinstance(step, Task)), share=False)
+        except Objection:
+            return Limit(f"{text(quotient.core)} < 2**{32 - kind.signed}")
+        finally:
+            self._trying.remove(quotient)
+        return None
+
+
+def _run(task: Task) -> list[Step]:
+    return list(_WORK[type(task)](task))
+
+
+def _first_task(facts: Facts, product: Syntax) -> Task:
+    function = facts.function
+    if (
+        not facts.is_offset(product)
+        and facts.trace.returns_a_product
+        and (problem := interfaces.why_result_stays(facts))
+    ):
+        raise Objection(f"`{function.name}` returns it as `{text(function.returns)}`, and {problem}")
+    if loop := storage.loop_around(facts, product):
+        return Retype(facts, loop.counter, loop.kind.signed)
+    product = parts[1] if (parts := facts.cast_parts(product)) else product
+    if facts.type(product).is_wide:  # and cut short where it is stored
+        product = [product, *arithmetic_around(product)][-1]
+        return Use(facts, product, facts.type(product).signed)
+    if product.type == "assignment_expression":
+        if sides(product)[0] not in facts.variables.declarations:
+            raise Objection(f"it is stored in `{text(sides(product)[0])}`, whose type other code relies on")
+        return Widen(facts, sides(product)[0], reach=True)
+    return Widen(facts, product)
+
+
+def _in_each_variant(function: Function, products: list[Syntax]) -> Iterable[tuple[Function, list[Syntax]]]:
+    """A function is parsed once for each `#if` arm in it, and its types may differ between them."""
+    for other in function.place.unit.variants_of(function):
+        found = [other.syntax.named_descendant_for_byte_range(*product.byte_range) for product in products]
+        same = [f for f, p in zip(found, products, strict=True) if f and f.byte_range == p.byte_range]
+        if len(same) == len(products):
+            yield other, products if other is function else same
+
+
+def _innermost(products: list[Syntax]) -> list[Syntax]:
+    """Those that no other's cast makes 64-bit: a product is as wide as any of its factors."""
+    fed = set()
+    for product in products:
+        around = list(arithmetic_around(product))
+        fed.update([*around, [product, *around][-1].parent])  # which may be a `*=`
+    return [product for product in products if product not in fed]

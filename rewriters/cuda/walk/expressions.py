@@ -1,0 +1,357 @@
+"""Gives each expression its type and its node. Calls and statements build on this."""
+
+import re
+from dataclasses import replace
+
+from rewriters.cuda.source import types
+from rewriters.cuda.source.syntax import (
+    Syntax,
+    bare,
+    child,
+    items,
+    last_name,
+    operator,
+    products_in,
+    sides,
+    text,
+)
+from rewriters.cuda.source.types import Sort, Type
+from rewriters.cuda.source.units import is_constant
+from rewriters.cuda.walk import names, naming
+from rewriters.cuda.walk.state import Walk
+from rewriters.cuda.walk.trace import Closure, Frame, Provenance, Value
+from rewriters.ir.graph import Op, Source, Use, facts_of
+from rewriters.ir.polynomial import Poly
+
+_ARITHMETIC = {"+": Op.ADD, "-": Op.SUBTRACT, "*": Op.MULTIPLY, "/": Op.DIVIDE, "%": Op.REMAINDER}
+_BITWISE = {"&": Op.BIT_AND, "|": Op.BIT_OR, "^": Op.BIT_OR}
+_LOGICAL = {"&&": Op.BIT_AND, "and": Op.BIT_AND, "||": Op.BIT_OR, "or": Op.BIT_OR}
+_NAMES = ("identifier", "qualified_identifier", "template_function", "type_identifier", "type_descriptor")
+
+
+def evaluate(walk: Walk, node: Syntax | None, frame: Frame) -> Value:
+    return walk.build.unknown() if node is None else noted(walk, node, _compute(walk, node, frame), frame)
+
+
+def noted(walk: Walk, node: Syntax, value: Value, frame: Frame) -> Value:
+    if frame.observed and walk.trace.values.setdefault(node, value) is not value and walk.trace.whole:
+        walk.trace.repeats.setdefault(node, []).append(value)
+    return value
+
+
+def _compute(walk: Walk, node: Syntax, frame: Frame) -> Value:
+    build, kind = walk.build, node.type
+    if kind in _NAMES:
+        return names.of_name(walk, node, frame)
+    match kind:
+        case "binary_expression":
+            return _chain(walk, node, frame)
+        case "number_literal":
+            number = types.literal(text(node))
+            return build.size(*number, static=True) if number else build.unknown(types.FLOAT)
+        case "true" | "false":
+            return build.size(int(kind == "true"), types.BOOL, static=True)
+        case "null":
+            return build.fresh("nullptr", types.pointer_to(types.UNKNOWN))
+        case "this":
+            return frame.this
+        case "field_expression":
+            return names.of_field(walk, node, frame)
+        case "subscript_expression":
+            return _subscript(walk, node, frame)
+        case "call_expression":
+            return walk.call(node, frame)
+        case "assignment_expression":
+            return _assignment(walk, node, frame)
+        case "update_expression":
+            target = child(node, "argument") or node.children[0]
+            before, one = walk.evaluate(target, frame), build.size(1, static=True)
+            assign(walk, target, binary(walk, operator(node)[:1], before, one, None, frame), frame)
+            return before
+        case "unary_expression" | "pointer_expression":
+            return _unary(walk, node, frame)
+        case "conditional_expression":
+            return _conditional(walk, node, frame)
+        case "cast_expression":
+            value = walk.evaluate(child(node, "value"), frame)
+            if frame.variable(text(child(node, "type"))):  # `(a) * b`, which the parser took for a cast
+                return build.unknown()
+            return cast(walk, value, type_of(walk, child(node, "type"), frame), node, frame, node)
+        case "compound_literal_expression":
+            made = type_of(walk, child(node, "type"), frame)
+            return constructed(walk, made, items(child(node, "value")), frame)
+        case "initializer_list":
+            return constructed(walk, types.OPAQUE, items(node), frame)
+        case "sizeof_expression":
+            return _size_of(walk, child(node, "type") or bare(node.named_children[-1]), frame)
+        case "lambda_expression":
+            closure = Closure(node, replace(frame, scopes=[dict(scope) for scope in frame.scopes]))
+            frame.closures.append(closure)
+            return replace(build.unknown(types.OPAQUE), callee=closure)
+        case "new_expression":
+            build.sink(Use.SIZE, walk.evaluate(child(child(node, "declarator"), "length"), frame))
+            return build.fresh("pointer", types.pointer_to(type_of(walk, child(node, "type"), frame)))
+        case "compound_statement":
+            walk.statement(node, frame)
+            return build.unknown()
+        case "string_literal" | "concatenated_string" | "raw_string_literal":
+            return build.unknown(types.OPAQUE)
+    parts = [walk.evaluate(part, frame) for part in node.named_children]
+    return (
+        parts[-1] if parts and kind in ("parenthesized_expression", "comma_expression") else build.unknown()
+    )
+
+
+def type_of(walk: Walk, node: Syntax | None, frame: Frame) -> Type:
+    inner = child(node, "type") if node and node.type == "type_descriptor" else node
+    if inner is not None and inner.type == "decltype" and items(inner)[:1] and "*" not in text(node):
+        return walk.evaluate(inner.named_children[0], replace(frame, observed=False)).type
+    return walk.resolver.type_of(node, frame.context)
+
+
+def cast(walk: Walk, value: Value, kind: Type, node: Syntax, frame: Frame, whole: Syntax | None) -> Value:
+    """`node` is where a 64-bit value is cut short. `whole` is the cast, if it is an expression."""
+    result = walk.build.converted(value, kind, node if frame.observed else None, written=True)
+    if walk.trace.whole and frame.observed and whole is not None:
+        walk.trace.casts.add(whole)
+        if result.node is value.node and kind.width.narrow:  # its uses are not its operand's
+            result = replace(result, node=walk.build.add(Op.COPY, kind, value.node))
+    return replace(result, type=kind) if kind.is_unknown else result
+
+
+def _size_of(walk: Walk, operand: Syntax, frame: Frame) -> Value:
+    kind = type_of(walk, operand, frame)
+    # An element of unknown size is taken to have 2 bytes, as everywhere in the model.
+    return walk.build.size(max(kind.bits // 8, 0) or 2, types.SIZE, static=True)
+
+
+def _subscript(walk: Walk, node: Syntax, frame: Frame, *, address: bool = False) -> Value:
+    build, base = walk.build, walk.evaluate(child(node, "argument"), frame)
+    index = walk.evaluate(next(iter(items(child(node, "indices"))), None), frame)
+    label = base.thing.label if base.thing else base.node.name
+    if kernel := next((item for item in (base.thing.listed if base.thing else ()) if item.callee), None):
+        return kernel  # of a table, whose kernels take the same arguments
+    if base.thing and base.thing.layout and (axis := build.constant(index)) is not None:
+        return build.size(base.thing.layout.size(axis), base.type.element or types.UNKNOWN)
+    place = build.offset(base, index)
+    if "Accessor32" not in base.type.name:
+        build.sink(Use.ESCAPE if address else Use.ADDRESS, place)
+    kind = base.type.element or types.UNKNOWN
+    if address:
+        return replace(place, type=types.pointer_to(kind))
+    if base.thing and (naming.holds_extents(label) or not frame.on_device) and not kind.is_pointer:
+        spelt = f"{label}[{text(child(node, 'indices'))[1:-1].strip()}]"
+        if spelt not in base.thing.fields:
+            base.thing.fields[spelt] = build.fresh(spelt, kind, Provenance.SIZE)
+        return base.thing.fields[spelt]
+    scratch = base.on_chip and "." not in text(child(node, "argument"))  # an argument's array is input
+    loaded = build.fresh(label, kind, Provenance.RESULT if scratch else Provenance.LOADED)
+    # A row of an array of arrays is where the array is; what a table of pointers holds is elsewhere.
+    rows = node.parent is not None and node.parent.type == "subscript_expression"
+    return replace(loaded, on_chip=base.on_chip and rows)
+
+
+def _unary(walk: Walk, node: Syntax, frame: Frame) -> Value:
+    build, sign, operand = walk.build, operator(node), bare(child(node, "argument") or node.children[-1])
+    if sign == "&" and operand.type == "subscript_expression":
+        return _subscript(walk, operand, frame, address=True)
+    value = walk.evaluate(operand, frame)
+    if sign == "&":
+        if (variable := frame.variable(text(operand))) and variable.type.is_integer:
+            walk.variables[variable] = build.fresh(variable.name, variable.type, Provenance.RESULT)
+        pointer = build.fresh(last_name(operand), types.pointer_to(value.type))
+        return value if value.callee else replace(pointer, thing=value.thing, on_chip=value.on_chip)
+    if sign == "*":
+        if value is frame.this:
+            return value
+        build.sink(Use.ADDRESS, value)
+        label = value.thing.label if value.thing else "value"
+        return build.fresh(label, value.type.element or types.UNKNOWN, Provenance.LOADED)
+    if sign in ("!", "not"):
+        return build.test(Op.NOT, value)
+    if sign == "-":
+        return build.arithmetic(Op.SUBTRACT, build.size(0, static=True), value)
+    kind = types.promoted(value.type)
+    if sign == "~" and kind.is_integer and (number := build.constant(value)) is not None:
+        return build.size(~number if kind.signed else kind.most - number, kind, static=value.static)
+    return build.converted(value, kind) if sign == "+" else replace(build.unknown(kind), static=value.static)
+
+
+def _conditional(walk: Walk, node: Syntax, frame: Frame) -> Value:
+    build, facts = walk.build, walk.build.facts
+    condition, arms = walk.evaluate(child(node, "condition"), frame), []
+    for field, holds in (("consequence", True), ("alternative", False)):
+        build.facts = facts + tuple(facts_of(condition.node, holds))
+        arms.append(walk.evaluate(child(node, field), frame))
+    build.facts = facts
+    test, numbers = condition.node, [arm.node.number for arm in arms]
+    compared = [side.number for side in test.operands] if test.op in (Op.LESS, Op.AT_MOST) else []
+    if compared in (numbers, numbers[::-1]) and all(arm.type.is_integer for arm in arms):
+        return build.arithmetic(Op.MINIMUM if compared == numbers else Op.MAXIMUM, arms[0], arms[1])
+    merged = build.merge(arms, static=condition.static)
+    known = build.constant(condition) if condition.static else None
+    return merged if known is None else build.converted(arms[not known], merged.type)
+
+
+def _chain(walk: Walk, node: Syntax, frame: Frame) -> Value:
+    """Without recursion along the left, where a long sum is deep."""
+    spine = []
+    while node.type == "binary_expression":
+        spine.append(node)
+        node = sides(node)[0]
+    value = walk.evaluate(node, frame)
+    for step in reversed(spine):
+        sign, facts = operator(step), walk.build.facts
+        if _LOGICAL.get(sign) is Op.BIT_AND:
+            walk.build.facts += tuple(facts_of(value.node))
+        right = walk.evaluate(sides(step)[1], frame)
+        walk.build.facts = facts
+        value = noted(walk, step, binary(walk, sign, value, right, step, frame), frame)
+    return value
+
+
+def binary(walk: Walk, sign: str, left: Value, right: Value, node: Syntax | None, frame: Frame) -> Value:
+    build = walk.build
+    if sign in _ARITHMETIC:
+        if sign == "+" and left.type.is_unknown and left.thing and naming.is_pointer(left.thing.label):
+            left = build.fresh(left.thing.label, types.pointer_to(types.UNKNOWN))
+        return build.arithmetic(_ARITHMETIC[sign], left, right, _site(node, frame))
+    if sign in _BITWISE:
+        result = build.arithmetic(_BITWISE[sign], left, right)
+        return replace(build.unknown(result.type), static=result.static) if sign == "^" else result
+    if sign in _LOGICAL:
+        return build.test(_LOGICAL[sign], left, right)
+    if sign in ("<<", ">>"):
+        kind, amount = types.promoted(left.type), build.constant(right)
+        if amount is None or not 0 <= amount < 64:
+            return replace(build.unknown(kind), static=left.static and right.static)
+        power = build.size(1 << amount, kind, static=True)
+        shifted = build.arithmetic(
+            Op.MULTIPLY if sign == "<<" else Op.DIVIDE, left, power, _site(node, frame)
+        )
+        shifted.node.shifts = True
+        return shifted
+    for side, other in ((left, right), (right, left)):
+        if frame.function.on_host or side.node.uniform:
+            build.sink(Use.BOUND if frame.on_device else Use.SIZE, side)
+        elif other.type.is_wide and side.type.is_integer and not side.type.is_wide:
+            build.sink(Use.WIDENING, side)
+            end = build.exact.get(other.node)
+            if end and end.symbol and side.node.sources == Source.PROGRAM | Source.LANE:
+                walk.trace.element_counts.add(end.symbol)
+    if sign not in ("<", "<=", ">", ">="):
+        return build.equal(left, right) if sign == "==" else build.test(Op.TEST, left, right)
+    low, high = (left, right) if "<" in sign else (right, left)
+    return build.test(Op.AT_MOST if "=" in sign else Op.LESS, low, high)
+
+
+def _site(product: Syntax | None, frame: Frame) -> Syntax | None:
+    """In a macro's expansion: the product among its arguments that this is, or else the macro's use."""
+    if frame.observed or frame.macro is None or product is None:
+        return product if frame.observed else None
+    return next((p for p in products_in(frame.macro) if p.text == product.text), frame.macro)
+
+
+def _assignment(walk: Walk, node: Syntax, frame: Frame) -> Value:
+    target, source = sides(node)
+    value = walk.evaluate(source, frame)
+    if (sign := operator(node)[:-1]) != "":
+        value = binary(walk, sign, walk.evaluate(target, frame), value, node, frame)
+    return assign(walk, target, value, frame, source)
+
+
+def assign(walk: Walk, target: Syntax, value: Value, frame: Frame, source: Syntax | None = None) -> Value:
+    target, name = bare(target), last_name(bare(target))
+    variable = frame.variable(name) if target.type == "identifier" else None
+    if variable is not None:
+        walk.variables[variable] = stored_value(walk, value, variable.type, name, source, frame)
+        return noted(walk, target, walk.variables[variable], frame)
+    if target.type not in ("identifier", "field_expression") or _is_macro(walk, text(target), frame):
+        on_host = frame.observed and not frame.on_device
+        stored = walk.build.converted(value, walk.evaluate(target, frame).type, source if on_host else None)
+        array = child(target, "argument") if on_host and not walk.trace.whole else None
+        holder = walk.trace.values.get(child(array, "argument") or target)
+        if (
+            holder
+            and stored.type.is_integer
+            and (field := names.declared_field(walk, holder, last_name(array)))
+        ):
+            walk.build.into_field(stored, field)
+        return stored
+    owner = walk.evaluate(child(target, "argument"), frame) if child(target, "argument") else frame.this
+    names.note_field(walk, target, owner, name, frame)
+    return noted(walk, target, set_field(walk, owner, name, value, source, frame), frame)
+
+
+def _is_macro(walk: Walk, name: str, frame: Frame) -> bool:
+    return naming.is_constant(name) and bool(walk.resolver.project.macro(frame.context.place.unit, name))
+
+
+def set_field(
+    walk: Walk, owner: Value, name: str, value: Value, source: Syntax | None, frame: Frame
+) -> Value:
+    value = stored_value(walk, value, names.field_type(walk, owner, name), name, source, frame)
+    walk.build.named_offset(value)
+    if (
+        frame.observed
+        and source
+        and value.type.is_integer
+        and (field := names.declared_field(walk, owner, name))
+    ):
+        if value.type.bits == 32:
+            walk.trace.stored_in[source] = field
+        if not (walk.trace.whole or frame.on_device):
+            walk.build.into_field(value, field)
+    if walk.trace.whole and source is not None and source.parent and operator(source.parent):
+        walk.trace.handed.append(value.node)
+    if owner.type.name != "dim3" and re.search("size|range|bytes|len|numel|count|num_|stride", name.lower()):
+        walk.build.narrowing(value)
+    if owner.thing:
+        owner.thing.fields[name] = value
+    return value
+
+
+def stored_value(
+    walk: Walk, value: Value, kind: Type, name: str, source: Syntax | None, frame: Frame
+) -> Value:
+    value = walk.build.converted(value, kind, source if frame.observed else None)
+    if frame.observed and not value.type.is_pointer and frame.function.on_host and naming.is_count(name):
+        walk.build.sink(Use.SIZE, value, f"only its name says that `{name}` is a size")
+    value = walk.build.named(value, name)
+    if walk.trace.whole and frame.observed and source is not None:
+        walk.trace.stored.setdefault(source, value)
+    return value
+
+
+def constructed(
+    walk: Walk, kind: Type, arguments: list[Syntax], frame: Frame, call: Syntax | None = None
+) -> Value:
+    """`T(a, b)` and `T{a, b}`."""
+    build = walk.build
+    sources = [child(a, "value") or a if a.type == "initializer_pair" else a for a in arguments]
+    values = [walk.evaluate(source, frame) for source in sources]
+    if kind.constant is not None or kind.name == "constant":
+        return replace(build.fresh("constant", kind, Provenance.CONSTANT), static=True)
+    if kind.sort is not Sort.RECORD and len(values) == 1:
+        return cast(walk, values[0], kind, sources[0], frame, call)
+    if len(values) == 1 and values[0].type == kind:
+        return values[0]
+    if kind.is_integer and not values:
+        return build.size(0, kind, static=True)
+    made = build.fresh("value", kind)
+    if kind.name == "dim3" and made.thing:
+        axes = [*values, *[build.size(Poly.of(1))] * 3]
+        made.thing.fields = {
+            axis: build.converted(v, types.UNSIGNED) for axis, v in zip("xyz", axes, strict=False)
+        }
+    elif re.search("vector|[bB]uffer", kind.name) and kind.name != "vector type" and values:
+        build.sink(Use.SIZE, values[0])
+    members = kind.record.members if kind.record else None
+    aggregate = members and kind.record and kind.name not in members.functions and not kind.record.bases
+    order = [n for n, found in members.values.items() if not is_constant(found[0])] if members else []
+    for position, (argument, source, value) in enumerate(zip(arguments, sources, values, strict=True)):
+        if argument.type == "initializer_pair":
+            set_field(walk, made, text(child(argument, "designator")).lstrip("."), value, source, frame)
+        elif aggregate and position < len(order):
+            set_field(walk, made, order[position], value, source, frame)
+    return made

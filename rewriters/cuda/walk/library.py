@@ -1,0 +1,123 @@
+"""What the standard library, the CUDA runtime and PyTorch do, as far as sizes and offsets go."""
+
+import re
+from dataclasses import replace
+from functools import lru_cache
+
+from rewriters.cuda.source import types
+from rewriters.cuda.source.types import Type
+from rewriters.cuda.walk.builder import Builder
+from rewriters.cuda.walk.trace import Provenance, Value
+from rewriters.ir.graph import Guard, Op, Source, Use
+from rewriters.ir.tensors import MAX_RANK, Layout
+
+CHECK = re.compile(r"(?i)assert|check(?!point|sum|er)|enforce|require|expects")
+_DELIBERATE = re.compile(
+    rb"(?i)(?:32|64)_?bit_?index|use_?(?:int)?32|is_?32_?bit|fits_?(?:in_?)?int(?:32)?\b"
+)
+# Each takes its sizes as `size_t` or `int64_t`.
+TAKES_WIDE_SIZES = re.compile(
+    r"(?:cuda|hip)(?:Malloc|Memcpy|Memset|HostAlloc|HostMalloc)(?:Async|Managed|Host)?|malloc|calloc|memcpy|memset"
+    r"|discard|skipahead"
+)
+COMPARES = re.compile(r"_(?:EQ|NE|L[ET]|G[ET])$")
+# Each takes its integers by value, and makes no address of them.
+TAKES_NO_OFFSET = re.compile(
+    r"[fs]?n?printf|(?:cu|hip|roc)rand\w*|atomic[A-Z]\w+|make_u?(?:int|float)[1-4]|abs"
+    r"|_{0,2}(?:sqrt|rsqrt|sin|cos|exp2?|log2?|pow|fma|fmin|fmax|fmod)f?"
+)
+TAKES_FLOATS = re.compile(r"_{0,2}(?:r?sqrt|sin|cos|exp2?|log2?|pow|fma|fmin|fmax|fmod|fdivide)f")
+MAKES_TENSOR = re.compile(r"(?:new_)?(?:empty|zeros|ones|full)")
+
+_GROUPS = {"this_grid": "grid_group", "this_thread_block": "thread_block"}
+_ALLOCATES = re.compile(r"(?i)alloc|memcpy|memset|resize|reserve|copy|fill")
+_EXTREMES = ("min", "max", "MIN", "MAX")
+_CEIL_DIVIDE = re.compile(
+    r"(?i)(?:aten|thc)?ceil_?div|div_?(?:ceil|up|round_?up)|cdiv|(?:integer_)?divide_(?:ceil|round_up)"
+)
+_SAME_VALUE = re.compile(r"__shfl\w*|shfl_sync|\w*readfirstlane|move|forward|abs|__?ldg_value")
+_LOADS = re.compile(r"__ld(?:g|cg|ca|cs|cv)|\w*_LDG|atomic[A-Z]\w+")
+_POINTER_METHODS = ("data_ptr", "mutable_data_ptr", "const_data_ptr", "data")
+_SAME_TENSOR = ("contiguous", "value", "to", "cuda", "clone")
+
+
+@lru_cache(maxsize=256)
+def deliberate(code: bytes) -> str:
+    """A word which shows that 32 bits were chosen on purpose, if there is one."""
+    lower = code.lower()
+    hinted = any(hint in lower for hint in (b"bit", b"fits", b"use32", b"use_32", b"useint32", b"use_int32"))
+    return found[0].decode() if hinted and (found := _DELIBERATE.search(code)) else ""
+
+
+def dispatched_type(macro: str) -> tuple[str, Type] | None:
+    """The name that one of PyTorch's dispatch macros gives its arms' type, and the narrowest of those."""
+    if "INDEX_TYPES" in macro:
+        return "index_t", types.INT
+    return ("scalar_t", types.SOME_FLOAT) if "DISPATCH_FLOATING" in macro else None
+
+
+def is_allocation(name: str) -> bool:
+    return bool(_ALLOCATES.search(name) or MAKES_TENSOR.fullmatch(name))
+
+
+def takes_two(name: str) -> bool:
+    return name in _EXTREMES or bool(_CEIL_DIVIDE.fullmatch(name))
+
+
+def function(build: Builder, name: str, arguments: list[Value], explicit: Type | None) -> Value | None:
+    """`explicit` is the first template argument. None for a function that is not known here."""
+    numbers = all(value.type.is_integer or value.type.is_unknown for value in arguments)
+    if len(arguments) == 2 and numbers:
+        if name in _EXTREMES:
+            left, right = (build.converted(value, explicit) if explicit else value for value in arguments)
+            return build.arithmetic(Op.MINIMUM if name.lower() == "min" else Op.MAXIMUM, left, right)
+        if _CEIL_DIVIDE.fullmatch(name):
+            return build.arithmetic(Op.CEIL_DIVIDE, arguments[0], arguments[1])
+    if len(arguments) == 1 and numbers and (wide := types.by_name(name)):
+        return build.converted(arguments[0], wide)
+    if arguments and _SAME_VALUE.fullmatch(name):
+        return arguments[1 if name.startswith("__shfl") and "sync" in name and len(arguments) > 1 else 0]
+    if arguments and _LOADS.fullmatch(name) and (address := arguments[0]).type.element:
+        build.sink(Use.ADDRESS, address)
+        return build.fresh(
+            address.thing.label if address.thing else "value", address.type.element, Provenance.LOADED
+        )
+    if name in _GROUPS and len(arguments) < 2:
+        return build.fresh(name, Type(types.Sort.RECORD, name=_GROUPS[name]))
+    if name in ("__lane_id", "get_lane_id", "laneId"):
+        return build.index(build.size(64), Source.LANE, types.INT)
+    return None
+
+
+def method(
+    build: Builder, owner: Value, layout: Layout, name: str, arguments: list[Value], explicit: Type | None
+) -> Value | None:
+    """The accessors of a tensor, with PyTorch's types."""
+    axis = build.constant(arguments[0]) if len(arguments) == 1 else None
+    if name in ("size", "stride") and axis is not None and abs(axis) < MAX_RANK:
+        kind = types.INT if "Accessor32" in owner.type.name else types.LONG
+        return build.size(layout.size(axis) if name == "size" else layout.stride(axis), kind)
+    if name in ("size", "stride") and arguments:
+        return build.fresh(
+            f"{layout.name}.{name}({arguments[0].node.name or 'dim'})", types.LONG, Provenance.SIZE
+        )
+    if name.startswith("packed_accessor32"):  # it throws on a larger tensor
+        build.graph.guards.append(Guard(layout.count(), types.INT.most))
+        return replace(owner, type=Type(types.Sort.RECORD, name="PackedTensorAccessor32"))
+    if name == "numel":
+        return build.size(layout.count(), types.LONG)
+    if name == "nbytes":
+        return build.size(layout.count() * 2, types.SIZE)
+    if name in ("element_size", "itemsize"):
+        return build.size(2, types.LONG)
+    if name in ("sizes", "shape") and not arguments:
+        sizes = build.fresh(layout.name, Type(types.Sort.RECORD, element=types.LONG, name="array"))
+        if sizes.thing:
+            sizes.thing.layout = layout
+        return sizes
+    if name in _POINTER_METHODS and not arguments:
+        pointer = build.fresh(layout.name, types.pointer_to(explicit or owner.type.element or types.UNKNOWN))
+        return replace(pointer, on_chip=owner.on_chip)
+    if name == "size" and owner.type.element and owner.type.record is None:
+        return build.fresh(f"{layout.name}.size()", types.SIZE, Provenance.SIZE)
+    return owner if name in _SAME_TENSOR else None

@@ -1,0 +1,182 @@
+"""Which statements a walk can pass over: those that neither feed a value of interest nor are fed by one.
+
+Host functions are long and say little about any one product, so this is most of the scan's speed.
+"""
+
+import re
+
+from rewriters.cuda.source.macros import multiplies
+from rewriters.cuda.source.project import Project
+from rewriters.cuda.source.syntax import Syntax, products_in
+from rewriters.cuda.source.units import Function
+from rewriters.cuda.walk import library
+from rewriters.cuda.walk.candidates import worth_a_walk
+from rewriters.cuda.walk.outline import BRANCHES, EXITS, MACRO_LOOP, WORD, Outline, Step
+
+# What an offset selects does not carry the offset on, unless its address is taken.
+_SUBSCRIPT = re.compile(rb"(?<=[\w\])])\[[^\[\]]*\]")
+_ADDRESS_OF = re.compile(rb"[^&\w\s)\]]\s*&\s*\(?\w")
+_FLOAT = re.compile(rb"(?:const\s+)?(?:float|double|bool)\s+\w")
+_MAY_STORE_A_SIZE = re.compile(rb"(?i)(?:size|range|bytes|len|numel|count|num_|stride)\w*\s*(?:=[^=]|[({,}])")
+_COUNT = re.compile(rb"\b(?:numel|nbytes)\(")
+_WIDE_SIZE = re.compile(rb"\b(?:u?int64_t|size_t|long)\s+\w+\s*[,)=]|size\(\)")
+_MACRO = re.compile(rb"\b([A-Z]\w+)(\s*\()?")
+_KEYWORDS = frozenset(b"if else for while const constexpr auto int return static_cast sizeof std".split())
+_CHECK = re.compile(library.CHECK.pattern.encode())
+_COMPARES = re.compile(rb"<|[^-]>|_L[ET]\b|==\s*\d")
+
+
+class Slices:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._outlines: dict[Function, Outline] = {}
+        self._seeds: dict[Function, list[Step] | None] = {}
+        self._slices: dict[tuple[Function, frozenset[str] | None, bool], frozenset[Syntax]] = {}
+
+    def _outline(self, function: Function) -> Outline:
+        if function not in self._outlines:
+            self._outlines[function] = Outline(function, self._project)
+        return self._outlines[function]
+
+    def seeds(self, function: Function) -> list[Step] | None:
+        """The statements with a product or a stored size that may be large. None if nothing is."""
+        if function not in self._seeds:
+            self._seeds[function] = self._find_seeds(function)
+        return self._seeds[function]
+
+    def _find_seeds(self, function: Function) -> list[Step] | None:
+        products = products_in(function.syntax) if b"*" in function.code or b"<<" in function.code else []
+        stores = function.on_host and _MAY_STORE_A_SIZE.search(function.code)
+        macros = self._macros_that_multiply(function) if function.on_device else set()
+        counts = not function.on_device and _COUNT.search(function.code)
+        launches = not function.on_device and b"<<<" in function.code and _WIDE_SIZE.search(function.code)
+        if not (products or stores or macros or counts or launches):
+            return None
+        outline = self._outline(function)
+        holders = [outline.holding(product) for product in worth_a_walk(function, outline, products)]
+        holders += [step for step in outline.steps if stores and _may_store_a_size(step)]
+        holders += [step for step in outline.steps if counts and _COUNT.search(step.text)]
+        holders += [step for step in outline.steps if launches and b"<<<" in step.text]
+        holders += [step for step in outline.steps if macros and MACRO_LOOP.match(step.text)]
+        holders += [step for name in macros for step in outline.readers.get(name, ())]
+        return [step for step in holders if step] if holders else None
+
+    def _macros_that_multiply(self, function: Function) -> set[bytes]:
+        unit, found = function.place.unit, set()
+        for name, called in set(_MACRO.findall(function.code)):
+            own = unit.prepared.macros.get(name.decode(), [])
+            for macro in self._project.macro(unit, name.decode()) if called else own:
+                if multiplies(macro) and (called or re.search(r"\b[a-z]", macro.body)):
+                    found.add(name)
+        return found
+
+    def around_products(self, function: Function) -> frozenset[Syntax]:
+        """What a walk can pass over in the function that is reported on."""
+        key = function, None, False
+        if key not in self._slices:
+            self._slices[key] = _passed_over(
+                self._outline(function), self.seeds(function) or [], set(), False
+            )
+        return self._slices[key]
+
+    def around(self, function: Function, names: set[str], *, for_result: bool = False) -> frozenset[Syntax]:
+        """What it can pass over on the trail of `names` and, with `for_result`, of what is returned."""
+        key = function, frozenset(names), for_result
+        if key not in self._slices:
+            words = {name.encode() for name in names}
+            self._slices[key] = _passed_over(self._outline(function), [], words, for_result)
+        return self._slices[key]
+
+
+def _may_store_a_size(step: Step) -> bool:
+    """In a field: by assignment, or between braces."""
+    return (
+        b"constexpr" not in step.words
+        and _MAY_STORE_A_SIZE.search(step.text) is not None
+        and (b"{" in step.text or (step.kind == "expression_statement" and bool(step.writes)))
+    )
+
+
+def _passed_over(
+    outline: Outline, seeds: list[Step], names: set[bytes], for_result: bool
+) -> frozenset[Syntax]:
+    returns = [step for step in outline.steps if for_result and step.kind == "return_statement"]
+    kept = _feeding(outline, [*_fed_by(outline, seeds, names), *returns])
+    return frozenset(step.syntax for step in outline.steps if step not in kept)
+
+
+def _fed_by(outline: Outline, seeds: list[Step], names: set[bytes]) -> set[Step]:
+    fed, carrying = set(seeds), set()
+    new_names, carriers = list(names), list(seeds)
+    while new_names or carriers:
+        found: set[bytes] = set()
+        if carriers:
+            if (step := carriers.pop()) in carrying:
+                continue
+            carrying.add(step)
+            if not _FLOAT.match(step.text):
+                found |= step.writes
+            # A lambda gives on what it computes, and takes its parameters from the statements that call it.
+            holder = _lambda_around(step)
+            carriers += [holder] if holder else []
+            for word in step.words & outline.lambdas.keys():
+                found.update(*(definition.words - definition.writes for definition in outline.lambdas[word]))
+        else:
+            name = new_names.pop()
+            for step in outline.readers.get(name, ()):
+                fed.add(step)
+                if step not in carrying and _carries(step, name):
+                    carriers.append(step)
+        new_names += found - names
+        names |= found
+    return fed
+
+
+def _lambda_around(step: Step) -> Step | None:
+    outer = step.parent
+    while outer and outer.kind not in ("declaration", "expression_statement"):
+        outer = outer.parent
+    return outer
+
+
+def _carries(step: Step, name: bytes) -> bool:
+    if b"[" not in step.text or _ADDRESS_OF.search(step.text):
+        return True
+    return name in WORD.findall(_SUBSCRIPT.sub(b"", step.text)) or name not in step.text
+
+
+def _feeding(outline: Outline, wanted: list[Step]) -> set[Step]:
+    kept: set[Step] = set()
+    needed: set[bytes] = set()
+    while wanted:
+        if (step := wanted.pop()) in kept:
+            continue
+        kept.add(step)
+        wanted += [step.parent] if step.parent else []
+        if step.children and step.writes and step.kind in ("declaration", "expression_statement"):
+            wanted += _returns_in(step)
+        for word in step.words - needed:
+            needed.add(word)
+            wanted += outline.writers.get(word, ())
+            if word in outline.writers or word not in _KEYWORDS:
+                wanted += [reader for reader in outline.readers[word] if _limits_values(reader)]
+    return kept
+
+
+def _returns_in(step: Step) -> list[Step]:
+    inside = list(step.children)
+    for inner in inside:
+        inside += inner.children
+    return [inner for inner in inside if inner.kind == "return_statement"]
+
+
+def _limits_values(step: Step) -> bool:
+    """A check, or a branch that leaves, with a comparison in it."""
+    if step.kind in BRANCHES:
+        leaves = any(inner.kind in EXITS for inner in step.children)
+        return leaves and b"constexpr" not in step.words and _COMPARES.search(step.text) is not None
+    return (
+        step.kind == "expression_statement"
+        and _CHECK.search(step.text, 0, 60) is not None
+        and (_COMPARES.search(step.text) is not None or b"numel" in step.words or step.text[:1].islower())
+    )
