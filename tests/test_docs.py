@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from rewriters.ranking.plausible import JOINT_LIMITS, Role
+from rewriters.findings import RULES
+from rewriters.ranking.plausible import Role
 from tests.support.kernels import fixed, module
 
 ROOT = Path(__file__).parents[1]
@@ -15,23 +16,16 @@ def block(page, language):
 
 
 def test_the_table_of_plausible_sizes_is_the_one_in_use():
-    rows = [
-        line
-        for line in (ROOT / "docs/analysis.md").read_text().splitlines()
-        if re.match(r"\| `.*\| [\d,]+ \|", line)
-    ]
-    ranges = [
-        f"| `{role.name.lower()}` | {r.typical:,} | {r.large:,} | {r.most:,} | {'yes' if r.grows else 'no'} |"
-        for role, r in ((role, role.range) for role in Role)
-    ]
-    limits = [
-        f"| `{a.name.lower()}` × `{b.name.lower()}` | {most:,} |" for (a, b), most in JOINT_LIMITS.items()
-    ]
-    assert rows == ranges + limits
+    _, *rows = (line.split() for line in block("docs/analysis.md", "text").splitlines())
+    assert rows == [[role.name.lower(), f"{role.range.typical:,}", f"{role.range.most:,}"] for role in Role]
+
+
+def test_every_rule_has_its_section():
+    assert set(re.findall("^## (.*)", (ROOT / "docs/rules.md").read_text(), re.M)) == set(RULES)
 
 
 def rule_example(without):
-    lines = block("docs/rules/triton-offset-overflow.md", "diff").splitlines()
+    lines = block("docs/rules.md", "diff").splitlines()
     return module("".join(line[1:] + "\n" for line in lines if not line.startswith(without)))
 
 
