@@ -7,7 +7,6 @@ import sys
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -45,19 +44,14 @@ class _Environment(ImmutableSandboxedEnvironment):
 
 def render(name: str, variables: Mapping[str, Any]) -> str:
     """One of the shipped templates."""
-    return _shipped(_style(name)).get_template(name).render(variables)
+    return _SHIPPED[_style(name)].get_template(name).render(variables)
 
 
 def compile_shipped() -> None:
     """For a process that others are forked from. Compiling is half the work of a small job."""
-    for name in _shipped(Markdown).list_templates(filter_func=lambda n: n.endswith((".md.j2", ".txt.j2"))):
+    for name in _SHIPPED[Markdown].list_templates(filter_func=lambda n: n.endswith((".md.j2", ".txt.j2"))):
         if not name.startswith(("default/", "watch/")):
-            _shipped(_style(name)).get_template(name)
-
-
-@cache
-def _shipped(style: type[PlainText]) -> _Environment:
-    return _environment(style(), {})
+            _SHIPPED[_style(name)].get_template(name)
 
 
 def _style(name: str) -> type[PlainText]:
@@ -98,6 +92,9 @@ def _environment(style: PlainText, overrides: Mapping[str, str]) -> _Environment
         code=style.code, link=style.link, prose=style.prose, counted=counted, gib=gib, thousands=thousands
     )
     return environment
+
+
+_SHIPPED = {style: _environment(style(), {}) for style in (Markdown, PlainText)}
 
 
 def _limit_this_process() -> None:

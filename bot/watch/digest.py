@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
+from bot.text.numbers import read_size
 from bot.watch.entries import Entry
 from bot.watch.progress import FIRST_SCAN
-from bot.watch.records import Outcome, Record, State
+from bot.watch.records import Outcome, Owner, Record, State
 
 VERSION = 1
 STATUSES = ("new", "open", "fixed", "dropped")
@@ -95,27 +96,38 @@ def _ranked(results: Sequence[Result]) -> list[dict[str, Any]]:
 
 
 def _finding(entry: Entry, record: Record) -> dict[str, Any]:
-    fix = record["fix"]
+    operations = record.get("operations", [])
+    own = next((each for each in operations if each["fix"] == record["fix"]), None)
     return {
         "repository": entry.name,
         "address": entry.address,
-        **{key: value for key, value in record.items() if key != "fix"},
+        **_with_files(record, _command(entry, record, own)),
         "first_seen": _iso(record["first_seen"]),
-        "patch": f"{PATCHES}/{fix}.patch" if fix else None,
-        "description": f"{PATCHES}/{fix}.md" if fix else None,
-        "command": _command(entry, record),
+        "operations": [_with_files(each, _command(entry, record, each)) for each in operations],
     }
 
 
-def _command(entry: Entry, record: Record) -> str | None:
-    """Sends this finding's patch. `pr` knows nothing of the list, and by itself would choose other files."""
-    can_send = entry.full_name and not entry.branch and entry.mode != "pr"
-    if not (can_send and record["fix"] and record["confidence"] == "high" and "operation" in record):
-        return None
-    owner = record.get("operation")
-    options = [f"--path={record['path']}", f"--operation={owner['name']}" if owner else "--fixes=blocks"]
-    options += [f"--assume={name}={size}" for name, size in entry.settings.get("sizes", {}).items()]
-    return shlex.join(["int64bot", "pr", str(entry.full_name), "--fork", *options])
+def _with_files(item: Record | Owner, command: str) -> dict[str, Any]:
+    fix = item["fix"]
+    return {
+        **{key: value for key, value in item.items() if key != "fix"},
+        "patch": f"{PATCHES}/{fix}.patch" if fix else None,
+        "description": f"{PATCHES}/{fix}.md" if fix else None,
+        "command": command if command and fix and item["confidence"] == "high" else None,
+    }
+
+
+def _command(entry: Entry, record: Record, operation: Owner | None) -> str:
+    """Sends the patch. `pr` knows nothing of the list, and by itself would choose other operations."""
+    if not entry.full_name or entry.branch or entry.mode == "pr":
+        return ""
+    paths = {record["path"], (operation or record)["path"]}  # other files may have one of that name
+    options = [f"--path={path}" for path in sorted(paths)]
+    options += [f"--operation={operation['name']}"] if operation else []
+    options += ["--fixes=blocks"] if record["tensor_bytes"] is None else []
+    sizes = entry.settings.get("sizes", {})
+    options += [f"--assume={name}={read_size(str(size))}" for name, size in sizes.items()]
+    return shlex.join(["int64bot", "pr", entry.full_name, "--fork", *options])
 
 
 def _counts(records: Sequence[Record]) -> dict[str, int]:

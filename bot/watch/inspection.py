@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from bot.repo.checkout import Scan
 from bot.repo.contribution_rules import find_policy
 from bot.repo.git import Remote, git_text
 from bot.repo.origin import Published, published_as, web_repository
-from bot.repo.results import when_it_strikes, worked_example
+from bot.repo.results import Result, when_it_strikes, worked_example
 from bot.repo.settings import load_settings
 from bot.repo.units import owners
 from bot.text.links import WebRepository
@@ -69,10 +69,9 @@ class _Inspection:
         basis = short_hash([analysis, entry.url])
         # Before the patches: they can wait for the next run, but a job that passes its limit loses all.
         heard = self._hear_from_github(scan, shown)
-        fixes = prepare_fixes(scan, Published(web, commit), shown, self.last, basis, deadline)
-        ranks = {id(operation): rank for rank, operation in enumerate(scan.report.operations, 1)}
-        owned = {f: self._owner(each, ranks[id(each)]) for f, each in owners(scan.report.operations).items()}
-        records = [self._record(f, owned.get(f), fixes, heard.overlaps.get(f, ())) for f in shown]
+        operations = Result(scan, Confidence(entry.confidence)).operations
+        fixes = prepare_fixes(scan, Published(web, commit), operations, shown, self.last, basis, deadline)
+        records = list(self._records(operations, shown, fixes, heard))
         findings, gone = compare(self.last, records, self._evidence(scan, shown, analysis))
         complete = fixes.complete and heard.complete
         return {
@@ -153,44 +152,51 @@ class _Inspection:
         url = url and url.replace("#L", "?plain=1#L")
         return {"path": found.path, "line": found.line, "quote": found.quote, "url": url}
 
-    def _owner(self, operation: Operation, rank: int) -> Owner:
-        path, line = operation.entry.path, operation.entry.line
-        return {
-            "name": operation.name,
-            "path": path,
-            "line": line,
-            "url": self._link(path, line),
-            "rank": rank,
-            "fails": when_it_strikes(operation.first),
-            "outcome": operation.outcome.value,
-        }
-
-    def _record(
-        self, finding: Finding, owner: Owner | None, fixes: Fixes, overlaps: Sequence[api.PullRequest]
-    ) -> Record:
-        span, overflows = finding.span, finding.family is Family.OVERFLOW
-        return {
-            "status": "new",
-            "reason": None,
-            "first_seen": self.now,
-            "fingerprint": finding.fingerprint,
-            "operation": owner,
-            "rule": finding.rule,
-            "confidence": finding.confidence.value,
-            "path": finding.path,
-            "line": span.line,
-            "end_line": span.end_line,
-            "url": self._link(finding.path, span.line, span.end_line),
-            "function": finding.function,
-            "expression": finding.expression,
-            "condition": finding.threshold.condition,
-            "fails": when_it_strikes(finding),
-            "example": worked_example(finding.threshold),
-            "tensor_bytes": finding.overflow.edges[0].tensor_bytes if overflows else None,
-            "fix": fixes.of.get(finding),
-            "no_fix": fixes.why_none.get(finding),
-            "pull_requests": [{"number": pull.number, "url": pull.url} for pull in overlaps],
-        }
+    def _records(
+        self, operations: Sequence[Operation], shown: Sequence[Finding], fixes: Fixes, heard: _Heard
+    ) -> Iterator[Record]:
+        first, part_of = owners(operations), dict[Finding, list[Owner]]()
+        for rank, operation in enumerate(operations, 1):
+            path, line = operation.entry.path, operation.entry.line
+            owner: Owner = {
+                "name": operation.name,
+                "path": path,
+                "line": line,
+                "url": self._link(path, line),
+                "rank": rank,
+                "fails": when_it_strikes(operation.first),
+                "outcome": operation.outcome.value,
+                "confidence": operation.confidence.value,
+                "fix": fixes.of.get(operation),
+                "no_fix": fixes.why_none.get(operation),
+            }
+            for finding in operation.findings:
+                part_of.setdefault(finding, []).append(owner)
+        for finding in shown:
+            span, unit = finding.span, first.get(finding, finding)
+            overflows, pulls = finding.family is Family.OVERFLOW, heard.overlaps.get(finding, ())
+            yield {
+                "status": "new",
+                "reason": None,
+                "first_seen": self.now,
+                "fingerprint": finding.fingerprint,
+                "operations": part_of.get(finding, []),
+                "rule": finding.rule,
+                "confidence": finding.confidence.value,
+                "path": finding.path,
+                "line": span.line,
+                "end_line": span.end_line,
+                "url": self._link(finding.path, span.line, span.end_line),
+                "function": finding.function,
+                "expression": finding.expression,
+                "condition": finding.threshold.condition,
+                "fails": when_it_strikes(finding),
+                "example": worked_example(finding.threshold),
+                "tensor_bytes": finding.overflow.edges[0].tensor_bytes if overflows else None,
+                "fix": fixes.of.get(unit),
+                "no_fix": fixes.why_none.get(unit),
+                "pull_requests": [{"number": pull.number, "url": pull.url} for pull in pulls],
+            }
 
     def _evidence(self, scan: Scan, shown: Sequence[Finding], analysis: str) -> Evidence:
         last, targets = self.last, set(scan.targets)

@@ -23,6 +23,7 @@ from bot.watch.digest import Digest, problems
 from bot.watch.entries import Entry
 from bot.watch.folder import LATEST, folder_for, has_digest, write_digest
 from bot.watch.ledger import Ledger, prune_unlisted, watched_clones
+from bot.watch.outline import outline
 from bot.watch.watch_list import WatchList
 from bot.watch.watcher import check_entry, end_questions
 
@@ -80,9 +81,9 @@ def _summarise(digest: Digest, folder: Path) -> None:
         tell("failed", f"{name}: {reason}", Style.ERROR)
     outcomes = [item["outcome"] for item in digest["repositories"]]
     done = ", ".join(f"{outcomes.count(o)} {o}" for o in ("scanned", "unchanged", "failed") if o in outcomes)
-    counts = digest["counts"]
+    counts = outline(digest)["counts"]
     print(
-        f"{counted(counts['new'], 'new finding')}, {thousands(counts['fixed'])} fixed, "
+        f"{counted(counts['new'], 'new operation')}, {thousands(counts['fixed'])} fixed, "
         f"{thousands(counts['open'])} still open. Repositories: {done}."
     )
     for item in digest["repositories"]:

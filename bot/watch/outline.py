@@ -39,14 +39,12 @@ def _operations(findings: Iterable[Mapping[str, Any]]) -> list[Item]:
     """By rank, so that the repositories take turns."""
     groups: dict[object, list[Mapping[str, Any]]] = {}
     for finding in findings:
-        owner = _owner(finding)
-        groups.setdefault((finding["address"], owner["path"], owner["name"]), []).append(finding)
+        # A mask or a range goes by its kernel. It needs no large tensor, so it comes first.
+        kernel = {"name": finding["function"], "path": finding["path"], "rank": 0, "outcome": None}
+        for owner in finding.get("operations") or [kernel]:
+            part = {**finding, **owner, "finding": finding}
+            groups.setdefault((finding["address"], owner["path"], owner["name"]), []).append(part)
     return sorted(map(_operation, groups.values()), key=lambda o: (o["confidence"] != "high", o["rank"]))
-
-
-def _owner(finding: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A mask or a range goes by its kernel. It needs no large tensor, so it comes first."""
-    return finding.get("operation") or {**finding, "name": finding["function"], "rank": 0, "outcome": None}
 
 
 def _operation(group: Sequence[Mapping[str, Any]]) -> Item:
@@ -57,9 +55,8 @@ def _operation(group: Sequence[Mapping[str, Any]]) -> Item:
     pulls = {pull["number"]: pull for finding in left for pull in finding["pull_requests"]}
     return {
         **telling,
-        **_owner(telling),
         "count": len(left),
-        "findings": left[:_MOST_FINDINGS],
+        "findings": [part["finding"] for part in left[:_MOST_FINDINGS]],
         **{key: mended.get(key) for key in ("patch", "description", "command")},
         "fix": mended["patch"] and mended["patch"].rpartition("/")[2].removesuffix(".patch"),
         "no_fix": next((finding["no_fix"] for finding in left if finding["no_fix"]), None),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from bot.repo.matching import Marks, pair_up
-from bot.watch.records import Record, State, Status
+from bot.watch.records import Owner, Record, State, Status
 
 FIRST_SCAN, BY_COMMIT, BY_ANALYSIS, UNREAD = "first scan", "commit", "settings or analyser", "not analysed"
 
@@ -72,7 +72,8 @@ def _marked(record: Record, status: Status, reason: str | None) -> Record:
 
 
 def _without_fix(record: Record, why: str | None) -> Record:
-    return {**record, "fix": None, "no_fix": why, "pull_requests": []}
+    operations: list[Owner] = [{**each, "fix": None, "no_fix": why} for each in record.get("operations", ())]
+    return {**record, "operations": operations, "fix": None, "no_fix": why, "pull_requests": []}
 
 
 def _marks(record: Record) -> Marks:

@@ -19,7 +19,7 @@ class Link(TypedDict):
 
 
 class Owner(TypedDict):
-    """The operation that a finding belongs to."""
+    """An operation that a finding is a part of."""
 
     name: str
     path: str
@@ -28,6 +28,9 @@ class Owner(TypedDict):
     rank: int  # in its repository, from 1
     fails: str
     outcome: str  # mended, guarded or declined
+    confidence: str
+    fix: str | None  # a key of State.fixes
+    no_fix: str | None
 
 
 class Record(TypedDict):
@@ -37,7 +40,7 @@ class Record(TypedDict):
     reason: str | None  # for the status
     first_seen: int
     fingerprint: str
-    operation: NotRequired[Owner | None]  # None for a mask or a range
+    operations: NotRequired[list[Owner]]  # none for a mask or a range
     rule: str
     confidence: str
     path: str

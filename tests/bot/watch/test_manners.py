@@ -37,7 +37,7 @@ def test_by_default_it_only_reports_and_points_to_the_policy_and_to_open_pull_re
 
 def test_a_findings_command_sends_the_patch_that_the_digest_shows(once, github, monkeypatch):
     upstream = github.create("acme/kernels", {"a.py": faulty("a"), "-my $ops/b.py": faulty("b")})
-    run = once('repositories = [{repo = "acme/kernels", exclude = ["a.py"], sizes.hidden_size = 5120}]')
+    run = once('repositories = [{repo = "acme/kernels", exclude = ["a.py"], sizes.hidden_size = 5.12e3}]')
     (finding,) = run.digest["findings"]
     monkeypatch.setenv("GITHUB_TOKEN", github.token_for("operator"))
     assert main([*shlex.split(finding["command"])[1:], "--yes"]) == 0
@@ -48,7 +48,9 @@ def test_a_findings_command_sends_the_patch_that_the_digest_shows(once, github, 
 def test_the_command_for_an_operation_leaves_out_others_that_launch_its_kernel(once, github, capfd):
     github.create("acme/kernels", autograd("norm") | sharing("scale", "norm"))
     run = once('repositories = ["acme/kernels"]')
-    for finding in run.digest["findings"]:
+    shared = next(each for each in run.digest["findings"] if each["path"] == "norm_forward.py")
+    assert sorted(each["name"] for each in shared["operations"]) == ["Norm", "scale"]
+    for finding in [shared, *shared["operations"]]:
         assert main([*shlex.split(finding["command"])[1:], "--dry-run"]) == 0
         assert capfd.readouterr().out.endswith("\n\n" + (run.folder / finding["patch"]).read_text())
 

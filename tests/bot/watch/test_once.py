@@ -24,7 +24,7 @@ def test_a_faulty_commit_is_new_then_open_and_its_patch_makes_it_fixed(once):
     commit_files("one", {"a.py": faulty("a")})
     first = once(LOCAL)
     assert (first.status, first.news) == (0, {"a_kernel": ("new", "first scan")})
-    assert first.out.startswith("1 new finding, 0 fixed, 0 still open. Repositories: 1 scanned.\n")
+    assert first.out.startswith("1 new operation, 0 fixed, 0 still open. Repositories: 1 scanned.\n")
 
     commit_files("one", {"b é.py": faulty("b").replace("\n", "\r\n")})
     second = once()
@@ -189,7 +189,7 @@ def test_a_finding_without_a_patch_says_why_and_so_does_one_without_time(once):
     assert finding["patch"] is None and "body.md.j2:1: UndefinedError" in finding["no_fix"]
 
     scan = scan_checkout(Path("one").resolve())
-    fixes = prepare_fixes(scan, Published(), scan.report.findings, None, "", deadline=0)
+    fixes = prepare_fixes(scan, Published(), scan.report.operations, [], None, "", deadline=0)
     assert not fixes.complete and [*fixes.why_none.values()] == ["time ran out; the next run goes on"]
 
 

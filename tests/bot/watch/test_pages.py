@@ -5,7 +5,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 from tests.support.github.kernels import faulty, fixed
-from tests.support.github.operations import autograd, unmendable, widened
+from tests.support.github.operations import autograd, sharing, unmendable, widened
 from tests.support.repositories import commit_files
 
 HOSTILE = "<img src=x onerror=alert(1)>|[a](b).py"
@@ -60,6 +60,17 @@ def test_the_digest_in_a_browser(once, browser, tmp_path):
     cells = page.locator("tbody tr").first.locator("td")
     assert cells.count() == 5 and HOSTILE in cells.nth(2).inner_text() and not page.locator("img, b").count()
     assert all((folder / link.get_attribute("href")).is_file() for link in page.locator("a").all())
+
+
+def test_an_operation_that_has_no_kernel_of_its_own_is_listed_too(once):
+    wrapper = sharing("scale", "norm")["scale.py"].replace("    scale_kernel[", "    # scale_kernel[")
+    commit_files("one", autograd("norm") | {"scale.py": wrapper})
+    run = once('repositories = ["./one"]')
+    assert {finding["path"] for finding in run.digest["findings"]} == {"norm_forward.py", "norm_backward.py"}
+    assert sorted(re.findall(r"`(\w+)` in .*patch ready", (run.folder / "latest.md").read_text())) == [
+        "Norm",
+        "scale",
+    ]
 
 
 def test_an_operation_is_listed_once_and_is_fixed_only_when_all_of_it_is(once):
