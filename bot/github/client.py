@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 from time import monotonic, sleep, time
 from typing import Any, TypeVar
-from urllib.parse import unquote
+from urllib.parse import parse_qs
 
 from github import Github
 from requests import RequestException, Timeout
@@ -99,16 +99,16 @@ class Client:
     def pages(self, path: str, within: str | None = None, **query: str) -> Iterator[Any]:
         """Every item of a list, which some replies hold `within` a field.
 
-        Of a link only the page or the cursor is taken, so no reply can say where the token goes next.
+        Of a link only a cursor is taken, so no reply can say where the token goes next.
         """
         parameters: dict[str, Any] = {**query, "per_page": 100}
         while True:
             headers, reply = self.persist(lambda: self._request("GET", path, dict(parameters)))
             yield from (items := reply[within] if within else reply)
-            following = re.search(r'[?&](page|cursor)=([^&>]+)[^>]*>; rel="next"', headers.get("link", ""))
-            if not (items and following):
+            if not (items and (link := re.search(r'<([^>]*)>; rel="next"', headers.get("link", "")))):
                 return
-            parameters[following[1]] = unquote(following[2])
+            cursor = parse_qs(link[1].partition("?")[2]).get("cursor")
+            parameters |= {"cursor": cursor[0]} if cursor else {"page": parameters.get("page", 1) + 1}
 
     def write(self, verb: str, path: str, body: Mapping[str, object] | None, look: Callable[[], Any]) -> Any:
         """Where the answer is lost, `look` gives what the write made, or None if it must be repeated."""

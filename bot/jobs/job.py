@@ -36,7 +36,7 @@ class Job:
     watch_list: str = ""
     address: str = ""  # of the watch list's entry
     commit: str = ""
-    gave_up: bool = False  # the review that was to give this check has failed
+    gave_up: bool = False  # a review or a command has failed, and this job only says so
 
     @property
     def key(self) -> str:

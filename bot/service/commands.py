@@ -37,7 +37,9 @@ def obey(work: Workspace, job: Job) -> None:
         pull and pull.head_repository == work.repository.full_name and is_our_branch(pull.head_branch)
     )
     raised = conversation.reported(job.thread) if conversation and pull and not ours else set()
-    if verb == "tick":
+    if job.gave_up:
+        answer: str | None = say("reply.md", outcome="failed")
+    elif verb == "tick":
         answer = _tick(work, job.number, arguments)
     elif verb == "rescan" and not arguments:
         if pull and ours:

@@ -175,12 +175,19 @@ class Worker:
         if failure.rate_limited_for:
             self._store.record_rate_limit(job.installation, failure.rate_limited_for)
             return self._postpone(job, failure.rate_limited_for)
-        is_review = job.kind is Kind.REVIEW or (job.kind is Kind.CHECK and job.rerun and not job.gave_up)
-        if is_review and (delay is None or delay > _CHECK_WAITS_SECONDS):
-            self._queue.add([replace(job, kind=Kind.CHECK, gave_up=True, failures=0, postponed=False)])
+        self._tell_those_who_wait(job, delay)
         if delay is not None:
             self._postpone(replace(job, failures=job.failures + 1), delay)
         return "failed"
+
+    def _tell_those_who_wait(self, job: Job, delay: float | None) -> None:
+        notice = replace(job, gave_up=True, failures=0, postponed=False)
+        if job.gave_up or (delay is not None and delay <= _CHECK_WAITS_SECONDS):
+            return
+        if job.kind is Kind.REVIEW or (job.kind is Kind.CHECK and job.rerun):
+            self._queue.add([replace(notice, kind=Kind.CHECK)])
+        elif job.kind is Kind.COMMAND and delay is None:  # once it is answered, it is not tried again
+            self._queue.add([notice])
 
     def _postpone(self, job: Job, seconds: float) -> str:
         self._queue.add([replace(job, postponed=True)], seconds)

@@ -125,3 +125,10 @@ def test_an_ignore_that_is_cut_short_still_gets_a_true_answer(world):
     world.github.fail("PATCH .*/issues/1001", 502, times=4)  # after the pull request has lost the operation
     world.comment(repository.pulls[0], "/int64bot ignore a.py")
     assert open_files(repository) == [["b.py"]] and "Ignoring `a`" in world.answers(repository.pulls[0])[0]
+
+
+def test_a_command_that_fails_for_good_is_answered(world):
+    (pull,) = world.installed({"a.py": faulty("a")}).pulls
+    world.github.fail("PATCH .*/pulls/1", 403)
+    world.comment(pull, "/int64bot ignore")
+    assert pull.state == "open" and "This command failed" in world.answers(pull)[0]

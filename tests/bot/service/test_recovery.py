@@ -118,6 +118,21 @@ def test_a_new_push_does_not_wait_for_the_retry_of_an_old_one(own_world):
     assert world.server.logged("job ended", result="postponed")
 
 
+def test_a_required_check_does_not_wait_for_a_late_retry(own_world):
+    world = own_world()
+    repository = world.quietly_installed(FIXED)
+    repository.commit(FAULTY, "feature")
+    pull = repository.open_pull("maintainer", repository, "feature")
+    world.github.fail("upload-pack fetch", 502)
+    engine = database.connect(f"sqlite:///{world.server.data}/int64bot.sqlite")
+    Queue(engine).add(
+        [Job(Kind.REVIEW, world.app.installation_of(repository).id, repository.id, 1, failures=3)]
+    )
+    engine.dispose()
+    until(lambda: repository.meets_required_check(pull.commit), "the check")
+    assert world.server.logged("job failed", retry_in=300)
+
+
 @pytest.mark.parametrize("fault", ["push", "fetch"])
 def test_a_refusal_by_the_server_does_not_cost_the_clone(world, fault):
     repository = world.installed(FIXED)
