@@ -108,7 +108,7 @@ class Client:
             if not (items and (link := re.search(r'<([^>]*)>; rel="next"', headers.get("link", "")))):
                 return
             cursor = parse_qs(link[1].partition("?")[2]).get("cursor")
-            parameters |= {"cursor": cursor[0]} if cursor else {"page": parameters.get("page", 1) + 1}
+            parameters.update({"cursor": cursor[0]} if cursor else {"page": parameters.get("page", 1) + 1})
 
     def write(self, verb: str, path: str, body: Mapping[str, object] | None, look: Callable[[], Any]) -> Any:
         """Where the answer is lost, `look` gives what the write made, or None if it must be repeated."""
