@@ -1,7 +1,7 @@
 """Fixes pinned C++ releases, and has nvcc build each translation unit that changed, before and after.
 
 python -m benchmarks.compile_releases prepare FOLDER [--confidence high] [NAME]...
-python -m benchmarks.compile_releases build FOLDER [--python PROGRAM] [--jobs N] [--only PATTERN]
+python -m benchmarks.compile_releases build FOLDER [--python PROGRAM] [--only PATTERN] [--keep FILE]
 
 `prepare` downloads and fixes. `build` needs no network, no GPU and none of the bot's parsers: only nvcc,
 psutil, and a Python with PyTorch. A changed header is built through one unit that includes it.
@@ -11,6 +11,7 @@ Exits with 1 on a new error, a new warning or a function that no longer links, o
 
 import argparse
 import os
+import pickle
 import re
 import shutil
 import statistics
@@ -54,8 +55,8 @@ def prepare(args):
 
 
 class Release:
-    def __init__(self, changed, args):
-        self.name, self.builds = changed.name, {}
+    def __init__(self, changed, args, kept):
+        self.name, self.builds, self.kept = changed.name, {}, kept.setdefault(changed.name, {})
         files = (file for file in sorted(changed.rglob("*")) if file.is_file() and file.suffix != ".py")
         self.patched = {file.relative_to(changed).as_posix(): file.read_bytes() for file in files}
         tools = Toolchain(args.python, seconds=args.timeout, nvcc_flags=tuple(RELEASES[self.name][2]))
@@ -66,7 +67,8 @@ class Release:
         return sorted({min(units, key=lambda unit: unit not in self.patched) for units in holders if units})
 
     def build(self, unit):
-        start, before = time.monotonic(), self.builder.build(unit, {})
+        start = time.monotonic()
+        before = self.kept[unit] = self.kept.get(unit) or self.builder.build(unit, {})
         is_changed = not self.patched.keys().isdisjoint(self.builder.includes.reach(unit).files)
         after = self.builder.build(unit, self.patched) if is_changed and not before.error else before
         self.builds[unit] = before, after
@@ -87,12 +89,15 @@ def register_gains(before, after):
 
 
 def build(args):
-    releases = [Release(changed, args) for changed in sorted((args.folder / "changed").iterdir())]
+    kept = pickle.loads(args.keep.read_bytes()) if args.keep and args.keep.exists() else {}
+    releases = [Release(changed, args, kept) for changed in sorted((args.folder / "changed").iterdir())]
     results = []
     with ThreadPoolExecutor(args.jobs) as pool:
         for units_of in (Release.changed_units, lambda each: each.builder.linked_with(each.builds)):
             units = [(r, u) for r in releases for u in units_of(r) if re.search(args.only, f"{r.name}/{u}")]
             results += pool.map(lambda pair: pair[0].build(pair[1]), units[::-1])
+    if args.keep:
+        args.keep.write_bytes(pickle.dumps(kept))
     pairs = [(before, after) for counts, before, after in results if counts]
     errors = sum(bool(after.error) for _, after in pairs)
     warnings = sum(len(after.warnings_since(before)) for before, after in pairs if not after.error)
@@ -118,6 +123,7 @@ def main():
     building.add_argument("--python", default=sys.executable)
     building.add_argument("--jobs", type=int, default=os.cpu_count())
     building.add_argument("--timeout", type=int, default=600, help="seconds for one run of nvcc")
+    building.add_argument("--keep", type=Path, metavar="FILE", help="the unpatched builds, for the next run")
     building.add_argument("--only", default="", metavar="PATTERN", help="of NAME/UNIT")
     args = parser.parse_args()
     return args.function(args)

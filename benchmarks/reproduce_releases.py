@@ -1,91 +1,66 @@
-"""Runs the reproductions of unpacked releases on a GPU, several at a time, before and after their fixes.
+"""Writes the tests of pinned releases' operations, and runs them on a GPU before and after their fixes.
 
-python -m benchmarks.reproduce_releases plan PLANS FOLDER [PATH...] [--assume NAME=VALUE]
-python -m benchmarks.reproduce_releases run PLANS RELEASES [--only PATTERN] [--jobs N] [--seconds S]
+python -m benchmarks.reproduce_releases prepare FOLDER NAME==VERSION...
+python -m benchmarks.reproduce_releases run FOLDER [--only PATTERN] [--jobs N] [--gib N]
 
-`plan` needs no GPU. `run` looks for each planned folder by its name in RELEASES, and prints a line of JSON
-for each attempt.
+`prepare` takes the Triton operations of high confidence, and needs no GPU. `run` prints a line for each test.
 """
 
 import argparse
-import json
 import pickle
 import re
+import shutil
 import sys
-import tempfile
-import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
 from pathlib import Path
 
-from bot.cli.commands import named_size
-from bot.evidence.reproductions import reproductions, run_reproduction
+from benchmarks.cure_operations import all_but_sources
+from bot.evidence.reproductions import reproductions
 from bot.evidence.results import Toolchain
+from bot.evidence.runs import run_reproduction
 from bot.repo.checkout import scan_checkout
-from rewriters import Confidence
 
 
-def plan(args: argparse.Namespace) -> None:
-    scan = scan_checkout(args.folder, args.paths, assume=dict(args.assume), jobs=1)
-    shown = [finding for finding in scan.report.findings if finding.confidence.at_least(Confidence.MEDIUM)]
-    planned = []
-    for each in reproductions(scan, shown, set()):
-        finding = each.finding
-        print(finding.path, finding.function, each.reason or f"{each.sizes} {each.gpu_bytes / 2**30:.0f} GiB")
-        if each.text:
-            planned.append((args.folder.name, each, scan.rewrite(each.fixes(shown))))
-    args.plans.mkdir(parents=True, exist_ok=True)
-    (args.plans / f"{args.folder.name}.pickle").write_bytes(pickle.dumps(planned))
+def prepare(args):
+    from benchmarks.releases import pinned
+
+    for requirement in args.requirements:
+        root = shutil.copytree(pinned(requirement), args.folder / requirement, ignore=all_but_sources)
+        scan = scan_checkout(root.resolve())
+        sure = (each for each in scan.report.operations if each.confidence == "high" and not each.reason)
+        tests = list(reproductions(scan, (op for op in sure if op.first.rule.startswith("triton-")), set()))
+        planned = [(requirement, test, scan.rewrite([test.operation])) for test in tests if test.text]
+        (args.folder / f"{requirement}.pickle").write_bytes(pickle.dumps(planned))
+        print(f"{requirement}: {len(planned)} tests for {len(tests)} operations")
 
 
-def run(args: argparse.Namespace) -> None:
-    planned = [
-        item for file in sorted(args.plans.glob("*.pickle")) for item in pickle.loads(file.read_bytes())
-    ]
-    chosen = [item for item in planned if re.search(args.only, f"{item[0]}/{item[1].file_name}")]
-    deadline = time.monotonic() + args.seconds
+def run(args):
+    def attempt(release, test, patch):
+        ran = run_reproduction(test, (args.folder / release).resolve(), patch, Toolchain(sys.executable))
+        details = "; ".join(side.detail or side.outcome for side in (ran.before, ran.after) if side)
+        print(f"{ran.outcome}: {release}/{test.file_name}: {details}\n", end="", flush=True)
+        return ran.outcome.value
 
-    def attempt(item: tuple) -> None:
-        release, each, patch = item
-        if time.monotonic() > deadline or each.gpu_bytes > args.gib * 2**30:
-            return
-        file = Path(folder, f"test_{chosen.index(item)}.py")
-        file.write_text(each.text)
-        start = time.monotonic()
-        ran = run_reproduction(
-            file, (args.releases / release).resolve(), patch, Toolchain(sys.executable, seconds=300)
-        )
-        finding = each.finding
-        record = {
-            "release": release,
-            "path": finding.path,
-            "function": finding.function,
-            "rule": finding.rule,
-        }
-        record |= {"confidence": finding.confidence, "quantity": each.quantity, "sizes": each.sizes}
-        record |= {"outcome": ran.outcome, "seconds": round(time.monotonic() - start), **asdict(ran)}
-        sys.stdout.write(json.dumps(record) + "\n")
-        sys.stdout.flush()
-
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(args.jobs) as pool:
-        list(pool.map(attempt, sorted(chosen, key=lambda item: item[1].gpu_bytes)))
+    files = sorted(args.folder.glob("*.pickle"))
+    planned = (item for file in files for item in pickle.loads(file.read_bytes()))
+    named = (item for item in planned if re.search(args.only, f"{item[0]}/{item[1].file_name}"))
+    chosen = [item for item in named if item[1].gpu_bytes <= args.gib * 2**30]
+    with ThreadPoolExecutor(args.jobs) as pool:
+        print(dict(Counter(pool.map(lambda item: attempt(*item), chosen))))
 
 
-def main() -> None:
+def main():
     parser = argparse.ArgumentParser()
     commands = parser.add_subparsers(required=True)
-    planning, running = commands.add_parser("plan"), commands.add_parser("run")
-    for command, function in ((planning, plan), (running, run)):
-        command.add_argument("plans", type=Path)
+    preparing, running = commands.add_parser("prepare"), commands.add_parser("run")
+    for command, function in ((preparing, prepare), (running, run)):
+        command.add_argument("folder", type=Path)
         command.set_defaults(function=function)
-    planning.add_argument("folder", type=Path)
-    planning.add_argument("paths", nargs="*")
-    planning.add_argument("--assume", action="append", type=named_size, default=[], metavar="NAME=VALUE")
-    running.add_argument("releases", type=Path)
-    running.add_argument("--only", default="")
-    running.add_argument("--jobs", type=int, default=8)
+    preparing.add_argument("requirements", nargs="+", metavar="NAME==VERSION")
+    running.add_argument("--only", default="", metavar="PATTERN", help="of NAME==VERSION/FILE")
+    running.add_argument("--jobs", type=int, default=1, help="they share the GPU's memory")
     running.add_argument("--gib", type=int, default=64, help="leave out those that need more")
-    running.add_argument("--seconds", type=int, default=3600, help="start none after this")
     args = parser.parse_args()
     args.function(args)
 

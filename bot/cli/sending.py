@@ -94,7 +94,8 @@ def _approve(target: Target, loop: Reconciler, step: Step, ask: bool) -> bool:
     if not (proposal and step.decision.writes):
         return True
     _show(proposal)
-    if target.checkout and any(differs(target.checkout, site.commit, c.path) for c in proposal.patch.changes):
+    edited = (change.path for change in proposal.patch.changes if change.before)
+    if target.checkout and any(differs(target.checkout, site.commit, path) for path in edited):
         _note(f"this change is made to {upstream.default_branch} of {upstream.full_name}; your files differ")
     signed = "committed and signed off" if site.scan.settings.pull_request.sign_off else "committed"
     _note(f"from {delivery.head_owner}:{step.branch}, {signed} as {site.author()}")
@@ -133,7 +134,8 @@ def _mention_rules(root: Path) -> None:
 def _mention_the_rest(
     scan: Scan, policy: Policy, proposal: Proposal | None, withheld: Collection[str] = ()
 ) -> None:
-    for each in policy.examiner.evidence.dropped if policy.examiner else ():
+    evidence = policy.examiner and policy.examiner.evidence
+    for each in evidence.dropped if evidence else ():
         tell("dropped", f"{each.finding.path}:{each.finding.span.line}: {each.reason}")
     if policy.family is Family.OVERFLOW and candidates(scan.report, withheld, Family.BLOCKS):
         _note(

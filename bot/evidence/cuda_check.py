@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 from bot.evidence import cuda_probes
 from bot.evidence.libraries import remedy
@@ -30,6 +29,7 @@ class _Checker:
     ) -> None:
         self._tree, self._findings, self._builder, self._jobs = scan.tree, findings, builder, jobs
         self._patched = {change.path: change.after for change in patch.changes}
+        self._operations = patch.operations
         self._builds: dict[str, tuple[Build, Build]] = {}
 
     def run(self) -> Iterator[Check]:
@@ -89,13 +89,16 @@ class _Checker:
         guard = "it builds; only a run can show that the check refuses a size"
         verdicts = self._verdicts(unit, [finding for finding in own if not finding.guarded])
         warnings = tuple(after.warnings_since(before))
-        checks = (Check(f, *verdicts.get(f, (Status.NOT_CHECKABLE, guard)), name, True) for f in own)
-        return [
-            replace(
-                c, before=before.resources(f.function), after=after.resources(f.function), warnings=warnings
-            )
-            for c, f in zip(checks, own, strict=True)
-        ]
+        checks = []
+        for finding in own:
+            kernels = [finding.function]
+            if not before.resources(kernels):  # a helper or a launcher costs its operation's kernels
+                entries = (each.entry for each in self._operations if finding in each.findings)
+                kernels = [function for entry in entries for _, function in entry.functions]
+            verdict = verdicts.get(finding, (Status.NOT_CHECKABLE, guard))
+            used = before.resources(kernels), after.resources(kernels)
+            checks.append(Check(finding, *verdict, name, True, *used, warnings=warnings))
+        return checks
 
     def _verdicts(self, unit: str, findings: Sequence[Finding]) -> dict[Finding, tuple[Status, str]]:
         def widths(received: set[int], *, fixed: bool) -> dict[int, set[int]]:

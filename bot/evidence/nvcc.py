@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -34,11 +34,11 @@ class Build:
     defined: frozenset[str] = frozenset()  # functions, with their parameters
     needed: frozenset[str] = frozenset()
 
-    def resources(self, function: str) -> Resources | None:
-        """The most among a kernel's instantiations."""
-        name = function.rpartition("::")[2]
+    def resources(self, functions: Iterable[str]) -> Resources | None:
+        """The most among the instantiations of those that are kernels."""
+        names = {function.rpartition("::")[2] for function in functions}
         kernels = _KERNEL.findall(self.said)
-        own = [each for each in kernels if each[0] == name or f"{len(name)}{name}" in each[0]]
+        own = [each for each in kernels if each[0] in names or any(f"{len(n)}{n}" in each[0] for n in names)]
         return Resources(*(max(int(each[n]) for each in own) for n in (2, 1))) if own else None
 
     def warnings_since(self, before: "Build") -> list[str]:

@@ -1,160 +1,111 @@
-"""Writes reproductions, and runs them before and after their fix."""
+"""Writes an operation's test. The project's text goes in only as identifiers, or through `repr`."""
 
-import json
-import os
+import keyword
 import re
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
 from itertools import chain, count
-from pathlib import Path
+from string import Template
 
-from bot.evidence import sandbox
-from bot.evidence.experiment_source import source_of
-from bot.evidence.experiments import plan
-from bot.evidence.mirror import mirrored
-from bot.evidence.results import Toolchain
+from bot.evidence.arguments import Tensor
+from bot.evidence.experiments import Experiment, plan
 from bot.evidence.subjects import Subjects, Unsupported
-from bot.evidence.usage import functions_in
 from bot.repo.checkout import Scan
 from bot.text.templating import TEMPLATES
-from rewriters.findings import Finding, Patch, Threshold
+from rewriters.findings import GIB, Operation
+from rewriters.ir.notation import written
+from rewriters.ir.polynomial import Poly, Symbol
+from rewriters.python.modules import Module
 
-_OWN_PART = re.compile(r"# The kernel: begin\n.*# The kernel: end\n", re.DOTALL)
-_RESULT = re.compile(r"^int64bot-result: (\{.*\})$", re.MULTILINE)
-_CASES = ("below", "at", "ordinary")
+MARK = b"Written by int64bot."  # in the first line
+_SIZE = Poly.of(Symbol("size"))
+_BACKWARD = re.compile(r" *# backward: begin\n(.*?) *# backward: end\n", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Reproduction:
-    finding: Finding
-    reaches: frozenset[tuple[str, str]] = frozenset()  # the file and name of each function that it runs
+    operation: Operation
     file_name: str = ""
     text: str = ""  # empty where none could be written
     reason: str = ""  # why not
-    sizes: Mapping[str, int] = field(default_factory=dict)  # by case
+    calls: str = ""  # the function or class
+    folder: str = ""  # of the checkout, from which that is imported
+    quantity: str = ""  # the size that grows
+    sizes: Mapping[str, int] = field(default_factory=dict)  # "below" the overflow, and "at" it
     gpu_bytes: int = 0
 
-    def fixes(self, findings: Iterable[Finding]) -> list[Finding]:
-        """Those of the findings whose fixes it needs in order to pass."""
-        alike = (f for f in findings if f.fixable and f.family is self.finding.family)
-        return [finding for finding in alike if (finding.path, finding.function) in self.reaches]
 
-    @property
-    def quantity(self) -> str:
-        threshold = self.finding.threshold
-        return threshold.quantity if isinstance(threshold, Threshold) else threshold.sizes[0].name
-
-
-@dataclass(frozen=True)
-class CaseResult:
-    outcome: str  # passed, failed, skipped or error
-    detail: str = ""
-    device: str = ""
-    milliseconds: float | None = None
-
-
-class Outcome(StrEnum):
-    REPRODUCED = "reproduced"  # right below the size, wrong at it, and right with the fix if there is one
-    REFUTED = "refuted"  # right at the size
-    EARLIER = "fails-earlier"
-    NOT_FIXED = "not-fixed"
-    NOT_RUN = "not-run"
-
-
-@dataclass(frozen=True)
-class Run:
-    before: Mapping[str, CaseResult]
-    after: Mapping[str, CaseResult]  # empty where there is no fix, or nothing ran
-
-    @property
-    def obstacle(self) -> str:
-        stopped = (
-            r for r in (*self.before.values(), *self.after.values()) if r.outcome in ("skipped", "error")
-        )
-        return next((result.detail for result in stopped), "")
-
-    @property
-    def outcome(self) -> Outcome:
-        if any(result.outcome in ("skipped", "error") for result in self.before.values()):
-            return Outcome.NOT_RUN
-        if any(result.outcome in ("failed", "error") for result in self.after.values()):
-            return Outcome.NOT_FIXED
-        if self.obstacle:
-            return Outcome.NOT_RUN
-        if self.before["below"].outcome == "failed":
-            return Outcome.EARLIER
-        return Outcome.REPRODUCED if self.before["at"].outcome == "failed" else Outcome.REFUTED
-
-
-def reproductions(scan: Scan, findings: Iterable[Finding], names: set[str]) -> Iterator[Reproduction]:
-    """One for each function and rule. Nothing of the project's is run. `names` are the file names in use."""
-    groups: dict[tuple[str, str, str], list[Finding]] = {}
-    by_function: dict[tuple[str, str], list[Finding]] = {}
-    for finding in findings:
-        by_function.setdefault((finding.path, finding.function), []).append(finding)
-        groups.setdefault((finding.path, finding.function, finding.rule), []).append(finding)
+def reproductions(scan: Scan, operations: Iterable[Operation], names: set[str]) -> Iterator[Reproduction]:
+    """Nothing of the project's is run. `names` are the file names in use."""
     subjects, paths = Subjects(scan.tree, scan.options), set(scan.tree.paths)
-    template = (TEMPLATES / "reproduction.py").read_text()
-    for (path, function, rule), group in groups.items():
+    for operation in operations:
         try:
-            if not rule.startswith("triton-"):
-                raise Unsupported("reproductions are written for Triton only")
-            experiment = plan(subjects, group, [f for f in by_function[path, function] if f.rule != rule])
+            experiment = plan(subjects, operation)
+            folder, module = _import_path(experiment.callee.forward.module, paths)
+            words = "_".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z0-9]+", operation.name[:100])).lower()
+            text = _source(experiment, module, words)
         except Unsupported as reason:
-            yield Reproduction(group[0], reason=str(reason))
+            yield Reproduction(operation, reason=str(reason))
             continue
-        start, end = _OWN_PART.split(template)
+        stems = chain([f"test_{words}_large"], (f"test_{words}_large_{number}" for number in count(2)))
+        names.add(name := next(f"{stem}.py" for stem in stems if f"{stem}.py" not in names))
         yield Reproduction(
-            experiment.finding,
-            frozenset((f.module.path, f.name) for f in functions_in(experiment.subject.trace)),
-            _file_name(experiment.finding, names),
-            _formatted(start + source_of(experiment, paths) + end),
-            sizes={case: experiment.size(case) for case in _CASES},
+            operation,
+            name,
+            _formatted(text, scan.settings.line_length or 110),
+            calls=experiment.callee.name,
+            folder=folder,
+            quantity=f"{experiment.call.tensor}.shape[{experiment.call.axis}]",
+            sizes={"below": experiment.small, "at": experiment.large},
             gpu_bytes=experiment.gpu_bytes,
         )
 
 
-def _file_name(finding: Finding, taken: set[str]) -> str:
-    words = re.findall(
-        r"[A-Za-z0-9]+", f"{Path(finding.path).stem[:60]} {finding.function[:100]} {finding.rule}"
+def _source(experiment: Experiment, module: str, words: str) -> str:
+    callee, template = experiment.callee, (TEMPLATES / "reproduction.py.in").read_text()
+    if callee.name in re.findall(r"^(?:def|import) (\w+)", template, re.MULTILINE):
+        raise Unsupported(f"the test has a `{callee.name}` of its own")
+    return Template(_BACKWARD.sub(r"\1" if callee.backward else "", template)).substitute(
+        name=callee.name,
+        module=module,
+        words=words,
+        call=f"{callee.name}.apply" if callee.forward.owner else callee.name,
+        small=f"{experiment.small:_}",
+        large=f"{experiment.large:_}",
+        gib=experiment.gpu_bytes // GIB,
+        arguments=", ".join(f"{name}={_literal(value)}" for name, value in experiment.call.given.items()),
+        differentiated=".requires_grad_(dtype.is_floating_point)" if callee.backward else "",
     )
-    stem = "_".join(["test", *(word for word in words if word not in ("triton", "offset"))]).lower()
-    numbered = (f"{stem}_{number}.py" for number in count(2))
-    name = next(name for name in chain([f"{stem}.py"], numbered) if name not in taken)
-    taken.add(name)
-    return name
 
 
-def _formatted(text: str) -> str:
-    command = [sys.executable, "-P", "-m", "ruff", "format", "--isolated", "--line-length", "110", "-"]
-    done = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
-    return done.stdout.decode() if done.returncode == 0 else text
+def _literal(value: object) -> str:
+    if isinstance(value, Tensor):
+        dtype = [f"dtype=torch.{value.dtype}"] if value.dtype else []
+        return f"tensor({', '.join([*map(_literal, value.shape), *dtype])})"
+    if isinstance(value, Poly):  # the size that grows has taken on the project's names for it
+        return written(value.substitute(lambda atom: _SIZE if isinstance(atom, Symbol) else None))
+    return repr(value)
 
 
-def run_reproduction(file: Path, root: Path, patch: Patch, tools: Toolchain) -> Run:
-    """The fix is tried in a mirror of the checkout."""
-    before = _pytest(file, root, tools)
-    if not patch.changes or any(result.outcome in ("skipped", "error") for result in before.values()):
-        return Run(before, {})
-    with mirrored(root, {change.path: change.after for change in patch.changes}) as patched:
-        return Run(before, _pytest(file, patched, tools))
+def _import_path(module: Module, paths: Collection[str]) -> tuple[str, str]:
+    """The folder to import from, and the module's name there."""
+    parts = module.path.removesuffix(".py").removesuffix("/__init__").split("/")
+    # A package need not have an `__init__.py`, but the file's own imports may name it.
+    imported = {each.module.partition(".")[0] for each, *_ in module.imports.values() if not each.level}
+    packages = (
+        at
+        for at, part in enumerate(parts[:-1])
+        if part in imported - {"triton", "torch"} or "/".join([*parts[: at + 1], "__init__.py"]) in paths
+    )
+    start = next(packages, len(parts) - 1)
+    if not all(part.isidentifier() and not keyword.iskeyword(part) for part in parts[start:]):
+        raise Unsupported("its file has a name that cannot be imported")
+    return "/".join(parts[:start]) or ".", ".".join(parts[start:])
 
 
-def _pytest(file: Path, root: Path, tools: Toolchain) -> dict[str, CaseResult]:
-    alone = ["-c", os.devnull, "--rootdir", str(file.parent), "--noconftest", "-p", "no:cacheprovider"]
-    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONSAFEPATH": "1"}
-    env |= {name: os.environ[name] for name in ("TRITON_INTERPRET",) if name in os.environ}
-    limits = sandbox.Limits(seconds=tools.seconds, memory_bytes=16 * 2**30)
-    done = sandbox.run([tools.python, "-m", "pytest", "-s", "-q", *alone, file], limits, cwd=root, env=env)
-    last_words = "" if done.exceeded else done.stderr.strip().rpartition("\n")[2]
-    results = dict.fromkeys(_CASES, CaseResult("error", last_words[-200:] or f"pytest {done.ending}"))
-    for line in _RESULT.findall(done.stdout):
-        with suppress(ValueError, TypeError, KeyError):
-            fields = json.loads(line)
-            case = fields.pop("case")
-            results[case] = CaseResult(**fields)
-    return results
+def _formatted(text: str, length: int) -> str:
+    options = ["--isolated", "--line-length", str(min(length, 320))]
+    command = [sys.executable, "-P", "-m", "ruff", "format", *options, "-"]
+    return subprocess.run(command, input=text.encode(), capture_output=True, check=True).stdout.decode()

@@ -4,15 +4,14 @@ from dataclasses import asdict
 from typing import Any
 
 from bot.evidence.gathering import Evidence
-from bot.evidence.reproductions import Outcome, Reproduction, Run
+from bot.evidence.reproductions import Reproduction
 from bot.evidence.results import KernelResult
+from bot.evidence.runs import Outcome, Run
 from bot.text.markdown import fenced
-
-_LONGEST_TEST = 20_000
 
 
 def evidence_data(evidence: Evidence, limit: int) -> dict[str, Any]:
-    shown = [each for each, _ in evidence.reproductions if len(each.text) <= _LONGEST_TEST]
+    shown = [each for each, run in evidence.reproductions if run.before.outcome != "error"]
     return {
         "verified": [_kernel(kernel) for kernel in evidence.kernels[:limit]],
         "unaccounted": [
@@ -43,6 +42,7 @@ def _kernel(kernel: KernelResult) -> dict[str, Any]:
         "name": kernel.function,
         "status": verdict.status.value,
         "reason": verdict.reason,
+        "warnings": kernel.warnings[:3],
         "findings": len(kernel.checks),
         "confirmed": kernel.confirmed,
         "before": verdict.before._asdict() if verdict.before else None,
@@ -51,16 +51,12 @@ def _kernel(kernel: KernelResult) -> dict[str, Any]:
 
 
 def _reproduction(each: Reproduction, run: Run) -> dict[str, Any]:
-    def side(results: Any) -> dict[str, Any]:
-        return {case: asdict(result) for case, result in results.items()}
-
     return {
-        "name": each.finding.function,
+        "name": each.operation.name,
         "quantity": each.quantity,
         "sizes": dict(each.sizes),
         "outcome": run.outcome.value,
         "obstacle": run.obstacle,
-        "device": run.before["below"].device,
-        "before": side(run.before),
-        "after": side(run.after),
+        "before": {"at": asdict(run.before)},
+        "after": {"at": asdict(run.after)} if run.after else {},
     }

@@ -19,6 +19,7 @@ from rewriters.sources import SourceTree, UnreadableSource
 
 if TYPE_CHECKING:
     from bot.evidence.gathering import Evidence
+    from bot.evidence.reproductions import Reproduction
 
 # GitHub takes 65,536 characters in a body and 256 in a title. Bytes are never fewer, however it counts.
 MAX_BODY_BYTES = 65_000
@@ -51,12 +52,13 @@ def describe(
     commit: str | None,
     settings: Settings,
     evidence: "Evidence | None" = None,
+    tests: "Sequence[Reproduction]" = (),
 ) -> Description:
     """Raises UserError where a template of the repository's own is broken."""
     from bot.propose.pull_request_template import filled, find_template
     from bot.text.templating import OVERRIDES_FOLDER, render
 
-    variables = Variables(report, patch, remaining, precedents, repository, commit, evidence)
+    variables = Variables(report, patch, remaining, precedents, repository, commit, evidence, tests)
     kind = "blocks-" if variables.family is Family.BLOCKS else ""
     longest = variables.with_lists_up_to(_LIST_LIMITS[0])
     title = _title(tree, f"{kind}title.txt.j2", longest, settings.pull_request.title_prefix)

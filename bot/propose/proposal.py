@@ -11,7 +11,7 @@ from bot.propose.selection import Room, choose_patch
 from bot.repo.checkout import Scan
 from bot.repo.origin import Published
 from bot.repo.units import Unit, files_of, findings_of
-from rewriters.findings import Family, Patch
+from rewriters.findings import Family, FileChange, Patch
 
 if TYPE_CHECKING:
     from bot.evidence.gathering import Examiner
@@ -44,6 +44,11 @@ def propose(
     handled = {*patch.fixed, *(declined.finding for declined in patch.declined)}
     cited = {f.path for f in handled} | {f.launch.path for f in handled if f.launch}
     cited |= files_of(*patch.fixed) | {operation.entry.path for operation in patch.operations}
+    evidence, tests = examiner.evidence if examiner else None, []
+    if scan.settings.pull_request.add_tests or (examiner and examiner.adds_tests):
+        from bot.propose.added_tests import added_tests
+
+        tests = added_tests(scan, patch, evidence)
     description = describe(
         tree=scan.tree,
         report=scan.report,
@@ -53,6 +58,8 @@ def propose(
         repository=published.repository,
         commit=None if any(map(published.differs, cited)) else published.commit,
         settings=scan.settings,
-        evidence=examiner.evidence if examiner else None,
+        evidence=evidence,
+        tests=tests,
     )
-    return Proposal(scan, patch, description)
+    added = (FileChange(test.file_name, b"", test.text.encode()) for test in tests)
+    return Proposal(scan, replace(patch, changes=(*patch.changes, *added)), description)

@@ -29,6 +29,7 @@ from rewriters.front_ends import front_end_for
 
 if TYPE_CHECKING:
     from bot.evidence.gathering import Evidence
+    from bot.evidence.reproductions import Reproduction
 
 Data = dict[str, Any]
 
@@ -44,6 +45,7 @@ class Variables:
     repository: WebRepository | None
     commit: str | None
     evidence: "Evidence | None" = None
+    tests: "Sequence[Reproduction]" = ()
 
     @property
     def family(self) -> Family:
@@ -80,6 +82,10 @@ class Variables:
             "declined": [self._place(d.finding) | {"reason": d.reason} for d in declined[:limit]],
             "checks": list(self.patch.checks[:limit]),
             "evidence": self._evidence(limit),
+            "tests": [
+                {"path": test.file_name, "calls": test.calls, "gpu_bytes": test.gpu_bytes}
+                for test in self.tests[:limit]
+            ],
             "count": {
                 "operations": len(named),
                 "also_mended": len(also),

@@ -65,10 +65,11 @@ def make_commit(
         run_git(root, "read-tree", parent, env=env)
         for change in changes:
             mode = run_git(root, "ls-tree", parent, "--", change.path, env=env)[:6].decode()
+            mode = mode if change.before else mode or "100644"  # a new file
             if mode not in ("100644", "100755"):
                 raise UserError(f"{change.path} is not a regular file of the repository")
             blob = _line(run_git(root, "hash-object", "-w", "--no-filters", "--stdin", stdin=change.after))
-            run_git(root, "update-index", "--cacheinfo", mode, blob, change.path, env=env)
+            run_git(root, "update-index", "--add", "--cacheinfo", mode, blob, change.path, env=env)
         tree = _line(run_git(root, "write-tree", env=env))
 
     text = f"{message.strip()}\n\n".encode(errors="backslashreplace")

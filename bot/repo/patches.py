@@ -20,6 +20,7 @@ def unified_diff(changes: Iterable[FileChange]) -> bytes:
     for change in changes:
         before, after = (io.BytesIO(side).readlines() for side in (change.before, change.after))
         old_name, new_name = (_header_name(side + os.fsencode(change.path)) for side in (b"a/", b"b/"))
+        old_name = old_name if change.before else b"/dev/null"
         for line in difflib.diff_bytes(difflib.unified_diff, before, after, old_name, new_name):
             patch.append(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n")
     return b"".join(patch)

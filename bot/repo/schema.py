@@ -80,6 +80,7 @@ class PullRequestTable(TypedDict, total=False):
     sign_off: _Switch
     max_files: Positive
     max_open: Positive
+    add_tests: _Switch
 
 
 @with_config(ConfigDict(extra="forbid"))

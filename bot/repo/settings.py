@@ -23,6 +23,7 @@ class PullRequestSettings:
     sign_off: bool = False
     max_files: int = 5
     max_open: int = 2
+    add_tests: bool = False
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ def write_files(root, files):
 
 def int64bot(cwd, *args, env=None, text=True):
     """In this process, to pay for imports once. With `env`, or if it starts others, it gets its own."""
-    if env is not None or args[0] not in ("scan", "fix", "pr"):
+    if env is not None or args[0] not in ("scan", "fix", "pr", "verify", "repro"):
         environment = {**os.environ, **(env or {})}
         return subprocess.run([*INT64BOT, *args], cwd=cwd, env=environment, capture_output=True, text=text)
     out, err = streams = [io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2)]

@@ -42,6 +42,7 @@ def register(subparsers: Subparsers) -> None:
         help=f"compile the kernels, and drop the fixes that fail. {RUNS_CODE}",
     )
     parser.add_argument("--repro", action="store_true", help="likewise run them on a GPU, and offer a test")
+    parser.add_argument("--add-tests", action="store_true", help="commit a test for each Triton operation")
     add_toolchain_options(parser, compilers=True)
     parser.set_defaults(run=run)
 
@@ -53,11 +54,12 @@ def run(args: argparse.Namespace) -> int:
 
     target = resolve_target(args.target, args.paths)
     examiner = None
-    if args.verify or args.repro:
+    if args.verify or args.repro or args.add_tests:
         from bot.evidence.gathering import Examiner
 
         tools = replace(toolchain_from(args), build_root=target.checkout)
-        examiner = Examiner(tools, compiles=args.verify, runs=args.repro)
+        examiner = Examiner(tools, compiles=args.verify, runs=args.repro, adds_tests=args.add_tests)
+    if args.verify or args.repro:
         tell("note", RUNS_CODE, Style.NOTE)
     policy = Policy(
         family=Family(args.fixes),

@@ -1,4 +1,4 @@
-"""`int64bot repro`: writes a test for each Triton finding, and on request runs it."""
+"""`int64bot repro`: writes a test for each Triton operation, and on request runs it."""
 
 import argparse
 import json
@@ -16,15 +16,13 @@ from bot.text.terminal import Style, Terminal, tell
 if TYPE_CHECKING:
     from bot.cli.output.reproduction import Entry
 
-_FIRST_LINE = '"""Runs one Triton kernel just below, and at, the size at which int64bot'
-
 
 def register(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "repro",
-        help="write a test that shows a Triton finding on a GPU",
-        description="Write a standalone pytest file for each faulty Triton kernel. It runs the kernel "
-        "just below and at the size that is predicted to fail.",
+        help="write a test that shows a Triton operation's overflow on a GPU",
+        description="Write a pytest file for each faulty Triton operation, which the project can keep. "
+        "It calls the operation on large tensors, fails before the fix and passes after it.",
         epilog="With --run, exits with 1 if a prediction or a fix proves wrong. Exits with 2 on an error.",
     )
     add_selection_options(parser)
@@ -46,7 +44,7 @@ def register(subparsers: Subparsers) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from bot.cli.output.reproduction import json_reproductions, text_entry, text_summary
-    from bot.evidence.reproductions import Outcome
+    from bot.evidence.runs import Outcome
 
     terminal, entries = Terminal(sys.stdout), []
     for entry in _entries(args):
@@ -56,33 +54,36 @@ def run(args: argparse.Namespace) -> int:
     print(
         json.dumps(json_reproductions(entries), indent=2) if args.format == "json" else text_summary(entries)
     )
-    wrong = (Outcome.REFUTED, Outcome.EARLIER, Outcome.NOT_FIXED)
+    wrong = (Outcome.REFUTED, Outcome.NOT_FIXED)
     return int(any(entry.run and entry.run.outcome in wrong for entry in entries))
 
 
 def _entries(args: argparse.Namespace) -> Iterator["Entry"]:
     from bot.cli.output.reproduction import Entry
-    from bot.evidence.reproductions import reproductions, run_reproduction
+    from bot.evidence.reproductions import reproductions
+    from bot.evidence.runs import run_reproduction
 
     tools, names = toolchain_from(args), set[str]()
     if args.runs:
         tell("note", RUNS_CODE, Style.NOTE)
     for result in results_for(args):
         scan = result.scan
-        for each in reproductions(scan, result.findings, names):
+        for each in reproductions(scan, result.operations, names):
             file = _write(args.output / each.file_name, each.text) if each.text else None
             ran = None
             if file and args.runs:
-                patch = scan.rewrite(each.fixes(result.findings))
-                ran = run_reproduction(file.absolute(), scan.tree.root, patch, tools)
-            yield Entry(result.display(each.finding.path), each, file, ran)
+                patch = scan.rewrite([] if each.operation.reason else [each.operation])
+                ran = run_reproduction(each, scan.tree.root, patch, tools)
+            yield Entry(result.display(each.operation.first.path), each, file, ran)
 
 
 def _write(file: Path, text: str) -> Path:
+    from bot.evidence.reproductions import MARK
+
     if file.parent.exists() and not file.parent.is_dir():
         raise UserError(f"--output: {file.parent} is not a folder")
     file.parent.mkdir(parents=True, exist_ok=True)
-    if file.is_symlink() or (file.exists() and not file.read_bytes().startswith(_FIRST_LINE.encode())):
+    if file.is_symlink() or (file.exists() and MARK not in file.read_bytes().partition(b"\n")[0]):
         raise UserError(f"{file} is there already, and int64bot did not write it; name another --output")
     file.write_text(text, encoding="utf-8")
     return file

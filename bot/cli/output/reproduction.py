@@ -1,11 +1,12 @@
 """`repro`, as text and as JSON."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from bot.evidence.reproductions import CaseResult, Outcome, Reproduction, Run
+from bot.evidence.reproductions import Reproduction
+from bot.evidence.runs import Outcome, Run
 from bot.text.numbers import counted, gib
 from bot.text.terminal import Style, Terminal
 
@@ -14,7 +15,6 @@ VERSION = 1
 _LABELS = {
     Outcome.REPRODUCED: ("reproduced", Style.GREEN),
     Outcome.REFUTED: ("refuted", Style.WARNING),
-    Outcome.EARLIER: ("fails earlier", Style.WARNING),
     Outcome.NOT_FIXED: ("not fixed", Style.ERROR),
     Outcome.NOT_RUN: ("not run", Style.NOTE),
 }
@@ -32,7 +32,7 @@ def text_entry(entry: Entry, terminal: Terminal) -> Iterator[str]:
     each, run = entry.reproduction, entry.run
     unrun = ("written", Style.NOTE) if entry.file else ("no test", Style.WARNING)
     label, style = _LABELS[run.outcome] if run else unrun
-    place = f"{each.finding.function} ({entry.path}:{each.finding.span.line})"
+    place = f"{each.operation.name} ({entry.path}:{each.operation.first.span.line})"
     yield f"{terminal.paint(label + ':', style)} {terminal.paint(place)}"
     yield from (terminal.paint(f"  {line}") for line in _details(entry))
 
@@ -42,30 +42,23 @@ def _details(entry: Entry) -> Iterator[str]:
     if entry.file is None:
         yield each.reason
         return
-    sizes = f"{each.quantity} = {each.sizes['below']:,} and {each.sizes['at']:,}"
-    yield f"{entry.file}: {sizes}, in about {gib(each.gpu_bytes)}"
-    if run and run.outcome is Outcome.NOT_RUN:
+    sizes = f"{each.quantity} = {each.sizes['at']:,}"
+    yield f"{entry.file}: calls {each.calls} with {sizes}, in about {gib(each.gpu_bytes)}"
+    if run and run.obstacle:
         yield run.obstacle
     elif run:
-        for side, results in (("before the fix", run.before), ("after the fix", run.after)):
-            yield from [f"{side}: {_said(each, results)}"] if results else ()
-
-
-def _said(each: Reproduction, results: Mapping[str, CaseResult]) -> str:
-    parts = [f"{results[case].detail or 'right'} at {each.sizes[case]:,}" for case in ("below", "at")]
-    if (time := results["ordinary"].milliseconds) is not None:
-        parts.append(f"{time:.4g} ms at {each.sizes['ordinary']:,}")
-    return "; ".join(parts)
+        sides = (("before", run.before), ("after", run.after))
+        yield from (f"{side} the fix: {result.detail or 'right'}" for side, result in sides if result)
 
 
 def text_summary(entries: Sequence[Entry]) -> str:
     if not entries:
-        return "Nothing to reproduce: there are no findings."
+        return "Nothing to reproduce: no operation overflows."
     written = sum(entry.file is not None for entry in entries)
     tally = Counter(entry.run.outcome for entry in entries if entry.run)
     outcomes = ", ".join(f"{tally[each]:,} {label}" for each, (label, _) in _LABELS.items() if tally[each])
-    hint = " Run them with `pytest -s` from the project's root, or with --run." if written else ""
-    return f"Wrote {counted(written, 'test')} for {counted(len(entries), 'kernel')}" + (
+    hint = " Run them with `pytest`, or with --run." if written else ""
+    return f"Wrote {counted(written, 'test')} for {counted(len(entries), 'operation')}" + (
         f": {outcomes}." if outcomes else f".{hint}"
     )
 
@@ -75,9 +68,11 @@ def json_reproductions(entries: Sequence[Entry]) -> dict[str, object]:
 
 
 def _entry(entry: Entry) -> dict[str, object]:
-    each, finding, run = entry.reproduction, entry.reproduction.finding, entry.run
-    sides = {"before": run.before, "after": run.after} if run else {}
+    each, finding, run = entry.reproduction, entry.reproduction.operation.first, entry.run
+    sides = {"before": run.before, "after": run.after} if run else dict.fromkeys(["before", "after"])
     return {
+        "operation": each.operation.name,
+        "calls": each.calls or None,
         "rule": finding.rule,
         "path": entry.path,
         "line": finding.span.line,
@@ -86,12 +81,9 @@ def _entry(entry: Entry) -> dict[str, object]:
         "fingerprint": finding.fingerprint,
         "file": entry.file and entry.file.as_posix(),
         "reason": each.reason or None,
-        "quantity": each.quantity if entry.file else None,
+        "quantity": each.quantity or None,
         "sizes": dict(each.sizes) or None,
         "gpu_bytes": each.gpu_bytes or None,
         "outcome": run and run.outcome.value,
-        **{
-            side: {case: asdict(result) for case, result in sides.get(side, {}).items()} or None
-            for side in ("before", "after")
-        },
+        **{side: result and {"at": asdict(result)} for side, result in sides.items()},
     }

@@ -122,6 +122,18 @@ def test_confirms_a_wide_value_in_a_narrow_variable_and_tells_of_a_new_warning(t
 
 
 @needs_nvcc
+def test_a_helper_shows_the_registers_of_its_kernel(tmp_path):
+    source = """#include <cstdint>
+    __device__ float first(float* x, int n_cols) { return x[blockIdx.x * n_cols]; }
+    __global__ void kernel(float* x, int n_cols) { x[0] = first(x, n_cols); }
+    void launch(float* x, int n_tokens, int hidden_size) { kernel<<<n_tokens, 1>>>(x, hidden_size); }"""
+    scan = scan_checkout(write_files(tmp_path, {"first.cu": source}), jobs=1)
+    (result,) = verify(scan, scan.rewrite(scan.report.operations), TOOLS)
+    assert (result.function, result.verdict.status) == ("first", "confirmed")
+    assert result.verdict.before.registers > 0 and result.verdict.after.registers > 0
+
+
+@needs_nvcc
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
     [
