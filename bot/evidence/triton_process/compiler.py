@@ -32,7 +32,7 @@ class Program(NamedTuple):
 
 
 class Compiler:
-    def __init__(self, architecture: int) -> None:
+    def __init__(self, architecture: int, *, machine_code: bool) -> None:
         self._triton = importlib.import_module("triton")
         self.version: str = self._triton.__version__
         if [int(part) for part in re.findall(r"\d+", self.version)[:2]] < [3, 4]:
@@ -43,7 +43,7 @@ class Compiler:
         self._marking = False
         self.met: set[int] = set()  # the marks that any compilation has passed, those of constants too
         # Hashes all of Triton, once, so that no forked process has to.
-        for module in (self._triton.runtime.cache, self._triton.compiler.compiler):
+        for module in (self._triton.runtime.cache, self._triton.compiler.compiler) if machine_code else ():
             getattr(module, "triton_key", str)()
 
         def mark(value: Any, number: Any, _semantic: Any = None) -> Any:

@@ -28,7 +28,7 @@ def main(request_file: str, reply_file: str) -> None:
             print(json.dumps(fields), file=file)
 
     try:
-        compiler = Compiler(request["architecture"])
+        compiler = Compiler(request["architecture"], machine_code=request["machine_code"])
     except ImportError as error:
         return reply(unusable=str(error))
     reply(version=compiler.version)

@@ -14,7 +14,6 @@ from bot.evidence.nvcc import Builder
 from bot.evidence.results import Toolchain
 from bot.evidence.verify import verify
 from bot.repo.checkout import scan_checkout
-from rewriters.findings import FileChange
 from tests.support.command_line import int64bot, write_files
 from tests.support.repositories import snapshot
 
@@ -34,15 +33,20 @@ template <class T> __global__ void fill(T* out, int n_cols) {
 void launch(float* out, int n_tokens, int hidden_size) { fill<<<n_tokens, 128>>>(out, hidden_size); }
 """,
 }
-COUNTED = """#include <cstdint>
-void clear(float* x, size_t stride, int rows);
-__global__ void kernel(float* x, size_t stride) { int at = blockIdx.x * stride; x[at] = 0; }
-void clear(float* x, size_t stride, int rows) { kernel<<<rows, 1>>>(x, stride); }
+HELPER = """#include <cstdint>
+__device__ float first(float* x, size_t stride) { int at = blockIdx.x * stride; return x[at]; }
+__global__ void kernel(float* x, size_t stride) { x[0] = first(x, stride); }
+void launch(float* x, size_t stride, int n_tokens) { kernel<<<n_tokens, 1>>>(x, stride); }
 """
-CALLER = """#include <cstddef>
-void clear(float* x, size_t stride, int rows);
-void bound(float* x, size_t stride, int n_rows) { clear(x, stride, n_rows); }
-"""
+ON_THE_HOST = {
+    "clear.cpp": """#include <cstdint>
+#include <cuda_runtime_api.h>
+void clear(char* x, int n_tokens, int hidden_size) { cudaMemset(x, 0, n_tokens * hidden_size); }
+""",
+    "bind.cpp": """void clear(char* x, int n_tokens, int hidden_size);
+void bound(char* x, int n_tokens, int hidden_size) { clear(x, n_tokens, hidden_size); }
+""",
+}
 
 
 @needs_nvcc
@@ -105,50 +109,38 @@ def test_a_file_that_does_not_build_says_what_would_help(tmp_path):
     assert "name its folder with `--nvcc-flags=-IFOLDER`" in done.stdout
 
 
-def verified(root, old=b"", new=b""):
-    """The verdict on the fix of `clear.cu`, after one more change to it."""
-    scan = scan_checkout(write_files(root, {"clear.cu": COUNTED, "bind.cpp": CALLER}), ["clear.cu"], jobs=1)
-    patch = scan.rewrite(scan.report.findings)
-    after = next(change.after for change in patch.changes if change.path == "clear.cu").replace(old, new)
-    (kernel,) = verify(scan, replace(patch, changes=(FileChange("clear.cu", b"", after),)), TOOLS)
-    return kernel.verdict
+def verified(root, files, old, new):
+    """The result for the fix of the first file, after one more change to it."""
+    scan = scan_checkout(write_files(root, files), jobs=1)
+    patch = scan.rewrite(scan.report.operations)
+    change = next(change for change in patch.changes if change.path == next(iter(files)))
+    (kernel,) = verify(
+        scan, replace(patch, changes=(replace(change, after=change.after.replace(old, new)),)), TOOLS
+    )
+    return kernel
 
 
 @needs_nvcc
-def test_confirms_a_wide_value_in_a_narrow_variable_and_tells_of_a_new_warning(tmp_path):
-    verdict = verified(tmp_path, b"{ kernel", b"{ int idle; kernel")
-    assert (verdict.status, verdict.compiled) == ("confirmed", True)
-    assert verdict.warnings == ('clear.cu: variable "idle" was declared but never referenced',)
-
-
-@needs_nvcc
-def test_a_helper_shows_the_registers_of_its_kernel(tmp_path):
-    source = """#include <cstdint>
-    __device__ float first(float* x, int n_cols) { return x[blockIdx.x * n_cols]; }
-    __global__ void kernel(float* x, int n_cols) { x[0] = first(x, n_cols); }
-    void launch(float* x, int n_tokens, int hidden_size) { kernel<<<n_tokens, 1>>>(x, hidden_size); }"""
-    scan = scan_checkout(write_files(tmp_path, {"first.cu": source}), jobs=1)
-    (result,) = verify(scan, scan.rewrite(scan.report.operations), TOOLS)
-    assert (result.function, result.verdict.status) == ("first", "confirmed")
-    assert result.verdict.before.registers > 0 and result.verdict.after.registers > 0
+def test_a_wide_value_in_a_helpers_narrow_variable_with_its_kernels_registers_and_a_new_warning(tmp_path):
+    kernel = verified(tmp_path, {"first.cu": HELPER}, b"{ kernel", b"{ int idle; kernel")
+    assert (kernel.function, kernel.verdict.status) == ("first", "confirmed")
+    assert kernel.verdict.before.registers > 0 and kernel.verdict.after.registers > 0
+    assert kernel.warnings == ['first.cu: variable "idle" was declared but never referenced']
 
 
 @needs_nvcc
 @pytest.mark.parametrize(
-    ("old", "new", "reason"),
+    ("old", "new", "status", "reason"),
     [
-        (b"x[at]", b"x[gone]", '`clear.cu` no longer builds: identifier "gone" is undefined'),
-        (
-            b"int rows",
-            b"long rows",
-            "`bind.cpp` calls `clear(float*, unsigned long, int)`, which",
-        ),
+        (b"", b"", "confirmed", ""),
+        (b"(x, 0", b"(gone, 0", "broken", "`clear.cpp` no longer builds: 'gone' was not declared"),
+        (b"int n_tokens", b"long n_tokens", "broken", "`bind.cpp` calls `clear(char*, int, int)`, which"),
     ],
-    ids=["error", "prototype left behind"],
+    ids=["as it is", "error", "prototype left behind"],
 )
-def test_a_patch_that_does_not_build_or_link_is_broken(tmp_path, old, new, reason):
-    verdict = verified(tmp_path, old, new)
-    assert verdict.status == "broken" and verdict.reason.startswith(reason)
+def test_a_patch_must_build_and_link(tmp_path, old, new, status, reason):
+    verdict = verified(tmp_path, ON_THE_HOST, old, new).verdict
+    assert verdict.status == status and verdict.reason.startswith(reason)
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def test_what_the_child_leaves_running_is_ended():
 
 def test_a_descendant_in_a_session_of_its_own_is_ended():
     code = "import os, time\nif not os.fork(): os.setsid(); print(os.getpid(), flush=True)\ntime.sleep(60)"
-    assert has_ended(int(python(code, seconds=3).stdout))
+    assert has_ended(int(python(code, seconds=1.5).stdout))
 
 
 def test_a_missing_program_is_a_clear_error(tmp_path):

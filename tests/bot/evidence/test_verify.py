@@ -21,6 +21,7 @@ from tests.support.repositories import snapshot
 pytest.importorskip("triton", reason="Triton has no wheel for this platform")
 
 TOOLS = Toolchain(sys.executable)
+FIRST_IR = replace(TOOLS, machine_code=False)  # enough for widths and types
 PACKAGE = {
     "pkg/__init__.py": "import a_compiled_extension",
     "pkg/helpers.py": """
@@ -65,7 +66,7 @@ def verdict_on(root, before, after):
     scan = replace(scan, tree=scan.tree.with_contents({"scale.py": FAULTY.encode()}))
     write_files(root, {"scale.py": before})
     patch = Patch((FileChange("scale.py", before.encode(), after.encode()),), scan.report.findings)
-    (kernel,) = verify(scan, patch, TOOLS)
+    (kernel,) = verify(scan, patch, FIRST_IR)
     return kernel.verdict.status, kernel.verdict.reason
 
 
@@ -88,7 +89,7 @@ def wide(x_ptr, row_stride):
     write_files(
         tmp_path, {**PACKAGE, "pkg/kernel.py": PACKAGE["pkg/kernel.py"].replace("0.0", "missing") + wide}
     )
-    done = int64bot(tmp_path, "verify", "--format", "json")
+    done = int64bot(tmp_path, "verify", "--format", "json", "--no-machine-code")
     (kernel,) = json.loads(done.stdout)["kernels"]
     assert (done.returncode, kernel["status"]) == (1, "not-checkable")
 
@@ -174,7 +175,7 @@ def test_a_padded_range_must_compile_at_both_sizes(tmp_path, old, new, status, r
     scan = scan_checkout(write_files(tmp_path, {"fill.py": UNEVEN, **settings}), jobs=1)
     patch = scan.rewrite(scan.report.findings)
     changes = tuple(replace(change, after=change.after.replace(old, new)) for change in patch.changes)
-    (kernel,) = verify(scan, replace(patch, changes=changes), TOOLS)
+    (kernel,) = verify(scan, replace(patch, changes=changes), FIRST_IR)
     assert kernel.verdict.status == status and kernel.verdict.reason.startswith(reason)
 
 
@@ -216,7 +217,7 @@ def test_a_refuted_finding_takes_all_of_its_operation_out_of_the_pull_request(tm
     scan = scan_checkout(write_files(tmp_path, files), jobs=1)
     scan = replace(scan, tree=scan.tree.with_contents({name: scan.tree.read(name) for name in files}))
     write_files(tmp_path, {"norm_backward.py": widened(files["norm_backward.py"])})
-    examiner = Examiner(replace(TOOLS, machine_code=False), compiles=True, runs=False)
+    examiner = Examiner(FIRST_IR, compiles=True, runs=False)
     proposal = propose(scan, Published(), candidates(scan.report), None, examiner)
     assert [change.path for change in proposal.patch.changes] == ["scale.py"]
     assert [each.finding.path for each in examiner.evidence.dropped] == ["norm_backward.py"]
