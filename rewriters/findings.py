@@ -1,6 +1,6 @@
 """The plain data that the analysis hands out. Paths are POSIX, relative to the source tree's root."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -141,6 +141,8 @@ class Edit:
     prefix: str = ""
     suffix: str = ""
     replacement: str = ""
+    # The place of a type. The edit is left out where another one replaces that.
+    spared_by: tuple[str, Span] | None = field(default=None, compare=False)
 
     def splices(self) -> Iterator[tuple[Span, str]]:
         """The same edit as plain replacements. An empty span is an insertion."""
@@ -151,6 +153,13 @@ class Edit:
             yield Span(at.line, at.column, at.line, at.column), self.prefix
         if self.suffix:
             yield Span(at.end_line, at.end_column, at.end_line, at.end_column), self.suffix
+
+
+def together(edits: Iterable[Edit]) -> list[Edit]:
+    """The edits of several plans, each once and in order, without those that others make needless."""
+    distinct = set(edits)
+    retyped = {(edit.path, edit.span) for edit in distinct if edit.replacement and not edit.spared_by}
+    return sorted(edit for edit in distinct if edit.spared_by not in retyped)
 
 
 @dataclass(frozen=True)

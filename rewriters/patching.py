@@ -17,6 +17,7 @@ from rewriters.findings import (
     Options,
     Patch,
     Report,
+    together,
 )
 from rewriters.front_ends import Rewriter, front_end_for
 from rewriters.sources import SourceTree, UnreadableSource
@@ -125,7 +126,8 @@ def _rewriter(finding: Finding) -> Rewriter:
 
 
 def _change(tree: SourceTree, path: str, findings: list[Finding], line_limit: int | None) -> FileChange:
-    before, edits = tree.read(path), sorted({e for f in findings for e in f.edits if e.path == path})
+    before = tree.read(path)
+    edits = [edit for edit in together(e for f in findings for e in f.edits) if edit.path == path]
     try:
         return FileChange(path, before, _rewriter(findings[0]).rewritten(path, before, edits, line_limit))
     except RecursionError as error:

@@ -22,6 +22,7 @@ from rewriters.findings import (
     Operation,
     Span,
     Threshold,
+    together,
 )
 
 NOT_ANALYSED = "not-analysed"
@@ -164,7 +165,7 @@ def remedy(finding: Finding) -> str:
 def replacements(edits: Iterable[Edit]) -> dict[str, list[tuple[Span, str]]]:
     """By path, the edits as replacements that are in order and do not touch one another."""
     ordered = defaultdict(list)
-    for edit in set(edits):
+    for edit in together(edits):
         whole = edit.span
         for span, text in edit.splices():
             # Where casts meet at one place, inner ones close first and outer ones open first.

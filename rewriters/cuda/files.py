@@ -3,7 +3,7 @@
 import re
 
 DEVICE_SUFFIXES = (".cu", ".cuh", ".hip")
-HEADER_SUFFIXES = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl")
+HEADER_SUFFIXES = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl", ".inc", ".ipp", ".tcc", ".tpp")
 SUFFIXES = (*DEVICE_SUFFIXES, *HEADER_SUFFIXES[1:], ".cc", ".cpp", ".cxx")
 
 _MARKS = (b"__global__", b"__device__", b"<<<", b"threadIdx", b"blockIdx", b"LaunchKernel")
@@ -16,8 +16,8 @@ _ON_A_GPU = re.compile(rb"CUDA|[cC]uda|HIP")
 
 
 def holds_gpu_code(source: bytes) -> bool:
-    if b"numel()" in source and b"data_ptr" in source and _ON_A_GPU.search(source):
-        return True  # a binding, which hands its tensors' counts to a launcher
+    if b"data_ptr" in source and (b"numel()" in source or b".size(" in source) and _ON_A_GPU.search(source):
+        return True  # a binding, which hands its tensors' sizes to a launcher
     return any(mark in source for mark in _MARKS) or any(sign.search(source) for sign in _MACRO_OR_CALL)
 
 

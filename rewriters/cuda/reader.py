@@ -18,6 +18,7 @@ from rewriters.cuda.source.syntax import (
     Syntax,
     arithmetic_around,
     child,
+    enclosing,
     forget_readings,
     is_in_a_branch,
     items,
@@ -41,6 +42,7 @@ from rewriters.sources import SourceTree
 _MAY_MULTIPLY = re.compile(rb"\*(?!\s*[>),])")
 _FIRST_CHAINS = 3
 _MOST_LAUNCHES = 32
+_STATEMENTS = ("declaration", "expression_statement", "return_statement", "alias_declaration")
 _USES = "[(call_expression) (identifier)] @it"
 
 
@@ -101,7 +103,7 @@ class Body:
         return self._lowerings
 
     def gap(self) -> str:
-        if self._function.broken and _MAY_MULTIPLY.search(self._function.code):
+        if self._function.broken and _MAY_MULTIPLY.search(self._unsure_code()):
             return "a part of it could not be parsed"
         if self._alone is None:
             return ""
@@ -111,6 +113,13 @@ class Body:
         if closed and left - ({node.site for node in closed.closed} - {node.site for node in closed.opened}):
             return max(self._gaps)
         return self._alone.gap
+
+    def _unsure_code(self) -> bytes:
+        """All of a function with a product worth a walk. Else the statements that hold its parse errors."""
+        errors = matches(self._function.syntax, "[(ERROR) (MISSING)] @it") if self._alone is None else []
+        holders = [next((n for n in enclosing(each) if n.type in _STATEMENTS), None) for each in errors]
+        sure = holders and all(holders)
+        return b" ".join(holder.text or b"" for holder in holders if holder) if sure else self._function.code
 
     def entries(self) -> list[Entry]:
         return [self._reader.entries.of(chain) for chain in self._chains or [[self._function]]]

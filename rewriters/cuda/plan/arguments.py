@@ -43,6 +43,7 @@ from rewriters.cuda.walk import library
 from rewriters.ir.graph import Op
 
 _SUM = re.compile(r"(?:[\w.]++(?!\s*\()|[\s()+*-])+")
+_QUOTIENT = re.compile(r"(?:\w++(?!\s*\()|[\s()+/-])+")
 _FACTORS = re.compile(r"(\w*)[\s)]*\*(?=[\s(]*(\w*))")
 _OF_ONE_TYPE = (Op.MINIMUM, Op.MAXIMUM, Op.CEIL_DIVIDE)
 
@@ -121,7 +122,7 @@ def _called(at: Use, call: Syntax, position: int) -> Steps:
         yield from _helper(at, call, position, [function for function, _ in callees], kinds)
     elif (parameters := _parameters_of_lambda(facts, call)) and position < len(parameters):
         yield from _lambda(at, call, parameters[position], position)
-    elif factors_of_macro(facts, call) is not None:
+    elif factors_of_macro(facts, call) is not None or _counts_blocks(facts, call):
         yield Use(facts, call, at.signed)
     elif library.COMPARES.search(name) or (macros and not library.CHECK.search(name)):
         raise Objection(f"it is passed to the macro `{name}`, which is not followed")
@@ -257,6 +258,18 @@ def factors_of_macro(facts: Facts, call: Syntax) -> list[Syntax] | None:
         return None
     pairs = ([by_name[n] for n in pair if n in by_name] for pair in _FACTORS.findall(body))
     return [factor for pair in pairs for factor in [f for f in pair if not facts.is_static(f)][:1]]
+
+
+def _counts_blocks(facts: Facts, call: Syntax) -> bool:
+    """Whether it is a macro such as `(n + 255) / 256`, which stands alone and gives a size."""
+    macros = facts.project.macro(facts.unit, last_name(call))
+    divides = len(macros) == 1 and _QUOTIENT.fullmatch(macros[0].body) is not None
+    alone = call.parent is not None and call.parent.type in (
+        "kernel_call_syntax",
+        "argument_list",
+        "init_declarator",
+    )
+    return divides and alone and facts.type(call) == types.INT and facts.is_offset(call)
 
 
 def _count(name: str, body: str) -> int:

@@ -4,11 +4,12 @@ import re
 
 from rewriters.analysis.same_results import Reading
 from rewriters.cuda.casts import is_wide_cast
-from rewriters.cuda.plan import arguments, storage
+from rewriters.cuda.plan import arguments, interfaces, storage
 from rewriters.cuda.plan.facts import Facts, is_ring
 from rewriters.cuda.plan.steps import (
     ARRIVAL,
     Objection,
+    Return,
     Step,
     Steps,
     Use,
@@ -79,8 +80,17 @@ def widen(at: Widen) -> Steps:
             yield from (lifted(facts, factor, signed=signed), Use(facts, factor, signed))
     elif facts.extends(node):
         yield from _cast(facts, node)
+    elif (helper := _helper_of(facts, node)) and not interfaces.why_result_stays(helper):
+        yield Return(helper, helper.function.syntax)
     else:
         raise may_wrap(node)
+
+
+def _helper_of(facts: Facts, call: Syntax) -> Facts | None:
+    """The one function that computes a call's value, if that is a part of an offset."""
+    callees = [callee for callee, _ in facts.trace.callees.get(call, ())]
+    followed = len(callees) == 1 and facts.is_offset(call) and not facts.is_leaf(call)
+    return facts.of(callees[0]) if followed and text(callees[0].returns) != "auto" else None
 
 
 def _cast_an_operand(facts: Facts, node: Syntax) -> Steps:

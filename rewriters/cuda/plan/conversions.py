@@ -1,10 +1,21 @@
 """Where a widened value meets a 64-bit type, a pointer or a float that was there before."""
 
 from rewriters.cuda.plan.facts import Facts
-from rewriters.cuda.plan.steps import ARRIVAL, Objection, Steps, Use, may_wrap, narrowed, short, wide_cast
-from rewriters.cuda.source.syntax import Syntax, child, declarator, last_name, operator, sides
+from rewriters.cuda.plan.steps import (
+    ARRIVAL,
+    Objection,
+    Steps,
+    Use,
+    cast,
+    may_wrap,
+    narrowed,
+    short,
+    wide_cast,
+)
+from rewriters.cuda.source.syntax import Syntax, child, declarator, enclosing, last_name, operator, sides
 from rewriters.cuda.source.types import Sort, Type
 from rewriters.cuda.walk import library
+from rewriters.findings import Edit
 
 _DEEPEST_COPY = 4
 
@@ -22,10 +33,24 @@ def converted(at: Use, kind: Type, result: Syntax) -> Steps:
             raise may_wrap(node)
         yield narrowed(at)
         return
+    if kind.sort is Sort.FLOAT and kind.bits == 32 and not facts.function.on_device:
+        yield from _rounded_exactly(at, result)
     mixes = result.type in ("binary_expression", "conditional_expression") or operator(result) in ("/=", "%=")
     if mixes and kind.is_wide and kind.signed and not at.signed and not facts.indexes(result):
         yield wide_cast(facts, node, signed=True)
     yield ARRIVAL
+
+
+def _rounded_exactly(at: Use, result: Syntax) -> Steps:
+    """`ceil(n / 256.0f)` blocks leave out the last elements of a count that a `float` cannot hold."""
+    calls = (outer for outer in enclosing(result) if outer.type == "call_expression")
+    name = next((name for name in map(last_name, calls) if name in ("ceil", "ceilf")), "")
+    if name == "ceilf":
+        raise Objection(f"`ceilf` would round `{short(at.node)}` to 24 bits")
+    if name and (parts := at.facts.cast_parts(result)):
+        yield Edit(at.facts.unit.path, at.facts.unit.span_of(parts[0]), replacement="double")
+    elif name:
+        yield cast(at.facts, at.node, "double")
 
 
 def _only_addresses(facts: Facts, node: Syntax, depth: int) -> bool:

@@ -16,7 +16,7 @@ from rewriters.cuda.source.resolver import Resolver
 from rewriters.cuda.source.syntax import Syntax, bare, child, items, last_name, operator, path_of, text
 from rewriters.cuda.source.types import Type
 from rewriters.cuda.source.units import Function
-from rewriters.cuda.walk.trace import Trace, Value
+from rewriters.cuda.walk.trace import Provenance, Trace, Value
 from rewriters.ir.graph import Node, Op, Source, Use, Width
 from rewriters.ranking.sizes import terms_of
 
@@ -133,7 +133,17 @@ class Facts:
         if self.is_static(node):
             return not self.not_negative(node)
         found = [value.unwrapped() for value in self._nodes(node)]
+        joins_indices = (n.op is Op.BIT_OR and n.sources == Source.PROGRAM | Source.LANE for n in found)
+        if found and all(joins_indices) and self.is_offset(node):
+            return False
         return any(n.op in (Op.SIZE, Op.OPEN, Op.BIT_OR) or not self._same.is_exact(n) for n in found)
+
+    def is_computed_out_of_sight(self, index: Syntax) -> bool:
+        """Whether a thread's index is added to what a call gives that is not followed."""
+        sums = [value for value in self._nodes(index) if value.width.narrow and value.sources & Source.LANE]
+        terms = (term for value in sums for term in terms_of(value) if term.op is Op.OPEN and term.poly)
+        symbols = (term.poly.symbol for term in terms if term.poly and term.name == "value")
+        return any(self.trace.provenance.get(symbol) is Provenance.RESULT for symbol in symbols if symbol)
 
     def is_small(self, node: Syntax) -> bool:
         """Whether it is a leaf, a remainder, or made of a thread's index alone."""

@@ -10,11 +10,16 @@ from rewriters.cuda.plan.interfaces import declared_in, meeting
 from rewriters.cuda.plan.steps import Field, Objection, Steps, Use, may_wrap
 from rewriters.cuda.source.syntax import Syntax, child, declarator, enclosing, items, matches, sides, text
 from rewriters.cuda.source.units import Declared, Function, Unit
-from rewriters.findings import Edit
+from rewriters.findings import Edit, Span
 
 _MOST_FILES = 40
 _MOST_FUNCTIONS = 60
 _READERS_TRIED = 8
+_PACKED = re.compile(rb"__cplusplus|pragma\s+pack|packed")
+_PINS = (
+    rb'extern\s*"|static_assert\s*\(\s*sizeof|sizeof\s*\(\s*(?:struct\s+)?NAME\b|\bauto[\s&]*\['
+    rb"|[(<](?:const\s+)?NAME\s*\*\s*[>)]|union[^}]*\bNAME\b"
+)
 _NAMES = "[(field_identifier) (identifier)] @it"
 
 
@@ -71,12 +76,14 @@ def _source(use: Syntax) -> Syntax | None:
 def _units(facts: Facts, field: Declared) -> list[Unit]:
     """Those that see the record, and the headers that may count on an includer for it."""
     project, home = facts.project, field.place.unit.path
+    users = project.naming(field.place.record.name, home) if field.place.record else []
+    beside = {header for path in users if home in project.closure(path) for header in project.closure(path)}
     folder = home.rpartition("/")[0] if home.endswith(HEADER_SUFFIXES) else None
     paths = [
         path
         for path in project.naming(field.declarator.name, home)
         if home in project.closure(path)
-        or (path.endswith(HEADER_SUFFIXES) and path.rpartition("/")[0] == folder)
+        or (path.endswith(HEADER_SUFFIXES) and (path in beside or path.rpartition("/")[0] == folder))
     ]
     return [project.unit(path) for path in paths[: _MOST_FILES + 1]]
 
@@ -112,52 +119,77 @@ def _is_all_in_sight(facts: Facts, field: Declared, functions: list[Function]) -
     if any(function.place.unit.path not in facts.project.paths for function in functions):
         return False
     read = {(f.place.unit, name.start_byte) for f in functions for name in matches(f.syntax, _NAMES)}
+    name, holder = re.escape(field.declarator.name.encode()), field.statement.parent or field.statement
     record = re.escape(field.place.record.name.encode() if field.place.record else b"")
-    member = re.compile(
-        rb"(?:\.|->|\b%s\s*::)\s*(%s)\b" % (record, re.escape(field.declarator.name.encode()))
+    # A macro may compare it with a constant, which is the same in any width.
+    member = re.compile(rb"(?:\.|->|\b%s\s*::)\s*(%s)\b(?!\s*[<>=!]=?\s*[A-Z0-9_]+\s*[&|)])" % (record, name))
+    if any(
+        (unit, m.start(1)) not in read or b"::" in m[0] for unit in units for m in member.finditer(unit.code)
+    ):
+        return False
+    home = field.place.unit
+    in_values = (
+        n.start_byte
+        for n in matches(holder, "(field_declaration default_value: (_) @it)")
+        if re.search(rb"\b%s\b" % name, n.text or b"")
     )
-    return all(
-        (unit, found.start(1)) in read and b"::" not in found[0]
-        for unit in units
-        for found in member.finditer(unit.code)
+    methods = (f for unit in units for f in unit.functions if f.place.record is field.place.record)
+    words = (word for method in methods for word in set(re.findall(r"\b[A-Z]\w+", text(method.body))))
+    in_macros = (
+        re.search(rb"\b%s\b" % name, m.body.encode()) for w in words for m in facts.project.macro(home, w)
     )
+    return not any(in_values) and not any(in_macros)
 
 
 def _has_a_free_layout(facts: Facts, field: Declared) -> bool:
-    """Not where C, a file, a buffer of bytes or a union shares it."""
+    """Not where C, a second definition, a buffer of bytes or a union shares it."""
     record, unit, statement = field.place.record, field.place.unit, field.statement
     if record is None or not record.name or unit.path not in facts.project.paths:
         return False
-    if re.search(rb'extern\s*"|__cplusplus|pragma\s+pack|packed', unit.code) or b":" in (
-        statement.text or b""
-    ).replace(b"::", b""):
+    in_a_union = any(outer.type == "union_specifier" for outer in enclosing(statement))
+    if (
+        in_a_union
+        or _PACKED.search(unit.code)
+        or any(p.type == "bitfield_clause" for p in statement.children)
+    ):
         return False
-    if any(outer.type == "union_specifier" for outer in enclosing(statement)):
-        return False
-    name = re.escape(record.name.encode())
-    pinned = re.compile(
-        rb"sizeof\s*\(\s*(?:struct\s+)?%s\b|[(<](?:const\s+)?%s\s*\*\s*[>)]|union[^}]*\b%s\b"
-        % (name, name, name)
+    pinned = re.compile(_PINS.replace(b"NAME", re.escape(record.name.encode())))
+    users = [facts.project.unit(path) for path in facts.project.naming(record.name, unit.path)[:_MOST_FILES]]
+    twins = (r for user in users for r in user.records if r.name == record.name and r is not record)
+    return not any(pinned.search(user.code) for user in users) and not any(
+        field.declarator.name in twin.members.values for twin in twins
     )
-    paths = facts.project.naming(record.name, unit.path)
-    return not any(pinned.search(facts.project.source(path)) for path in paths)
+
+
+def type_of(field: Declared) -> tuple[str, Span]:
+    """What its retyping replaces."""
+    return field.place.unit.path, _before(field, _position(field))
+
+
+def _position(field: Declared) -> int:
+    cores = [declarator(part).core for part in field.statement.children_by_field_name("declarator")]
+    return cores.index(field.declarator.core)
+
+
+def _before(field: Declared, position: int) -> Span:
+    """The type, or the comma, before one of the names in its declaration."""
+    unit, start = field.place.unit, field.statement.children_by_field_name("declarator")[position].start_byte
+    if not position:
+        return unit.span_of(field.type or field.statement)
+    comma = unit.code.rindex(b",", 0, start)
+    if unit.source[comma + 1 : start].strip():
+        raise Objection(f"`{field.declarator.name}` shares its declaration with a comment")
+    return unit.span(comma, start)
 
 
 def _retyped(field: Declared, wide: str) -> Iterator[Edit]:
     """`int a, b, c;` is split around it, since its neighbours keep their type and their order."""
-    unit, specifier = field.place.unit, field.type
-    parts = field.statement.children_by_field_name("declarator")
+    unit, specifier, at = field.place.unit, field.type, _position(field)
     if specifier is None or field.declarator.pointers or field.declarator.reference:
         raise Objection(f"`{field.declarator.name}` is no plain field")
-    at = [declarator(part).core for part in parts].index(field.declarator.core)
-    before = unit.code[field.statement.start_byte : specifier.start_byte].decode(errors="replace")
-    if at == 0:
-        yield Edit(unit.path, unit.span_of(specifier), replacement=wide)
-    for position, kind in ((at, wide), (at + 1, text(specifier))):
-        if 0 < position < len(parts):
-            start = parts[position].start_byte
-            comma = unit.code.rindex(b",", 0, start)
-            if unit.source[comma + 1 : start].strip():
-                raise Objection(f"`{field.declarator.name}` shares its declaration with a comment")
-            gap = unit.gap_before(field.statement)
-            yield Edit(unit.path, unit.span(comma, start), replacement=f";{gap}{before}{kind} ")
+    words = unit.code[field.statement.start_byte : specifier.start_byte].decode(errors="replace")
+    apart = f";{unit.gap_before(field.statement)}{words}"
+    yield Edit(unit.path, _before(field, at), replacement=f"{apart}{wide} " if at else wide)
+    if at + 1 < len(field.statement.children_by_field_name("declarator")):
+        place = unit.path, _before(field, at + 1)
+        yield Edit(*place, replacement=f"{apart}{text(specifier)} ", spared_by=place)

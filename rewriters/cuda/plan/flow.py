@@ -5,6 +5,7 @@ from dataclasses import replace
 from rewriters.analysis.same_results import Reading
 from rewriters.cuda.plan import arguments, fields, interfaces, storage
 from rewriters.cuda.plan.conversions import converted
+from rewriters.cuda.plan.facts import Facts
 from rewriters.cuda.plan.steps import (
     ARRIVAL,
     Objection,
@@ -18,11 +19,12 @@ from rewriters.cuda.plan.steps import (
     old_type,
     retyped,
     short,
+    type_of_variable,
     wide_cast,
 )
-from rewriters.cuda.source.syntax import Syntax, child, declarator, items, operator, sides
+from rewriters.cuda.source.syntax import Syntax, bare, child, declarator, items, operator, sides, text
 from rewriters.cuda.source.types import Sort
-from rewriters.findings import Edit
+from rewriters.findings import Edit, Span
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _LOGICAL = ("&&", "||", "and", "or", "!", "not")
@@ -122,8 +124,8 @@ def _operand(at: Use, user: Syntax, sign: str) -> Steps:
     elif facts.reading(user) is not Reading.WIDE:
         hashes = sign == "%" and at.node == left  # what it selects stays in range
         yield narrowed(at) if hashes else narrowed_for(at, user)
-    elif sign == "%" and facts.is_leaf(other) and facts.type(user).is_integer:
-        yield from _narrowed_result(at, user)
+    elif sign == "%" and facts.is_leaf(other) and facts.type(user).is_integer and _is_told(facts, other):
+        yield from _narrowed_result(at, user, _type_of(facts, other))
     elif facts.extends(other):
         yield replace(at, node=user)
         yield from [ARRIVAL] if sign in ("/", ">>") else []
@@ -133,12 +135,24 @@ def _operand(at: Use, user: Syntax, sign: str) -> Steps:
         yield narrowed(at)
 
 
-def _narrowed_result(at: Use, remainder: Syntax) -> Steps:
-    """It fits 32 bits. The cast is put on the operands' text, so that it is inside any other."""
+def _type_of(facts: Facts, leaf: Syntax) -> tuple[str, Span] | None:
+    if field := facts.trace.fields.get(bare(leaf)):
+        return fields.type_of(field)
+    return type_of_variable(facts, facts.variables.declarations.get(bare(leaf)))
+
+
+def _is_told(facts: Facts, leaf: Syntax) -> bool:
+    """Whether a fix that widens it can be told by its edit."""
+    is_held = bare(leaf) in facts.variables.declarations or bare(leaf).type == "field_expression"
+    return bool(_type_of(facts, leaf)) or not is_held or text(leaf).startswith(("blockDim.", "gridDim."))
+
+
+def _narrowed_result(at: Use, remainder: Syntax, other: tuple[str, Span] | None) -> Steps:
+    """It fits 32 bits while the `other` operand does. The cast is put on the operands, inside any other."""
     facts, (left, right) = at.facts, sides(remainder)
     before, after = facts.spelling.cast(old_type(facts, remainder)).around(bracketed=False)
-    yield Edit(facts.unit.path, facts.unit.span_of(left), prefix=before if after else f"{before}(")
-    yield Edit(facts.unit.path, facts.unit.span_of(right), suffix=")")
+    yield Edit(facts.unit.path, facts.unit.span_of(left), before if after else f"{before}(", spared_by=other)
+    yield Edit(facts.unit.path, facts.unit.span_of(right), suffix=")", spared_by=other)
     yield ARRIVAL
 
 
@@ -169,6 +183,8 @@ def _compared(at: Use, test: Syntax, other: Syntax) -> Steps:
     would_warn = not own.signed and not kind.signed and not facts.is_leaf(other)
     if at.signed and (reading is Reading.UNSIGNED or would_warn):
         yield wide_cast(facts, node, signed=False)
+    if node == sides(test)[1] and facts.is_offset(other) and facts.is_computed_out_of_sight(other):
+        raise Objection(f"it bounds `{short(other)}`, which is computed in 32 bits out of sight")
     if facts.grows(other):
         yield Widen(facts, other, reach=True)
     elif not facts.extends(other) and not facts.not_negative(node):

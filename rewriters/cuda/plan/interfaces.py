@@ -57,7 +57,8 @@ def parameter(at: Parameter) -> Steps:
 def _in_head(facts: Facts, head: Head, parts: list[range], old: Syntax | None, wide: str) -> Steps:
     spelt = rb"\s+".join(map(re.escape, text(old).encode().split()))
     plain = re.compile(rb"(?<![\w:<])(?<!signed )(?<!long )%s(?![\w:>]|\s*[*&]|\s+(?:int|long)\b)" % spelt)
-    found = [match for part in parts for match in plain.finditer(head.unit.code, part.start, part.stop)]
+    ends = [part.start + len(head.unit.code[part.start : part.stop].partition(b"=")[0]) for part in parts]
+    found = list(plain.finditer(head.unit.code, parts[0].start, ends[0])) if parts else []
     if not found or b"##" in head.unit.code[parts[0].start : parts[0].stop]:
         raise Objection(f"`{facts.function.name}` is declared with other types in `{head.unit.path}`")
     yield Edit(head.unit.path, head.unit.span(*found[-1].span()), replacement=wide)

@@ -40,7 +40,7 @@ from rewriters.cuda.source.syntax import (
 from rewriters.cuda.source.types import LONG, Type
 from rewriters.cuda.source.units import Declared, Function
 from rewriters.cuda.walk.walker import trace_chain
-from rewriters.findings import Edit, Plan
+from rewriters.findings import Edit, Plan, together
 from rewriters.ir import graph
 
 _MOST_VARIABLES = 40
@@ -105,7 +105,7 @@ class Planner:
         if cuts and not function.on_device and (hands_on or facts.type(products[0]).is_wide):
             raise Objection(f"{cuts[0]} takes it as 32 bits, and would go wrong on a large tensor")
         limits = sorted(step.text for step in outcome if isinstance(step, Limit))
-        return Plan(tuple(sorted(edits)), hands_on=hands_on, limits=tuple(limits))
+        return Plan(tuple(together(edits)), hands_on=hands_on, limits=tuple(limits))
 
     def _facts_of(self, function: Function) -> Facts:
         if function not in self._facts:

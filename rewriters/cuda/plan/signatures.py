@@ -27,11 +27,9 @@ _RELIED_ON = "other code relies on that signature"
 _BOUND_BY_OTHERS = re.compile(rb"\b(?:virtual|override|final)\b")
 _ARGUMENTS = re.compile(rb"(?:\s|\\)*(?:<[^;(){}]*?>(?:\s|\\)*)?(\(|<<<)")
 _INSTANTIATES = re.compile(rb"\btemplate\s(?!\s*<)[^=()]*$")
-_DEFINES = re.compile(rb"\b(?:void|auto|int)(?:\s|\\)+$")
-# These take a kernel of any type.
-_TAKES_ANY_KERNEL = re.compile(
-    rb"(?:FuncSet\w+|Occupancy\w+|LaunchKernelGGL)\s*\(|\bauto[\s*]+\w+\s*=[\s\\&]*$"
-)
+_FOLLOWS_A_TYPE = re.compile(rb"\b(?!return\b|else\b)\w+[\s\\*&]+$")
+_TAKES_ANY_KERNEL = re.compile(rb"(?:FuncSet\w+|Occupancy\w+|LaunchKernelGGL)\s*\(")
+_HOLDS_IT = re.compile(rb"\bauto[\s*]+(\w+)\s*=[\s\\&]*$")
 _TAKES_ADDRESSES = re.compile(rb"Launch(?:Cooperative)?Kernel\w*(?<!GGL)\s*\(")
 _PUNCTUATION = re.compile(rb"[(<\[{,}\]>)]")
 
@@ -76,13 +74,16 @@ def signature_of(function: Function, project: Project) -> Signature:
     if not paths or len(paths) > _MOST_FILES:
         return Signature(problem=_RELIED_ON)
     found = Signature()
-    for unit in _sharing(function, [project.unit(path) for path in paths], project):
-        _read(unit, function, found)
+    units = [project.unit(path) for path in paths]
+    namesakes = [other for unit in units for other in _declared(unit, name)]
+    for unit in _sharing(function, units, project):
+        _read(unit, function, namesakes, found)
+    found.is_called_unseen |= any(map(may_be_c, found.definitions))  # C files are not read
     changed = [*(each.place.unit for each in found.definitions), *(head.unit for head in found.heads)]
     if any(unit.path not in project.paths for unit in changed) or not found.definitions:
         found.problem = _RELIED_ON
-    elif any(map(may_be_c, found.definitions)) or not (found.calls or found.is_called_unseen):
-        found.problem = found.problem or "its callers are not all in sight"  # C files are not read
+    elif not (found.calls or found.is_called_unseen):
+        found.problem = found.problem or "its callers are not all in sight"
     elif len({caller for _, caller in found.calls}) > _MOST_CALLERS:
         del found.calls[_MOST_CALLERS // 2 :]
         found.is_called_unseen = True
@@ -106,7 +107,14 @@ def _sharing(function: Function, units: list[Unit], project: Project) -> Iterato
     for unit in units:
         seen = declarers.intersection(project.closure(unit.path))
         # A header that sees none may count on the file that includes it.
-        if seen & own or (not seen and (unit.path.endswith(HEADER_SUFFIXES) or not _is_private(function))):
+        declares_it = any(
+            not f.body and f.takes(len(function.parameters)) for f in _declared(unit, function.name)
+        )
+        if (
+            seen & own
+            or (declares_it and unit.path in project.closure(function.place.unit.path))
+            or (not seen and (unit.path.endswith(HEADER_SUFFIXES) or not _is_private(function)))
+        ):
             yield unit
 
 
@@ -141,9 +149,10 @@ def _is_private(function: Function) -> bool:
     return local and not function.place.unit.path.endswith(HEADER_SUFFIXES)
 
 
-def _read(unit: Unit, function: Function, found: Signature) -> None:
+def _read(unit: Unit, function: Function, namesakes: list[Function], found: Signature) -> None:
     """Accounts for every place in a file where the name stands."""
-    counts = [count for count in range(len(function.parameters) + 1) if function.takes(count)]
+    alike = [other for other in namesakes if _links(other, function)]  # a prototype has the defaults
+    counts = [n for n in range(len(function.parameters) + 1) if any(other.takes(n) for other in alike)]
     declared = {_name_at(f.declarator.core): f for f in _declared(unit, function.name)}
     calls = calls_in(unit, function)
     called = {_name_at(child(call, "function")) for call, _ in calls}
@@ -157,26 +166,50 @@ def _read(unit: Unit, function: Function, found: Signature) -> None:
         start, code = mention.start(), unit.code
         begin = max(code.rfind(mark, 0, start) for mark in (b";", b"{", b"}")) + 1
         before, listed = code[begin:start], _ARGUMENTS.match(code, mention.end())
+        head = Head(unit, range(begin, start), _listed(code, listed.end()) if listed else [])
         if other := declared.get(start):
-            if not (_is_alike(other, function) and any(map(other.takes, counts))):
+            if other.is_kernel != function.is_kernel or not any(map(other.takes, counts)):
                 continue
-            if other.broken or _is_bound(other) or not listed:
+            if not _is_alike(other, function):
+                # With no definition of its own, it may be this one under another spelling, or its base's.
+                is_apart = any(f.body and _is_alike(f, other) for f in namesakes) and not _is_bound(other)
+                found.problem = found.problem if is_apart else _RELIED_ON
+            elif other.broken or _is_bound(other) or not listed:
                 found.problem = _RELIED_ON
             elif other.body:
                 found.definitions += unit.variants_of(other)
             else:
-                found.heads.append(Head(unit, range(begin, start), _listed(code, listed.end())))
+                found.heads.append(head)
         elif listed and _INSTANTIATES.search(before):
-            head = Head(unit, range(begin, start), _listed(code, listed.end()))
-            found.heads += [head] * (len(head.parameters) == len(function.parameters))
-        elif start in called or before.rstrip().endswith(b"#include <"):
-            continue
-        elif (listed and not _DEFINES.search(before)) or (
-            function.is_kernel and _TAKES_ANY_KERNEL.search(before) and not _TAKES_ADDRESSES.search(code)
+            if len(head.parameters) == len(function.parameters):
+                found.heads.append(head)
+            elif not any(len(other.parameters) == len(head.parameters) for other in namesakes):
+                found.problem = _RELIED_ON
+        elif (
+            start in called
+            or before.rstrip().endswith(b"#include <")
+            or re.search(rb"\busing\s[^=]*$", before)
         ):
+            continue
+        elif not listed and function.place.record and not before.rstrip().endswith((b"::", b".", b"->")):
+            continue  # a variable, since a method is named through its class or its object
+        elif (listed and not _FOLLOWS_A_TYPE.search(before)) or _is_launched(function, code, before):
             found.is_called_unseen = True
         else:
             found.problem = _RELIED_ON
+
+
+def _is_launched(kernel: Function, code: bytes, before: bytes) -> bool:
+    """Whether it goes to what takes a kernel of any type, or to an `auto` variable that only does that."""
+    if not kernel.is_kernel or _TAKES_ADDRESSES.search(code):
+        return False
+    if not (held := _HOLDS_IT.search(before)):
+        return _TAKES_ANY_KERNEL.search(before) is not None
+    uses = re.findall(rb"([^;{}]*)\b%s\b[\s\\]*(<<<|=|)" % held[1], code)
+    return all(
+        after == b"<<<" or _TAKES_ANY_KERNEL.search(ahead) or (after and re.search(rb"\bauto[\s*]+$", ahead))
+        for ahead, after in uses
+    )
 
 
 def _is_bound(function: Function) -> bool:
@@ -189,7 +222,11 @@ def _is_bound(function: Function) -> bool:
         any(outer.type == "linkage_specification" for outer in enclosing(syntax))
         or (not function.body and b"__cplusplus" in code)
     )
-    return bool(exported or _BOUND_BY_OTHERS.search(head) or re.search(rb"_API\b|EXPORT|EXTERN", head))
+    record = function.place.record
+    may_override = record and record.bases and not (function.on_device or has_word(syntax, "static"))
+    return bool(
+        may_override or exported or _BOUND_BY_OTHERS.search(head) or re.search(rb"_API\b|EXPORT|EXTERN", head)
+    )
 
 
 def _name_at(node: Syntax | None) -> int:

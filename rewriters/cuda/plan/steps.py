@@ -7,13 +7,14 @@ signed wherever the old value was, unless it goes straight to an address or a va
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rewriters.cuda.plan.facts import Facts
-from rewriters.cuda.source.syntax import Syntax, bare, last_name, text
+from rewriters.cuda.plan.variables import statement_of
+from rewriters.cuda.source.syntax import Syntax, bare, child, last_name, text
 from rewriters.cuda.source.units import Declared, Function
-from rewriters.findings import Edit
+from rewriters.findings import Edit, Span
 
 _BINDS_LOOSELY = ("binary_expression", "conditional_expression", "assignment_expression", "comma_expression")
 
@@ -117,7 +118,16 @@ def wide_cast(facts: Facts, node: Syntax, *, signed: bool) -> Edit:
 
 
 def lifted(facts: Facts, node: Syntax, *, signed: bool) -> Lift:
-    return Lift(wide_cast(facts, node, signed=signed), facts.variables.declarations.get(bare(node)))
+    edit, core = wide_cast(facts, node, signed=signed), facts.variables.declarations.get(bare(node))
+    return Lift(replace(edit, spared_by=type_of_variable(facts, core)), core)
+
+
+def type_of_variable(facts: Facts, core: Syntax | None) -> tuple[str, Span] | None:
+    """What its retyping replaces. None where it shares its declaration."""
+    statement = statement_of(core) if core else None
+    kind = child(statement, "type")
+    is_alone = statement and len(statement.children_by_field_name("declarator")) == 1
+    return (facts.unit.path, facts.unit.span_of(kind)) if kind and is_alone else None
 
 
 def retyped(facts: Facts, specifier: Syntax, *, signed: bool) -> Edit:

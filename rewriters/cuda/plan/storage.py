@@ -6,6 +6,7 @@ from itertools import pairwise
 from rewriters.cuda.plan.conversions import converted
 from rewriters.cuda.plan.facts import Facts
 from rewriters.cuda.plan.steps import (
+    Limit,
     Objection,
     Retype,
     Steps,
@@ -24,6 +25,7 @@ from rewriters.cuda.source.syntax import (
     bare,
     child,
     declarator,
+    enclosing,
     has_word,
     items,
     operator,
@@ -31,7 +33,9 @@ from rewriters.cuda.source.syntax import (
     text,
 )
 from rewriters.cuda.source.types import Type
+from rewriters.cuda.walk.outline import LOOPS
 from rewriters.findings import Edit
+from rewriters.ir.graph import Source
 
 
 def stored(at: Store) -> Steps:
@@ -44,10 +48,26 @@ def stored(at: Store) -> Steps:
         yield from converted(at, kind, statement_of(core))
     elif not kind.width.narrow:
         yield from converted(at, kind, core if first else at.node.parent or core)
+        yield from _columns_kept_narrow(at) if first and kind.is_wide else ()
     elif first and is_deduced(core):
         yield Retype(facts, core, at.signed, deduced=True)
     else:
         yield local(facts, core)
+
+
+def _columns_kept_narrow(flat: Store) -> Steps:
+    """The compiler knew that `flat % width` has 32 bits. Without that, a loop takes more registers."""
+    facts, value = flat.facts, flat.facts.value(flat.node)
+    is_flat = value and value.type == types.UNSIGNED and value.node.sources == Source.PROGRAM | Source.LANE
+    if not is_flat or len(list(sources(facts, flat.core))) > 1 or not facts.extends(flat.node):
+        return
+    for remainder in (use.parent for use in facts.variables.uses[flat.core] if use.parent):
+        core = declarator(remainder.parent).core if operator(remainder) == "%" else None
+        if core not in facts.variables.uses or core is None or sides(remainder)[0].text != flat.core.text:
+            continue
+        loops = (node for use in facts.variables.uses[core] for node in enclosing(use) if node.type in LOOPS)
+        if facts.type(core).is_wide and facts.is_leaf(sides(remainder)[1]) and any(loops):
+            yield from (cast(facts, remainder, "unsigned"), Limit(f"{text(sides(remainder)[1])} <= 2**32"))
 
 
 def local(facts: Facts, core: Syntax) -> Retype:

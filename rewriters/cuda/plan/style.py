@@ -1,5 +1,6 @@
 """Chooses the cast that a repository would write, with a type that the file can see."""
 
+import codecs
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -25,6 +26,10 @@ _C_FORM = "({type}){value}"
 _MOST_HEADERS = 12
 _HAS_INTEGER_TYPES = re.compile(
     rb"include\s*<(?:cstdint|stdint\.h|cinttypes|inttypes\.h|(?:torch|ATen|c10|cutlass|cute|cub|thrust|hip)/)"
+)
+# A header's guard, or else the comments above its first `#include`.
+_OPENING = re.compile(
+    rb"\s*(#\s*(?:pragma\s+once|ifndef\s+(\w+)\s*#\s*define\s+\2)[ \t\r]*\n)|(\s*\n)(?=#\s*include)"
 )
 _ONLY_CPP = re.compile(rb"::|<<<|_cast\s*<|\b(?:auto|nullptr|new)\b")
 
@@ -55,13 +60,12 @@ def may_be_c(function: Function) -> bool:
 
 def include_for(kind: str, unit: Unit) -> Edit:
     """For a declaration that must spell a standard type as another file does."""
-    first = re.search(rb"\S", unit.prepared.always)
-    start = first.start() if first else 0
     header = "cstddef" if kind.endswith(("size_t", "ptrdiff_t")) else "cstdint"
     header = header if "::" in kind or not unit.path.endswith(".h") else f"{header[1:]}.h"
-    if not unit.code.startswith(b"#", start):  # above the comment that belongs to the first declaration
-        directives = len(unit.code[:start].rstrip())
-        start = unit.code.index(b"\n", directives) + 1 if directives else 0
+    opening = _OPENING.match(unit.code)
+    start = opening.end() if opening and opening.lastindex else 0
+    if unit.source.rfind(b"/*", 0, start) > unit.source.rfind(b"*/", 0, start) or not start:
+        start = len(codecs.BOM_UTF8) * unit.source.startswith(codecs.BOM_UTF8)
     return Edit(unit.path, unit.span(start, start), prefix=f"#include <{header}>{unit.newline}")
 
 

@@ -151,8 +151,11 @@ class Builder:
                 and self.exact.get(node) == Poly.of(size)
             ):
                 self._counts.add(node)
-                self.trace.element_counts.add(size)
-                self.graph.limits = [limit for limit in self.graph.limits if limit.value.symbol is not size]
+                self.take_as_count(size)
+
+    def take_as_count(self, size: Symbol) -> None:
+        self.trace.element_counts.add(size)
+        self.graph.limits = [limit for limit in self.graph.limits if limit.value.symbol is not size]
 
     def into_field(self, value: Value, field: Declared) -> None:
         known = len(self.graph.sinks)

@@ -302,6 +302,8 @@ def set_field(
             walk.trace.stored_in[source] = field
         if not (walk.trace.whole or frame.on_device):
             walk.build.into_field(value, field)
+        elif not frame.on_device and value.type == types.INT:  # which nothing wraps on purpose
+            walk.build.sink(Use.WIDENING, value)
     if walk.trace.whole and source is not None and source.parent and operator(source.parent):
         walk.trace.handed.append(value.node)
     if owner.type.name != "dim3" and re.search("size|range|bytes|len|numel|count|num_|stride", name.lower()):
@@ -347,6 +349,13 @@ def constructed(
     elif re.search("vector|[bB]uffer", kind.name) and kind.name != "vector type" and values:
         build.sink(Use.SIZE, values[0])
     members = kind.record.members if kind.record else None
+    if members and frame.observed and not frame.on_device and any(value.type.is_pointer for value in values):
+        for constructor in (f for f in members.functions.get(kind.name, ())[:4] if f.takes(len(values))):
+            for source, value, own in zip(
+                sources, values, walk.resolver.parameter_types(constructor), strict=False
+            ):
+                if own.is_integer and value.type.is_integer:
+                    build.hand_on(build.converted(value, own, source))
     aggregate = members and kind.record and kind.name not in members.functions and not kind.record.bases
     order = [n for n, found in members.values.items() if not is_constant(found[0])] if members else []
     for position, (argument, source, value) in enumerate(zip(arguments, sources, values, strict=True)):

@@ -1,5 +1,6 @@
 """Walks a loop once, binding its counter and the variables that it carries."""
 
+import re
 from dataclasses import replace
 
 from rewriters.cuda.source import types
@@ -20,6 +21,7 @@ from rewriters.cuda.walk.trace import Frame, Value, Variable
 from rewriters.ir.graph import Node, Op, Source, Use, Width, facts_of
 from rewriters.ir.polynomial import Call, Poly, Symbol
 
+_AXIS = re.compile(r"(?i)(?:shape|size|dim|extent|length).*[\])]$")
 _ASSIGNED = "[(assignment_expression left: (identifier) @it) (update_expression argument: (identifier) @it)]"
 
 
@@ -83,8 +85,9 @@ def run_loop(walk: Walk, node: Syntax, frame: Frame) -> None:
         walk.evaluate(update, frame)
     for variable, head in carried.items():
         head.next = walk.variables[variable].node
-        if not frame.on_device:
-            walk.trace.element_counts |= _axes_multiplied_into(head)
+        for axis in _axes_multiplied_into(head) if not frame.on_device else ():
+            build.take_as_count(axis)
+            build.sink(Use.SIZE, walk.variables[variable])
         walk.variables[variable] = replace(
             walk.variables[variable], node=build.add(Op.MERGE, variable.type, head, head.next)
         )
@@ -164,7 +167,7 @@ def _axes_multiplied_into(head: Node) -> set[Symbol]:
     step = (head.next or head).unwrapped()
     factors = [each.unwrapped() for each in step.operands] if step.op is Op.MULTIPLY else []
     sizes = (each.poly.symbol for each in factors if each.op is Op.SIZE and each.poly and head in factors)
-    return {size for size in sizes if size and size.name.endswith(("]", ")"))}
+    return {size for size in sizes if size and _AXIS.search(size.name)}
 
 
 def _grow_with(blocks: Poly) -> frozenset[Symbol] | None:

@@ -126,6 +126,10 @@ def test_the_program_is_wrong_before_its_patch(tmp_path):
     [
         {"other.cpp": '#include "ops.h"\nvoid (*table)(char*, int) = launch<char>;\n'},
         {"ops.h": FILES["ops.h"] + "void launch(float* x, short n);\n"},
+        {"other.cpp": "void warm() { extern bool launch(char* x, int n); }\n"},
+        {"ops.h": FILES["ops.h"] + "class Buffer { template <class T> friend void launch(T* x, int); };\n"},
+        {"ops.cu": KERNEL + "    template void launch<char>(ARGUMENTS(char));\n"},
+        {"ops.cu": FILES["ops.cu"] + "    void pick(bool b) { auto k = fill<char>; if (b) k = other; }\n"},
         {"ops.h": 'extern "C" {\n' + FILES["ops.h"] + "}\n"},
         {"ops.h": FILES["ops.h"].replace("void", "MY_API void")},
     ],
@@ -138,6 +142,62 @@ def test_a_signature_that_others_rely_on_stays_and_is_guarded(change):
 def test_a_prototype_in_vendored_code_is_not_edited():
     files = FILES | {"vendor/use.cpp": "template <typename T> void launch(T* x, int);\n"}
     assert "TORCH_CHECK" in patched(files, Outcome.GUARDED, ["vendor/use.cpp"])["bind.cpp"]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "#pragma once\n#ifndef CPU_ONLY\nHEAD;\n#endif\nvoid other();\n",
+        "#pragma once /* one\n two */\nHEAD;\n",
+        "#define NOTHING \\\n\nHEAD;\n",
+        "\ufeff// Licence\n\n#ifndef OPS_H\r\n#define OPS_H\r\nHEAD;\r\n#endif\r\n",
+    ],
+)
+def test_an_include_comes_before_the_declaration_and_outside_comments(tmp_path, header):
+    files = FILES | {"ops.h": header.replace("HEAD", "template <class T> void launch(T*, int = sizeof(int))")}
+    files["ops.cu"] = files["ops.cu"].replace('#include "ops.h"', "")
+    assert last_address(tmp_path, patched(files)) == LAST
+
+
+def test_a_default_argument_and_an_included_instantiation(tmp_path):
+    files = FILES | {
+        "ops.h": FILES["ops.h"].replace("int);", "int, void* stream = nullptr);"),
+        "ops.cu": KERNEL.replace("int n) { fill", "int n, void*) { fill") + '    #include "all.inc"\n',
+        "all.inc": "template void launch<char>(char*, int, void*);\n",
+    }
+    assert last_address(tmp_path, patched(files)) == LAST
+
+
+def test_a_method_that_may_override_keeps_its_signature():
+    header = "struct Base { virtual void launch(char* x, int n); };\n"
+    header += "struct Fill : Base { void launch(char* x, int n); };\n"
+    files = {
+        "ops.h": header,
+        "ops.cu": KERNEL.replace("template <typename T> void launch(T*", "void Fill::launch(char*"),
+        "bind.cpp": FILES["bind.cpp"].replace("{ launch", "{ Fill fill; fill.launch"),
+    }
+    assert patched(files, Outcome.GUARDED)["ops.h"] == header
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "last"),
+    [
+        ("(x + i)", "(x + (i + n - 1) % n)", hex((3 << 30) - 2)),
+        ("blockIdx.x * blockDim.x + threadIdx.x", "(blockIdx.x << 8) | threadIdx.x", LAST),
+        ("(n + 255) / 256", "BLOCKS(n)", LAST),
+        ("(n + 255) / 256", "(int)ceil(n / 256.0f)", LAST),
+    ],
+)
+def test_what_the_count_reaches_stays_right(tmp_path, old, new, last):
+    head = "    #include <cmath>\n    #define BLOCKS(n) (n + 255) / 256\n"
+    assert (
+        last_address(tmp_path, patched(FILES | {"ops.cu": head + FILES["ops.cu"].replace(old, new)})) == last
+    )
+
+
+def test_an_index_that_is_computed_out_of_sight_is_guarded():
+    kernel = FILES["ops.cu"].replace("blockIdx.x * blockDim.x", "__umul24(blockIdx.x, blockDim.x)")
+    assert "TORCH_CHECK" in patched(FILES | {"ops.cu": kernel}, Outcome.GUARDED)["bind.cpp"]
 
 
 def test_a_static_namesake_is_left_alone():
@@ -162,12 +222,45 @@ def test_a_count_is_widened_through_a_field(tmp_path, store):
         "#define COUNT(p) p.n",
         "int* place(Params& p) { return &p.n; }",
         "auto member = &Params::n;",
+        "Params one; static_assert(sizeof(one) == 24);",
+        'extern "C" void launch_from_c(const Params*);',
+        "namespace copy { struct Params { char* x; int rows, n, flags; }; }",
+        "int third(Params p) { auto [x, rows, n, flags] = p; return n; }",
         "Params* view(char* bytes) { return reinterpret_cast<Params*>(bytes); }",
     ],
 )
 def test_a_field_whose_type_others_rely_on_stays_and_is_guarded(user):
     after = patched(RECORD | {"other.cpp": f'#include "params.h"\n{user}\n'}, Outcome.GUARDED)
     assert after["params.h"] == textwrap.dedent(RECORD["params.h"])
+
+
+def test_a_header_that_counts_on_its_includer_follows_the_field(tmp_path):
+    files = RECORD | {
+        "last.cuh": "template <class P> __device__ char* end(P p) { int at = p.n - 1; return p.x + at; }\n"
+    }
+    files["ops.cu"] = (
+        files["ops.cu"]
+        .replace("p.x + i", "end(p)")
+        .replace("__global__", '#include "last.cuh"\n        __global__')
+    )
+    assert last_address(tmp_path, patched(files)) == LAST
+
+
+def test_two_neighbouring_fields_widen_together(tmp_path):
+    files = RECORD | {
+        "bind.cpp": RECORD["bind.cpp"].replace("p.n =", "p.flags = t.numel(); p.n ="),
+        "ops.cu": RECORD["ops.cu"].replace("i < p.n", "i < p.n && i < p.flags"),
+    }
+    assert last_address(tmp_path, patched(files)) == LAST
+
+
+def test_a_count_that_a_constructor_cuts_short_is_guarded():
+    files = RECORD | {
+        "params.h": RECORD["params.h"].replace("char* x;", "Params(char* x, int n) : x(x), n(n) {} char* x;"),
+        "bind.cpp": '#include "params.h"\n// CUDA\nvoid run(torch::Tensor t) {\n'
+        "  launch(Params(t.data_ptr<char>(), t.numel()));\n}\n",
+    }
+    assert "TORCH_CHECK" in patched(files, Outcome.GUARDED)["bind.cpp"]
 
 
 def test_a_count_in_a_field_that_no_kernel_works_with_is_quiet():

@@ -304,10 +304,14 @@ def test_qualifiers_pragmas_and_conditional_arms_hide_nothing():
 
 
 def test_a_function_that_does_not_parse_is_skipped_and_its_neighbours_are_not():
-    source = "__global__ void odd(float* x) { x[0] = = ; }\n" + KERNEL
+    source = "__global__ void odd(float* x) { x[0] = = a * b; }\n" + KERNEL
     report = analyse(tree_of(source))
     assert [(item.line, "`odd`" in item.reason) for item in report.skipped] == [(1, True)]
     assert ([finding.function for finding in report.findings], report.functions) == (["scale"], 1)
+
+
+def test_a_parse_error_that_holds_no_product_hides_nothing():
+    assert analyse(tree_of("__global__ void odd(float* x) { x[0] = = ; x[2 * 3] = 0; }")).skipped == ()
 
 
 def test_a_kernel_inside_a_macro_is_not_taken_as_clean():

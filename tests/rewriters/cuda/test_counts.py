@@ -262,7 +262,7 @@ def test_a_guard_does_not_stand_for_a_multiple_of_the_count_or_a_macros_step():
     [
         "void run(float* x, size_t n) { LAUNCH }",
         "void run(float* x, const std::vector<float>& v) { int n = v.size(); LAUNCH }",
-        "void run(float* x, IntArrayRef s) { int n = 1; for (int i = 0; i < 4; i++) n *= s[i]; LAUNCH }",
+        "void run(float* x, long* dims) { int n = 1; for (int i = 0; i < 4; i++) n *= dims[i]; LAUNCH }",
     ],
 )
 def test_what_gets_a_thread_for_each_item_is_a_count(host):
@@ -291,3 +291,33 @@ def test_a_helper_that_counts_blocks_takes_the_whole_count():
     host = "int n = t.numel(); scale<<<blocks_for(n), 256>>>(t.data_ptr<float>(), n);"
     operation, after = patched(program(host).replace("__global__", helper + "__global__"))
     assert operation.outcome is Outcome.MENDED and "blocks_for(int64_t n)" in after
+
+
+def test_a_product_over_all_axes_is_a_size_wherever_it_goes():
+    check_marks(
+        """
+        int volume(const int* shape, int rank) {
+          int all = 1;
+          for (int i = 0; i < rank; i++) all *= shape[i];  // high
+          return all;
+        }
+        """
+    )
+
+
+def test_a_column_that_a_loop_reads_keeps_its_32_bits():
+    source = """
+        __global__ void mix(float* x, int64_t width, int64_t numel) {
+          const int64_t at = blockIdx.x * blockDim.x + threadIdx.x;
+          const int64_t column = at % width;
+          if (at < numel) for (int i = 0; i < 9; i++) x[at] += x[i + column];
+        }
+        void run(float* x, int64_t w, int64_t numel) { mix<<<(numel + 255) / 256, 256>>>(x, w, numel); }
+    """
+    operation, after = patched(source_of(source))
+    assert "column = static_cast<unsigned>(at % width);" in after and "width <= 2**32" in operation.limits
+
+
+def test_a_variable_that_one_fix_widens_needs_no_cast_for_another():
+    body = "x[i] = x[i * 2]"
+    assert "x[i * 2]" in patched(program(body=body))[1]
