@@ -74,12 +74,19 @@ def _behind(sink: Sink, suspects: int, offsets: Callable[[], Offsets]) -> Iterat
         elif node.op in _SHRINKING:
             narrowed_by = None  # what is narrowed is the smaller result
         total = (total or node) if node.op in (Op.ADD, Op.COPY) and node.width.narrow else None
-        operands = node.operands[:1] if node.op in DIVISIONS else node.operands
+        operands = node.operands[:1] if node.op in DIVISIONS or _takes_a_remainder(node) else node.operands
         pending += [
             (operand, total, narrowed_by, is_term and node.op not in DIVISIONS) for operand in operands
         ]
         if node.next is not None:
             pending.append((node.next, None, narrowed_by, is_term))
+
+
+def _takes_a_remainder(node: Node) -> bool:
+    """`n - quotient * d`, with a quotient from a fast division. That product is no larger than `n`."""
+    multiple = node.operands[1].unwrapped() if node.op is Op.SUBTRACT else node
+    factors = (operand.unwrapped() for operand in multiple.operands if multiple is not node)
+    return multiple.op is Op.MULTIPLY and any(f.op is Op.OPEN and f.name == "value" for f in factors)
 
 
 def tensor_behind(address: Node) -> Node | None:

@@ -63,7 +63,7 @@ class Offsets:
         seen, reduced = set(), []
         while pending:
             entry = node, way = pending.pop()
-            hashes = (way is not _Way.DIRECT and self._mixes_bits(node)) or (
+            hashes = (way is not _Way.DIRECT and self.mixes_bits(node)) or (
                 way is _Way.SHIFTED and node.op is Op.MULTIPLY and node.shifts
             )
             if entry in seen or node.op in TRUTHS or hashes:
@@ -89,7 +89,7 @@ class Offsets:
         scales = {n for term in self._sums[offset] if len(term) > 1 for n in term if self._factors[n].uniform}
         return all(len(term) > 1 and not scales.isdisjoint(term) for term in self._sums[end])
 
-    def _mixes_bits(self, node: Node) -> bool:
+    def mixes_bits(self, node: Node) -> bool:
         """A large odd constant, or a huge one, fills all 32 bits at once, which no extent does."""
         scales = (abs(scale) for term, scale in self._sums[node].items() if term or scale % 1024)
         return any(scale > 2**26 or (scale > 2**20 and scale % 1024) for scale in scales)

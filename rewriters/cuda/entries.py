@@ -89,7 +89,12 @@ class Entries:
             tables = [record.members] if record else []
             tables += [other.members for other in self._project.declaring(unit, "function", name)]
             found = [f for table in tables for f in table.functions.get(name, ())]
-            if found and not function.on_device and not any(f.body for f in found):
+            if (
+                found
+                and not function.on_device
+                and not any(f.body for f in found)
+                and _takes_memory(found[0])
+            ):
                 found = definitions_of(found[0], self._project)
             yield from (f for f in found if f.body)
         for word in (
@@ -98,6 +103,12 @@ class Entries:
             name = word.decode(errors="replace")
             records = (r for other in self._project.declaring(unit, "type", name) for r in other.records)
             yield from (f for record in records if record.name == name for f in _call_operators(record))
+
+
+def _takes_memory(function: Function) -> bool:
+    return any(
+        re.search(rb"\*|Tensor|Params|Args", parameter.text or b"") for parameter in function.parameters
+    )
 
 
 def _call_operators(record: Record) -> list[Function]:

@@ -174,7 +174,9 @@ class _Examples:
                 (node, Poly.of(Role.HIDDEN.range.typical)),
             ]
             value *= Role.HIDDEN.range.typical
-        narrows = each.narrowed_by or each.sink.use is Use.COUNT
+        # In `count *= shape[i]`, one factor stands for all the axes.
+        repeats = any(o.next is not None and o.next.unwrapped() is node for o in node.operands)
+        narrows = each.narrowed_by or each.sink.use is Use.COUNT or (repeats and node.op is Op.MULTIPLY)
         arguments = [] if narrows else [view[argument].poly for argument in _arguments(node)]
         witness = search.find(value, each.limit, arguments)
         if isinstance(witness, Witness) and view[node].poly != value and not as_view:

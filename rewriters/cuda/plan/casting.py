@@ -8,6 +8,8 @@ from rewriters.cuda.plan import arguments, interfaces, storage
 from rewriters.cuda.plan.facts import Facts, is_ring
 from rewriters.cuda.plan.steps import (
     ARRIVAL,
+    Factor,
+    Limit,
     Objection,
     Return,
     Step,
@@ -43,7 +45,13 @@ def widen(at: Widen) -> Steps:
 
     def lacking(parts: list[Syntax]) -> list[Widen]:
         found = (part for part in parts if not facts.extends(part) or (at.reach and facts.grows(part)))
-        return [Widen(facts, part, at.reach) for part in found]
+        scales = is_product(node) and not at.reach and facts.is_offset(node)
+        return [
+            (Factor if scales and bare(part) in facts.variables.declarations else Widen)(
+                facts, part, at.reach
+            )
+            for part in found
+        ]
 
     if facts.is_static(node):
         raise may_wrap(node)
@@ -84,6 +92,16 @@ def widen(at: Widen) -> Steps:
         yield Return(helper, helper.function.syntax)
     else:
         raise may_wrap(node)
+
+
+def sign_extended(at: Factor) -> Steps:
+    """Where its variable cannot widen. As an `int` it has its true value, below zero too."""
+    facts, name = at.facts, bare(at.node)
+    outer, inner = (
+        facts.spelling.cast(kind).around(bracketed=False) for kind in (facts.spelling.signed, "int")
+    )
+    yield Edit(facts.unit.path, facts.unit.span_of(name), outer[0] + inner[0], inner[1] + outer[1])
+    yield from (Use(facts, name, True), Limit(f"{text(name)} < 2**31"))
 
 
 def _helper_of(facts: Facts, call: Syntax) -> Facts | None:

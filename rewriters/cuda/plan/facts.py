@@ -82,13 +82,17 @@ class Facts:
     def reading(self, user: Syntax, *, as_order: bool = False) -> Reading:
         """`as_order` is for `==`, `min` and `max`, which keep their result wherever `<` does."""
         nodes = [node.unwrapped() for node in self._nodes(user)]
+        on_the_host = not (self.function.on_device or as_order) and self.type(user) == types.INT
+        if on_the_host and is_ring(user) and nodes and not any(map(self._same.mixes_bits, nodes)):
+            return Reading.WIDE  # a signed overflow is undefined, and a launcher makes no hashes
         found = {self._same.reading(replace(n, op=Op.LESS) if as_order else n) for n in nodes}
         if not found or Reading.NARROW in found:
             return Reading.NARROW
         return Reading.UNSIGNED if Reading.UNSIGNED in found else Reading.WIDE
 
     def extends(self, node: Syntax) -> bool:
-        return all(map(self._same.extends, self._nodes(node)))
+        is_extent = self.type(child(bare(node), "argument") or node).name == "dim3"
+        return is_extent or all(map(self._same.extends, self._nodes(node)))
 
     def not_negative(self, node: Syntax) -> bool:
         return all(map(self._same.not_negative, self._nodes(node))) and self.value(node) is not None

@@ -205,6 +205,8 @@ def _assignment(at: Use, assignment: Syntax) -> Steps:
         yield from converted(at, kind, assignment)
     elif field := fields.needing_64_bits(facts, source):
         yield from (field, ARRIVAL)
+    elif not sign and facts.type(child(target, "argument") or target).name == "dim3":
+        return  # a grid has 32 bits, whatever is done here
     elif storage.is_in_memory(target):
         yield narrowed(at)
     else:

@@ -9,6 +9,7 @@ from rewriters.cuda.plan.signatures import calls_in, signature_of
 from rewriters.cuda.plan.steps import (
     ARRIVAL,
     Cut,
+    Factor,
     Field,
     Lift,
     Limit,
@@ -37,7 +38,7 @@ from rewriters.cuda.source.syntax import (
     sides,
     text,
 )
-from rewriters.cuda.source.types import LONG, Type
+from rewriters.cuda.source.types import LONG, UNSIGNED, Type
 from rewriters.cuda.source.units import Declared, Function
 from rewriters.cuda.walk.walker import trace_chain
 from rewriters.findings import Edit, Plan, together
@@ -65,7 +66,7 @@ class Planner:
         self._resolver, self._styles = resolver, styles
         self._facts: dict[Function, Facts] = {}
         self._walking: set[Function] = set()
-        self._trying: set[Store] = set()
+        self._trying: set[Task] = set()
         self._steps: dict[Task, list[Step] | str] = {}
         self._closures: dict[Task, _Outcome | str] = {}
 
@@ -190,12 +191,27 @@ class Planner:
     def _step(self, task: Task) -> list[Step]:
         if task not in self._steps:
             try:
-                self._steps[task] = self._stored(task) if isinstance(task, Store) else _run(task)
+                if isinstance(task, Factor):
+                    self._steps[task] = self._factor(task)
+                else:
+                    self._steps[task] = self._stored(task) if isinstance(task, Store) else _run(task)
             except Objection as objection:
                 self._steps[task] = str(objection)
         if isinstance(steps := self._steps[task], str):
             raise Objection(steps)
         return steps
+
+    def _factor(self, task: Factor) -> list[Step]:
+        whole = Widen(task.facts, task.node)
+        if task not in self._trying and task.facts.type(task.node) == UNSIGNED:
+            self._trying.add(task)
+            try:
+                self._reached([whole], share=False)
+            except Objection:
+                return list(casting.sign_extended(task))
+            finally:
+                self._trying.remove(task)
+        return [whole]
 
     def _stored(self, task: Store) -> list[Step]:
         """A variable that cannot be retyped, and holds no offset, gets the 32-bit value."""

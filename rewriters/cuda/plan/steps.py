@@ -51,6 +51,11 @@ class Widen(Task):
 
 
 @dataclass(frozen=True)
+class Factor(Widen):
+    """As `Widen`, for an unsigned index that a stride scales. It may have wrapped below zero."""
+
+
+@dataclass(frozen=True)
 class Retype(Task):
     """The variable becomes 64-bit. One that is `deduced` does so through its first value."""
 

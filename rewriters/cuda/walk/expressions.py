@@ -348,6 +348,8 @@ def constructed(
         }
     elif re.search("vector|[bB]uffer", kind.name) and kind.name != "vector type" and values:
         build.sink(Use.SIZE, values[0])
+    elif made.thing and [value.type.name for value in values[:2]] == ["dim3", "dim3"]:
+        made.thing.fields = {"gridDim": values[0], "blockDim": values[1]}  # a launch's configuration
     members = kind.record.members if kind.record else None
     if members and frame.observed and not frame.on_device and any(value.type.is_pointer for value in values):
         for constructor in (f for f in members.functions.get(kind.name, ())[:4] if f.takes(len(values))):

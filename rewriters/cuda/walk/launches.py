@@ -111,12 +111,13 @@ def launch_by_call(walk: Walk, node: Syntax, name: str, arguments: list[Value], 
     (kernel, bindings), before, rest = found, arguments[:at], arguments[at + 1 :]
     wanted = len(kernel.parameters)
     packed = next((value.thing.listed for value in rest if value.thing and value.thing.listed), [])
-    configured = before[0].thing.fields if before and before[0].thing else {}
+    settings = (value.thing.fields for value in (*before[:1], *rest[:1]) if value.thing)
+    configured = next((fields for fields in settings if "gridDim" in fields), {})
     if len(packed) == wanted and len(rest) > 2:  # (kernel, grid, block, pointers to the arguments, ...)
         shape, given = rest[:2], packed
     elif len(rest) < wanted:
         return False
-    elif "gridDim" in configured:  # (configuration, kernel, arguments...)
+    elif "gridDim" in configured:  # (configuration, kernel, arguments...), or the kernel first
         shape, given = [configured[f] for f in ("gridDim", "blockDim") if f in configured], rest
     elif not _LAUNCHES.search(name):  # launcher(grid, block, ...)(kernel, arguments...)
         shape, given = [walk.evaluate(source, frame) for source in _configuration(node)], rest

@@ -161,3 +161,15 @@ def test_a_fix_that_fails_its_check_does_not_cost_the_file_its_others():
     patch = rewrite(tree, [good, useless])
     assert patch.fixed == (good,) and [item.finding for item in patch.declined] == [useless]
     assert b"x[(blockIdx.x + 1) * hidden]" in patch.changes[0].after
+
+
+def test_an_unsigned_index_that_may_be_below_zero_keeps_its_sign():
+    source = """
+        __device__ unsigned quotient(unsigned n, uint3 d);
+        __global__ void k(float* x, unsigned tokens, unsigned hidden, uint3 d) {
+          const unsigned row = blockIdx.x - quotient(blockIdx.x, d) * d.z, other = row ^ 1;
+          asm("" :: "r"(row));
+          x[row * hidden + hidden] = other;
+        }
+    """
+    assert "x[static_cast<int64_t>(static_cast<int>(row)) * hidden + hidden]" in fixed(source_of(source))

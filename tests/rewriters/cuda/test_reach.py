@@ -140,3 +140,13 @@ def test_fractions_show_that_a_template_parameter_is_no_integer():
         }
         """
     )
+
+
+def test_a_launch_may_take_its_grid_in_an_object():
+    check_marks(
+        """
+        __global__ void clear(float* x, int hidden) { x[blockIdx.x * hidden] = 0; }  // high
+        struct Shape { dim3 a, b; Shape(dim3 a, dim3 b) : a(a), b(b) {} };
+        void run(float* x, int tokens, int hidden) { start(clear, Shape(dim3(tokens), dim3(1)), x, hidden); }
+        """
+    )
