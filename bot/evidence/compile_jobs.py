@@ -8,8 +8,8 @@ from bot.evidence.failing_size import wide_arguments
 from bot.evidence.signatures import Argument, Signature, Sort
 from bot.evidence.subjects import Subject, Subjects, Unsupported, contained
 from bot.evidence.triton_process.marks import arithmetic, definitions
-from bot.evidence.values import Values, fitting_sizes
-from rewriters.findings import Family, Finding
+from bot.evidence.values import Values
+from rewriters.findings import Family, Finding, Misfit
 from rewriters.ir.graph import Op
 from rewriters.ir.polynomial import Poly, next_power_of_two
 from rewriters.python.modules import Function
@@ -33,12 +33,13 @@ def compile_job(subjects: Subjects, subject: Subject, findings: Sequence[Finding
     chosen = {**_short_loops(subject), **chosen}
     usual = Values(subject.trace.graph, subjects.options, chosen, lambda role: _LARGEST_SIZE)
     small = Values(subject.trace.graph, subjects.options, chosen, lambda role: _SMALL_SIZE)
-    first, *others = signature.variants(plainest_first=False)
+    first, *others = signature.variants()
     variants = [(first, usual), *((each, usual) for each in others[:1]), (first, small)]
     variants += [(each, small) for each in others]
     # Some backends take any extent. Another one changes no type, unless the extent is what is tested.
     extents = {node.unwrapped().name for _, node in subject.trace.ranges if not misfits}
-    fitting = fitting_sizes(finding for finding in misfits if finding.rule == SIZE_RULE)
+    ranges = (finding.threshold for finding in misfits if finding.rule == SIZE_RULE)
+    fitting = {each.sizes[0].name: each.fits[0] for each in ranges if isinstance(each, Misfit) and each.fits}
     control = Values(subject.trace.graph, subjects.options, chosen | fitting, lambda role: _SMALL_SIZE)
     overflows = [finding for finding in findings if finding.family is Family.OVERFLOW]
     wide = [wide_arguments(subject, signature, finding.overflow, subjects.options) for finding in overflows]

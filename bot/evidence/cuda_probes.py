@@ -23,19 +23,13 @@ template <class T> INT64BOT_ANYWHERE constexpr {type} operator*(T value, int64bo
   return {value};
 }}
 """
-_PREAMBLE = """\
-#ifdef __CUDACC__
-#define INT64BOT_ANYWHERE __host__ __device__
-#else
-#define INT64BOT_ANYWHERE
-#endif
-"""
+_PREAMBLE = "#ifdef __CUDACC__\n#define {0} __host__ __device__\n#else\n#define {0}\n#endif\n"
 _ANSWER = re.compile(r"static assertion failed\b.*int64bot product (\d+) has (\d+) bits")
 
 
 def probe_header(count: int, received: Collection[int]) -> str:
     """For the numbers in `received`, the width is that of the type to which the value is converted."""
-    return _PREAMBLE + "".join(
+    return _PREAMBLE.format("INT64BOT_ANYWHERE") + "".join(
         _PROBE.format(number=n, type=f"int64bot_receiver{n}", value="{}")
         if n in received
         else _PROBE.format(number=n, type="T", value=f"int64bot_width{n}(value)")

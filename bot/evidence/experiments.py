@@ -1,5 +1,6 @@
 """Plans the call that shows an operation's overflow on a GPU."""
 
+import ast
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -47,7 +48,10 @@ def _callees(subjects: Subjects, operation: Operation) -> Iterator[Callee]:
     project, entry, launch = subjects.project, operation.entry, operation.first.launch
     functions = project.module(entry.path).functions.values()
     methods = {f.name: f for f in functions if f.owner and f.owner.lineno == entry.line}
-    found = [Callee(methods["forward"], methods.get("backward"))] if "forward" in methods else []
+    backward = methods.get("backward")
+    if backward and any(isinstance(statement, ast.Raise) for statement in backward.node.body):
+        backward = None
+    found = [Callee(methods["forward"], backward)] if "forward" in methods else []
     found += [Callee(function) for function in functions if function.node.lineno == entry.line]
     for function in project.module(launch.path).functions.values() if launch else ():
         if launch and function.node.lineno < launch.line <= (function.node.end_lineno or 0):

@@ -16,11 +16,7 @@ _IN_PACKAGES = (
 _TORCH = re.compile(r"(torch|ATen|c10|THC)/")
 _PACKAGES = {
     r"(torch|ATen|c10)/": "torch",
-    r"cublas": "nvidia-cublas",
-    r"cusparse": "nvidia-cusparse",
-    r"cusolver": "nvidia-cusolver",
-    r"curand": "nvidia-curand",
-    r"cufft": "nvidia-cufft",
+    **{name: f"nvidia-{name}" for name in ("cublas", "cusparse", "cusolver", "curand", "cufft")},
     r"cudnn": "nvidia-cudnn-cu13",
     r"nccl": "nvidia-nccl-cu13",
     r"nvrtc": "nvidia-cuda-nvrtc",

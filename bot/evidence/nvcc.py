@@ -130,7 +130,8 @@ class Builder:
         for before, after in (pair for pair in builds.values() if not (pair[0].error or pair[1].error)):
             old, new = before.defined | before.needed, after.defined | after.needed
             gone |= {_name(symbol) for symbol in old - new} & {_name(symbol) for symbol in new - old}
-        words = re.compile(rb"\b(?:%s)\b" % "|".join(filter(str.isidentifier, gone)).encode())
+        gone = set(filter(str.isidentifier, gone))
+        words = re.compile(rb"\b(?:%s)\b" % "|".join(gone).encode())
         units = (path for path in sorted(self.includes.paths - builds.keys()) if path.endswith(UNIT_SUFFIXES))
         return [unit for unit in units if words.search(self.includes.text(unit))] if gone else []
 

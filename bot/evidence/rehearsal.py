@@ -146,6 +146,12 @@ class Rehearsal:
         grid = zip(self.launch.grid or (), _GRID_LIMITS, strict=False)
         if any(self.number(axis, size) > most for axis, most in grid):
             raise Unsupported(f"the grid of `{name}` would be too large")
+        absent = {name for name, value in self.launch.arguments.items() if value == Literal(None)}
+        sums = (
+            n for n in ast.walk(self.launch.kernel.node) if isinstance(n, ast.BinOp) and n in trace.values
+        )
+        for needed in absent.intersection(getattr(each.left, "id", "") for each in sums):
+            raise Unsupported(f"no value is known for `{needed}` of `{name}`")
         ends = [node for node in trace.graph.nodes if node.op is Op.RANGE]
         counted = Source.PROGRAM | Source.LANE | Source.LOOP
         ends += [fact.limit for sink in self._sinks for fact in sink.facts if fact.value.sources & counted]

@@ -123,14 +123,10 @@ class Widths:
 
 def by_kernel(checks: Iterable[Check], unchanged: Collection[Unchanged] = ()) -> list[KernelResult]:
     """Of several checks of one finding, one that breaks outweighs the rest; then one that confirms."""
-
-    def weight(check: Check) -> tuple[int, bool]:
-        order = [Status.BROKEN, Status.CONFIRMED, Status.REFUTED, Status.NOT_CHECKABLE]
-        return order.index(check.status), not check.compiled
-
+    order = [Status.BROKEN, Status.CONFIRMED, Status.REFUTED, Status.NOT_CHECKABLE]
     best: dict[Finding, Check] = {}
     unaccounted: dict[tuple[str, str], set[Product]] = {}
-    for check in sorted(checks, key=weight):
+    for check in sorted(checks, key=lambda check: (order.index(check.status), not check.compiled)):
         best.setdefault(check.finding, check)
         unaccounted.setdefault((check.finding.path, check.finding.function), set()).update(check.unaccounted)
     kernels: dict[tuple[str, str], list[Check]] = {}

@@ -4,7 +4,6 @@ This contains accidents. It is no defence against hostile code, which can still 
 """
 
 import os
-import selectors
 import signal
 import site
 import subprocess
@@ -37,7 +36,7 @@ Exceeded = Literal["time", "memory"]
 @dataclass(frozen=True)
 class Limits:
     seconds: float = 600
-    memory_bytes: int = 8 * 2**30  # resident, all processes together: CUDA and LLVM reserve far more
+    memory_bytes: int = 8 * 2**30  # resident, of all processes with their output: CUDA reserves far more
     output_bytes: int = 2**20  # how much is kept of the end of each stream
 
 
@@ -73,30 +72,30 @@ def run(
     env: Mapping[str, str] | None = None,
 ) -> Outcome:
     """`env` adds variables. HOME, which is also the default `cwd`, is empty, and is removed afterwards."""
-    with tempfile.TemporaryDirectory(prefix="int64bot-home-", ignore_cleanup_errors=True) as home:
+    with (
+        tempfile.TemporaryDirectory(prefix="int64bot-home-", ignore_cleanup_errors=True) as home,
+        tempfile.TemporaryFile() as stdout,
+        tempfile.TemporaryFile() as stderr,
+    ):
         try:
             child = subprocess.Popen(
                 command,
                 cwd=cwd or home,
                 env={**_environment(home), **(env or {})},
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
+                stdout=stdout,
+                stderr=stderr,
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
             raise UserError(f"cannot run {command[0]}: {getattr(error, 'strerror', error)}") from error
-        with child, selectors.DefaultSelector() as pipes:
+        with child:
             family = _Family(child.pid)
-            stdout, stderr = (_Tail(pipe, pipes, limits) for pipe in (child.stdout, child.stderr))
             try:
-                exceeded = _supervise(child, family, pipes, limits)
+                exceeded = _supervise(child, family, [stdout, stderr], limits)
             finally:
                 family.kill()
-            deadline = time.monotonic() + 1  # a process that got away may write for ever
-            while _read(pipes, 0) and time.monotonic() < deadline:
-                pass
-        return Outcome(child.returncode, stdout.text(), stderr.text(), exceeded, limits)
+        return Outcome(child.returncode, _tail(stdout, limits), _tail(stderr, limits), exceeded, limits)
 
 
 def _environment(home: str) -> dict[str, str]:
@@ -111,50 +110,25 @@ def _environment(home: str) -> dict[str, str]:
 
 
 def _supervise(
-    child: subprocess.Popen[bytes], family: "_Family", pipes: selectors.BaseSelector, limits: Limits
+    child: subprocess.Popen[bytes], family: "_Family", outputs: Sequence[IO[bytes]], limits: Limits
 ) -> Exceeded | None:
-    started = looked = time.monotonic()
-    while child.poll() is None:
-        if pipes.get_map():
-            _read(pipes, _WATCH_SECONDS)
-        else:
-            with suppress(subprocess.TimeoutExpired):
-                child.wait(_WATCH_SECONDS)
-        now = time.monotonic()
-        if now - started > limits.seconds and child.poll() is None:
-            return "time"
-        if now - looked >= _WATCH_SECONDS:
-            looked = now
-            if family.resident_bytes() > limits.memory_bytes:
-                return "memory"
-    return None
+    deadline = time.monotonic() + limits.seconds
+    while time.monotonic() < deadline:
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_WATCH_SECONDS)
+            return None
+        if family.resident_bytes() + sum(map(_size, outputs)) > limits.memory_bytes:
+            return "memory"
+    return "time"
 
 
-class _Tail:
-    """The end of what comes through a pipe."""
-
-    def __init__(self, pipe: IO[bytes] | None, pipes: selectors.BaseSelector, limits: Limits) -> None:
-        assert pipe is not None
-        self._kept = bytearray()
-        self._size = limits.output_bytes
-        pipes.register(pipe, selectors.EVENT_READ, self)
-
-    def add(self, data: bytes) -> None:
-        self._kept += data
-        del self._kept[: max(0, len(self._kept) - self._size)]
-
-    def text(self) -> str:
-        return self._kept.decode(errors="replace")
+def _size(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size
 
 
-def _read(pipes: selectors.BaseSelector, seconds: float) -> bool:
-    ready = pipes.select(seconds) if pipes.get_map() else []
-    for key, _ in ready:
-        if data := os.read(key.fd, 2**16):
-            key.data.add(data)
-        else:
-            pipes.unregister(key.fileobj)
-    return bool(ready)
+def _tail(file: IO[bytes], limits: Limits) -> str:
+    start = max(_size(file) - limits.output_bytes, 0)
+    return os.pread(file.fileno(), _size(file) - start, start).decode(errors="replace")
 
 
 class _Family:

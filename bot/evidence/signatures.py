@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from bot.evidence.subjects import Subject, Unsupported
-from bot.evidence.usage import Usage, usages
+from bot.evidence.usage import Usage, Usages
 from rewriters.ir.graph import Op
 from rewriters.ir.polynomial import Poly, Symbol
 from rewriters.ir.tensors import Element
@@ -40,7 +40,7 @@ Arguments = dict[str, Argument]
 class Signature:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
-        self.usages = usages(subject.trace)
+        self._usages = Usages(subject.trace).read()
         self._sizes: dict[str, Poly] = {}
         for node in subject.trace.graph.nodes:
             if node.op is Op.SIZE and node.poly:
@@ -49,10 +49,10 @@ class Signature:
         self.constexprs = {p.arg for p in parameters if p.annotation and is_constexpr(p.annotation)}
         self.options = {p.arg: self._options(p.arg)[:_MOST_OPTIONS] for p in parameters}
 
-    def variants(self, *, plainest_first: bool) -> Iterator[Arguments]:
+    def variants(self) -> Iterator[Arguments]:
         """Every open choice on, every one off, and then those two with one choice changed."""
         plain, full = ({name: each[end] for name, each in self.options.items()} for end in (0, -1))
-        bases = [plain] if plain == full else [plain, full] if plainest_first else [full, plain]
+        bases = [plain] if plain == full else [full, plain]
         changed = (
             {**base, name: option}
             for base in bases
@@ -84,7 +84,7 @@ class Signature:
 
     def _options(self, name: str) -> list[Argument]:
         """The plainest first."""
-        given, usage = self.given(name), self.usages[name]
+        given, usage = self.given(name), self._usages[name]
         if known := _known(given, name):
             return [known]
         absent = [Argument(Sort.CONSTANT, None)] if usage.optional else []

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 from rewriters.findings import Finding, Options
 from rewriters.ir.graph import TooComplex
@@ -46,7 +47,14 @@ class Subjects:
         self.options = options
         self._reader = Reader(tree, options)
         self.project = self._reader.project
-        self._traced: dict[tuple[Function, int], Subject] = {}
+        self._traced = cache(self._trace)
+
+    def _trace(self, kernel: Function) -> list[Subject]:
+        launches: list[Launch | None] = [*self._reader.launches.of(kernel)]
+        return [
+            Subject(kernel, e, trace_kernel(self.project, kernel, e, self.options))
+            for e in launches or [None]
+        ]
 
     def function(self, finding: Finding) -> Function:
         named = self.project.module(finding.path).named.get(finding.function, [])
@@ -77,16 +85,11 @@ class Subjects:
 
     def as_launched_from(self, kernel: Function, path: str) -> Subject:
         """With a launch in that file, if there is one."""
-        launch = min(self._reader.launches.of(kernel), key=lambda launch: launch.location.path != path)
-        return Subject(kernel, launch, trace_kernel(self.project, kernel, launch, self.options))
+        return min(
+            self._traced(kernel), key=lambda each: not each.launch or each.launch.location.path != path
+        )
 
     def reaching(self, finding: Finding) -> Iterator[Subject]:
         node = self.node(finding)
         for kernel in self._reader.kernels_reaching(self.function(finding))[0]:
-            launches: list[Launch | None] = [*self._reader.launches.of(kernel)]
-            for number, launch in enumerate(launches or [None]):
-                if (kernel, number) not in self._traced:
-                    trace = trace_kernel(self.project, kernel, launch, self.options)
-                    self._traced[kernel, number] = Subject(kernel, launch, trace)
-                if node in self._traced[kernel, number].trace.values:
-                    yield self._traced[kernel, number]
+            yield from (subject for subject in self._traced(kernel) if node in subject.trace.values)

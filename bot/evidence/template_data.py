@@ -15,12 +15,7 @@ def evidence_data(evidence: Evidence, limit: int) -> dict[str, Any]:
     return {
         "verified": [_kernel(kernel) for kernel in evidence.kernels[:limit]],
         "unaccounted": [
-            {
-                "path": each.path,
-                "line": each.span.line,
-                "function": each.function,
-                "expression": each.expression,
-            }
+            {**asdict(each), "line": each.span.line}
             for each in sorted({p for kernel in evidence.kernels for p in kernel.unaccounted})[:limit]
         ],
         "compilers": sorted({kernel.verdict.compiler for kernel in evidence.kernels if kernel.compiled}),

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from rewriters.ir.graph import Node, Op, Use, Width, ancestors
-from rewriters.python.modules import Function
 from rewriters.triton.trace import Trace
 
 _INTEGER_OPERATORS = (ast.FloorDiv, ast.Mod, ast.LShift, ast.RShift, ast.BitAnd, ast.BitOr, ast.BitXor)
@@ -39,10 +38,6 @@ class Usage:
     compared_with: list[int | str] = field(default_factory=list)
 
 
-def functions_in(trace: Trace) -> list[Function]:
-    return list(dict.fromkeys(node.site.function for node in trace.graph.nodes if node.site))
-
-
 def roots_of(address: Node) -> Iterator[Node]:
     """The pointer parameters that an address may start from."""
     pending, seen = [address], set()
@@ -55,12 +50,7 @@ def roots_of(address: Node) -> Iterator[Node]:
                 yield node
 
 
-def usages(trace: Trace) -> dict[str, Usage]:
-    """By the name of the kernel's parameter."""
-    return _Reader(trace).read()
-
-
-class _Reader:
+class Usages:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._found: dict[str, Usage] = defaultdict(Usage)
@@ -68,10 +58,11 @@ class _Reader:
         self._shapes: list[Node] = []
 
     def read(self) -> dict[str, Usage]:
+        """By the name of the kernel's parameter."""
         trace = self._trace
         for node, name in trace.parameters.items():
             self._found[name].pointer |= node.width is Width.POINTER
-        for function in functions_in(trace):
+        for function in dict.fromkeys(node.site.function for node in trace.graph.nodes if node.site):
             for syntax in ast.walk(function.node):
                 self._read(syntax)
         sinks = [sink for sink in trace.graph.sinks if sink.use in (Use.ADDRESS, Use.ESCAPE)]

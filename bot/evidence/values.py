@@ -1,19 +1,13 @@
 """Numbers for the sizes of one launch."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
-from rewriters.findings import Finding, Misfit, Options
+from rewriters.findings import Options
 from rewriters.ir.graph import Graph
 from rewriters.ir.polynomial import Atom, Poly, Symbol
 from rewriters.ranking.plausible import Role
 from rewriters.ranking.sizes import Sizes
 from rewriters.ranking.strides import estimate_strides
-
-
-def fitting_sizes(findings: Iterable[Finding]) -> dict[str, int]:
-    """At which their masks and ranges work as they are."""
-    misfits = (finding.threshold for finding in findings if isinstance(finding.threshold, Misfit))
-    return {misfit.sizes[0].name: misfit.fits[0] for misfit in misfits if misfit.fits}
 
 
 class Values:

@@ -100,6 +100,12 @@ def test_calls_the_launcher_where_the_operation_takes_something_unknown(tmp_path
     assert entry["calls"] == "_scaled" and ".backward(" not in Path(entry["file"]).read_text()
 
 
+def test_a_backward_pass_that_only_raises_is_not_called(tmp_path):
+    source = NORM.replace("w, gain = ctx.saved_tensors", "raise NotImplementedError")
+    (entry,) = written(write_files(tmp_path, {"norm.py": source}))
+    assert entry["calls"] == "Scale" and ".backward(" not in Path(entry["file"]).read_text()
+
+
 def with_line(line):
     return FAULTY.replace("x.shape\n", f"x.shape\n    {line}\n").replace("scale(x)", "scale(x, bias=None)")
 
@@ -112,6 +118,7 @@ def with_line(line):
         ({"a.py": FAULTY.replace("scale(x)", "scale(x, config)")}, "for its parameter `config`"),
         ({"a.py": with_line("assert hidden_size == 3 * n_tokens")}, "would fail at a.py:16"),
         ({"a.py": with_line("width = bias.shape")}, "would fail at a.py:16"),
+        ({"a.py": with_line("scale_kernel[(1,)](bias, 0, 1, 1)")}, "no value is known for `x_ptr`"),
         ({"a.py": with_line("x.view(n_tokens, 3)")}, "would fail at a.py:16"),
         ({"a.py": with_line("scale_kernel[(1, n_tokens)](x, 0, 1, 1)")}, "grid"),
         ({"a'\"\n$x.py": FAULTY}, "cannot be imported"),

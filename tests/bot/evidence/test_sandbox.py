@@ -58,6 +58,10 @@ def test_only_the_end_of_long_output_is_kept():
     assert python("print('x' * 500_000 + 'end')", output_bytes=8).stdout == "xxxxend\n"
 
 
+def test_endless_output_counts_as_memory():
+    assert python("while True: print('x' * 10_000)", memory_bytes=2**25).exceeded == "memory"
+
+
 def test_what_the_child_leaves_running_is_ended():
     outcome = python("import os, time\nif pid := os.fork(): print(pid)\nelse: time.sleep(60)")
     assert outcome.ok and has_ended(int(outcome.stdout))
