@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rewriters.cuda.plan.facts import Facts
 from rewriters.cuda.plan.variables import statement_of
-from rewriters.cuda.source.syntax import Syntax, bare, child, last_name, text
+from rewriters.cuda.source.syntax import Syntax, bare, child, last_name, sides, text
 from rewriters.cuda.source.units import Declared, Function
 from rewriters.findings import Edit, Span
 
@@ -129,6 +129,9 @@ def lifted(facts: Facts, node: Syntax, *, signed: bool) -> Lift:
 
 def type_of_variable(facts: Facts, core: Syntax | None) -> tuple[str, Span] | None:
     """What its retyping replaces. None where it shares its declaration."""
+    listed = core.parent if core else None
+    if listed and listed.type == "comma_expression" and (loop := listed.parent and listed.parent.parent):
+        return facts.unit.path, facts.unit.span(loop.start_byte, sides(listed)[1].start_byte)  # a macro's
     statement = statement_of(core) if core else None
     kind = child(statement, "type")
     is_alone = statement and len(statement.children_by_field_name("declarator")) == 1

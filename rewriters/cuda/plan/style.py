@@ -25,7 +25,7 @@ _WRITTEN = (
 _C_FORM = "({type}){value}"
 _MOST_HEADERS = 12
 _HAS_INTEGER_TYPES = re.compile(
-    rb"include\s*<(?:cstdint|stdint\.h|cinttypes|inttypes\.h|(?:torch|ATen|c10|cutlass|cute|cub|thrust|hip)/)"
+    rb"include\s*<(?:cuda\.h|cstdint|stdint\.h|cinttypes|inttypes\.h|(?:torch|ATen|c10|cutlass|cute|cub|thrust|hip)/)"
 )
 # A header's guard, or else the comments above its first `#include`.
 _OPENING = re.compile(

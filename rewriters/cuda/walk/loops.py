@@ -102,6 +102,7 @@ def _macro_counter(walk: Walk, node: Syntax, frame: Frame) -> None:
         count = walk.evaluate(loop.end, frame)
         if (poly := build.exact.get(count.node)) and poly.symbol:
             walk.trace.element_counts.add(poly.symbol)
+        build.sink(Use.BOUND, count)
         index = build.index(count, Source.PROGRAM | Source.LANE, loop.kind)
         if walk.trace.whole:
             build.test(Op.LESS, index, count)

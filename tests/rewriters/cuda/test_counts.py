@@ -321,3 +321,18 @@ def test_a_column_that_a_loop_reads_keeps_its_32_bits():
 def test_a_variable_that_one_fix_widens_needs_no_cast_for_another():
     body = "x[i] = x[i * 2]"
     assert "x[i * 2]" in patched(program(body=body))[1]
+
+
+def test_a_product_that_ends_a_macros_loop_is_widened_with_its_counter():
+    source = """
+        #define EACH(i, n) for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < (n); \\
+                                i += blockDim.x * gridDim.x)
+        __global__ void pairs(float* x, int m, int n) {
+          EACH(at, m * n) { x[at * 2] = 0; }
+        }
+        void run(Tensor a, Tensor b, float* x) { pairs<<<4096, 256>>>(x, a.size(0), b.size(0)); }
+    """
+    after = patched(source_of(source))[1]
+    assert (
+        "for (int64_t at =" in after and "at < static_cast<int64_t>(m) * n" in after and "x[at * 2]" in after
+    )
