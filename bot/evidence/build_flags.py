@@ -8,7 +8,6 @@ from pathlib import Path
 
 from bot.errors import UserError
 
-_USUAL_PLACES = ("compile_commands.json", "build/compile_commands.json")
 # A compilation database is the project's text. Its program is never run, and only these flags are taken.
 _PATH_FLAGS = ("-isystem", "-include", "-I")
 _VALUE_FLAGS = ("-D", "-U", "-std", "--std", "-maxrregcount", "--maxrregcount")
@@ -18,17 +17,13 @@ _SWITCHES = (
 )
 
 
-def find_database(root: Path) -> Path | None:
-    return next((root / place for place in _USUAL_PLACES if (root / place).is_file()), None)
-
-
 def read_database(file: Path, root: Path) -> dict[str, list[str]]:
     """By the unit's path within `root`. Paths in the flags are absolute."""
     try:
         flags = {}
         for entry in json.loads(file.read_bytes()):
             folder = file.absolute().parent / entry["directory"]
-            words = entry["arguments"] if "arguments" in entry else _words_of(entry["command"])
+            words = entry["arguments"] if "arguments" in entry else shlex.split(entry["command"].strip())
             unit = Path(os.path.realpath(folder / entry["file"]))
             if unit.is_relative_to(root):
                 flags[unit.relative_to(root).as_posix()] = list(_taken(_expanded(words[1:], folder), folder))
@@ -37,12 +32,6 @@ def read_database(file: Path, root: Path) -> dict[str, list[str]]:
         raise UserError(f"{error.filename}: {str(error.strerror).lower()}") from error
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise UserError(f"{file} is not a compilation database ({type(error).__name__}: {error})") from error
-
-
-def _words_of(command: object) -> list[str]:
-    if not isinstance(command, str):  # for None, shlex would read stdin
-        raise TypeError("a command is not text")
-    return shlex.split(command)
 
 
 def with_absolute_paths(words: Sequence[str], folder: Path) -> list[str]:

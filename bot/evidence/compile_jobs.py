@@ -65,10 +65,8 @@ def compile_job(subjects: Subjects, subject: Subject, findings: Sequence[Finding
 def _site(subjects: Subjects, finding: Finding) -> list[Any]:
     """The position is -1 for what is no arithmetic, and so has no instruction to measure."""
     function, node = subjects.function(finding), subjects.node(finding)
-    return [
-        *_place(function),
-        next((n for n, each in enumerate(arithmetic(function.node)) if each is node), -1),
-    ]
+    position = next((n for n, each in enumerate(arithmetic(function.node)) if each is node), -1)
+    return [*_place(function), position]
 
 
 def _place(function: Function) -> list[Any]:
@@ -81,11 +79,8 @@ def _short_loops(subject: Subject) -> dict[str, int]:
     """Few rounds for each loop that the compiler unrolls, where the launch leaves that open."""
     unrolled = (node for node in subject.trace.static if node.op is Op.RANGE)
     stops = (node.operands[1].unwrapped().poly for node in unrolled)
-    return {
-        stop.symbol.name: _UNROLLED_ROUNDS
-        for stop in stops
-        if stop and stop.symbol and not stop.symbol.choices
-    }
+    symbols = (stop.symbol for stop in stops if stop and stop.symbol)
+    return {symbol.name: _UNROLLED_ROUNDS for symbol in symbols if not symbol.choices}
 
 
 def _plain(argument: Argument, values: Values, *, padded: bool = False) -> list[Any]:

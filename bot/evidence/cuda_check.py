@@ -117,9 +117,7 @@ class _Checker:
                 before |= {n: asked[n] for n in received if 32 in asked.get(n, ())}
             found = Widths(before, widths(received, fixed=True))
         except BadPatch:
-            return dict.fromkeys(
-                findings, (Status.NOT_CHECKABLE, "it builds, but its width cannot be asked for")
-            )
+            return dict.fromkeys(findings, (Status.NOT_CHECKABLE, "it builds; its width cannot be asked for"))
         unseen = f"it builds, but `{unit}` does not instantiate the product"
         wide = "it builds; the value is 64-bit, and the fix widens what receives it"
         return {f: found.judge(n, wide if n in received else unseen) for n, f in enumerate(findings)}

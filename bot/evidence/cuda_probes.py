@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from rewriters.cuda.rewriting import rewritten
-from rewriters.findings import Edit, Finding
+from rewriters.findings import Edit, Finding, together
 from rewriters.sources import SourceTree
 
 # One of the two assertions fails wherever the product is instantiated, in host or device code.
@@ -40,7 +40,7 @@ def probe_header(count: int, received: Collection[int]) -> str:
 def probed(tree: SourceTree, findings: Sequence[Finding], fixes: Collection[Edit]) -> dict[str, bytes]:
     """The files with each finding's product in its probe, and with these fixes."""
     probes = (edit for n, finding in enumerate(findings) for edit in _probes(finding, n, fixed=bool(fixes)))
-    edits = sorted({*probes, *fixes})
+    edits = together([*probes, *fixes])
     paths = dict.fromkeys(edit.path for edit in edits)
     return {p: rewritten(p, tree.read(p), [edit for edit in edits if edit.path == p], None) for p in paths}
 
@@ -52,8 +52,8 @@ def _probes(finding: Finding, number: int, *, fixed: bool) -> list[Edit]:
         # `cast(a * b)` became `cast(a) * b`, so only the product's end is known.
         if (edit.span.line, edit.span.column) < end < (edit.span.end_line, edit.span.end_column):
             return [Edit(edit.path, edit.span, suffix=f" * int64bot_last{number}()")]
-    # Where a variable must stay 32-bit, the fix repeats its product at the use.
-    spans = [edit.span for edit in replaced if "*" in edit.replacement] or [finding.span]
+    # Where a variable must stay 32-bit, the fix repeats its product at the use. A loop's head is no product.
+    spans = [e.span for e in replaced if "*" in e.replacement and ";" not in e.replacement] or [finding.span]
     return [Edit(finding.path, span, f"int64bot_product{number}(", ")") for span in spans]
 
 

@@ -13,6 +13,7 @@ from bot.repo.units import Unit, findings_of
 from rewriters.findings import Declined, Finding, Operation, Patch
 
 _MOST_REPRODUCTIONS = 3  # as many as a description shows unfolded
+_AGAINST = {Outcome.REFUTED: "its test passes unfixed", Outcome.NOT_FIXED: "its test fails with the fix"}
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,3 @@ class Examiner:
             if reason := _AGAINST.get(run.outcome):
                 self._dropped[test.operation.first] = Declined(test.operation.first, reason)
         return [(test, self._ran[test.operation]) for test in tests]
-
-
-_AGAINST = {
-    Outcome.REFUTED: "when run, its operation was right at a size that should fail",
-    Outcome.NOT_FIXED: "when run, its operation still failed with the fix",
-}

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from bot.errors import UserError
@@ -13,7 +12,7 @@ _IN_PACKAGES = (
     *("torch/include", "torch/include/torch/csrc/api/include", "nvidia/*/include", "pybind11/include"),
     *("cutlass_library/source/include", "cutlass_library/source/tools/util/include", "tvm_ffi/include"),
 )
-_TORCH = re.compile(r"(torch|ATen|c10|THC)/")
+TORCH_HEADER = re.compile(r"(torch|ATen|c10|THC)/")
 _PACKAGES = {
     r"(torch|ATen|c10)/": "torch",
     **{name: f"nvidia-{name}" for name in ("cublas", "cusparse", "cusolver", "curand", "cufft")},
@@ -25,10 +24,8 @@ _PACKAGES = {
     r"tvm/ffi/": "apache-tvm-ffi",
 }
 # PyTorch defines these for every extension. One that uses CUDA's own operators takes them back.
-NO_HALVES = [
-    f"__CUDA_NO_{what}__"
-    for what in ("HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS", "HALF2_OPERATORS")
-]
+_HALVES = "HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS", "HALF2_OPERATORS"
+NO_HALVES = [f"__CUDA_NO_{what}__" for what in _HALVES]
 
 
 class Libraries:
@@ -51,10 +48,6 @@ class Libraries:
         builder = self._torch and self._torch / "utils/cpp_extension.py"
         is_newer = builder and builder.is_file() and b"'-std=c++20'" in builder.read_bytes()
         return [*flags, "-std=c++20" if is_newer else "-std=c++17"]
-
-
-def uses_torch(headers: Iterable[str]) -> bool:
-    return any(map(_TORCH.match, headers))
 
 
 def remedy(error: str) -> str:

@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 
 from bot.evidence import sandbox
-from bot.evidence.build_flags import find_database, read_database
+from bot.evidence.build_flags import read_database
 from bot.evidence.includes import UNIT_SUFFIXES, Includes
-from bot.evidence.libraries import NO_HALVES, Libraries, uses_torch
+from bot.evidence.libraries import NO_HALVES, TORCH_HEADER, Libraries
 from bot.evidence.mirror import mirrored
 from bot.evidence.results import Resources, Toolchain
 
@@ -64,7 +64,8 @@ class Builder:
     def __init__(self, root: Path, tools: Toolchain, nvcc: str) -> None:
         self._root, self._tools, self._nvcc = root, tools, nvcc
         self._build_root = (tools.build_root or root).resolve()
-        database = tools.compile_commands or find_database(self._build_root)
+        places = (self._build_root / folder / "compile_commands.json" for folder in (".", "build"))
+        database = tools.compile_commands or next(filter(Path.is_file, places), None)
         self.database = read_database(database, self._build_root) if database else {}
         self._libraries = Libraries(tools.python)
         system = [Path("/usr/include"), Path(nvcc).resolve().parents[1] / "include"]
@@ -108,7 +109,7 @@ class Builder:
         flags = ["--expt-relaxed-constexpr", "--extended-lambda", *(f"-D{name}" for name in sorted(switches))]
         flags += [word for folder in reach.folders for word in ("-I", f"./{folder}")]
         flags += [word for folder in self._libraries.folders for word in ("-isystem", str(folder))]
-        if not uses_torch(reach.outside):
+        if not any(map(TORCH_HEADER.match, reach.outside)):
             return [*flags, "-std=c++17"]
         return [*flags, *self._libraries.flags_of_torch(), *(f"-D{name}" for name in self._no_halves)]
 

@@ -90,7 +90,7 @@ def launched_by(
     host = walker(project, options, record)
     returned = host.invoke(callee.forward, [context] * callee.takes_context, dict(given))
     if callee.backward:
-        outputs = (each for each in (returned if isinstance(returned, list) else [returned]))
+        outputs = returned if isinstance(returned, list) else [returned]
         seeds = [Thing("", each.layout.packed(), each.element) for each in outputs if isinstance(each, Thing)]
         host.invoke(callee.backward, [context, *seeds], {})
     return [

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 from pathlib import Path
 from xml.etree import ElementTree
@@ -44,6 +44,10 @@ class Run:
     @property
     def obstacle(self) -> str:
         return (self.after or self.before).detail if self.outcome is Outcome.NOT_RUN else ""
+
+    def as_data(self) -> dict[str, object]:
+        after = self.after and {"at": asdict(self.after)}
+        return {"outcome": self.outcome.value, "before": {"at": asdict(self.before)}, "after": after}
 
 
 def run_reproduction(test: Reproduction, root: Path, patch: Patch, tools: Toolchain) -> Run:

@@ -4,9 +4,8 @@ from dataclasses import asdict
 from typing import Any
 
 from bot.evidence.gathering import Evidence
-from bot.evidence.reproductions import Reproduction
 from bot.evidence.results import KernelResult
-from bot.evidence.runs import Outcome, Run
+from bot.evidence.runs import Outcome
 from bot.text.markdown import fenced
 
 
@@ -19,7 +18,11 @@ def evidence_data(evidence: Evidence, limit: int) -> dict[str, Any]:
             for each in sorted({p for kernel in evidence.kernels for p in kernel.unaccounted})[:limit]
         ],
         "compilers": sorted({kernel.verdict.compiler for kernel in evidence.kernels if kernel.compiled}),
-        "reproductions": [_reproduction(each, run) for each, run in evidence.reproductions],
+        "reproductions": [
+            {"name": test.operation.name, "quantity": test.quantity, "sizes": dict(test.sizes)}
+            | {"obstacle": run.obstacle, **run.as_data()}
+            for test, run in evidence.reproductions
+        ],
         "test": {"name": shown[0].file_name, "code": fenced("python", shown[0].text.rstrip())}
         if shown and limit > 1
         else None,
@@ -42,16 +45,4 @@ def _kernel(kernel: KernelResult) -> dict[str, Any]:
         "confirmed": kernel.confirmed,
         "before": verdict.before._asdict() if verdict.before else None,
         "after": verdict.after._asdict() if verdict.after else None,
-    }
-
-
-def _reproduction(each: Reproduction, run: Run) -> dict[str, Any]:
-    return {
-        "name": each.operation.name,
-        "quantity": each.quantity,
-        "sizes": dict(each.sizes),
-        "outcome": run.outcome.value,
-        "obstacle": run.obstacle,
-        "before": {"at": asdict(run.before)},
-        "after": {"at": asdict(run.after)} if run.after else {},
     }

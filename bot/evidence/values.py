@@ -48,8 +48,5 @@ class Values:
     def _default(self, symbol: Symbol) -> int:
         if given := self.sizes.given(symbol):
             return given[0]
-        return (
-            symbol.choices[0]
-            if symbol.choices
-            else min(self.sizes.typical(symbol), self._most(self.sizes.role(symbol)))
-        )
+        typical = min(self.sizes.typical(symbol), self._most(self.sizes.role(symbol)))
+        return symbol.choices[0] if symbol.choices else typical

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
+from bot.evidence.cuda_check import check_cuda
 from bot.evidence.results import Check, KernelResult, Status, Toolchain, Unchanged, by_kernel
+from bot.evidence.triton_check import check_triton
 from bot.repo.checkout import Scan
 from rewriters.findings import Patch
 
@@ -31,10 +33,6 @@ def _checks(scan: Scan, patch: Patch, tools: Toolchain) -> Iterator[Check | Unch
     for finding in set(patch.fixed).difference(triton, cpp):
         yield Check(finding, Status.NOT_CHECKABLE, "C++ in a Python string is not built")
     if triton:
-        from bot.evidence.triton_check import check_triton
-
         yield from check_triton(scan, patch, triton, tools)
     if cpp:
-        from bot.evidence.cuda_check import check_cuda
-
         yield from check_cuda(scan, patch, cpp, tools)

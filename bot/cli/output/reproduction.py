@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from bot.evidence.reproductions import Reproduction
@@ -69,7 +69,6 @@ def json_reproductions(entries: Sequence[Entry]) -> dict[str, object]:
 
 def _entry(entry: Entry) -> dict[str, object]:
     each, finding, run = entry.reproduction, entry.reproduction.operation.first, entry.run
-    sides = {"before": run.before, "after": run.after} if run else dict.fromkeys(["before", "after"])
     return {
         "operation": each.operation.name,
         "calls": each.calls or None,
@@ -84,6 +83,5 @@ def _entry(entry: Entry) -> dict[str, object]:
         "quantity": each.quantity or None,
         "sizes": dict(each.sizes) or None,
         "gpu_bytes": each.gpu_bytes or None,
-        "outcome": run and run.outcome.value,
-        **{side: result and {"at": asdict(result)} for side, result in sides.items()},
+        **(run.as_data() if run else dict.fromkeys(["outcome", "before", "after"])),
     }

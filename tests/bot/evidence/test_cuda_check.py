@@ -9,13 +9,17 @@ import pytest
 
 from bot.errors import UserError
 from bot.evidence.build_flags import read_database
+from bot.evidence.cuda_probes import probed
 from bot.evidence.includes import Includes
 from bot.evidence.nvcc import Builder
 from bot.evidence.results import Toolchain
 from bot.evidence.verify import verify
 from bot.repo.checkout import scan_checkout
+from rewriters.findings import Edit
+from rewriters.sources import SourceTree
 from tests.support.command_line import int64bot, write_files
 from tests.support.repositories import snapshot
+from tests.support.results import finding, span_of
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 
@@ -60,6 +64,15 @@ def test_builds_a_header_through_its_unit_with_the_databases_flags(tmp_path):
         "confirmed: fill (include/rows.cuh:4)\n  1 product: 32-bit before, 64-bit after"
     )
     assert "  registers " in done.stdout and snapshot(tmp_path) == before
+
+
+def test_a_loop_that_the_fix_spells_out_is_not_taken_for_the_product(tmp_path):
+    source = """#define EACH(i, n) for (int i = 0; i < (n); i++)
+__global__ void k(float* x, int n) { EACH(at, n) { x[blockIdx.x * n + at] = 0; } }"""
+    loop = Edit("a.cu", span_of("EACH(at, n)", source), replacement="for (long at = 0; at < n; at += 1 * 1)")
+    found = replace(finding(source, "blockIdx.x * n"), path="a.cu", edits=(loop,))
+    text = probed(SourceTree(tmp_path, ["a.cu"], {"a.cu": source.encode()}), [found], [loop])["a.cu"]
+    assert b"{ for (long at = 0; at < n; at += 1 * 1) { x[int64bot_product0(blockIdx.x * n) + at]" in text
 
 
 def test_finds_the_include_folders_in_the_tree(tmp_path):
