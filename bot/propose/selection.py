@@ -9,7 +9,7 @@ from rewriters.findings import Confidence, Declined, Family, Finding, Operation,
 from rewriters.front_ends import front_end_for
 
 # Small pull requests merge. Neither limit ever splits an operation, or keeps out the first.
-MOST_OPERATIONS = 3
+MOST_OPERATIONS = 3  # but for those of one file
 MOST_LINES = 40
 
 
@@ -67,13 +67,15 @@ def _fitting(units: Sequence[Unit], room: Room) -> list[Unit]:
     lead_files = files_of(units[0])
     # What shares a file with the first belongs with it, and could be in no other open pull request.
     rest = sorted(units[1:], key=lambda u: (-_share_offered(u, room), lead_files.isdisjoint(files_of(u))))
+    homes = {home: at for at, home in enumerate(dict.fromkeys(map(_home, [units[0], *rest])))}
+    rest.sort(key=lambda unit: (-_share_offered(unit, room), homes[_home(unit)]))
     chosen, findings = [units[0]], set(findings_of(units[0]))
     for unit in rest:
         added = [finding for finding in findings_of(unit) if finding not in findings]
         if not added or len(files_of(*findings, *added)) > max(room.max_files, len(lead_files)):
             continue
         stays = any(finding.fingerprint in room.offered for finding in added)
-        if room.chosen_by_hand or stays or _belongs(unit, chosen):
+        if room.chosen_by_hand or stays or _belongs(unit, chosen, units):
             chosen.append(unit)
             findings.update(added)
     return chosen
@@ -86,13 +88,25 @@ def _share_offered(unit: Unit, room: Room) -> float:
     return len(offered) / len({(f.path, f.function) for f in findings})
 
 
-def _belongs(unit: Unit, chosen: Sequence[Unit]) -> bool:
+def _belongs(unit: Unit, chosen: Sequence[Unit], units: Sequence[Unit]) -> bool:
+    """A file's operations go together, since a backward launcher stands beside its forward one."""
     lead = chosen[0]
     if not (isinstance(unit, Operation) and isinstance(lead, Operation)):
         return True
-    if len(chosen) >= MOST_OPERATIONS or _kind(unit) != _kind(lead):
+    if _kind(unit) != _kind(lead):
         return False
-    return len({(e.path, e.span.line) for f in findings_of(*chosen, unit) for e in f.edits}) <= MOST_LINES
+    if _home(unit) in map(_home, chosen):
+        return _lines(*chosen, unit) <= MOST_LINES
+    neighbours = [other for other in units if _home(other) == _home(unit)]
+    return len(chosen) + len(neighbours) <= MOST_OPERATIONS and _lines(*chosen, *neighbours) <= MOST_LINES
+
+
+def _home(unit: Unit) -> str:
+    return unit.entry.path if isinstance(unit, Operation) else unit.path
+
+
+def _lines(*units: Unit) -> int:
+    return len({(edit.path, edit.span.line) for finding in findings_of(*units) for edit in finding.edits})
 
 
 def _kind(operation: Operation) -> tuple[object, ...]:

@@ -197,7 +197,11 @@ class Variables:
         }
 
     def _fixes(self, findings: Iterable[Finding]) -> list[str]:
-        edited = sorted({(edit.path, edit.span.line) for finding in findings for edit in finding.edits})
+        # A cast shows the fix better than a line of a signature does.
+        edits = sorted(
+            (e for f in findings for e in f.edits), key=lambda e: (not e.suffix and not e.prefix, e)
+        )
+        edited = dict.fromkeys((edit.path, edit.span.line) for edit in edits if "#include" not in edit.prefix)
         return list(dict.fromkeys(filter(None, (self._rewritten.get(p, {}).get(n) for p, n in edited))))
 
     def _launch(self, finding: Finding) -> Data | None:

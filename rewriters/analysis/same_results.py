@@ -17,6 +17,7 @@ from rewriters.ir.tags import Tag
 
 _ORDERS = (Op.LESS, Op.AT_MOST)
 _TAKE_A_SIZE = (*_ORDERS, *DIVISIONS, Op.RANGE)  # as their second operand
+_KEEP_A_SIZE = (Op.DIVIDE, Op.CEIL_DIVIDE, Op.MERGE, Op.MINIMUM)
 _LARGEST_SCALE = 128  # of an index, by a constant that is no tile's size
 _LARGEST_TERM = 2**24  # a constant that is added to an index
 _UNSIGNED = "an unsigned value"
@@ -142,6 +143,8 @@ class SameResults(Offsets):
         known = self._signs
         if node.op is Op.SIZE and node.poly and node.poly.constant is not None:
             return 0 <= node.poly.constant < 2**31
+        if node.number in self._scales and node.uniform and node.unwrapped().op in _KEEP_A_SIZE:
+            return True
         if node.op in (Op.SIZE, Op.OPEN):
             scales = node.op is Op.SIZE and node.number in self._scales
             extent = node.op is Op.SIZE and node.poly is not None and node.poly.is_extent

@@ -14,7 +14,7 @@ from rewriters.inputs import Memo
 from rewriters.ranking.importance import is_aside, is_test
 
 _CALLED = re.compile(rb"(?<![.>])\b([A-Za-z_]\w*)\s*[(<]")
-_TYPE = re.compile(rb"\b[A-Z]\w*[a-z]\w*")
+_TYPE = re.compile(rb"\b[A-Z]\w*[a-z]\w*|\b\w+(?=<)")
 _MOST_FUNCTIONS = 150  # past the nearest ones come a library's, which report their own operations
 
 

@@ -39,7 +39,7 @@ from rewriters.ranking.judge import judgement_of
 from rewriters.ranking.plausible import Role
 from rewriters.sources import SourceTree
 
-_MAY_MULTIPLY = re.compile(rb"\*(?!\s*[>),])")
+_MAY_MULTIPLY = re.compile(rb"[\w)\]](?:\s+\*\s|\s*\*=|\*[\w(])|[)\]]\s*\*")  # and no `T* p` or `T *p`
 _FIRST_CHAINS = 3
 _MOST_LAUNCHES = 32
 _STATEMENTS = ("declaration", "expression_statement", "return_statement", "alias_declaration")

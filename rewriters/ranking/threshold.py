@@ -7,7 +7,7 @@ from itertools import accumulate, islice
 
 from rewriters.findings import Edge, Example, Origin, Size, Threshold
 from rewriters.ir.notation import written, written_product
-from rewriters.ir.polynomial import Atom, Call, Monomial, Poly, Symbol, apply, next_power_of_two
+from rewriters.ir.polynomial import Atom, Call, Kind, Monomial, Poly, Symbol, apply, next_power_of_two
 from rewriters.ir.tensors import Element
 from rewriters.ranking.plausible import DEFAULT_ELEMENT_BYTES, Role
 from rewriters.ranking.sizes import Sizes
@@ -130,7 +130,8 @@ def _oddities(total: Poly, witness: Witness, sizes: Sizes) -> int:
     """Reasons why these sizes may not occur together. An operation leads with an example that has few."""
     roles = [sizes.role(symbol) for symbol in total.symbols]
     unrelated = sum(role in _LONG_ROLES for role in roles) > 1
-    return witness.stretched + unrelated + (Role.UNKNOWN in roles) + (total.weight > _PLAIN_WEIGHT)
+    guessed = witness.driver.kind is Kind.OPEN and sizes.roles[witness.driver].guessed  # a load's range
+    return guessed + witness.stretched + unrelated + (Role.UNKNOWN in roles) + (total.weight > _PLAIN_WEIGHT)
 
 
 def _choose(symbol: Symbol, witness: Witness, sizes: Sizes, *, use_given: bool) -> Size:

@@ -73,7 +73,12 @@ def _constructs(at: Use, listed: Syntax, owner: Syntax) -> Steps:
         yield from _in_braces(at, member.type if member else kind, core or owner)
     elif kind.name == "dim3":
         yield from [narrowed(at, loses=False)] if braces else []
-    elif kind.name == "vector" and kind.record is None and not braces and at.node == items(listed)[0]:
+    elif (
+        library.HOLDS_ITEMS.search(kind.name)
+        and kind.record is None
+        and not braces
+        and at.node == items(listed)[0]
+    ):
         yield from converted(at, types.SIZE, listed)
     elif library.MAKES_TENSOR.fullmatch(last_name(owner.parent)):
         yield from _in_braces(at, types.LONG, listed)

@@ -122,7 +122,7 @@ def _cast_an_operand(facts: Facts, node: Syntax) -> Steps:
         yield Widen(facts, products[0])
     elif certain:
         yield from _moved_cast(facts, node) or _cast(facts, certain[0])
-    elif facts.indexes(node) and not facts.has_compile_time_numbers:
+    elif facts.indexes(node) and not facts.may_be_compile_time(node):
         yield from _cast(facts, operands[0])
     else:
         yield from _times_one(facts, node)
@@ -206,7 +206,7 @@ def _times_one(facts: Facts, node: Syntax) -> Steps:
     if not is_product(node) or first.type == "binary_expression":
         raise Objection(f"the types in `{short(node)}` are not visible")
     one = "1".join(facts.spelling.cast(facts.spelling.wide(signed=True)).around(bracketed=False))
-    if facts.has_compile_time_numbers:
+    if facts.may_be_compile_time(node):
         # The comma in its template arguments would split a macro's argument.
         in_macro = any(re.fullmatch("assert|[A-Z0-9_]+", last_name(outer)) for outer in enclosing(node))
         if in_macro or not (one := facts.spelling.constant_one):

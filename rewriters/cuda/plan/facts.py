@@ -17,10 +17,11 @@ from rewriters.cuda.source.syntax import Syntax, bare, child, items, last_name, 
 from rewriters.cuda.source.types import Type
 from rewriters.cuda.source.units import Function
 from rewriters.cuda.walk.trace import Provenance, Trace, Value
-from rewriters.ir.graph import Node, Op, Source, Use, Width
+from rewriters.ir.graph import Node, Op, Source, Use, Width, ancestors
 from rewriters.ranking.sizes import terms_of
 
 _COMPILE_TIME_NUMBER = re.compile(rb"\b(?:\w*[nN]umber|Int|\w*constant)\s*<|\b_\d+\s*\{")
+_AT_RUN_TIME = (Provenance.LOADED, Provenance.GRID_X, Provenance.GRID_YZ)
 _LEAVES = (Op.SIZE, Op.OPEN, Op.INDEX)
 _CHOICES = (Op.COPY, Op.CAST, Op.MERGE, Op.CARRIED, Op.MINIMUM, Op.MAXIMUM)
 _SMALL = (Op.REMAINDER, Op.BIT_AND)
@@ -52,9 +53,11 @@ class Facts:
     def signature(self) -> signatures.Signature:
         return signatures.signature_of(self.function, self.project)
 
-    @cached_property
-    def has_compile_time_numbers(self) -> bool:
-        return _COMPILE_TIME_NUMBER.search(self.function.code) is not None
+    def may_be_compile_time(self, node: Syntax) -> bool:
+        """In code with numbers that are types, unless a thread's index or a load has a part in it."""
+        leaves = (leaf.poly.symbol for leaf in ancestors(self._nodes(node)) if leaf.poly)
+        varies = any(self.trace.provenance.get(leaf) in _AT_RUN_TIME for leaf in leaves if leaf)
+        return not varies and _COMPILE_TIME_NUMBER.search(self.function.code) is not None
 
     @cached_property
     def integer_types(self) -> set[str]:

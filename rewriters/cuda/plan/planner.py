@@ -256,7 +256,7 @@ def _first_task(facts: Facts, product: Syntax) -> Task:
         and (problem := interfaces.why_result_stays(facts))
     ):
         raise Objection(f"`{function.name}` returns it as `{text(function.returns)}`, and {problem}")
-    if loop := storage.loop_around(facts, product):
+    if (loop := storage.loop_around(facts, product)) and product == loop.counter:
         return Retype(facts, loop.counter, loop.kind.signed)
     product = parts[1] if (parts := facts.cast_parts(product)) else product
     if facts.type(product).is_wide:  # and cut short where it is stored

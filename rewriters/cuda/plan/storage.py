@@ -8,6 +8,7 @@ from rewriters.cuda.plan.facts import Facts
 from rewriters.cuda.plan.steps import (
     Limit,
     Objection,
+    Parameter,
     Retype,
     Steps,
     Store,
@@ -70,8 +71,11 @@ def _columns_kept_narrow(flat: Store) -> Steps:
             yield from (cast(facts, remainder, "unsigned"), Limit(f"{text(sides(remainder)[1])} <= 2**32"))
 
 
-def local(facts: Facts, core: Syntax) -> Retype:
+def local(facts: Facts, core: Syntax) -> Retype | Parameter:
     """The task for a variable whose type is written out, or will be."""
+    own = statement_of(core) in facts.function.parameters and facts.trace.declared[core] == types.INT
+    if own and not facts.signature.problem:
+        return Parameter(facts, core, facts.function.parameters.index(statement_of(core)))
     if statement_of(core).type != "declaration" and not loop_around(facts, core):
         raise Objection(f"`{text(core)}` is a parameter, whose type other code relies on")
     return Retype(facts, core, facts.trace.declared[core].signed)

@@ -56,6 +56,7 @@ _FILLINGS = (
     (re.compile(rb"template(?<=[.>]template)(?= \w+\()"), b""),
     (re.compile(rb"[A-Z][A-Z_]{0,40}(?:_ADDRESS_SPACE(?=\*)|INLINE(?= \{))"), b""),
     (re.compile(rb"= ?\{ ?\}(?=\s*[,)])"), b"=0"),
+    (re.compile(rb"\*(?=\.\.\. ?\w)"), b""),
     (re.compile(rb"operator(?:\+\+|--)(?=\(\);)"), b"step"),
     (re.compile(rb"__builtin_bit_cast\([\w:\s]+,"), b"bit_cast("),
 )

@@ -193,12 +193,8 @@ class Builder:
             self.graph.sinks += [] if guess else [Sink(use, value.node, self.facts)]
         elif use is Use.WIDENING and value.node in self._cut:
             return
-        elif (
-            self.trace.whole
-            and use is Use.WIDENING
-            and not (self.trace.target.on_host or value.type == types.INT)
-        ):
-            return  # a kernel widens unsigned hashes too, and only a later use tells them from offsets
+        elif self.trace.whole and use is Use.WIDENING and not self.trace.target.on_host:
+            return  # a kernel widens hashes too, and only a later use tells them from offsets
         elif value.node in self.suspect and not value.on_chip:
             self.graph.sinks.append(Sink(use, value.node, self.facts, guess))
 
@@ -260,7 +256,10 @@ class Builder:
         if not (kind.is_integer or kind.is_unknown):
             return self.unknown(kind)
         for side in (left, right):
-            if kind.is_wide and side.type.is_integer and not side.type.is_wide and op is not Op.REMAINDER:
+            # `sizeof` makes a size of what it multiplies, whatever that one's type is.
+            in_bytes = op is Op.MULTIPLY and side.type.is_unknown and any(map(self._is_sizeof, (left, right)))
+            is_narrow = (side.type.is_integer and not side.type.is_wide) or in_bytes
+            if kind.is_wide and is_narrow and op is not Op.REMAINDER:
                 self.sink(Use.WIDENING, side)
         static = left.static and right.static
         numbers = [self.constant(side) for side in (left, right)]
@@ -280,6 +279,9 @@ class Builder:
         if static and node in self.exact:
             return self.size(self.exact[node], kind, static=True)
         return Value(kind, node, static, on_chip=kind.is_unknown and left.on_chip)
+
+    def _is_sizeof(self, value: Value) -> bool:
+        return value.static and value.type == types.SIZE and self.trace.target.on_host
 
     def _one_less_divided(self, node: Node) -> tuple[Node, Node] | None:
         """The `n` and `d` of `(n - 1) / d`, to which 1 is added to round up."""

@@ -17,7 +17,7 @@ from rewriters.cuda.source.syntax import (
 )
 from rewriters.cuda.source.types import Sort, Type
 from rewriters.cuda.source.units import is_constant
-from rewriters.cuda.walk import names, naming
+from rewriters.cuda.walk import library, names, naming
 from rewriters.cuda.walk.state import Walk
 from rewriters.cuda.walk.trace import Closure, Frame, Provenance, Value
 from rewriters.ir.graph import Op, Source, Use, facts_of
@@ -232,7 +232,7 @@ def binary(walk: Walk, sign: str, left: Value, right: Value, node: Syntax | None
         shifted.node.shifts = True
         return shifted
     for side, other in ((left, right), (right, left)):
-        if frame.function.on_host or side.node.uniform:
+        if not frame.on_device or side.node.uniform:
             build.sink(Use.BOUND if frame.on_device else Use.SIZE, side)
         elif other.type.is_wide and side.type.is_integer and not side.type.is_wide:
             build.sink(Use.WIDENING, side)
@@ -346,7 +346,7 @@ def constructed(
         made.thing.fields = {
             axis: build.converted(v, types.UNSIGNED) for axis, v in zip("xyz", axes, strict=False)
         }
-    elif re.search("vector|[bB]uffer", kind.name) and kind.name != "vector type" and values:
+    elif library.HOLDS_ITEMS.search(kind.name) and values:
         build.sink(Use.SIZE, values[0])
     elif made.thing and [value.type.name for value in values[:2]] == ["dim3", "dim3"]:
         made.thing.fields = {"gridDim": values[0], "blockDim": values[1]}  # a launch's configuration

@@ -20,7 +20,6 @@ _LAUNCHES = re.compile("(?i)launch")
 _LAUNCHES_DIRECTLY = re.compile(r"Launch\w*Kernel")
 _STREAM = re.compile(r"(?i)stream(\(\))?$")
 _DEEPEST_FORMULA = 40
-_WARP = 32
 
 
 class TurnOver(Exception):
@@ -62,7 +61,7 @@ def launch(
 ) -> Value:
     build = walk.build
     if frame.observed and shape:
-        _note_thread_count(walk, shape[0], arguments)
+        _note_thread_count(walk, shape[0], shape[-1], arguments)
     note_launch_sizes(walk, [*shape, *arguments] if frame.observed else ())
     # A walk takes the launches of one set of sizes, since a check before one says nothing of another.
     kinds = map(walk.resolver.bound_type, bindings.values())
@@ -191,17 +190,17 @@ def _as_argument(walk: Walk, value: Value) -> Value:
     return walk.build.size(poly, value.type)
 
 
-def _note_thread_count(walk: Walk, grid: Value, arguments: Sequence[Value]) -> None:
+def _note_thread_count(walk: Walk, grid: Value, block: Value, arguments: Sequence[Value]) -> None:
     """A 64-bit size that gets a thread for each of its items counts elements, unless it is an axis."""
-    extent = grid.thing.fields.get("x", grid) if grid.thing else grid
-    blocks = _formula(walk, extent.node)
+    extents = (each.thing.fields.get("x", each) if each.thing else each for each in (grid, block))
+    blocks, threads = (_formula(walk, extent.node) for extent in extents)
     quotients = [
         atom for atoms in (blocks.terms if blocks else ()) for atom in atoms if isinstance(atom, Call)
     ]
     shares = [
         each for outer in quotients for each in _inner_calls(outer) if each.function in ("cdiv", "floor")
     ]
-    for share in (share for share in shares if (share.arguments[1].constant or 0) >= _WARP):
+    for share in (share for share in shares if share.arguments[1] == threads):
         if len(sizes := share.arguments[0].symbols) == 1 and not (size := next(iter(sizes))).layout:
             walk.build.count_in(size, arguments)
 

@@ -27,6 +27,7 @@ TAKES_NO_OFFSET = re.compile(
     r"|_{0,2}(?:sqrt|rsqrt|sin|cos|exp2?|log2?|pow|fma|fmin|fmax|fmod)f?"
 )
 TAKES_FLOATS = re.compile(r"_{0,2}(?:r?sqrt|sin|cos|exp2?|log2?|pow|fma|fmin|fmax|fmod|fdivide)f")
+HOLDS_ITEMS = re.compile(r"vector$|[bB]uffer")  # as many as its first argument says
 MAKES_TENSOR = re.compile(r"(?:new_)?(?:empty|zeros|ones|full)")
 
 _GROUPS = {"this_grid": "grid_group", "this_thread_block": "thread_block"}

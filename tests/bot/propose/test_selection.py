@@ -63,6 +63,13 @@ def test_those_of_the_first_ones_file_come_before_others(scan):
     assert names(choose_patch([a, b, y, z], Room(5), found.rewrite).operations) == ["a", "y", "z"]
 
 
+def test_a_files_operations_are_not_split(scan):
+    many = scan({"a.py": "".join(map(faulty, "abcd")), "y.py": faulty("y") + faulty("z")})
+    assert names(chosen(many).operations) == list("abcd")
+    a, b, *_, y, z = candidates(many.report)
+    assert names(choose_patch([a, b, y, z], Room(5), many.rewrite).operations) == ["a", "b"]
+
+
 def test_a_large_operation_goes_alone():
     edits = tuple(Edit("a.py", Span(line, 1, line, 2), suffix=")") for line in range(1, MOST_LINES + 2))
     large, small = operation(finding("a.py", edits=edits)), operation(finding("b.py"))

@@ -325,10 +325,10 @@ def test_a_variable_that_one_fix_widens_needs_no_cast_for_another():
 
 def test_a_product_that_ends_a_macros_loop_is_widened_with_its_counter():
     source = """
-        #define EACH(i, n) for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < (n); \\
+        #define FOR_EACH(i, n) for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < (n); \\
                                 i += blockDim.x * gridDim.x)
         __global__ void pairs(float* x, int m, int n) {
-          EACH(at, m * n) { x[at * 2] = 0; }
+          FOR_EACH(at, m * n) { x[at * 2] = 0; }
         }
         void run(Tensor a, Tensor b, float* x) { pairs<<<4096, 256>>>(x, a.size(0), b.size(0)); }
     """

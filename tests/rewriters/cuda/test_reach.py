@@ -150,3 +150,12 @@ def test_a_launch_may_take_its_grid_in_an_object():
         void run(float* x, int tokens, int hidden) { start(clear, Shape(dim3(tokens), dim3(1)), x, hidden); }
         """
     )
+
+
+def test_a_product_of_data_that_a_shared_helper_compares_is_no_offset():
+    check_marks(
+        """
+        template <class T> __host__ __device__ void keep(T* best, T next) { if (next < *best) *best = next; }
+        template <class T> __global__ void least(T* x, T* y) { keep(x, x[blockIdx.x] * y[blockIdx.x]); }
+        """
+    )
