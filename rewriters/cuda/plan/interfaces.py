@@ -20,7 +20,17 @@ from rewriters.cuda.plan.steps import (
 from rewriters.cuda.plan.style import include_for
 from rewriters.cuda.source import types
 from rewriters.cuda.source.resolver import parameter_name
-from rewriters.cuda.source.syntax import Syntax, child, declarator, enclosing, items, matches, text
+from rewriters.cuda.source.syntax import (
+    Part,
+    Syntax,
+    child,
+    declarator,
+    enclosing,
+    items,
+    matches,
+    path_of,
+    text,
+)
 from rewriters.cuda.source.types import Sort
 from rewriters.cuda.source.units import Function, Unit
 from rewriters.findings import Edit
@@ -131,6 +141,12 @@ def _callers(facts: Facts) -> list[tuple[Syntax, Facts]]:
 
 
 def _may_mean(facts: Facts, call: Syntax, function: Function) -> bool:
+    *qualifier, _ = path_of(child(call, "function")) or [Part("")]
+    if function.place.record and len(qualifier) > 1 and qualifier[-1].arguments:
+        homes = facts.project.naming(qualifier[-1].name, facts.unit.path)
+        declares = re.compile(rb"(?:struct|class|using)\s+%s\b" % re.escape(qualifier[-1].name.encode()))
+        if not any(declares.search(facts.project.source(path)) for path in homes):
+            return False  # a class of another library
     known = [callee.place.record for callee, _ in facts.trace.callees.get(call, ())]
     return not (known and function.place.record) or function.place.record in known
 
