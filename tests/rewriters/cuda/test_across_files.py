@@ -202,7 +202,7 @@ def test_an_index_that_is_computed_out_of_sight_is_guarded():
 
 def test_a_namesake_in_another_library_is_left_alone():
     helper = "struct Rows { static __device__ int get(int row, int width) { return row * width; } };"
-    other = "int foreign = at::detail::Offsets<int>::get(1, 2); x[foreign] = 0;"
+    other = "int foreign = library::detail::Offsets<int>::get(1, 2); x[foreign] = 0;"
     user = USER.replace("WHERE;", f"Rows::get(blockIdx.x, hidden); {other}")
     assert other in patched({"at.cuh": f"#include <cstdint>\n{helper}\n", "ops.cu": user})["ops.cu"]
 

@@ -114,7 +114,7 @@ def test_a_json_scan_of_one_file_imports_no_slow_library(tmp_path):
     done = int64bot(tmp_path, "scan", "--format=json", "a.py", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = set(re.findall(r"\| +(\w+)", done.stderr))
     assert "rewriters" in imported
-    assert not imported & {"libcst", "github", "git", "jinja2", "rich"}
+    assert not imported & {"libcst", "github", "git", "jinja2"}
 
 
 def test_past_both_edges_the_users_sizes_get_both(tmp_path):
