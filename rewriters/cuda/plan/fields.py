@@ -119,7 +119,7 @@ def _is_all_in_sight(facts: Facts, field: Declared, functions: list[Function]) -
     if any(function.place.unit.path not in facts.project.paths for function in functions):
         return False
     read = {(f.place.unit, name.start_byte) for f in functions for name in matches(f.syntax, _NAMES)}
-    name, holder = re.escape(field.declarator.name.encode()), field.statement.parent or field.statement
+    name = re.escape(field.declarator.name.encode())
     record = re.escape(field.place.record.name.encode() if field.place.record else b"")
     # A macro may compare it with a constant, which is the same in any width.
     member = re.compile(rb"(?:\.|->|\b%s\s*::)\s*(%s)\b(?!\s*[<>=!]=?\s*[A-Z0-9_]+\s*[&|)])" % (record, name))
@@ -127,18 +127,16 @@ def _is_all_in_sight(facts: Facts, field: Declared, functions: list[Function]) -
         (unit, m.start(1)) not in read or b"::" in m[0] for unit in units for m in member.finditer(unit.code)
     ):
         return False
-    home = field.place.unit
-    in_values = (
-        n.start_byte
-        for n in matches(holder, "(field_declaration default_value: (_) @it)")
-        if re.search(rb"\b%s\b" % name, n.text or b"")
-    )
-    methods = (f for unit in units for f in unit.functions if f.place.record is field.place.record)
-    words = (word for method in methods for word in set(re.findall(r"\b[A-Z]\w+", text(method.body))))
-    in_macros = (
-        re.search(rb"\b%s\b" % name, m.body.encode()) for w in words for m in facts.project.macro(home, w)
-    )
-    return not any(in_values) and not any(in_macros)
+    return not _is_named_bare(facts, field)
+
+
+def _is_named_bare(facts: Facts, field: Declared) -> bool:
+    """In another field's first value, or in a macro that its record's methods use."""
+    record = field.statement.parent or field.statement
+    texts = list(map(text, matches(record, "(field_declaration default_value: (_) @it)")))
+    for word in set(re.findall(r"\b[A-Z]\w+", text(record))):
+        texts += [macro.body for macro in facts.project.macro(field.place.unit, word)]
+    return field.declarator.name in re.findall(r"\w+", " ".join(texts))
 
 
 def _has_a_free_layout(facts: Facts, field: Declared) -> bool:

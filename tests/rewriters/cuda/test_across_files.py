@@ -253,6 +253,12 @@ def test_a_header_that_counts_on_its_includer_follows_the_field(tmp_path):
     assert last_address(tmp_path, patched(files)) == LAST
 
 
+@pytest.mark.parametrize("member", ["int last{n};", "int count() { return COUNT; }"])
+def test_a_field_that_is_read_outside_any_function_stays(member):
+    header = "#define COUNT n\n" + RECORD["params.h"].replace("flags;", f"flags; {member}")
+    assert "TORCH_CHECK" in patched(RECORD | {"params.h": header}, Outcome.GUARDED)["bind.cpp"]
+
+
 def test_two_neighbouring_fields_widen_together(tmp_path):
     files = RECORD | {
         "bind.cpp": RECORD["bind.cpp"].replace("p.n =", "p.flags = t.numel(); p.n ="),
