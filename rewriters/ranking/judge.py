@@ -13,7 +13,7 @@ from rewriters.ir.tensors import Element, Tensor
 from rewriters.ranking import names
 from rewriters.ranking.estimates import Bounds, View
 from rewriters.ranking.plausible import DEFAULT_ELEMENT_BYTES, Role
-from rewriters.ranking.sizes import Sizes
+from rewriters.ranking.sizes import Sizes, terms_of
 from rewriters.ranking.strides import estimate_strides
 from rewriters.ranking.threshold import Overflow, limit_text, threshold
 from rewriters.ranking.witness import NoWitness, Search, Witness
@@ -142,6 +142,8 @@ class _Examples:
                 elif earlier is None or verdict.rank < earlier.rank:
                     result.opened[node] = verdict
                     opened |= 1 << node.number
+        for node in sorted(result.opened, key=lambda node: node.serial):
+            result.opened[node] = _before_its_factors(result.opened[node], result)
 
     def _verdict(self, each: Obligation, view: View) -> Open | Closed:
         node, is_count = each.node, each.sink.use is Use.COUNT
@@ -294,6 +296,15 @@ class _Examples:
         arithmetic = threshold(overflow, witness, self._sizes)
         guess = "no check was found that keeps the size within 32 bits"
         return Open(each, Shape.ARGUMENTS, arithmetic, Confidence.MEDIUM, guess) if arithmetic else None
+
+
+def _before_its_factors(verdict: Open, result: Judgement) -> Open:
+    """`(b * heads + h) * length` fails sooner than `b * heads`, however unusual its example."""
+    node, own = verdict.obligation.node, verdict.threshold
+    terms = (term for operand in node.operands for term in terms_of(operand) if node.op is Op.MULTIPLY)
+    inner = [result.opened[term].threshold.rarity for term in terms if term in result.opened]
+    sooner = min(inner, default=own.rarity * 2) * 0.99
+    return replace(verdict, threshold=replace(own, rarity=sooner)) if sooner < own.rarity else verdict
 
 
 def _steps_a_loop(total: Node) -> bool:

@@ -12,6 +12,7 @@ from rewriters.ranking.sizes import Sizes
 # What a size is taken to be at least, where the question is whether a launch's tensors can fit.
 _LEAST = {Role.HEAD_SIZE: 64, Role.HIDDEN: 64}
 _EVERYDAY_LENGTH = 2048
+_MOST_HALVINGS = 64
 _ROLES = list(Role)
 
 
@@ -132,6 +133,20 @@ class Search:
             for driver, role in drivers.items():
                 values = {symbol: level(symbol) for symbol in symbols}
                 yield Witness(driver, role, values | {driver: sizes.most(driver, role)}, stretched)
+        yield from self._scaled_down(value, limit)
+
+    def _scaled_down(self, value: Poly, limit: int) -> Iterator[Witness]:
+        """Typical sizes may be too much together for the GPU or the grid, where smaller ones overflow too."""
+        sizes = self._sizes
+        values = {symbol: sizes.typical(symbol) for symbol in value.ordered_symbols}
+        free = [symbol for symbol in values if not (symbol.choices or sizes.given(symbol))]
+        for step in range(_MOST_HALVINGS if free else 0):
+            if value.evaluate(values.__getitem__) < 2 * limit:
+                grown = (s for s in free if step and sizes.role(s).range.grows)
+                yield from (Witness(s, sizes.role(s), values | {s: sizes.most(s)}, True) for s in grown)
+                return
+            largest = max(free, key=values.__getitem__)
+            values[largest] = max(values[largest] // 2, 1)
 
     def _objection(self, witness: Witness, arguments: Sequence[Poly]) -> NoWitness | None:
         """Why nobody can run at these sizes."""

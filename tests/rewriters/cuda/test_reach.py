@@ -159,3 +159,29 @@ def test_a_product_of_data_that_a_shared_helper_compares_is_no_offset():
         template <class T> __global__ void least(T* x, T* y) { keep(x, x[blockIdx.x] * y[blockIdx.x]); }
         """
     )
+
+
+def test_sizes_that_are_too_large_together_do_not_hide_smaller_ones():
+    source = """
+        __global__ void clear(float* x, int tokens, int hidden, int rows, int channels) {
+          x[blockIdx.x * hidden * rows * channels + threadIdx.x] = 0;
+        }
+        void run(float* x, int tokens, int hidden, int rows, int channels) {
+          clear<<<tokens * channels, 32>>>(x, tokens, hidden, rows, channels);
+        }
+    """
+    assert "clear" in [finding.function for finding in shown(tree_of(source_of(source)))]
+
+
+def test_an_operation_leads_with_the_product_that_contains_the_others():
+    source = """
+        __global__ void clear(float* x, int tokens, int span) {
+          const int line = blockIdx.y * tokens + blockIdx.x;
+          x[line * span * 2] = 0;
+        }
+        void run(float* x, int tokens, int hidden, int span) {
+          clear<<<dim3(tokens, hidden), 1>>>(x, tokens, span);
+        }
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert [finding.expression for finding in operation.findings] == ["line * span * 2", "blockIdx.y * tokens"]
