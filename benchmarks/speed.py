@@ -1,4 +1,4 @@
-"""Times whole scans beside ast-grep and semgrep, which must be on the PATH, and the other speed targets.
+"""Times whole scans beside ast-grep, which must be on the PATH, and the other speed targets.
 
 python -m benchmarks.speed CHECKOUT... [--runs N] [--memory FOLDER]
 
@@ -22,7 +22,6 @@ import psutil
 from benchmarks.scanning import command, findings
 
 PATTERN = "$P + $A * $B"
-SEMGREP = ["semgrep", "scan", "--metrics=off", "--disable-version-check", "--quiet", "--json", "-e", PATTERN]
 
 
 def seconds(line, folder, environment=None):
@@ -66,18 +65,15 @@ def rescans(folder, paths):
 
 def compare(folder, runs):
     paths = with_findings(folder)
-    language = statistics.mode("python" if path.endswith(".py") else "cpp" for path in paths)
     taken = medians(
         runs,
         ours=lambda: scan(folder, "--no-cache"),
         ast_grep=lambda: seconds(["ast-grep", "run", "-p", PATTERN, "--json=stream", "."], folder),
-        semgrep=lambda: seconds([*SEMGREP, "--lang", language, "."], folder),
     )
     ours = taken.pop("ours")
     print(
         f"{folder.name}: {ours:.2f} s;",
         f"ast-grep {taken['ast_grep']:.2f} s ({ours / taken['ast_grep']:.2f} times that);",
-        f"semgrep, for {language} alone, {taken['semgrep']:.2f} s ({ours / taken['semgrep']:.2f} times);",
         "rescans, as a share of a cold scan:",
         *(f"{rescan / ours:.0%}" for rescan in rescans(folder, paths)),
         flush=True,

@@ -50,7 +50,8 @@ def with_threshold(line=8, **changes):
         "1,679,999 × 5,120 = 8,601,594,880, which wraps to 11,660,288, in a tensor of 16.02 GiB",
         "batch * seq_len = 419,432 rows, in a tensor of 4 GiB",
         "batch = 4 (given with --assume); seq_len = 420,000 (from this repository's settings); "
-        "width = 5,120 (from the bot's table of plausible sizes); 2 bytes an element (a guess)",
+        "width = 5,120 (from the bot's table of plausible sizes, so yours will give other figures); "
+        "2 bytes an element (a guess)",
         "Fix: row = tl.program_id(0).to(tl.int64)",
         "Every changed file parses.",
         "not compiled and not run on a GPU, the project's tests were not run",
@@ -71,13 +72,13 @@ def test_the_product_and_its_launch_have_permalinks_if_the_commit_is_on_the_web(
 
 def test_an_operation_has_one_size_and_one_example_and_its_kernels_are_a_table(tmp_path):
     later = finding(function="backward", threshold=replace(THRESHOLD, edges=(Edge(31, 777, 776, 2**32),)))
-    norm = operation(with_threshold(9), finding(), later, name="Norm", limits=tuple("abcde"))
+    norm = operation(with_threshold(9), finding(), later, name="Norm", limits=tuple("abcdefgh"))
     description = described(tmp_path, patch_of(norm))
     text = page(description.body).text
     assert description.title == "Fix 32-bit offset overflow in Norm"
     assert "Norm fails from 419,432 rows" in text and "777" not in text
     assert text.count("Example:") == 1 and "ops/scale.py:9 overflows" in text
-    assert "Limits that remain: a, b, c and 2 more." in text
+    assert "Limits that remain: a, b, c, d, e, f and 2 more." in text
     assert "scale_rows 2 row * row_stride backward 1 row * row_stride" in " ".join(text.split())
     assert "- Norm (ops/scale.py)\n  fails from 419,432 rows:" in description.commit_message
 

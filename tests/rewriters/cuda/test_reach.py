@@ -184,4 +184,7 @@ def test_an_operation_leads_with_the_product_that_contains_the_others():
         }
     """
     (operation,) = analyse(tree_of(source_of(source))).operations
-    assert [finding.expression for finding in operation.findings] == ["line * span * 2", "blockIdx.y * tokens"]
+    assert [finding.expression for finding in operation.findings] == [
+        "line * span * 2",
+        "blockIdx.y * tokens",
+    ]
