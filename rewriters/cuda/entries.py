@@ -46,6 +46,7 @@ class Entries:
             doubt = f"only `{root.name}` reaches it, which is named like a test"
         elif self._is_never_built(root):
             doubt = f"nothing calls `{root.name}`"
+        is_called_by_name = root.place.record is None and root.name != "main"
         owner = root.place.record.name if root.place.record else ""
         spelt = [part.name for part in path_of(root.declarator.core)] or [root.name]
         return Entry(
@@ -56,7 +57,7 @@ class Entries:
             Confidence.LOW if doubt else Confidence.HIGH,
             doubt,
             aside=is_aside(unit.path) or root.on_device,
-            users=len(self._project.mentioning(root.name, unit.path)) - 1 if root.place.record is None else 0,
+            users=len(self._project.mentioning(root.name, unit.path)) - 1 if is_called_by_name else 0,
         )
 
     def _is_never_built(self, root: Function) -> bool:

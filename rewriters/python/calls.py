@@ -74,8 +74,9 @@ class Calls:
             layers = (layer for each in names for layer in module.built_on(each))
             users |= {path for layer in layers for path in project.importing(layer)}
         stem = root.module.path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
-        # If nothing imports its module, they mean a namesake.
-        return root.name if "." in root.name else face, len(users) if project.importing(stem) else 0
+        # If none of them names its module, they mean a namesake.
+        is_meant = any(stem.encode() in project.tree.read(path) for path in users)
+        return root.name if "." in root.name else face, len(users) * is_meant
 
     def _mentioned_by(self, function: Function, only: set[str] | None = None) -> list[Function]:
         """Resolving a name parses the file that it comes from, so `only` spares those that cannot matter."""
