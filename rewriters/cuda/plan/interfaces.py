@@ -142,11 +142,19 @@ def _callers(facts: Facts) -> list[tuple[Syntax, Facts]]:
 
 def _may_mean(facts: Facts, call: Syntax, function: Function) -> bool:
     *qualifier, _ = path_of(child(call, "function")) or [Part("")]
-    if function.place.record and len(qualifier) > 1 and qualifier[-1].arguments:
-        homes = facts.project.naming(qualifier[-1].name, facts.unit.path)
-        declares = re.compile(rb"(?:struct|class|using)\s+%s\b" % re.escape(qualifier[-1].name.encode()))
-        if not any(declares.search(facts.project.source(path)) for path in homes):
-            return False  # a class of another library
+    record = function.place.record
+    if (
+        record
+        and len(qualifier) > 1
+        and qualifier[-1].arguments
+        and (name := qualifier[-1].name) != record.name
+    ):
+        stands_in = re.compile(
+            rb"using\s+%s\b|(?:struct|class)\s+%s\b[^;{]*:" % ((re.escape(name.encode()),) * 2)
+        )
+        homes = facts.project.naming(name, facts.unit.path)
+        if not any(stands_in.search(facts.project.source(path)) for path in homes):
+            return False  # another class, which is no alias of this one and no heir
     known = [callee.place.record for callee, _ in facts.trace.callees.get(call, ())]
     return not (known and function.place.record) or function.place.record in known
 

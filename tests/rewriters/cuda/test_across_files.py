@@ -204,7 +204,8 @@ def test_a_namesake_in_another_library_is_left_alone():
     helper = "struct Rows { static __device__ int get(int row, int width) { return row * width; } };"
     other = "int foreign = library::detail::Offsets<int>::get(1, 2); x[foreign] = 0;"
     user = USER.replace("WHERE;", f"Rows::get(blockIdx.x, hidden); {other}")
-    assert other in patched({"at.cuh": f"#include <cstdint>\n{helper}\n", "ops.cu": user})["ops.cu"]
+    files = {"at.cuh": f"#include <cstdint>\n{helper}\n", "ops.cu": user, "cpu.h": "struct Offsets {};\n"}
+    assert other in patched(files)["ops.cu"]
 
 
 def test_a_static_namesake_is_left_alone():
