@@ -73,9 +73,8 @@ class Calls:
         for module in project.readable(sorted(users)[:_MOST_USERS]):
             layers = (layer for each in names for layer in module.built_on(each))
             users |= {path for layer in layers for path in project.importing(layer)}
-        stem = root.module.path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
         # If none of them names its module, they mean a namesake.
-        is_meant = any(stem.encode() in project.tree.read(path) for path in users)
+        is_meant = any(root.module.stem.encode() in project.tree.read(path) for path in users)
         return root.name if "." in root.name else face, len(users) * is_meant
 
     def _mentioned_by(self, function: Function, only: set[str] | None = None) -> list[Function]:

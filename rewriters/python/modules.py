@@ -196,6 +196,11 @@ class Module:
         values = self.globals.items() if name in self.words_at_top else ()
         return [own for own, value in values if any(getattr(n, "id", "") == name for n in walk(value))]
 
+    @property
+    def stem(self) -> str:
+        """The last part of the name that it is imported by."""
+        return self.path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
+
     def built_on(self, name: str) -> list[str]:
         """Its functions, classes and globals that use that name."""
         users = (f.outermost for f in self.functions.values() if f.may_use({name}))

@@ -171,9 +171,8 @@ class Project:
     def users(self, module: Module, names: Iterable[str], *, in_tests: bool = False) -> list[Module]:
         """The other files that may refer to these names of `module`; tests and vendored code on request."""
         wanted = list(names)
-        stem = module.path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
         paths = {path for name in wanted for path in self.importers.get(name, ())}
-        for path in set(self.importers.get(stem, ())) - paths:
+        for path in set(self.importers.get(module.stem, ())) - paths:
             source = self.tree.read(path)
             if any(_holds_word(source, name.encode()) for name in wanted):
                 paths.add(path)

@@ -5,7 +5,7 @@ import re
 from rewriters.cuda.plan import storage
 from rewriters.cuda.plan.conversions import converted
 from rewriters.cuda.plan.facts import Facts
-from rewriters.cuda.plan.signatures import Head, Signature
+from rewriters.cuda.plan.signatures import Head
 from rewriters.cuda.plan.steps import (
     Objection,
     Parameter,
@@ -121,16 +121,16 @@ def _from_a_lambda(at: Use, closure: Syntax) -> Steps:
         not calls
         or not all(call and call.type == "call_expression" for call in calls)
         or (closure.text or b"").count(b"return") != 1
-        or b"->" in (text(child(closure, "declarator"))).encode()
+        or "->" in text(child(closure, "declarator"))
     ):
         raise Objection("a lambda returns it, and its callers rely on its type")
     yield from (Use(facts, call, at.signed) for call in calls if call)
 
 
 def why_result_stays(facts: Facts) -> str:
-    signature: Signature = facts.signature
+    signature = facts.signature
     others = {each.syntax.start_byte for each in signature.definitions} - {facts.function.syntax.start_byte}
-    relied_on = signature.is_called_unseen or others or len(signature.definitions) < 1
+    relied_on = signature.is_called_unseen or others
     return signature.problem or ("other code relies on that signature" if relied_on else "")
 
 

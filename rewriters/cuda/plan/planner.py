@@ -203,15 +203,22 @@ class Planner:
 
     def _factor(self, task: Factor) -> list[Step]:
         whole = Widen(task.facts, task.node)
-        if task not in self._trying and task.facts.type(task.node) == UNSIGNED:
-            self._trying.add(task)
-            try:
-                self._reached([whole], share=False)
-            except Objection:
-                return list(casting.sign_extended(task))
-            finally:
-                self._trying.remove(task)
+        if task.facts.type(task.node) == UNSIGNED and self._objects(task, [whole]):
+            return list(casting.sign_extended(task))
         return [whole]
+
+    def _objects(self, task: Task, trial: Iterable[Task]) -> bool:
+        """Whether a way to do the task fails. A trial that comes round to its own task does not."""
+        if task in self._trying:
+            return False
+        self._trying.add(task)
+        try:
+            self._reached(trial, share=False)
+        except Objection:
+            return True
+        finally:
+            self._trying.remove(task)
+        return False
 
     def _stored(self, task: Store) -> list[Step]:
         """A variable that cannot be retyped, and holds no offset, gets the 32-bit value."""
@@ -232,15 +239,9 @@ class Planner:
     def _kept_as_an_axis(self, quotient: Store) -> Limit | None:
         """A flat index over a size is one axis's index. Where its variable cannot widen, that is a limit."""
         kind = quotient.facts.type(quotient.core)
-        if kind.bits != 32 or quotient in self._trying:
-            return None
-        self._trying.add(quotient)
-        try:
-            self._reached((step for step in _run(quotient) if isinstance(step, Task)), share=False)
-        except Objection:
+        trial = (step for step in storage.stored(quotient) if isinstance(step, Task))
+        if kind.bits == 32 and self._objects(quotient, trial):
             return Limit(f"{text(quotient.core)} < 2**{32 - kind.signed}")
-        finally:
-            self._trying.remove(quotient)
         return None
 
 

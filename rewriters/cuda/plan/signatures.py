@@ -76,8 +76,10 @@ def signature_of(function: Function, project: Project) -> Signature:
     found = Signature()
     units = [project.unit(path) for path in paths]
     namesakes = [other for unit in units for other in _declared(unit, name)]
-    for unit in _sharing(function, units, project):
-        _read(unit, function, namesakes, found)
+    linked = [other for other in namesakes if _links(other, function)]  # a prototype has the defaults
+    counts = [n for n in range(len(function.parameters) + 1) if any(other.takes(n) for other in linked)]
+    for unit in _sharing(function, units, linked, project):
+        _read(unit, function, namesakes, counts, found)
     found.is_called_unseen |= any(map(may_be_c, found.definitions))  # C files are not read
     changed = [*(each.place.unit for each in found.definitions), *(head.unit for head in found.heads)]
     if any(unit.path not in project.paths for unit in changed) or not found.definitions:
@@ -97,11 +99,12 @@ def definitions_of(prototype: Function, project: Project) -> list[Function]:
     return [f for unit in units for f in unit.functions if _links(f, prototype)]
 
 
-def _sharing(function: Function, units: list[Unit], project: Project) -> Iterator[Unit]:
+def _sharing(
+    function: Function, units: list[Unit], linked: list[Function], project: Project
+) -> Iterator[Unit]:
     """The files in which its name means it, and no namesake."""
     declarers = {unit.path for unit in units if _declared(unit, function.name)}
     own = {function.place.unit.path}
-    linked = [f for unit in units for f in _declared(unit, function.name) if _links(f, function)]
     if any(f.body is None and f.place.unit is not function.place.unit for f in linked):
         own |= {f.place.unit.path for f in linked}
     for unit in units:
@@ -149,10 +152,10 @@ def _is_private(function: Function) -> bool:
     return local and not function.place.unit.path.endswith(HEADER_SUFFIXES)
 
 
-def _read(unit: Unit, function: Function, namesakes: list[Function], found: Signature) -> None:
-    """Accounts for every place in a file where the name stands."""
-    alike = [other for other in namesakes if _links(other, function)]  # a prototype has the defaults
-    counts = [n for n in range(len(function.parameters) + 1) if any(other.takes(n) for other in alike)]
+def _read(
+    unit: Unit, function: Function, namesakes: list[Function], counts: list[int], found: Signature
+) -> None:
+    """Accounts for every place in a file where the name stands. A call gives one of `counts` arguments."""
     declared = {_name_at(f.declarator.core): f for f in _declared(unit, function.name)}
     calls = calls_in(unit, function)
     called = {_name_at(child(call, "function")) for call, _ in calls}
