@@ -27,19 +27,21 @@ def analyse(
     *,
     cache: str | os.PathLike[str] | None = None,
     within: Iterable[str] | None = None,
+    kernels_elsewhere: bool = False,
 ) -> Report:
     """Findings in `targets` (default: every file). Helpers and launches are read from the whole tree.
 
     An operation with a finding there is followed into the other files of `within` (default: every file).
+    `kernels_elsewhere` scans all of those, to find the targets' operations that have no finding in them.
     `progress` is called with the number of files done and the number to do. `cache` is a folder for this
     tree alone, in which results are kept for the next call.
     """
     files = Files(tree, options or Options(), None if cache is None else Path(cache))
     wanted = set(tree.paths if targets is None else targets)
     own = files.reports(wanted, progress)
-    entries = _entries_for(own, wanted)
-    further = {path for entry in entries for path, _ in entry.functions} - wanted
-    reports = [*own, *files.reports(further.intersection(tree.paths if within is None else within))]
+    beyond = set(tree.paths if within is None else within) - wanted
+    entries = _entries_for(own, files.reports(beyond, progress) if kernels_elsewhere else [], wanted)
+    reports = [*own, *files.reports(beyond & {path for entry in entries for path, _ in entry.functions})]
     files.save()
 
     members = {function for entry in entries for function in entry.functions}
@@ -68,10 +70,10 @@ def analyse(
     )
 
 
-def _entries_for(reports: list[Report], wanted: set[str]) -> list[Entry]:
+def _entries_for(reports: list[Report], others: list[Report], wanted: set[str]) -> list[Entry]:
     """Those in the wanted files. A kernel that only others launch brings in the foremost of them."""
     merged: dict[tuple[str, str], Entry] = {}
-    for entry in (entry for report in reports for entry in report.entries):
+    for entry in (entry for report in (*reports, *others) for entry in report.entries):
         # Overloads are one operation, and each file knows the ways to its own functions best.
         known = merged.get((entry.path, entry.name), entry)
         merged[entry.path, entry.name] = replace(

@@ -4,13 +4,13 @@ import gc
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from bot.cli.cache import cache_for
 from bot.errors import UserError
 from bot.repo.checkout import Scan, group_by_root, scan_checkout
 from bot.repo.gaps import gaps_sentence
 from bot.repo.results import Result
-from bot.repo.settings import Settings
 from bot.text.names import did_you_mean
 from bot.text.terminal import progress_line, tell
 from rewriters import Confidence
@@ -30,15 +30,13 @@ def results_for(args: Namespace) -> list[Result]:
     return results
 
 
-def scanned(
-    root: Path, paths: Sequence[str], args: Namespace, settings: Settings | None = None, *, keep: bool = True
-) -> Scan:
+def scanned(root: Path, paths: Sequence[str], args: Namespace, *, keep: bool = True, **more: Any) -> Scan:
     """`keep` is false for a temporary clone, whose results no later scan would find."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     cache, assume = cache_for(root) if keep and not args.no_cache else None, dict(args.assume)
     with progress_line() as progress:
         scan = scan_checkout(
-            root, paths, assume=assume, settings=settings, progress=progress, jobs=args.jobs, cache=cache
+            root, paths, assume=assume, progress=progress, jobs=args.jobs, cache=cache, **more
         )
     _tell_idle_names(scan, whole="." in paths)
     return scan

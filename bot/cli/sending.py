@@ -116,8 +116,8 @@ def _approve(target: Target, loop: Reconciler, step: Step, ask: bool) -> bool:
 
 def _scan(target: Target, root: Path, policy: Policy, args: Namespace) -> tuple[Scan, Policy]:
     # The user's own copy of the settings counts, so that an outsider can add a title prefix or a sign-off.
-    settings = load_settings(target.checkout or root)
-    scan = scanned(root, target.paths, args, settings, keep=root == target.checkout)
+    settings, keep = load_settings(target.checkout or root), root == target.checkout
+    scan = scanned(root, target.paths, args, keep=keep, settings=settings, kernels_elsewhere=True)
     (result,) = chosen([Result(scan, label="")], args, usual=Confidence.HIGH)
     for skipped in scan.report.skipped:
         tell("skipped", f"{skipped.path}: {skipped.reason}")

@@ -80,6 +80,7 @@ def scan_checkout(
     progress: Callable[[int, int], None] | None = None,
     jobs: int | None = None,
     cache: Path | None = None,
+    kernels_elsewhere: bool = False,
 ) -> Scan:
     """Reports on `paths`: files or folders, relative to `root`. By default on all, with every core.
 
@@ -100,9 +101,12 @@ def scan_checkout(
     tree, targets, skipped, passed_over = _select(SourceTree(root, ()), paths or ["."], settings)
     if progress:
         progress(0, len(targets))
-    only_files = bool(paths) and all(path.endswith(SUFFIXES) for path in paths)
+    if paths and all(path.endswith(SUFFIXES) for path in paths) and not kernels_elsewhere:
+        cache = None
     within = _chosen(tree.paths, settings) if paths else ()
-    report = analyse(tree, targets, options, progress, cache=None if only_files else cache, within=within)
+    report = analyse(
+        tree, targets, options, progress, cache=cache, within=within, kernels_elsewhere=kernels_elsewhere
+    )
     report = replace(report, skipped=tuple(sorted({*report.skipped, *skipped})))
     accepted = accepted_paths(tree, report.skipped, settings)
     return Scan(tree, settings, options, report, targets, passed_over, accepted)

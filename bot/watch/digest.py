@@ -121,8 +121,7 @@ def _command(entry: Entry, record: Record, operation: Owner | None) -> str:
     """Sends the patch. `pr` knows nothing of the list, and by itself would choose other operations."""
     if not entry.full_name or entry.branch or entry.mode == "pr":
         return ""
-    paths = {record["path"], (operation or record)["path"]}  # other files may have one of that name
-    options = [f"--path={path}" for path in sorted(paths)]
+    options = [f"--path={(operation or record)['path']}"]  # other files may have one of that name
     options += [f"--operation={operation['name']}"] if operation else []
     options += ["--fixes=blocks"] if record["tensor_bytes"] is None else []
     sizes = entry.settings.get("sizes", {})

@@ -2,11 +2,14 @@
 
 import os
 import pty
+import re
 
 import pytest
 
 from bot.publish.branch import BRANCH
+from tests.support.command_line import write_files
 from tests.support.github.kernels import faulty, fixed
+from tests.support.github.operations import autograd, sharing
 from tests.support.repositories import commit_files, git, snapshot
 
 CAST = "+    row = tl.program_id(0).to(tl.int64)\n"
@@ -60,6 +63,12 @@ def test_a_dry_run_takes_a_plain_folder_and_paths(pr, tmp_path):
     assert "no such file" in pr("release", "--dry-run", "--path", "gone.py").error
     assert "outside" in pr("release", "--dry-run", "--path", "..").error
     assert "no remote" in pr("release", "--yes").error
+
+
+def test_a_path_stands_for_its_operation_though_the_kernels_are_elsewhere(pr, tmp_path):
+    write_files(tmp_path / "release", autograd("norm") | sharing("other", "norm") | autograd("gate"))
+    out = pr("release", "--dry-run", "--path", "norm.py").out
+    assert re.findall(r"^\+\+\+ b/(.*)", out, re.MULTILINE) == ["norm_backward.py", "norm_forward.py"]
 
 
 def test_a_dry_run_takes_a_sparse_checkout(pr, checkout):
