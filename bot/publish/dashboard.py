@@ -55,9 +55,10 @@ def update_dashboard(loop: Reconciler, login: str) -> str | None:
 def standing(operation: Operation, loop: Reconciler | None) -> dict[str, Any]:
     """It names no commit and no line of its own, or every push would change the dashboard."""
     pull, holds = (loop.pull_for(operation), holds_on(operation, loop.holds)) if loop else (None, [])
+    reason = operation.reason or (loop.failing_the_check.get(operation) if loop else None)
     if operation.confidence is not Confidence.HIGH and not pull:
         state = "unsure"
-    elif operation.reason:
+    elif reason:
         state = "declined"
     elif holds and not pull:
         state, pull = "refused", holds[0].pull
@@ -69,6 +70,6 @@ def standing(operation: Operation, loop: Reconciler | None) -> dict[str, Any]:
         "fails_from": first_failure(operation.first.threshold),
         "state": state,
         "guarded": operation.outcome is Outcome.GUARDED,
-        "why": operation.reason or (holds[0].why.value if holds else ""),
+        "why": reason or (holds[0].why.value if holds else ""),
         "pull": pull and pull.number,
     }

@@ -22,9 +22,11 @@ from bot.publish.signing import signed
 from bot.repo.changes import changed_paths, tip_before, with_later_names
 from bot.repo.git import git_text
 from bot.repo.origin import Published, web_repository
-from bot.repo.units import Unit, files_of, findings_of
+from bot.repo.units import Unit, files_of, findings_of, is_mended, why_not_mended
 from bot.text.templating import render
 from rewriters.findings import Finding
+
+_NEXT_IN_LINE = 3
 
 
 class Reconciler:
@@ -62,6 +64,18 @@ class Reconciler:
         found = {(f.path, f.function): offered[f.fingerprint] for f in findings if f.fingerprint in offered}
         whole = found.keys() == {(f.path, f.function) for f in findings}
         return next(iter(found.values())) if whole else None
+
+    @cached_property
+    def failing_the_check(self) -> dict[Unit, str]:
+        """Why those at the head of the backlog get no pull request. To check all of it would take long."""
+        failing, passed = dict[Unit, str](), 0
+        for unit in candidates(self.scan.report, {hold.finding.fingerprint for hold in self.holds}):
+            if passed < _NEXT_IN_LINE and not self.pull_for(unit):
+                if is_mended(unit, patch := self.scan.rewrite([unit])):
+                    passed += 1
+                else:
+                    failing[unit] = why_not_mended(unit, patch)
+        return failing
 
     def _taken(self) -> set[str]:
         return {pull.head_branch for pull in self.pulls if pull.state is State.OPEN}

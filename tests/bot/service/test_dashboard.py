@@ -43,6 +43,17 @@ def test_it_lists_each_operation_and_is_written_only_on_change(world):
     assert "#1 was reverted" in issue.body and "#2 was closed" in issue.body
 
 
+def test_what_only_the_check_of_the_patch_declines_does_not_wait(world):
+    two_spellings = b"# coding: cp932\n# \x87\x90\n"  # of one character, so a rewrite would change the bytes
+    repository = world.installed(kernels("a", "b", "c") | {"a.py": two_spellings + faulty("a").encode()})
+    (issue,) = repository.issues
+    assert states(issue) == {"a": "Declined", "b": "Open", "c": "Waiting"}
+    assert re.search(r"`a` in `a.py` .*: a.py:.* does not give its bytes back", issue.body)
+    body = issue.body
+    world.push(repository, {"README.md": ""})  # with no room for a pull request, so none is tried
+    assert issue.body == body
+
+
 def test_a_tick_opens_that_operation_beyond_the_limit_for_a_writer_only(world):
     repository = world.installed(kernels("a", "b", "c"))
     (issue,) = repository.issues
