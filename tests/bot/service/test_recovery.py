@@ -26,15 +26,18 @@ def test_a_refused_token_is_not_taken_for_an_uninstall(world, status, times):
     assert repository.full_name in world.server.get("/")
 
 
-def test_the_sweep_at_start_scans_only_where_a_push_was_missed(own_world):
+def test_the_sweep_at_start_scans_only_after_a_missed_push_or_an_upgrade(own_world):
     world = own_world()
-    pushed, idle = world.installed(FIXED), world.installed(FIXED)
+    pushed, idle, outdated = (world.installed(FIXED) for _ in range(3))
     world.server.kill()
     pushed.commit(FAULTY)
+    with closing(sqlite3.connect(world.server.data / "int64bot.sqlite")) as database, database:
+        older = "UPDATE repositories SET snapshot = json_set(snapshot, '$.analyser', 'older') WHERE id = ?"
+        database.execute(older, [outdated.id])
     world.server.start()
     world.server.settle()
     assert len(pushed.pulls) == 1
-    assert len(world.server.logged("scanning", repository=idle.id)) == 1
+    assert [len(world.server.logged("scanning", repository=each.id)) for each in (idle, outdated)] == [1, 2]
 
 
 def test_the_sweep_on_a_timer_catches_a_missed_push(own_world):
