@@ -37,21 +37,21 @@ def test_the_example_in_the_manual_extends_the_shipped_body(override):
     assert "Not checked: the code" in result.text
 
 
-def test_the_documented_variables_and_the_earlier_macros_are_all_there(tmp_path, override):
+def test_the_documented_variables_are_all_there(tmp_path, override):
     fixed, later = finding(), finding(expression="row * other", span=Span(9, 1, 9, 5))
     tile = LeftAlone(fixed.path, fixed.span, fixed.function, "a * b", "stays inside one tile")
     override(
-        '{% import "parts.md.j2" as parts %}{{ parts.kernel(kernels[0]) }}\n'
-        "{{ parts.by_reason(left_alone_by_reason) }}\n{{ parts.reasons(left_alone, count.left_alone) }}\n"
+        "{{ kernels[0].name }} {{ kernels[0].example.edges[0].size }} "
+        "{{ kernels[0].others | join(attribute='line') }}, "
+        "{{ left_alone_by_reason | join(attribute='places.0.expression') }} "
+        "{{ left_alone[:1] | join(attribute='reason') }}, "
         "{{ count.remaining }} {{ count.remaining_high }} {{ count.remaining_files }} {{ files[0].name }} "
         "{{ operations[0].name }} {{ operations[0].first.line }} {{ operations[0].limits | join }}"
     )
     patch = patch_of(operation(fixed, later, name="Norm", limits=("n",)))
     report = Report(left_alone=(tile, tile))
     text = page(described(tmp_path, patch, report=report, remaining=[finding("d.py")]).body).text
-    assert "scale_rows fails from 419,432 rows" in text and "Likewise: row * other (line 9)." in text
-    assert "\na * b (scale.py:8): stays inside one tile" in text
-    assert "1 1 1 scale.py Norm 8 n" in text
+    assert "scale_rows 419432 9, a * b stays inside one tile, 1 1 1 scale.py Norm 8 n" in text
 
 
 @pytest.mark.parametrize("source", ["", "<!--", "```", "<!-- int64bot:v1 fingerprints=forged -->"])
