@@ -15,9 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
 
-import psutil
-
 from bot.errors import UserError
+from bot.processes import Family
 from bot.text.numbers import gib
 
 # What compilers, interpreters and GPU drivers need to find their parts. Nothing else is passed on.
@@ -90,7 +89,7 @@ def run(
         except (OSError, ValueError) as error:
             raise UserError(f"cannot run {command[0]}: {getattr(error, 'strerror', error)}") from error
         with child:
-            family = _Family(child.pid)
+            family = Family(child.pid)
             try:
                 exceeded = _supervise(child, family, [stdout, stderr], limits)
             finally:
@@ -110,7 +109,7 @@ def _environment(home: str) -> dict[str, str]:
 
 
 def _supervise(
-    child: subprocess.Popen[bytes], family: "_Family", outputs: Sequence[IO[bytes]], limits: Limits
+    child: subprocess.Popen[bytes], family: Family, outputs: Sequence[IO[bytes]], limits: Limits
 ) -> Exceeded | None:
     deadline = time.monotonic() + limits.seconds
     while time.monotonic() < deadline:
@@ -129,36 +128,3 @@ def _size(file: IO[bytes]) -> int:
 def _tail(file: IO[bytes], limits: Limits) -> str:
     start = max(_size(file) - limits.output_bytes, 0)
     return os.pread(file.fileno(), _size(file) - start, start).decode(errors="replace")
-
-
-class _Family:
-    """A process group, and every descendant that was seen, since one may leave the group."""
-
-    def __init__(self, pid: int) -> None:
-        self._group = pid
-        self._known = {psutil.Process(pid)}
-
-    def _members(self) -> set[psutil.Process]:
-        found: set[psutil.Process] = set()
-        for process in sorted(self._known, key=lambda known: known.pid):  # parents mostly come first
-            with suppress(psutil.Error):
-                if process not in found and process.is_running():
-                    found.update([process, *process.children(recursive=True)])
-        self._known = found
-        return found
-
-    def resident_bytes(self) -> int:
-        total = 0
-        for process in self._members():
-            with suppress(psutil.Error):
-                memory = process.memory_info()
-                total += memory.rss - getattr(memory, "shared", 0)  # the system can drop mapped files
-        return total
-
-    def kill(self) -> None:
-        members = self._members()
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._group, signal.SIGKILL)
-        for process in members:
-            with suppress(psutil.Error):
-                process.kill()

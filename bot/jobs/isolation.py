@@ -4,7 +4,6 @@ import json
 import multiprocessing
 import os
 import resource
-import signal
 import threading
 import time
 from collections.abc import Callable
@@ -14,10 +13,9 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, Protocol, TypeVar
 
-import psutil
-
 from bot.errors import UserError
 from bot.jobs.environment import Limits
+from bot.processes import Family
 from bot.text.numbers import gib
 
 # Children are forked from a clean process that has the imports done, and has never seen the App's key.
@@ -72,16 +70,19 @@ def run_isolated(
         with theirs:
             child.start()
         assert child.pid is not None
+        family = Family(child.pid)
         try:
-            return _supervise(child, ours, limits, answer, stop)
+            return _supervise(child, family, ours, limits, answer, stop)
         finally:
-            _kill(child.pid)
+            family.kill()
             child.join()
             child.close()
 
 
-def _supervise(child: BaseProcess, pipe: Connection, limits: Limits, answer: Ask, stop: Stop) -> Any:
-    deadline = time.monotonic() + limits.seconds
+def _supervise(
+    child: BaseProcess, family: Family, pipe: Connection, limits: Limits, answer: Ask, stop: Stop
+) -> Any:
+    deadline, measured = time.monotonic() + limits.seconds, time.monotonic()
     while not stop.is_set():
         if wait([pipe, child.sentinel], _WATCH_SECONDS):
             try:
@@ -100,8 +101,10 @@ def _supervise(child: BaseProcess, pipe: Connection, limits: Limits, answer: Ask
                 pipe.send_bytes(reply)
         if time.monotonic() > deadline:
             raise OverLimit(f"the job takes more than {limits.seconds} s (INT64BOT_JOB_SECONDS)")
-        if sum(map(_resident_bytes, _family(child.pid))) > limits.memory_bytes:
-            raise out_of_memory(limits)
+        if time.monotonic() >= measured + _WATCH_SECONDS:  # it reads every process of the machine
+            measured = time.monotonic()
+            if family.resident_bytes() > limits.memory_bytes:
+                raise out_of_memory(limits)
     raise Interrupted
 
 
@@ -127,30 +130,4 @@ def _die_with_the_server() -> None:
     server = multiprocessing.parent_process()
     assert server is not None
     server.join()
-    _kill(os.getpid())
-
-
-def _kill(pid: int) -> None:
-    for process in reversed(_family(pid)):  # git is in a session of its own
-        if process.pid != os.getpid():
-            with suppress(psutil.Error):
-                process.kill()
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
-
-
-def _family(pid: int | None) -> list[psutil.Process]:
-    try:
-        process = psutil.Process(pid)
-        return [process, *process.children(recursive=True)]
-    except psutil.Error:
-        return []
-
-
-def _resident_bytes(process: psutil.Process) -> int:
-    """Without mapped files, such as git's packs, which the system can drop."""
-    try:
-        memory = process.memory_info()
-    except psutil.Error:
-        return 0
-    return int(memory.rss - getattr(memory, "shared", 0))
+    Family(os.getpid()).kill()

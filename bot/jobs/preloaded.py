@@ -5,6 +5,7 @@ from importlib import import_module
 from pkgutil import walk_packages
 
 from bot.text.templating import compile_shipped
+from rewriters.version import analyser_digest
 
 gc.set_threshold(200_000)  # modules and syntax trees are many small objects, and a job is short-lived
 for _package in map(import_module, ("rewriters", "bot.propose", "bot.repo")):
@@ -13,4 +14,5 @@ for _package in map(import_module, ("rewriters", "bot.propose", "bot.repo")):
 for _name in ("bot.service.task", "bot.watch.inspection", "git", "libcst.native"):
     import_module(_name)
 compile_shipped()
+analyser_digest()
 gc.freeze()
