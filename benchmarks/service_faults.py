@@ -248,7 +248,9 @@ def measure(args, stack):
     github = stack.enter_context(Unreliable(args.inside / "github", random))
     servers = []
     for name in ("first", "second"):
-        server = Server(github, args.inside / name, database_url=url, data_dir=disk / name, settle_seconds=1)
+        server = Server(
+            github, args.inside / name, forked=False, database_url=url, data_dir=disk / name, settle_seconds=1
+        )
         server.may_log_tracebacks = True  # DBOS does, for a database that fails
         servers.append(stack.enter_context(server))
     traffic = Traffic(servers, random)

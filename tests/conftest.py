@@ -1,4 +1,16 @@
+import gc
+import multiprocessing
+
 import pytest
+
+gc.set_threshold(200_000)  # as the command and its jobs do
+multiprocessing.set_forkserver_preload(["bot.jobs.preloaded"])  # whichever test starts the first job
+
+
+def pytest_collection_modifyitems(items):
+    """The shared server costs time even while it is idle, so its tests come together at the end."""
+    items.sort(key=lambda item: "shared_server" in item.fixturenames)
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")

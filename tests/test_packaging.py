@@ -46,8 +46,8 @@ def test_the_installed_command_writes_a_pull_request(tmp_path, package):
     # Lends the dependencies. The .pth files there, which lead to this checkout, are not read.
     (packages,) = environment.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    install = ["install", "--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"]
-    run(environment / "bin/python", "-m", "pip", *install, package(source), cwd=tmp_path)
+    options = ["--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed", "--no-compile"]
+    run(environment / "bin/python", "-m", "pip", "install", *options, package(source), cwd=tmp_path)
     shutil.rmtree(source)
 
     work = write_files(tmp_path / "work", {"scale.py": FAULTY})

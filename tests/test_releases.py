@@ -1,9 +1,9 @@
 """Known faults appear and disappear across the pinned liger-kernel wheels."""
 
 import subprocess
-import sys
 
 import pytest
+from ruff import find_ruff_bin
 
 from bot.propose.proposal import propose
 from bot.propose.selection import Room, candidates
@@ -61,7 +61,7 @@ def test_fixing_a_whole_release_leaves_nothing_to_fix_and_nothing_to_format():
     assert overflows(analyse(tree.with_contents(after), after)) == []
 
     def is_formatted(source):
-        command = [sys.executable, "-m", "ruff", "format", "--isolated", "--line-length=120", "-"]
+        command = [find_ruff_bin(), "format", "--isolated", "--line-length=120", "-"]
         return subprocess.run(command, input=source, capture_output=True, check=True).stdout == source
 
     formatted = [change for change in patch.changes if is_formatted(change.before)]

@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import gc
 import io
 import json
 import os
@@ -54,10 +53,8 @@ def int64bot(cwd, *args, env=None, text=True):
         environment = {**os.environ, **(env or {})}
         return subprocess.run([*INT64BOT, *args], cwd=cwd, env=environment, capture_output=True, text=text)
     out, err = streams = [io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2)]
-    threshold = gc.get_threshold()
     with contextlib.chdir(cwd), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         status = main([os.fspath(arg) for arg in args])
-    gc.set_threshold(*threshold)
     written = [stream.buffer.getvalue() for stream in streams]
     return subprocess.CompletedProcess(args, status, *(each.decode() if text else each for each in written))
 

@@ -52,7 +52,7 @@ def pull_of(repository, path):
 
 
 def record(folder, scratch):
-    with StandIn(scratch / "github") as github, Server(github, scratch) as server:
+    with StandIn(scratch / "github") as github, Server(github, scratch, forked=False) as server:
         world = World(server)
         files = kernels("merged", "reverted", "refused", "open") | halves("split") | {"refused.cu": CUDA}
         installed = world.installed(files | ONE_EACH, "maintainer/installed")

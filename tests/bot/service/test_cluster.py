@@ -103,7 +103,9 @@ def test_running_and_waiting_jobs_outlast_an_upgrade_and_a_restart_of_the_databa
         "\n)\n_MIGRATION",
         "\n    ('CREATE TABLE later (n INT)',),\n)\n_MIGRATION",
     )
-    new = Server(github, tmp_path / "new", command=["worker"], database_url=url, takeover_seconds=3)
+    new = Server(
+        github, tmp_path / "new", command=["worker"], forked=False, database_url=url, takeover_seconds=3
+    )
     new.environment["PYTHONPATH"] = f"{release}:{REPOSITORY_ROOT}"
     with new:
         new.settle()

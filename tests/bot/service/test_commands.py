@@ -2,6 +2,9 @@
 
 import pytest
 
+from bot.repo.checkout import scan_checkout
+from bot.service.naming import named_by
+from tests.support.command_line import write_files
 from tests.support.entrances import open_files
 from tests.support.github.kernels import faulty, fixed
 from tests.support.github.operations import autograd, sharing
@@ -67,9 +70,14 @@ def test_what_the_bot_withdrew_can_be_reopened_and_refused(world, by_hand):
     assert [item.state for item in repository.pulls] == ["closed"]
 
 
-@pytest.mark.parametrize(
-    "argument", ["ops/norm_backward.py", "./ops/norm.py", "`Norm`", "norm_forward_kernel"]
-)
+@pytest.mark.parametrize("word", ["ops/norm_backward.py", "./ops/norm.py", "Norm", "norm_forward_kernel"])
+def test_a_file_a_kernel_or_its_name_stands_for_an_operation(tmp_path, word):
+    write_files(tmp_path / "ops", autograd("norm") | {"a.py": faulty("a")})
+    report = scan_checkout(tmp_path).report
+    assert {each.operation for each in named_by(word, report.operations, report.findings)} == {"Norm"}
+
+
+@pytest.mark.parametrize("argument", ["ops/norm_backward.py", "`Norm`"])
 def test_ignore_with_an_argument_takes_only_that_operation_out(world, argument):
     files = autograd("norm") | {"a.py": faulty("a")}
     repository = world.installed({f"ops/{path}": text for path, text in files.items()})

@@ -12,7 +12,7 @@ from tests.support.service.world import World
 def test_a_full_disk_shows_in_the_health_and_loses_nothing(github, tmp_path):
     if not can_mount(tmp_path / "probe"):
         pytest.skip("`unshare` cannot mount a tmpfs here")
-    server = Server(github, tmp_path, takeover_seconds=6)
+    server = Server(github, tmp_path, forked=False, takeover_seconds=6)
     server.command = with_disk(server.data, 32, server.command)
     server.may_log_tracebacks = True  # DBOS does
 

@@ -74,7 +74,8 @@ def test_sigterm_lets_a_job_finish_and_puts_back_one_that_will_not(own_world):
     assert len(pull.reviews) == 1 and not server.logged("job failed")
 
 
-def test_a_job_whose_process_is_killed_is_tried_again(world):
+def test_a_job_whose_process_is_killed_is_tried_again_and_had_no_secret(own_world):
+    world = own_world(forked=False)
     gate = world.github.hold("POST .*/git/commits")
     repository = world.installed(FAULTY, wait=False)
     with gate:

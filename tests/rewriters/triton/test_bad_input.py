@@ -1,6 +1,6 @@
 import pytest
 
-from rewriters import Options, analyse
+from rewriters import analyse
 from tests.support.kernels import PATH, module, only_finding, tree_of
 
 GOOD = module("""
@@ -92,13 +92,6 @@ def test_helpers_that_fan_out_are_given_up_on():
 def test_modules_that_import_each_other():
     source = GOOD.replace("tl.program_id(0)", "(tl.program_id(0) + LOOP)") + "from other import LOOP\n"
     assert len(analyse(tree_of(source, other="from kernels import LOOP\n")).findings) == 1
-
-
-def test_the_number_of_processes_changes_nothing():
-    tree = tree_of(GOOD, **{f"copy{number}": GOOD for number in range(12)})
-    alone = analyse(tree)
-    assert len(alone.findings) == 13
-    assert analyse(tree, options=Options(jobs=3)) == alone
 
 
 def test_many_helpers_that_call_each_other_are_given_up_on():

@@ -1,5 +1,6 @@
 """Fixes each source by itself, with any version of the bot: only its public API is used."""
 
+import gc
 import json
 import os
 import subprocess
@@ -39,5 +40,6 @@ def _fix(source, file):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(200_000)
     with tempfile.TemporaryDirectory() as folder:
         json.dump([_fix(source, Path(folder, sys.argv[1])) for source in json.load(sys.stdin)], sys.stdout)

@@ -1,9 +1,12 @@
 """The stand-in's HTTP side: authentication, routing, paging, git, and faults on demand."""
 
 import base64
+import functools
+import gzip
 import json
 import re
 import subprocess
+import tempfile
 import threading
 import traceback
 from contextlib import suppress
@@ -15,7 +18,7 @@ from tests.support.github import apps, reviews  # noqa: F401 (they add routes)
 from tests.support.github.openapi import completed, operation
 from tests.support.github.routes import NEEDS, ROUTES, Refusal
 from tests.support.github.state import State
-from tests.support.repositories import ENVIRONMENT
+from tests.support.repositories import ENVIRONMENT, git
 
 API = "/api/v3"
 PATIENCE_SECONDS = 180
@@ -199,23 +202,33 @@ class StandIn(State):
             return 403, {}, b""
         if b"ref-prefix refs/pull/" in request.body:
             repository.publish_pull_heads()
-        variables = {
-            "GIT_PROJECT_ROOT": str(repository.folder),
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
-            "REQUEST_METHOD": request.verb,
-            "PATH_INFO": f"/{match[2]}",
-            "QUERY_STRING": urlencode(request.query),
-            "CONTENT_TYPE": request.headers.get("Content-Type", ""),
-            "HTTP_CONTENT_ENCODING": request.headers.get("Content-Encoding", ""),
-            "REMOTE_USER": request.login or "",
-        }
-        backend = subprocess.run(
-            ["git", "http-backend"], input=request.body, env=ENVIRONMENT | variables, capture_output=True
-        )
-        head, _, body = backend.stdout.partition(b"\r\n\r\n")
-        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
-        return int(headers.pop("Status", "200")[:3]), headers, body
+        service = request.query.get("service", match[2]).removeprefix("git-")
+        protocol = request.headers.get("Git-Protocol", "")
+        if request.verb == "POST":
+            is_packed = request.headers.get("Content-Encoding") == "gzip"
+            asked = gzip.decompress(request.body) if is_packed else request.body
+            kind, body = "result", _git_service(service, repository.folder, protocol, stdin=asked)
+        elif (service, protocol) == ("upload-pack", "version=2"):
+            kind, body = "advertisement", _capabilities()
+        else:
+            title = f"# service=git-{service}\n".encode()
+            refs = _git_service(service, repository.folder, protocol, "--advertise-refs")
+            kind, body = "advertisement", b"%04x%b0000%b" % (len(title) + 4, title, refs)
+        return 200, {"Content-Type": f"application/x-git-{service}-{kind}"}, body
+
+
+def _git_service(service, folder, protocol, *options, stdin=b""):
+    """As `git http-backend` runs it, which would take two more processes."""
+    command, variables = ["git", service, "--stateless-rpc", *options, folder], {"GIT_PROTOCOL": protocol}
+    return subprocess.run(command, input=stdin, env=ENVIRONMENT | variables, capture_output=True).stdout
+
+
+@functools.cache
+def _capabilities():
+    """All that version 2 of the protocol advertises, so it is the same for every repository."""
+    with tempfile.TemporaryDirectory() as folder:
+        git(folder, "init", "--quiet", "--bare")
+        return _git_service("upload-pack", folder, "version=2", "--advertise-refs")
 
 
 class _Handler(BaseHTTPRequestHandler):

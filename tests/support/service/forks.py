@@ -1,31 +1,23 @@
-"""Starts servers as forks of one process that has the libraries loaded, which is most of a start's cost.
+"""Starts servers as forks of one process that has done the imports, which are most of a start's cost.
 
-That process imports nothing of the bot, so each server loads its own.
+So is the process that a server forks its jobs from. `Server(forked=False)` starts both as in production.
 """
 
 import atexit
 import functools
 import gc
 import json
+import multiprocessing.forkserver
 import os
 import signal
 import subprocess
 import sys
 import time
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 
-LIBRARIES = [
-    "croniter",
-    "dbos",
-    "fastapi",
-    "git",
-    "github",
-    "jinja2",
-    "prometheus_client",
-    "psycopg",
-    "uvicorn",
-]
+MODULES = ["tests.support.service.hurried", "bot.jobs.preloaded", "bot.service.server", "psycopg"]
 
 
 class Forked:
@@ -70,7 +62,7 @@ def _ask(question):
 
 def answer():
     """To a process id, its exit status. To anything else, the id of a new server."""
-    for name in LIBRARIES:
+    for name in MODULES:
         import_module(name)
     gc.freeze()
     for question in map(json.loads, sys.stdin):
@@ -86,8 +78,23 @@ def _become_server(arguments, folder, environment, log):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
-    sys.argv[1:], sys.path[:0] = arguments, environment["PYTHONPATH"].split(os.pathsep)
+    sys.argv[1:] = arguments
     with open(os.devnull, "r+") as nowhere, open(log, "a") as file:
         for number, stream in enumerate([nowhere, nowhere, file]):
             os.dup2(stream.fileno(), number)
+    # Now, since there is no thread yet.
+    multiprocessing.util.spawnv_passfds = _fork_for
+    multiprocessing.forkserver.ensure_running()
     import_module("tests.support.service.hurried").run()
+
+
+def _fork_for(program, command, kept):
+    """In place of a new `python -c CODE` that inherits only the files in `kept`."""
+    if pid := os.fork():
+        return pid
+    for last, number in pairwise([2, *sorted(kept), 1024]):
+        os.closerange(last + 1, number)
+    try:
+        exec(command[-1])
+    finally:
+        os._exit(0)

@@ -23,6 +23,8 @@ from tests.support.github.server import PATIENCE_SECONDS
 from tests.support.service.forks import Forked
 
 HURRIED = [sys.executable, "-P", "-c", "from tests.support.service.hurried import run; run()"]
+# Only these, since every request and every run of git goes through the whole environment.
+INHERITED = ("PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "XDG_CACHE_HOME")
 OPERATOR_TOKEN = "secret-of-the-operator"
 REPOSITORY_ROOT = Path(__file__).resolve().parents[3]
 
@@ -59,13 +61,13 @@ def app_environment(github, folder):
 class Server:
     """A context manager. `settings` are INT64BOT_ variables; unless `hurried`, the rest are the defaults."""
 
-    def __init__(self, github, folder, *, command=("serve",), hurried=True, **settings):
+    def __init__(self, github, folder, *, command=("serve",), hurried=True, forked=True, **settings):
         self.github, self.folder, self.data = github, folder, folder / "data"
         settings = (
             {"operator_token": OPERATOR_TOKEN, "settle_seconds": 0, **settings} if hurried else settings
         )
         self.environment = {
-            **{name: value for name, value in os.environ.items() if not name.startswith("INT64BOT_")},
+            **{name: os.environ[name] for name in INHERITED if name in os.environ},
             **app_environment(github, folder),
             **{f"INT64BOT_{name.upper()}": str(value) for name, value in settings.items()},
             "PYTHONPATH": str(REPOSITORY_ROOT),
@@ -75,7 +77,7 @@ class Server:
         self.log_file = folder / "log"
         self.log_file.touch()
         self._read, self._entries = 0, defaultdict(list)
-        self.process, self.may_log_tracebacks = None, False
+        self.process, self.may_log_tracebacks, self.forked = None, False, forked and hurried
         self.command = [*(HURRIED if hurried else INT64BOT), *map(str, command), "--port", "0"]
 
     def __enter__(self):
@@ -98,7 +100,7 @@ class Server:
 
     def launch(self):
         self.earlier, self._cut_short = len(self.logged("listening")), self._unended()
-        if self.command[: len(HURRIED)] == HURRIED and "PYTEST_CURRENT_TEST" in os.environ:  # no benchmark
+        if self.forked:
             self.process = Forked(self.command[len(HURRIED) :], self.folder, self.environment, self.log_file)
             return
         with self.log_file.open("a") as log:
