@@ -62,6 +62,7 @@ def _scan(paths: Iterable[str], tasks: Mapping[str, Task]) -> Iterator[Scanned]:
             gc.collect()
         scanner = tasks[path].scanner
         yield Scanned(path, scanner.scan(path), scanner.reader.inputs.take())
+        gc.collect(0)  # what this file's walks left behind; what lives on is not looked at again
 
 
 def _batches(tasks: Mapping[str, Task], most_bytes: int) -> list[list[str]]:

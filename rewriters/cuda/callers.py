@@ -1,12 +1,13 @@
 """Finds the ways in which a function is reached: through its callers, up to a launch."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rewriters.cuda.files import HEADER_SUFFIXES
 from rewriters.cuda.source.macros import spellings
 from rewriters.cuda.source.project import Project
 from rewriters.cuda.source.units import Function
+from rewriters.cuda.walk.slicing import Chain
 from rewriters.inputs import Memo
 
 _LONGEST_CHAIN = 24
@@ -19,12 +20,13 @@ class Callers:
         self._project = project
         self._callers = Memo(project.inputs, self._of)
 
-    def chains(self, function: Function) -> Iterator[list[Function] | str]:
+    def chains(self, function: Function, may_matter: Callable[[Chain], bool]) -> Iterator[Chain | str]:
         """Each starts at the outermost caller that can tell something of the sizes or types.
 
-        Text in place of a chain says that some are left out.
+        `may_matter` is asked of each as it grows. Text in place of a chain says that some are left out.
         """
-        pending, done = [[function]], 0
+        pending: list[Chain] = [(function,)]
+        done = 0
         while pending:
             chain = pending.pop()
             first = chain[0]
@@ -34,15 +36,17 @@ class Callers:
             # In a program of its own, `main` says how large the sizes are.
             wanted |= "main" in first.place.unit.members.functions and first.name != "main"
             callers, are_all = self._callers[first] if wanted else ([], True)
-            longer = [[caller, *chain] for caller in callers if caller not in chain]
+            longer = [(caller, *chain) for caller in callers if caller not in chain]
             if longer and len(chain) == _LONGEST_CHAIN:
                 yield f"its callers are nested more than {_LONGEST_CHAIN} deep"
                 longer = []
             if not are_all:
                 yield f"more than {_MOST_FILES} files use `{first.name}`"
-            pending += reversed(longer)
-            if not longer and len(chain) > 1:
-                yield chain
+            open_ways = [each for each in longer if may_matter(each)]
+            pending += reversed(open_ways)
+            if not open_ways and len(chain) > 1:
+                if not (longer and first.on_device):
+                    yield chain
                 if (done := done + 1) == _MOST_CHAINS and pending:
                     yield f"more than {_MOST_CHAINS} chains of calls lead to it"
                     return

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from itertools import islice, takewhile
+from itertools import islice
 
 from rewriters.cuda.callers import Callers
 from rewriters.cuda.casts import without_casts
@@ -28,11 +28,12 @@ from rewriters.cuda.source.syntax import (
 )
 from rewriters.cuda.source.units import Function, Unit
 from rewriters.cuda.walk import library
-from rewriters.cuda.walk.slicing import Slices
+from rewriters.cuda.walk.slicing import Aim, Chain, Slices
 from rewriters.cuda.walk.trace import Provenance, Trace
 from rewriters.cuda.walk.walker import trace_chain
 from rewriters.findings import Confidence, Edit, Entry, Options, Plan, Skipped
 from rewriters.ignores import MARK, Ignores
+from rewriters.inputs import Memo
 from rewriters.ir.graph import Node, Op, Source, Use, Width, ancestors
 from rewriters.ir.routines import NO_LAUNCH, Lowering, Spelling
 from rewriters.ranking.judge import judgement_of
@@ -55,7 +56,7 @@ class Reader:
 
     @property
     def parsed_bytes(self) -> int:
-        return self.project.parsed_bytes
+        return self.project.parsed_bytes // 3  # its trees take a third of the memory of Python's
 
     def forget(self) -> None:
         self.project.forget()
@@ -73,9 +74,13 @@ class Reader:
 
     def routines(self, path: str) -> tuple[Iterator["Body"], list[Skipped]]:
         self.resolver.forget()
+        self.enters = Memo(self.inputs, lambda call: self.walk(call, Aim.ENTRY).reached)
         unit, planner = self.project.unit(path), Planner(self.resolver, self.styles)
         starts: dict[str, dict[str, set[int]]] = {}
         return (Body(self, planner, starts, function) for function in unit.functions), list(_unread(unit))
+
+    def walk(self, chain: Chain, aim: Aim, turn: int = 0) -> Trace:
+        return trace_chain(self.resolver, chain, self.slices, turn, aim=aim)
 
     def _ignores(self, path: str) -> Ignores:
         unit = self.project.unit(path)
@@ -97,7 +102,8 @@ class Body:
             self._unit.line(function.syntax.start_byte),
         )
         self._gaps: list[str] = []  # of the ways to it
-        self._chains: list[Sequence[Function]] = []
+        self._chains: list[Chain] = []
+        self._unused: set[Chain] = set()  # along which its products come to no use
 
     def lowerings(self) -> list[Lowering]:
         return self._lowerings
@@ -183,9 +189,8 @@ class Body:
     @cached_property
     def _alone(self) -> Trace | None:
         """With no caller. None where nothing in it is worth a walk."""
-        slices = self._reader.slices
-        worth_it = slices.seeds(self._function) is not None
-        return trace_chain(self._reader.resolver, [self._function], slices) if worth_it else None
+        worth_it = self._reader.slices.seeds(self._function) is not None
+        return self._reader.walk((self._function,), Aim.PRODUCTS) if worth_it else None
 
     def _lowered(self, trace: Trace) -> Lowering:
         """Who reads a field is costly to find out, so it is asked only of a value that may overflow."""
@@ -232,6 +237,7 @@ class Body:
         if self._alone is None:
             return []
         self._gaps.append(self._alone.gap)
+        self._unused = set() if self._alone.graph.sinks else {(self._function,)}
         walks = map(self._lowered, self._walks() if self._narrow else ())
         found = list(islice(walks, _FIRST_CHAINS))
         # Further callers matter only to the products that these leave closed.
@@ -246,29 +252,41 @@ class Body:
 
     def _walks(self) -> Iterator[Trace]:
         """A chain is found by names alone. Where the walk does not get through, its start may be wrong."""
-        reader, tried, later, dead_ends = self._reader, set(), [], set[Sequence[Function]]()
-        for found in reader.callers.chains(self._function):
-            if isinstance(found, str):
-                self._gaps.append(found)
+        reader, tried, later = self._reader, set(), []
+        aim = Aim.RESULT if self._alone and self._alone.returns_a_product else Aim.PRODUCTS
+        for chain in reader.callers.chains(self._function, self._may_matter):
+            if isinstance(chain, str):
+                self._gaps.append(chain)
                 continue
-            chain = tuple(found)
             while len(chain) > 1 and chain not in tried:
                 tried.add(chain)
-                if not any(chain[:length] in dead_ends for length in range(2, len(chain) + 1)):
-                    trace = trace_chain(reader.resolver, chain, reader.slices)
-                    self._gaps.append(trace.gap)
-                    if trace.reached:
-                        self._chains.append(chain)
-                        yield trace
-                        later += [(chain, turn) for turn in range(1, len(trace.sizes))]
-                        break
-                    if not trace.gap:
-                        dead_ends.add(chain[: len(list(takewhile(trace.entered.__contains__, chain))) + 1])
+                trace = reader.walk(chain, aim)
+                self._gaps.append(trace.gap)
+                if trace.reached:
+                    self._chains.append(chain)
+                    yield trace
+                    later += [(chain, turn) for turn in range(1, len(trace.sizes))]
+                    break
                 chain = () if chain[1].on_device else chain[1:]
         if len(later) > _MOST_LAUNCHES:
             self._gaps.append(f"more than {_MOST_LAUNCHES} different launches lead to it")
         for chain, turn in later[:_MOST_LAUNCHES]:
-            yield trace_chain(reader.resolver, chain, reader.slices, turn)
+            yield reader.walk(chain, aim, turn)
+
+    def _may_matter(self, chain: Chain) -> bool:
+        """Whether its first call is made, and a product can come to a use by it."""
+        reader, (caller, callee) = self._reader, chain[:2]
+        if not reader.slices.calls_at_run_time(caller, callee):
+            return False
+        # A method's name says little: it may be another class's.
+        if callee.place.record and not callee.is_kernel and not reader.enters[caller, callee]:
+            return False
+        if chain[1:] in self._unused and not callee.is_kernel:
+            trace = reader.walk(chain, Aim.RESULT)
+            if trace.reached and not (trace.graph.sinks or trace.gap):
+                self._unused.add(chain)
+                return trace.leaves_the_chain
+        return True
 
 
 def _lowering(trace: Trace) -> Lowering:

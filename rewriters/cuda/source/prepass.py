@@ -23,14 +23,14 @@ _GUARD = re.compile(rb"\s*#[ \t]*ifndef\s+(\w+)\s*#[ \t]*define\s+\1\b")
 _DEFINITION = re.compile(rb"\s*(\w+)(?:\(([^()]*)\))?(.*)", re.DOTALL)
 _BRACKET = re.compile(rb"[()]")
 _QUALIFIER = re.compile(
-    rb"""\b(?:
+    rb"""(?=[_at\[\\])(?: \b(?:
       (?P<call>__launch_bounds__|__attribute__|__align__|__declspec|alignas|_Pragma|__pragma|__cluster_dims__
         |__maxnreg__|__builtin_align__|(?:__asm__|__asm|asm)(?:\s+(?:volatile|__volatile__))?)\s*\(
     | __(?:host|device|global|forceinline|noinline|inline|restrict|grid_constant|managed|tile)__\b
     | __[a-z]+_(?:device_|host_)+(?:inline_)?_(?=\s+\w)
     | __(?:restrict|forceinline|inline)\b
     | template(?<=::template)(?=\s+operator)
-    ) | \[\[[\w\s:,()"]*\]\] | \\(?=\r?\n)""",
+    ) | \[\[[\w\s:,()"]*\]\] | \\(?=\r?\n))""",
     re.VERBOSE,
 )
 _MACRO = re.compile(rb"\b_{0,2}[A-Z](?:[A-Z0-9_]+|[A-Z_]{5,40}[a-z]{1,2})\b")
@@ -46,7 +46,13 @@ _TWO_WORDS = re.compile(rb"\s+(?!const\b)[A-Za-z_][\w:]*(?:\s*<|[\s*&]+[A-Za-z_]
 _WORD = re.compile(rb"\s+[A-Za-z_~]")
 _NEXT_STATEMENT = re.compile(rb"[ \t]*\r?\n\s*(?:[A-Za-z_}]|\Z)")
 # `dim3 grid(a, b);` and `vector<T> v(n * m);` would be read as declarations of functions.
-_CONSTRUCTION = re.compile(rb"(?:\bdim3(?:\s+const)?|(?:vector|[bB]uffer)<[\w\s:*<>,]{1,80}>)\s+\w+\s*\(")
+_CONSTRUCTIONS = [
+    re.compile(rb"%s\s+\w+\s*\(" % kind)
+    for kind in (
+        rb"dim3(?<!\wdim3)(?:\s+const)?",
+        *(rb"%s<[\w\s:*<>,]{1,80}>" % word for word in (b"vector", rb"uffer(?<=[bB]uffer)")),
+    )
+]
 _PARAMETER = re.compile(rb"\w[\s&]+[A-Za-z_]|^\s*$")
 # Valid code that the grammar lacks, and what stands in its place.
 _FILLINGS = (
@@ -224,7 +230,7 @@ def _repairs(code: bytes, closing: dict[int, int]) -> Iterator[tuple[int, bytes]
     for match in re.finditer(rb"decltype\(", code):  # `decltype(a){}` makes an object
         if (end := closing.get(match.end() - 1)) and code[end + 1 : end + 3] in (b"{}", b"()"):
             yield match.start(), b"unknown" + blanked(code[match.start() + 7 : end + 1])
-    for match in _CONSTRUCTION.finditer(code):
+    for match in (match for pattern in _CONSTRUCTIONS for match in pattern.finditer(code)):
         start = match.end() - 1
         end = closing.get(start)
         if end and code[end + 1 : end + 2] in (b";", b",") and not _PARAMETER.search(code[start + 1 : end]):

@@ -31,7 +31,7 @@ def worth_a_walk(function: Function, outline: Outline, products: list[Syntax]) -
         for product in products
         if not small.holds(product.text or b"")
         and not any(_is_float(s, floats) for s in sides(product))
-        and not _at_compile_time(outline.holding(product))
+        and not at_compile_time(outline.holding(product))
     ]
 
 
@@ -46,7 +46,7 @@ def _is_float(operand: Syntax, floats: set[bytes]) -> bool:
     return spelt in floats or (_FLOAT.match(spelt) is not None and operand.type != "binary_expression")
 
 
-def _at_compile_time(step: Step | None) -> bool:
+def at_compile_time(step: Step | None) -> bool:
     return step is not None and _COMPILE_TIME.match(step.text) is not None
 
 
@@ -79,7 +79,7 @@ class _Small:
         return _is_constant(name.decode(), self._function.place)
 
     def _writes_small(self, step: Step, name: bytes) -> bool:
-        if _at_compile_time(step):
+        if at_compile_time(step):
             return True
         if step.kind == "for_statement":
             return b"<" in step.text and self.holds(step.text, name)

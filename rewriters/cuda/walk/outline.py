@@ -19,6 +19,7 @@ _SIMPLE = ("declaration", "expression_statement", "alias_declaration", "type_def
 _STATEMENTS = f"[{' '.join(f'({kind})' for kind in (*_SIMPLE, *EXITS, *LOOPS, *BRANCHES))}] @it"
 MACRO_LOOP = re.compile(rb"while\s*\(\s*(\w+)\s*,")
 _MACRO_CALL = re.compile(rb"\b([A-Z][A-Z0-9_]+)\(")  # a header's launch macro may read the caller's variables
+_LAUNCH = re.compile(rb"<<<|LaunchKernel")
 _GIVES_A_VALUE = re.compile(rb"[=({\[]")
 _WRITTEN = re.compile(
     rb"\b(\w+)(?:\s*(?:\.|->)\s*\w+)*\s*(?:(?:[-+*/%|&^]|<<|>>)?=(?!=)|\+\+|--)|(?:\+\+|--|[(,]\s*&)\s*(\w+)"
@@ -68,7 +69,7 @@ class Outline:
             step.writes = _writes(step)
             if step.kind == "declaration" and not _GIVES_A_VALUE.search(step.text):
                 unset |= step.writes
-            elif step.kind == "expression_statement" and not step.writes:
+            elif step.kind == "expression_statement" and not step.writes and not _LAUNCH.search(step.text):
                 step.writes = step.words & unset
             for word in step.words:
                 self.readers.setdefault(word, []).append(step)

@@ -11,7 +11,7 @@ from rewriters.cuda.source.resolver import Resolver
 from rewriters.cuda.source.syntax import Part, Syntax
 from rewriters.cuda.source.units import Function, Unit
 from rewriters.cuda.walk.builder import Builder
-from rewriters.cuda.walk.slicing import Slices
+from rewriters.cuda.walk.slicing import Aim, Chain, Slices
 from rewriters.cuda.walk.trace import Closure, Frame, Trace, Value, Variable
 from rewriters.ir.graph import Node
 from rewriters.ir.polynomial import Poly
@@ -19,10 +19,11 @@ from rewriters.ir.polynomial import Poly
 
 class Walk(ABC):
     def __init__(
-        self, resolver: Resolver, trace: Trace, chain: Sequence[Function], slices: Slices | None
+        self, resolver: Resolver, trace: Trace, chain: Chain, slices: Slices | None, aim: Aim
     ) -> None:
         self.resolver, self.trace, self.build, self.slices = resolver, trace, Builder(trace), slices
         self.chain = chain  # from where the walk starts to the function that is reported on
+        self.aim = aim
         self.leads_on = {  # the names by which one function of the chain reaches the next
             spelling
             for caller, callee in pairwise(chain)

@@ -73,7 +73,8 @@ def run(
     walk.written = {at: walk.variables[each] for at, each in own_variables if each in walk.variables and each}
     given_out = [result, *walk.written.values()]
     given_out += [field for value in given_out[1:] if value.thing for field in value.thing.fields.values()]
-    walk.trace.returns_a_product |= observed and any(value.node in build.suspect for value in given_out)
+    walk.trace.leaves_the_chain = any(value.node in build.suspect for value in given_out)
+    walk.trace.returns_a_product |= observed and walk.trace.leaves_the_chain
     if observed and function.on_host and naming.is_count(function.name):
         build.sink(Use.SIZE, result, f"only its name says that `{function.name}` gives a size")
     elif observed and naming.is_offset(function.name):
@@ -84,17 +85,16 @@ def run(
 def _passed_over(walk: Walk, frame: Frame) -> frozenset[Syntax]:
     if walk.slices is None:
         return frozenset()
-    if frame.observed:
-        return walk.slices.around_products(frame.function)
     given = frame.scopes[0].items()
     values = {name: walk.variables[variable] for name, variable in given}
     names = {name for name, value in values.items() if value.callee or value.node in walk.build.suspect}
     if frame.function in walk.chain:
-        return walk.slices.around(frame.function, names | walk.leads_on)
+        rest = walk.chain[walk.chain.index(frame.function) :]
+        return walk.slices.along(rest, names | walk.leads_on, walk.aim)
     if library.CHECK.search(frame.function.name):
         return frozenset()
     outputs = set(frame.function.outputs.values()) if frame.on_device else set()
-    return walk.slices.around(frame.function, names | outputs, for_result=True)
+    return walk.slices.in_a_helper(frame.function, names | outputs)
 
 
 def run_closure(walk: Walk, closure: Closure, arguments: Sequence[Value]) -> Value:

@@ -8,7 +8,7 @@ from rewriters.cuda.source.resolver import Resolver
 from rewriters.cuda.source.units import Function
 from rewriters.cuda.walk import calls, expansions, expressions, library, naming, statements
 from rewriters.cuda.walk.launches import TurnOver
-from rewriters.cuda.walk.slicing import Slices
+from rewriters.cuda.walk.slicing import Aim, Slices
 from rewriters.cuda.walk.state import Walk
 from rewriters.cuda.walk.trace import Trace
 
@@ -28,6 +28,7 @@ def trace_chain(
     slices: Slices | None = None,
     turn: int = 0,
     bindings: dict[str, Any] | None = None,
+    aim: Aim = Aim.RESULT,
 ) -> Trace:
     """Walks the first function of `chain` and the calls that lead on to the last, which is reported on.
 
@@ -35,7 +36,8 @@ def trace_chain(
     """
     trace = Trace(chain[-1], turn=turn, whole=slices is None)
     with suppress(TurnOver):
-        _Walker(resolver, trace, chain, slices).run(chain[0], bindings or {}, [], None, chain[0].on_device)
+        walker = _Walker(resolver, trace, tuple(chain), slices, aim)
+        walker.run(chain[0], bindings or {}, [], None, chain[0].on_device)
     # Host code needs no launch: its sizes have the names that its author gave them.
     target = trace.target
     trace.graph.launched |= not target.on_device or (target.on_host and naming.is_count(target.name))

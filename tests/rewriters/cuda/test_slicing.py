@@ -33,6 +33,65 @@ def test_a_sliced_walk_finds_what_a_whole_one_does(body, guard, reported, monkey
     tree = tree_of(KERNEL.format(body) + LAUNCH.format(guard))
     sliced = analyse(tree)
     assert bool(shown(tree)) is reported
-    monkeypatch.setattr(slicing, "_passed_over", lambda *_: frozenset())
+    assert unsliced(tree, monkeypatch) == sliced.findings
+
+
+def unsliced(tree, monkeypatch):
+    monkeypatch.setattr(slicing, "_without", lambda *_: frozenset())
     monkeypatch.setattr(slicing, "worth_a_walk", lambda function, outline, products: products)
-    assert analyse(tree).findings == sliced.findings
+    return analyse(tree).findings
+
+
+CONFIG = "cudaLaunchConfig_t config; config.gridDim = num_tokens; config.blockDim = 32;"
+PASSING = """
+template <typename T> __device__ void put(float* x, T first, int unused, T hidden) {{
+  x[blockIdx.x * hidden] = 0;
+}}
+template <typename T> __global__ void k(float* x, const float* y, int unused, T first, T hidden) {{
+  int other = unused + 1; T begin = first; put(x, begin, other, hidden);
+}}
+void run(float* x, Tensor y, int num_tokens, int width) {{
+  int unused = width + 1; {kind} first = 0; {kind} hidden = {hidden}; auto data = y.data_ptr<float>();
+  auto kernel = k<{kind}>;
+  {launch}x, data, unused, first, hidden);
+}}
+"""
+
+
+@pytest.mark.parametrize(
+    "launch",
+    [
+        "k<<<num_tokens, 32>>>(",
+        "kernel<<<num_tokens, 32>>>(",
+        f"{CONFIG} cudaLaunchKernelEx(&config, kernel, ",
+    ],
+)
+@pytest.mark.parametrize(
+    ("kind", "hidden", "reported"), [("int", "width", True), ("int", "1", False), ("int64_t", "width", False)]
+)
+def test_a_caller_computes_the_arguments_and_types_that_a_product_needs(
+    launch, kind, hidden, reported, monkeypatch
+):
+    tree = tree_of(PASSING.format(launch=launch, kind=kind, hidden=hidden))
+    sliced = analyse(tree).findings
+    assert bool(sliced) is reported
+    assert unsliced(tree, monkeypatch) == sliced
+
+
+HELPER = "__device__ constexpr int scaled(int a, int b) { return a * b; }\n"
+IDLE = [
+    "constexpr int n = scaled(ROWS, COLUMNS); x[n] = 0;",
+    "printf(FORMAT, scaled(blockIdx.x, hidden));",
+]
+USED = """
+__device__ int row(int hidden) { return scaled(blockIdx.x, hidden); }
+__global__ void last(float* x, int hidden) { x[row(hidden)] = 0; }
+void run(float* x, int num_tokens, int hidden) { last<<<num_tokens, 1>>>(x, hidden); }
+"""
+
+
+@pytest.mark.parametrize("idle", IDLE)
+def test_callers_that_make_no_use_of_a_product_do_not_crowd_out_one_that_does(idle):
+    kernels = "".join(f"__global__ void k{n}(float* x, int hidden) {{ {idle} }}\n" for n in range(40))
+    report = analyse(tree_of(HELPER + kernels + USED))
+    assert ([finding.expression for finding in report.findings], report.skipped) == (["a * b"], ())
