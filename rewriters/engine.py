@@ -71,7 +71,7 @@ def analyse(
 
 
 def _entries_for(reports: list[Report], others: list[Report], wanted: set[str]) -> list[Entry]:
-    """Those in the wanted files. A kernel that only others launch brings in the foremost of them."""
+    """Those in the wanted files. A kernel that only others have a use for brings in the foremost of them."""
     merged: dict[tuple[str, str], Entry] = {}
     for entry in (entry for report in (*reports, *others) for entry in report.entries):
         # Overloads are one operation, and each file knows the ways to its own functions best.
@@ -82,10 +82,11 @@ def _entries_for(reports: list[Report], others: list[Report], wanted: set[str]) 
     entries = list(merged.values())
     chosen = [entry for entry in entries if entry.path in wanted]
     found = (f for report in reports for f in report.findings if f.family is Family.OVERFLOW)
-    missing = {(f.path, f.function) for f in found}.difference(*(entry.functions for entry in chosen))
-    for entry in sorted(entries, key=lambda e: (bool(e.doubt), e.aside, -e.users, len(e.functions))):
+    missing = {(f.path, f.function) for f in found}.difference(*(e.functions for e in chosen if not e.doubt))
+    entries.sort(key=lambda e: (bool(e.doubt), e.path not in wanted, e.aside, -e.users, len(e.functions)))
+    for entry in entries:
         if not missing.isdisjoint(entry.functions):
-            chosen.append(entry)
+            chosen += [entry] * (entry.path not in wanted)
             missing.difference_update(entry.functions)
     return chosen
 

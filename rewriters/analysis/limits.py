@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from rewriters.ir.graph import Graph, Guard, Op
-from rewriters.ir.polynomial import Poly, product
+from rewriters.ir.polynomial import Poly, Symbol, product
 
 _MOST_MATCHES = 256
 
@@ -26,6 +26,13 @@ def factors(key: str) -> list[str]:
     return [name.strip() for name in key.split("*")]
 
 
+def _equal_to(symbol: Symbol) -> list[Symbol]:
+    found = [symbol]
+    for each in found:
+        found += [other for other in dict.fromkeys(each.equals) if other not in found]
+    return found
+
+
 def named_sizes(graph: Graph) -> dict[str, dict[Poly, None]]:
     """The values that go by each name: of a variable, of a parameter, of a field, or as in `x.shape[0]`."""
     polys = [node.poly for node in graph.nodes if node.poly]
@@ -33,7 +40,7 @@ def named_sizes(graph: Graph) -> dict[str, dict[Poly, None]]:
     symbols = list(dict.fromkeys(symbol for poly in (*polys, *graph.grid) for symbol in poly.ordered_symbols))
     seen = set(symbols)
     for symbol in symbols:
-        names = [symbol.name, symbol.label, *symbol.names, *graph.aliases.get(symbol, ())]
+        names = [n for s in _equal_to(symbol) for n in (s.name, s.label, *s.names, *graph.aliases.get(s, ()))]
         names += [field for name in names if (field := re.split(r"\.|->", name)[-1]).isidentifier()]
         named += [*((name, Poly.of(symbol)) for name in names), *symbol.part_of]
         # A stride or a count is made of its tensor's sizes, which the kernel may never be given.

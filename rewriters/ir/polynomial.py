@@ -52,6 +52,7 @@ class Symbol:
         self.axis = axis
         self.role = role  # what it counts, where structure alone decides that
         self.formula: Poly | None = None  # what the source asserts it to equal
+        self.equals: list[Symbol] = []  # the other sizes that the source asserts it to equal
         self.ceiling: int | None = None  # the length of the slice that it was cut to
         self.choices: tuple[int, ...] = ()  # the values that an autotuner tries
         self.key: tuple[Any, ...] = (next(_serials), "", ())

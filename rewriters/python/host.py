@@ -6,6 +6,8 @@ import ast
 from collections.abc import Sequence
 
 from rewriters.ir.graph import Guard
+from rewriters.ir.notation import written
+from rewriters.ir.polynomial import Poly
 from rewriters.python import host_operators as operators
 from rewriters.python.host_expressions import Evaluator, Frame
 from rewriters.python.host_sequences import unpacked, without_conflict
@@ -18,6 +20,7 @@ from rewriters.python.host_values import (
     Thing,
     Value,
     as_element,
+    as_items,
     merged,
     truth,
 )
@@ -73,7 +76,8 @@ class Host(Evaluator):
                     Kernels((function,)) if jit else Closure(node, frame.scope, frame.module)
                 )
             case ast.Return():
-                frame.returned.append(self.evaluate(node.value, frame) if node.value else Literal(None))
+                value = self.evaluate(node.value, frame) if node.value else Literal(None)
+                frame.returned.append((value, list(self.guards)))
                 return False
             case ast.Raise() | ast.Continue() | ast.Break():
                 return False
@@ -93,6 +97,16 @@ class Host(Evaluator):
                     operators.learn_equal(side, sides[-1])
                     if isinstance(outcome := operators.compare(ast.Eq(), side, sides[-1]), Test):
                         self.guards += outcome.if_true
+            case ast.UnaryOp(ast.Not(), operand):
+                self._assume(operand, frame, holds=not holds)
+            case ast.Call(ast.Attribute(owner, "is_contiguous"), [], []) if holds:
+                if isinstance(tensor := self.evaluate(owner, frame), Thing):
+                    tensor.layout.from_caller = False
+            case ast.Compare(ast.Attribute(owner, "dtype"), [ast.In() | ast.NotIn() as operator], [listed]):
+                tensor, types = self.evaluate(owner, frame), as_items(self.evaluate(listed, frame)) or []
+                if isinstance(tensor, Thing) and isinstance(operator, ast.In) == holds:
+                    elements = set(map(as_element, types))
+                    tensor.element = tensor.element or (elements.pop() if len(elements) == 1 else None)
             case _ if isinstance(outcome := self.evaluate(test, frame), Test):
                 self.guards += outcome.if_true if holds else outcome.if_false
 
@@ -158,7 +172,7 @@ class Host(Evaluator):
     def _assign(self, target: ast.expr, value: Value, frame: Frame) -> None:
         match target:
             case ast.Name():
-                frame.scope[target.id] = self.named(target.id, value)
+                frame.scope[target.id] = self.named(target.id, _readable(target.id, value))
             case ast.Tuple() | ast.List():
                 value = without_conflict(target.elts, value, frame.scope)
                 for inner, item in zip(target.elts, unpacked(target.elts, value), strict=True):
@@ -168,6 +182,15 @@ class Host(Evaluator):
             case ast.Subscript(value=ast.Name(id=name), slice=ast.Constant(value=str(key))):
                 if isinstance(mapping := frame.scope.get(name), dict):
                     frame.scope[name] = {**mapping, key: value}
+
+
+def _readable(name: str, value: Value) -> Value:
+    """Arithmetic on a result that is not followed says less than the name of its variable."""
+    if not isinstance(value, Poly) or value.symbol:
+        return value
+    unnamed = {s for s in value.symbols if s.label == "size" and not (s.names or s.choices)}
+    known = {s for s in value.symbols - unnamed if s.name != name}
+    return Thing(name) if unnamed and not known and "min(" not in written(value) else value
 
 
 def _tensor_type(parameter: ast.arg) -> str:

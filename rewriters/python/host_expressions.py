@@ -33,7 +33,7 @@ from rewriters.python.host_values import (
     truth,
 )
 from rewriters.python.modules import Function, Module, last_name
-from rewriters.python.project import Definition, External, Global, Package, Project
+from rewriters.python.project import Class, Definition, External, Global, Package, Project
 
 _DEEPEST_CALL = 5
 _MOST_STATEMENTS = 4000
@@ -45,7 +45,7 @@ class Frame:
     module: Module
     scope: dict[str, Value]
     function: Function | None = None
-    returned: list[Value] = field(default_factory=list)
+    returned: list[tuple[Value, list[Guard]]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -117,9 +117,7 @@ class Evaluator(ABC):
             ):
                 return apply("next_power_of_2", as_size(self.evaluate(below, frame)) + 1)
             case ast.BinOp():
-                return operators.binary(
-                    node.op, self.evaluate(node.left, frame), self.evaluate(node.right, frame)
-                )
+                return operators.binary(node.op, *(self.evaluate(o, frame) for o in (node.left, node.right)))
             case ast.UnaryOp(op=ast.Not()):
                 return operators.negated(self.evaluate(node.operand, frame))
             case ast.UnaryOp(op=ast.USub()):
@@ -167,19 +165,17 @@ class Evaluator(ABC):
             # A global flag is often set again at run time, so only numbers are taken at their word.
             return Thing(name) if isinstance(value, Literal) else self.named(name, value)
         if isinstance(definition, Function) and self.project.is_jit(definition):
-            return Kernels(
-                tuple(f for f in definition.module.named[definition.name] if self.project.is_jit(f))
-            )
-        return Thing(name) if definition is None else definition
+            return Kernels(tuple(filter(self.project.is_jit, definition.module.named[definition.name])))
+        is_bound = isinstance(definition, Function) and definition.is_bound
+        return Thing(name) if definition is None or isinstance(definition, Class) or is_bound else definition
 
     def _attribute(self, owner: Value, name: str) -> Value:
         if isinstance(owner, External | Package):
             return self._defined(self.project.member(owner, name), name)
         if isinstance(owner, Thing):
             return tensors.attribute(owner, name)
-        return (
-            owner if isinstance(owner, Kernels) or (isinstance(owner, Poly) and name == "value") else Thing()
-        )
+        is_same = isinstance(owner, Kernels) or (isinstance(owner, Poly) and name == "value")
+        return owner if is_same else Thing()
 
     def _subscript(self, owner: Value, index: ast.expr, frame: Frame) -> Value:
         if isinstance(owner, Kernels):
@@ -208,9 +204,7 @@ class Evaluator(ABC):
 
     def _key(self, node: ast.expr, frame: Frame) -> Value | slice:
         if isinstance(node, ast.Slice):
-            return slice(
-                *(part and self.evaluate(part, frame) for part in (node.lower, node.upper, node.step))
-            )
+            return slice(*(end and self.evaluate(end, frame) for end in (node.lower, node.upper, node.step)))
         return self.evaluate(node, frame)
 
     def _items(self, nodes: Sequence[ast.expr], frame: Frame) -> list[Value]:
@@ -234,6 +228,11 @@ class Evaluator(ABC):
 
     def _call(self, node: ast.Call, frame: Frame) -> Value:
         callee = self.evaluate(node.func.value if isinstance(node.func, ast.Attribute) else node.func, frame)
+        if isinstance(callee, Thing) and isinstance(node.func, ast.Subscript) and frame.function:
+            # A kernel that a class holds.
+            held = self.project.resolve(frame.module, node.func.value, frame.function.outermost.owner)
+            if isinstance(held, Function):
+                callee = self._subscript(self._defined(held, held.name), node.func.slice, frame)
         arguments = self._items(node.args, frame)
         keywords = self._keywords([(keyword.arg, keyword.value) for keyword in node.keywords], frame)
         return self._apply(node, callee, arguments, keywords, frame)
@@ -262,7 +261,7 @@ class Evaluator(ABC):
             if grid is not None:
                 self._launched += 1
                 self._on_launch(
-                    self, KernelCall(Kernels(callee.functions, grid), arguments, keywords, frame, node.lineno)
+                    self, KernelCall(replace(callee, grid=grid), arguments, keywords, frame, node.lineno)
                 )
             return Thing()
         if isinstance(callee, External) and callee.name == "torch.iinfo":
@@ -309,16 +308,17 @@ class Evaluator(ABC):
         launched = self._launched
         guards = list(self.guards)
         if isinstance(callee.node, ast.Lambda):
-            frame.returned.append(self.evaluate(callee.node.body, frame))
+            frame.returned.append((self.evaluate(callee.node.body, frame), []))
         else:
             self.block(callee.node.body, frame)
         self._calls.pop()
         for symbol, name in lent if launched == self._launched else ():
             # What a helper calls its parameter, such as `lhs`, is no name for the caller's size.
             symbol.names[:] = [own for own in symbol.names if own != name]
-        if len(frame.returned) > 1:
-            self.guards = guards  # those of the last way out do not hold for the others
-        result = frame.returned[0] if frame.returned else Thing()
-        for other in frame.returned[1:]:
-            result = merged(result, other)
-        return result
+        if len(frame.returned) < 2:
+            return frame.returned[0][0] if frame.returned else Thing()
+        self.guards = guards  # those of the last way out do not hold for the others
+        (value, held), *others = [way for way in frame.returned if way[0] != Literal(False)] or frame.returned
+        if not others and (isinstance(value, Test) or value == Literal(True)):
+            return Test((*held, *getattr(value, "if_true", ())))  # it says yes in one way only
+        return reduce(merged, (value for value, _ in frame.returned))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from rewriters.ir.graph import Guard
-from rewriters.ir.polynomial import Call, Kind, Poly, Symbol, apply, product
+from rewriters.ir.polynomial import Kind, Poly, Symbol, apply, product
 from rewriters.python.host_values import (
     Axes,
     Literal,
@@ -14,6 +14,8 @@ from rewriters.python.host_values import (
     Test,
     Thing,
     Value,
+    arguments_of,
+    as_counted,
     as_element,
     as_int,
     as_items,
@@ -110,14 +112,8 @@ def compare(operator: ast.cmpop, left: Value, right: Value) -> Value:
 def _at_most(value: Poly, limit: Poly) -> tuple[Guard, ...]:
     if limit.constant is None:
         return ()
-    atoms = next(iter(value.terms), ())
-    if (
-        len(atoms) == 1
-        and isinstance(atoms[0], Call)
-        and value == Poly.of(atoms[0])
-        and atoms[0].function == "max"
-    ):
-        return tuple(guard for part in atoms[0].arguments for guard in _at_most(part, limit))
+    if parts := arguments_of(value, "max"):
+        return tuple(guard for part in parts for guard in _at_most(part, limit))
     return (Guard(value, limit.constant),)
 
 
@@ -132,11 +128,14 @@ def _equal(left: Value, right: Value) -> Value:
         if a.constant is not None and b.constant is not None:
             return Literal(a == b)
         return Test(_at_most(a, b) + _at_most(b, a))
-    lefts, rights = as_items(left) or [], as_items(right) or []
-    if len(lefts) == len(rights) and not any(isinstance(item, Run | list) for item in lefts + rights):
-        tests = [_equal(a, b) for a, b in zip(lefts, rights, strict=True)]
-        return Test(tuple(guard for test in tests if isinstance(test, Test) for guard in test.if_true))
-    return Test()
+    tests = (_equal(*pair) for pair in _pairs(left, right))
+    return Test(tuple(guard for test in tests if isinstance(test, Test) for guard in test.if_true))
+
+
+def _pairs(left: Value, right: Value) -> list[tuple[Value, Value]]:
+    lefts, rights = as_counted(left) or [], as_counted(right) or []
+    are_flat = len(lefts) == len(rights) and not any(isinstance(item, list) for item in lefts + rights)
+    return list(zip(lefts, rights, strict=True)) if are_flat else []
 
 
 def learn_equal(left: Value, right: Value) -> None:
@@ -146,13 +145,25 @@ def learn_equal(left: Value, right: Value) -> None:
             one.owner.element = one.owner.element or as_element(other)
         elif isinstance(one, Property) and (rank := as_int(other)) is not None:
             one.owner.layout.learn_rank(rank)
-        elif isinstance(one, Poly) and one.symbol and isinstance(other, Poly) and len(other.terms) > 1:
-            if one.symbol not in other.symbols:
-                one.symbol.formula = other
-        elif isinstance(one, Axes) and not one.strides and (items := as_items(other)):
-            complete = not any(isinstance(item, Run) for item in items)
-            if complete:
-                one.owner.layout.learn_sizes([as_size(item) for item in items])
+        elif isinstance(one, Poly | Thing) and isinstance(other, Poly | Thing):
+            _learn_size(as_size(one), as_size(other))
+        elif isinstance(one, Axes) and not one.strides and (items := as_counted(other)):
+            one.owner.layout.learn_sizes([as_size(item) for item in items])
+    for pair in _pairs(left, right):
+        learn_equal(*pair)
+
+
+def _learn_size(size: Poly, value: Poly) -> None:
+    """The named or else the earlier one stands for both. Only an outermost axis grows, so it stays apart."""
+    if not (own := size.symbol) or own in value.symbols:
+        return
+    if (other := value.symbol) and own.kind is other.kind and (own.layout or other.layout):
+        own.equals.append(other)
+        is_alike = (own.axis == 0) == (other.axis == 0) or not (own.layout and other.layout)
+        if is_alike and not own.formula and (not own.names, own.key) > (not other.names, other.key):
+            own.formula = value
+    elif len(value.terms) > 1 or (own.layout and not own.names and value.symbols and not other):
+        own.formula = value
 
 
 def builtin(name: str, arguments: Sequence[Value]) -> Value | None:
@@ -170,10 +181,7 @@ def builtin(name: str, arguments: Sequence[Value]) -> Value | None:
         case "int" | "bool" | "round" | "floor" | "constexpr" | "abs", Poly() | Thing() | Test() | Literal():
             return first
         case "ceil", Poly():
-            atoms = next(iter(first.terms), ())
-            division = atoms[0] if len(atoms) == 1 and first == Poly.of(atoms[0]) else None
-            rounds = isinstance(division, Call) and division.function == "floor"
-            return apply("cdiv", *division.arguments) if rounds and isinstance(division, Call) else first
+            return apply("cdiv", *halves) if (halves := arguments_of(first, "floor")) else first
         case "tuple" | "list" | "Size", list() | Axes():
             return first
         case "zip" | "enumerate", _ if any(isinstance(a, Thing) and a.item for a in arguments):
@@ -184,9 +192,7 @@ def builtin(name: str, arguments: Sequence[Value]) -> Value | None:
         case "len", Thing():
             return first.layout.size(0)
         case "len", Axes():
-            return (
-                Property(first.owner, "ndim") if first.items() is None else Poly.of(len(first.items() or ()))
-            )
+            return Property(first.owner, "ndim") if (axes := first.items()) is None else Poly.of(len(axes))
         case "prod", list() | Axes():
             return _product_of(as_items(first) or [])
     return None

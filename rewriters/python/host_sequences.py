@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rewriters.ir.polynomial import Poly
 from rewriters.ir.tensors import MAX_RANK, Layout
-from rewriters.python.host_values import Axes, Run, Thing, Value, as_int, as_items
+from rewriters.python.host_values import Axes, Run, Thing, Value, as_counted, as_int, as_items
 
 
 def item_of(items: list[Value], key: Value | slice | None) -> Value:
@@ -42,9 +42,7 @@ def unpacked(targets: Sequence[ast.expr], value: Value) -> list[Value]:
         at = items.index(runs[0])
         items = [*items[:at], *(axes.items() or runs), *items[at + 1 :]]
     if star is None:
-        if len(items) == len(targets) and not any(isinstance(item, Run) for item in items):
-            return items
-        return [Thing() for _ in targets]
+        return items if len(items) == len(targets) and as_counted(items) else [Thing() for _ in targets]
     positions = [*range(star), None, *range(star + 1 - len(targets), 0)]
     if isinstance(value, Axes):
         return [[Run()] if position is None else value[position] for position in positions]
@@ -67,13 +65,9 @@ def without_conflict(targets: Sequence[ast.expr], value: Value, scope: dict[str,
     if same_rank and not moved:
         return value
     fresh = Thing(shape.owner.name, None, shape.owner.element, from_caller=shape.owner.layout.from_caller)
-    scope.update(
-        {
-            name: fresh
-            for name, old in scope.items()
-            if isinstance(old, Thing) and old.known_layout is shape.owner.layout and old.name == fresh.name
-        }
-    )
+    for name, old in scope.items():
+        if isinstance(old, Thing) and old.known_layout is shape.owner.layout and old.name == fresh.name:
+            scope[name] = fresh
     return [Run(Axes(fresh)), *value[len(known) :]] if isinstance(value, list) else Axes(fresh)
 
 

@@ -40,6 +40,8 @@ def function(name: str, arguments: Sequence[Value], keywords: Mapping[str, Value
     first = arguments[0] if arguments else None
     element = as_element(keywords.get("dtype"))
     if name in _ALLOCATORS:
+        if name != "full" and keywords.keys().isdisjoint(["dtype", "**"]):
+            element = ELEMENTS["float32"]
         return _allocated(arguments[:1] if name == "full" else arguments, keywords, element)
     if name.endswith("_like") and isinstance(first, Thing):
         return Thing("", first.layout.packed(), element if "dtype" in keywords else first.element)
@@ -66,11 +68,8 @@ def method(tensor: Thing, name: str, arguments: Sequence[Value], keywords: Mappi
         case "element_size":
             return Poly.of(tensor.element.bytes) if tensor.element else tensor.member(name, f".{name}()")
         case "contiguous" | "clone":
-            return (
-                Thing(tensor.name, tensor.layout.packed(), tensor.element)
-                if tensor.layout.is_strided
-                else tensor
-            )
+            packed = tensor.layout.packed()
+            return tensor if packed is tensor.layout else Thing(tensor.name, packed, tensor.element)
         case "to" | "type" | "type_as":
             return _converted(tensor, [*arguments, *keywords.values()])
         case "view" | "reshape":
@@ -78,15 +77,10 @@ def method(tensor: Thing, name: str, arguments: Sequence[Value], keywords: Mappi
         case "flatten" | "ravel" if not arguments and not keywords:
             return views.reshaped(tensor, [Poly.of(-1)])
         case "split" | "chunk" | "unbind" | "tensor_split":
-            sections = (
-                (arguments[0] if arguments else keywords.get("split_size_or_sections"))
-                if name == "split"
-                else None
-            )
-            along = [*arguments[name != "unbind" :], keywords.get("dim", Poly.of(0))][0]
-            return views.pieces(
-                tensor, sections, as_int(along) if name == "split" or as_int(along) == -1 else None
-            )
+            along = as_int([*arguments[name != "unbind" :], keywords.get("dim", Poly.of(0))][0])
+            if name != "split":
+                return views.pieces(tensor, None, along if along == -1 else None)
+            return views.pieces(tensor, [*arguments, keywords.get("split_size_or_sections")][0], along)
         case "t" | "transpose" | "permute":
             return views.permuted(tensor, name, arguments)
         case "unsqueeze" if axis is not None and (sizes := tensor.layout.all_sizes()) is not None:

@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass, field
 
 from rewriters.ir.graph import Guard
-from rewriters.ir.polynomial import Kind, Poly, Symbol, apply
+from rewriters.ir.polynomial import Call, Kind, Poly, Symbol, apply
 from rewriters.ir.tensors import MAX_RANK, Element, Layout, Tensor
 from rewriters.python.modules import Function, Module
 from rewriters.python.project import External, Package
@@ -16,13 +16,12 @@ ELEMENTS = {
     **dict.fromkeys(["int32", "int", "IntTensor"], Element(4, integer=True)),
     **dict.fromkeys(["int16", "short"], Element(2, integer=True)),
     **dict.fromkeys(["int8", "uint8", "bool", "char", "byte"], Element(1, integer=True)),
-    "uint64": Element(8, integer=True, signed=False),
-    "uint16": Element(2, integer=True, signed=False),
-    "uint32": Element(4, integer=True, signed=False),
+    **{f"uint{8 * size}": Element(size, integer=True, signed=False) for size in (2, 4, 8)},
     **dict.fromkeys(["float64", "double"], Element(8)),
     **dict.fromkeys(["float32", "float"], Element(4)),
     **dict.fromkeys(["float16", "half", "bfloat16"], Element(2)),
-    **dict.fromkeys(["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2"], Element(1)),
+    **dict.fromkeys(["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"], Element(1)),
+    **dict.fromkeys(["float8_e8m0fnu", "float4_e2m1fn_x2"], Element(1)),
 }
 
 
@@ -171,6 +170,18 @@ def as_items(value: Value | None) -> list[Value] | None:
     if isinstance(value, Axes):
         return value.items() or [Run(value)]
     return value if isinstance(value, list) else None
+
+
+def as_counted(value: Value | None) -> list[Value] | None:
+    """Its items, if it is known how many there are."""
+    items = as_items(value)
+    return None if items is None or any(isinstance(item, Run) for item in items) else items
+
+
+def arguments_of(size: Poly, function: str) -> tuple[Poly, ...]:
+    """If it is one call of that function."""
+    calls = (atom for atoms in size.terms for atom in atoms if isinstance(atom, Call))
+    return next((c.arguments for c in calls if c.function == function and size == Poly.of(c)), ())
 
 
 def as_element(value: Value | None) -> Element | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from rewriters.ir.polynomial import Call, Poly, Symbol, product
+from rewriters.ir.polynomial import Poly, Symbol, product
 from rewriters.ir.tensors import MAX_RANK, Layout
 from rewriters.python.host_values import (
     Literal,
@@ -11,11 +11,14 @@ from rewriters.python.host_values import (
     Run,
     Thing,
     Value,
+    arguments_of,
+    as_counted,
     as_element,
     as_int,
     as_items,
     as_size,
 )
+from rewriters.ranking import names
 from rewriters.ranking.plausible import Role
 
 _GROUP = re.compile(r"\(([^()]*)\)|([\w.]+)")
@@ -64,9 +67,7 @@ def _length(cut: Value | slice) -> Poly | None:
     if not isinstance(cut, slice) or not isinstance(cut.stop, Poly | Thing):
         return None
     stop, start = as_size(cut.stop), Poly.of(0) if cut.start is None else as_size(cut.start)
-    lone = next(iter(stop.terms), ())
-    lesser = len(lone) == 1 and isinstance(lone[0], Call) and lone[0].function == "min" and lone[0].arguments
-    for end in lesser or [stop]:
+    for end in arguments_of(stop, "min") or [stop]:
         length = end - start
         if not length.symbols & start.symbols and min(length.terms.values(), default=0) > 0:
             return length
@@ -93,15 +94,32 @@ def layout_of(items: Sequence[Value]) -> Layout:
 
 def reshaped(tensor: Thing, arguments: Sequence[Value]) -> Thing:
     items = spread(arguments)
-    if len(arguments) == 1 and (as_element(arguments[0]) or isinstance(arguments[0], Thing | Property)):
-        return Thing(
-            "", None, as_element(arguments[0]) or (tensor.element if isinstance(items[0], Thing) else None)
-        )
+    if len(arguments) == 1 and (element := as_element(arguments[0])):
+        if tensor.element and tensor.element.bytes == element.bytes:
+            return Thing(tensor.name, tensor.layout, element)
+        sizes = tensor.layout.all_sizes() or []  # only the last axis changes
+        retyped = Thing("", None, element)
+        retyped.layout.sizes.update(enumerate(sizes[:-1]))
+        retyped.layout.learn_rank(len(sizes) or -1)
+        return retyped
+    if len(arguments) == 1 and isinstance(arguments[0], Thing | Property):
+        return Thing("", None, tensor.element if isinstance(items[0], Thing) else None)
     layout = layout_of(items)
     for axis in [axis for axis, size in layout.sizes.items() if size.constant == -1]:
         layout.sizes[axis] = _inferred_size(tensor.layout, layout, axis)
-    _within_rows(tensor.layout, layout, max((layout.rank or 0) - (tensor.layout.rank or MAX_RANK), 0))
+    rank = tensor.layout.rank or 2 + max([0, *(a for a, size in layout.sizes.items() if _counts_rows(size))])
+    keeps_columns = not tensor.layout.rank and tensor.layout.sizes.get(-1) == layout.sizes.get(
+        layout.axis(-1)
+    )
+    _within_rows(tensor.layout, layout, 0 if keeps_columns else max((layout.rank or 0) - rank, 0))
     return Thing("", layout, tensor.element)
+
+
+def _counts_rows(size: Poly) -> bool:
+    if (symbol := size.symbol) and (role := names.role_of_size(symbol.names[0] if symbol.names else "")):
+        return role in (Role.BATCH, Role.SEQUENCE, Role.TOKENS)
+    is_outer = symbol and symbol.axis in (0, 1) and symbol.layout and symbol.layout.name
+    return bool(is_outer or (symbol and symbol.name.lower() in ("s", "t", "l")))
 
 
 def _inferred_size(source: Layout, layout: Layout, axis: int) -> Poly:
@@ -134,8 +152,7 @@ def permuted(tensor: Thing, name: str, arguments: Sequence[Value]) -> Thing:
 
 def pieces(tensor: Thing, sections: Value | None, axis: int | None) -> Value:
     """Of `split`, `chunk` or `unbind`. Without a list of lengths, one piece stands for all."""
-    lengths = as_items(sections)
-    if lengths and not any(isinstance(length, Run) for length in lengths):
+    if lengths := as_counted(sections):
         whole = sum(map(as_size, lengths), Poly.of(0))
         return [_piece(tensor, as_size(length), axis, whole) for length in lengths]
     result = Thing()

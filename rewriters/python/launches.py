@@ -15,7 +15,7 @@ from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.python.calls import Calls, Root
 from rewriters.python.host import Host
 from rewriters.python.host_expressions import Evaluator, Frame, KernelCall
-from rewriters.python.host_values import Closure, Literal, Run, Test, Thing, Value, as_items, as_size
+from rewriters.python.host_values import Closure, Literal, Run, Test, Thing, Value, as_counted, as_size
 from rewriters.python.modules import Function, Module, last_name, walk
 from rewriters.python.project import External, Global, Project
 from rewriters.ranking import names
@@ -38,14 +38,24 @@ class Launches:
         self._project, self._calls, self._options = project, calls, options
         self._walks = Memo(project.inputs, self._walk)
         self._of = Memo(project.inputs, self._launches_of)
+        self._by_host = Memo(project.inputs, self._launches_by_host)
 
     def of(self, kernel: Function) -> list[Launch]:
         return self._of[kernel]
 
+    def hosts(self, kernel: Function) -> list[Function]:
+        """The host functions that refer to it, without the methods that only set it up for another."""
+        hosts = self._by_host[kernel]
+        launching = [host for host in hosts if hosts[host] or not host.owner]
+        return launching if any(hosts.values()) else list(hosts)
+
+    def _launches_by_host(self, kernel: Function) -> dict[Function, list[Launch]]:
+        hosts = (caller for caller in self._calls.callers(kernel) if not self._project.is_jit(caller))
+        return {host: self._through(host, kernel) for host in hosts}
+
     def _launches_of(self, kernel: Function) -> list[Launch]:
-        calls = self._calls
-        hosts = [caller for caller in calls.callers(kernel) if not self._project.is_jit(caller)]
-        found = [launch for host in hosts for launch in self._through(host, kernel)]
+        calls, hosts = self._calls, self._by_host[kernel]
+        found = [launch for launches in hosts.values() for launch in launches]
         if not found:  # it may be returned by one function, and launched by another
             starts = (start for host in hosts for start in calls.callers(host))
             found = [launch for start in starts for launch in self._walks[start] if launch.kernel is kernel]
@@ -59,7 +69,8 @@ class Launches:
         def walked(start: Root | Function) -> list[Launch]:
             return [launch for launch in self._walks[start] if launch.kernel is kernel]
 
-        if host.is_private and (walks := list(map(walked, self._calls.roots(host)))) and all(walks):
+        is_inner = host.is_private or (host.owner and host.name in ("forward", "backward"))
+        if is_inner and (walks := list(map(walked, self._calls.roots(host)))) and all(walks):
             return [launch for found in walks for launch in found]
         own = walked(host) or [
             each for f in host.module.functions.values() if f.parent is host for each in walked(f)
@@ -70,10 +81,7 @@ class Launches:
         splitting = [caller for caller in self._calls.callers(host) if _TAKES_VIEWS.search(caller.text)]
         starts: list[Root | Function] = [*self._calls.roots(host), *splitting]
         others = [launch for start in starts for launch in walked(start)]
-        return [
-            *own,
-            *(launch for launch in others if not own or any(map(_spans_a_view, launch.arguments.values()))),
-        ]
+        return own + [each for each in others if not own or any(map(_spans_a_view, each.arguments.values()))]
 
     def _walk(self, start: Root | Function | Module) -> list[Launch]:
         found: list[Launch] = []
@@ -90,10 +98,14 @@ class Launches:
                 if isinstance(function, Module):
                     host.block(function.tree.body, Frame(function, {}))
                 elif not self._project.is_jit(function):
-                    host.run(
-                        function, context if len(functions) > 1 else None, by_user=isinstance(start, Root)
-                    )
+                    by_user = isinstance(start, Root) and not self._packs_its_tensors(function)
+                    host.run(function, context if len(functions) > 1 else None, by_user=by_user)
         return found
+
+    def _packs_its_tensors(self, function: Function) -> bool:
+        decorators = (getattr(each, "func", each) for each in function.node.decorator_list)
+        found = (self._project.resolve(function.module, each) for each in decorators)
+        return any(isinstance(each, Function) and ".contiguous()" in each.text for each in found)
 
 
 def _is_stride(value: Value) -> bool:
@@ -112,10 +124,8 @@ def _telling(launches: Sequence[Launch]) -> Iterator[Launch]:
     guards: dict[Location, list[set[str]]] = {}
     for launch in launches:
         facts = {(launch.location, name, _likeness(value)) for name, value in launch.arguments.items()}
-        own, earlier = (
-            {f"{written(g.value)} {g.most}" for g in launch.guards},
-            guards.setdefault(launch.location, []),
-        )
+        own = {f"{written(guard.value)} {guard.most}" for guard in launch.guards}
+        earlier = guards.setdefault(launch.location, [])
         if not facts <= seen or not any(each <= own for each in earlier):
             seen |= facts
             earlier.append(own)
@@ -167,16 +177,8 @@ def bind_launch(host: Evaluator, call: KernelCall, kernel: Function) -> Launch:
     grid = call.kernels.grid
     if isinstance(grid, Closure | Function):
         grid = host.invoke(grid, [arguments], {})
-    axes = as_items(grid)
-    known = axes is not None and not any(isinstance(axis, Run) for axis in axes)
-    sizes = [as_size(axis) for axis in axes or ()] if known else None
-    return Launch(
-        kernel,
-        Location(call.frame.module.path, call.line),
-        arguments,
-        sizes,
-        list(host.guards),
-    )
+    sizes = None if (axes := as_counted(grid)) is None else list(map(as_size, axes))
+    return Launch(kernel, Location(call.frame.module.path, call.line), arguments, sizes, list(host.guards))
 
 
 def _positional(parameters: Sequence[str], values: Sequence[Value]) -> dict[str, Value]:
@@ -225,20 +227,16 @@ def _tuned_values(project: Project, kernel: Function) -> dict[str, tuple[int, ..
             if isinstance(definition, Global | Function):
                 sources.append(definition.value if isinstance(definition, Global) else definition.node)
     nodes = [node for source in sources for node in walk(source)]
-    lists = {
-        node.target.id: node.iter.elts
-        for node in nodes
-        if isinstance(node, ast.comprehension | ast.For)
-        and isinstance(node.target, ast.Name)
-        and isinstance(node.iter, ast.List | ast.Tuple)
-    }
+    loops = (
+        n for n in nodes if isinstance(n, ast.comprehension | ast.For) and isinstance(n.target, ast.Name)
+    )
+    lists = {last_name(n.target): n.iter.elts for n in loops if isinstance(n.iter, ast.List | ast.Tuple)}
     values: dict[str, list[object]] = {}
     for node in nodes:
         if isinstance(node, ast.Call) and last_name(node.func) == "Config":
-            for table in [*node.args[:1], *(k.value for k in node.keywords if k.arg == "kwargs")]:
-                for key, value in (
-                    zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else ()
-                ):
+            tables = [*node.args[:1], *(k.value for k in node.keywords if k.arg == "kwargs")]
+            for table in (table for table in tables if isinstance(table, ast.Dict)):
+                for key, value in zip(table.keys, table.values, strict=True):
                     options = lists.get(getattr(value, "id", ""), [value])
                     values.setdefault(str(getattr(key, "value", "")), []).extend(
                         option.value if isinstance(option, ast.Constant) else None for option in options

@@ -48,6 +48,10 @@ class Function:
         return self.name.startswith("_") and not self.name.endswith("__")
 
     @property
+    def is_bound(self) -> bool:
+        return self.owner is not None and "staticmethod" not in map(last_name, self.node.decorator_list)
+
+    @property
     def name(self) -> str:
         return self.node.name
 
@@ -135,6 +139,7 @@ class Module:
         self.imports: dict[str, list[Import]] = {}  # several where one stands in for another that fails
         self.star_imports: list[Import] = []
         self.globals: dict[str, ast.expr] = {}
+        self.classes: dict[str, ast.ClassDef] = {}
         self._at_top: list[ast.AST] = []
         for statement, scope in statements_in(self.tree.body):
             if scope is None or type(statement) not in _SIMPLE:
@@ -149,6 +154,8 @@ class Module:
                 parent = self.functions[scope] if isinstance(scope, ast.FunctionDef) else None
                 function = self.functions[statement] = Function(self, statement, owner, parent)
                 self.named.setdefault(statement.name, []).append(function)
+            case ast.ClassDef():
+                self.classes[statement.name] = statement
             case ast.Import():
                 for alias in statement.names:
                     head = alias.name.partition(".")[0]
@@ -164,8 +171,21 @@ class Module:
                             Import(*source, alias.name)
                         )
             case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
-                if scope is None and statement.value is not None:
-                    self.globals[name] = statement.value
+                _keep(self.globals, name, statement.value)
+
+    @cached_property
+    def fields(self) -> dict[ast.AST, dict[str, ast.expr]]:
+        """What each class's body assigns, and what its methods assign to `self`."""
+        found: dict[ast.AST, dict[str, ast.expr]] = {}
+        for owner in self.classes.values():
+            own = found[owner] = {}
+            for statement, scope in statements_in(owner.body):
+                match statement:
+                    case ast.Assign([ast.Name(name)], value) if scope is None:
+                        _keep(own, name, value)
+                    case ast.Assign([ast.Attribute(ast.Name("self"), name)], value):
+                        _keep(own, name, value)
+        return found
 
     @cached_property
     def lines(self) -> list[str]:
@@ -186,15 +206,16 @@ class Module:
         """The names and strings in the statements outside its functions and classes."""
         nodes = (node for statement in self._at_top for node in walk(statement))
         return frozenset(
-            str(getattr(node, "id", getattr(node, "value", "")))
-            for node in nodes
-            if isinstance(node, ast.Name | ast.Constant)
+            str(node.value) if isinstance(node, ast.Constant) else last_name(node) for node in nodes
         )
 
     def globals_with(self, name: str) -> list[str]:
         """Those whose value is made from that name: a table of kernels, or one that is wrapped by hand."""
-        values = self.globals.items() if name in self.words_at_top else ()
-        return [own for own, value in values if any(getattr(n, "id", "") == name for n in walk(value))]
+        return _made_from(self.globals, name) if name in self.words_at_top else []
+
+    def fields_with(self, name: str) -> list[str]:
+        held = self.classes and name in self.text and re.search(rf"= *[\w.]*\b{name} *[\r\n#]", self.text)
+        return [own for fields in self.fields.values() for own in _made_from(fields, name)] if held else []
 
     @property
     def stem(self) -> str:
@@ -206,9 +227,6 @@ class Module:
         users = (f.outermost for f in self.functions.values() if f.may_use({name}))
         holders = [f.owner.name if f.owner else f.name for f in users]
         return [each for each in dict.fromkeys([*holders, *self.globals_with(name)]) if each != name]
-
-    def is_function(self, name: str) -> bool:
-        return name in self.named or name in self.globals
 
     def span(self, node: ast.expr | ast.stmt) -> Span:
         assert node.end_lineno is not None and node.end_col_offset is not None
@@ -236,11 +254,17 @@ class Module:
         return ignores_in(self.lines, self.functions) if "int64bot" in self.text.lower() else Ignores()
 
     def source_of(self, node: ast.expr | ast.stmt) -> str:
-        span = self.span(node)
-        lines = self.lines[span.line - 1 : span.end_line]
-        lines[-1] = lines[-1][: span.end_column - 1]
-        lines[0] = lines[0][span.column - 1 :]
-        return "\n".join(lines)
+        return LINE_END.sub("\n", self.text[slice(*self.offsets(self.span(node)))])
+
+
+def _keep(values: dict[str, ast.expr], name: str, value: ast.expr | None) -> None:
+    """A `None` stands in for the real value where Triton is missing, or until it is set."""
+    if value and not (name in values and isinstance(value, ast.Constant) and value.value is None):
+        values[name] = value
+
+
+def _made_from(values: dict[str, ast.expr], name: str) -> list[str]:
+    return [own for own, value in values.items() if name in map(last_name, walk(value))]
 
 
 def statements_in(body: list[ast.stmt]) -> Iterator[tuple[ast.AST, ast.AST | None]]:

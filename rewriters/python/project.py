@@ -6,8 +6,10 @@ import ast
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import chain
 
 from rewriters.inputs import Inputs, Memo
 from rewriters.python.modules import Function, Import, Module, last_name, references_in
@@ -54,7 +56,15 @@ class Global:
     value: ast.expr
 
 
-Definition = Function | External | Package | Global | None
+@dataclass(frozen=True)
+class Class:
+    """Or one of its instances."""
+
+    module: Module
+    node: ast.ClassDef
+
+
+Definition = Function | External | Package | Global | Class | None
 
 
 @lru_cache(maxsize=4096)
@@ -66,7 +76,7 @@ def external(name: str) -> External:
 
 
 def _holds_word(source: bytes, word: bytes) -> bool:
-    return word in source and re.search(rb"%s\b(?<!\w%s)" % (word, word), source) is not None
+    return word in source and re.search(rb"%s\b(?<!\w%s)" % ((re.escape(word),) * 2), source) is not None
 
 
 def _imported_names(source: bytes) -> Iterator[bytes]:
@@ -90,6 +100,7 @@ class Project:
         self._modules: dict[str, Module | UnreadableSource] = {}
         self._jit = Memo(self.inputs, self._jit_functions)
         self._resolved = Memo(self.inputs, self._lookup)
+        self._members = Memo(self.inputs, self._class_member)
 
     def module(self, path: str) -> Module:
         self.inputs.file(path)
@@ -145,17 +156,18 @@ class Project:
                 index.setdefault(name, []).append(path)
         return index
 
+    def has(self, path: str) -> bool:
+        self.inputs.file(path)
+        return path in self._python_files
+
     def unreadable_behind(self, function: Function) -> Iterator[str]:
         """The files of the tree that it imports a name from, and that cannot be read."""
         module = function.module
-        for imported in (
+        imports = (
             each for name in sorted(function.words & module.imports.keys()) for each in module.imports[name]
-        ):
-            package = (
-                None
-                if imported.module.partition(".")[0] in _LIBRARIES
-                else self._package(module.path, imported)
-            )
+        )
+        for imported in (each for each in imports if each.module.partition(".")[0] not in _LIBRARIES):
+            package = self._package(module.path, imported)
             path = f"{package.path}.py" if package else ""
             if path in self._python_files and not self.readable([path]):
                 yield path
@@ -167,6 +179,20 @@ class Project:
         for path in paths:
             self.inputs.file(path)
         return [path for path in paths if path not in self._others]
+
+    def refers_to(self, module: Module, names: Iterable[str]) -> bool:
+        """Whether another file, or a test, holds the module's name beside one of these, or takes it whole."""
+        stem, wanted = module.stem.encode(), [name.encode() for name in names]
+        self.inputs.word(module.stem)
+        likely = (path for name in wanted for path in self.importers.get(name.decode(), ()))
+        for path in chain(likely, self._python_files):
+            with suppress(UnreadableSource):
+                if path != module.path and _holds_word(source := self.tree.read(path), stem):
+                    self.inputs.file(path)
+                    whole = re.search(rb"\b%s( +import +\*|['\"])" % re.escape(stem), source)
+                    if whole or any(_holds_word(source, name) for name in wanted):
+                        return True
+        return False
 
     def users(self, module: Module, names: Iterable[str], *, in_tests: bool = False) -> list[Module]:
         """The other files that may refer to these names of `module`; tests and vendored code on request."""
@@ -185,19 +211,23 @@ class Project:
         return self._jit[module]
 
     def _jit_functions(self, module: Module) -> dict[Function, None]:
+        found, touches = self.compiled_in(module), _DEVICE_CALL.search(module.text)
+        return {
+            f: None for f in module.functions.values() if f in found or (touches and self._is_a_kernel(f))
+        }
+
+    def compiled_in(self, module: Module) -> set[Function]:
         functions = module.functions.values()
         found = {f for f in functions if any(self._is_jit(module, d) for d in f.node.decorator_list)}
-        if _DEVICE_CALL.search(module.text):
-            found.update(f for f in functions if f not in found and self._touches_the_device(f))
         if _JIT_CALL.search(module.text):
             for call in module.nodes:
                 if isinstance(call, ast.Call) and self._is_jit(module, call.func):
                     for argument in [*call.args, *(k.value for k in call.keywords if k.arg == "fn")][:1]:
                         found.update(module.named.get(getattr(argument, "id", ""), ()))
-        return {function: None for function in functions if function in found}
+        return found
 
-    def _touches_the_device(self, function: Function) -> bool:
-        """Such a function runs only as a kernel, however the project spells `triton.jit`."""
+    def _is_a_kernel(self, function: Function) -> bool:
+        """One that touches the device runs only as a kernel, however the project spells `triton.jit`."""
         if not _DEVICE_CALL.search(function.text):
             return False
         decorators = (
@@ -229,12 +259,15 @@ class Project:
             return False
         return self.resolve(module, named) == External("triton.jit") or "triton" in spelling
 
-    def resolve(self, module: Module, node: ast.expr) -> Definition:
+    def resolve(self, module: Module, node: ast.expr, inside: ast.ClassDef | None = None) -> Definition:
         """What a global name, or a dotted one, stands for."""
         if isinstance(node, ast.Name):
-            return self.lookup(module, node.id)
+            is_own = inside and node.id in ("self", "cls", "__class__")
+            return Class(module, inside) if inside and is_own else self.lookup(module, node.id)
         if isinstance(node, ast.Attribute):
-            return self.member(self.resolve(module, node.value), node.attr)
+            return self.member(self.resolve(module, node.value, inside), node.attr)
+        if isinstance(node, ast.Call) and last_name(node.func).lstrip("_")[:1].isupper():
+            return made if isinstance(made := self.resolve(module, node.func), Class) else None
         return None
 
     def lookup(self, module: Module, name: str) -> Definition:
@@ -243,8 +276,11 @@ class Project:
     def _lookup(self, key: tuple[Module, str]) -> Definition:
         module, name = key
         self._resolved.meanwhile(key, None)  # ends a cycle of imports
-        if name in module.named:
-            return module.named[name][-1]
+        functions = module.named.get(name, [])
+        if plain := [function for function in functions if function.owner is None]:
+            return plain[-1]
+        if name in module.classes:
+            return Class(module, module.classes[name])
         if name in module.imports:
             return next(filter(None, (self._imported(module, each) for each in module.imports[name])), None)
         if name in module.globals:
@@ -254,17 +290,30 @@ class Project:
             source = self._imported(module, star)
             if isinstance(source, Package) and (found := self.member(source, name)):
                 return found
-        return None
+        return functions[-1] if functions else None
+
+    def _class_member(self, key: tuple[Class, str]) -> Definition:
+        owner, name = key
+        self._members.meanwhile(key, None)  # ends a cycle of bases or fields
+        module = owner.module
+        if methods := [f for f in module.named.get(name, ()) if f.owner is owner.node]:
+            return methods[-1]
+        if value := module.fields.get(owner.node, {}).get(name):
+            return self.resolve(module, value, owner.node)
+        if name == "apply":
+            return self.member(owner, "forward")
+        bases = (self.resolve(module, base) for base in owner.node.bases)
+        return next(filter(None, (self.member(b, name) for b in bases if isinstance(b, Class))), None)
 
     def member(self, owner: Definition, name: str) -> Definition:
+        if isinstance(owner, Class):
+            return self._members[owner, name]
         if isinstance(owner, External):
             return external(f"{owner.name}.{name}")
         if not isinstance(owner, Package):
             return None
         files = (f"{owner.path}.py", f"{owner.path}/__init__.py".lstrip("/"))
-        for path in files:
-            self.inputs.file(path)
-        for module in self.readable(path for path in files if path in self._python_files):
+        for module in self.readable(filter(self.has, files)):
             if found := self.lookup(module, name):
                 return found
         inner = f"{owner.path}/{name}".lstrip("/")

@@ -14,7 +14,7 @@ from rewriters.ranking import names
 from rewriters.ranking.estimates import Bounds, View
 from rewriters.ranking.plausible import DEFAULT_ELEMENT_BYTES, Role
 from rewriters.ranking.sizes import Sizes, terms_of
-from rewriters.ranking.strides import estimate_strides
+from rewriters.ranking.strides import estimate_strides, may_be_the_outer
 from rewriters.ranking.threshold import Overflow, limit_text, threshold
 from rewriters.ranking.witness import NoWitness, Search, Witness
 
@@ -155,13 +155,18 @@ class _Examples:
         if node.op is Op.MULTIPLY and ONE in [
             view.factor(a, b).poly for a, b in (node.operands, node.operands[::-1]) if a.op is not Op.CARRIED
         ]:
-            return Closed("it multiplies by 1")
-        verdict = self._example(each, factors, view)
+            verdict: Open | Closed = Closed("it multiplies by 1")
+        else:
+            verdict = self._example(each, factors, view)
         if isinstance(verdict, Open):
             return self._doubted(verdict, product(poly for _, poly in factors), view)
-        as_view = [(factor, self._pitch(factor) or poly) for factor, poly in factors]
+        turned = self._sizes.transposed if self._sizes.transposed and may_be_the_outer(each) else {}
+        as_view = [
+            (factor, turned.get((factor.unwrapped().poly or poly).symbol) or self._pitch(factor) or poly)
+            for factor, poly in factors
+        ]
         if as_view != factors and isinstance(wider := self._example(each, as_view, view, as_view=True), Open):
-            guess = "its tensor comes from the caller, and would have to be a view of a wider one"
+            guess = "its tensor comes from the caller, and would have to be transposed or part of a wider one"
             return replace(wider, confidence=Confidence.LOW, guess=guess)
         return verdict
 

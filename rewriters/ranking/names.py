@@ -55,7 +55,7 @@ _INDICES = _table(
     (r"_(cu|cum|cumsum|indptr|bos|eos|start|starts|offsets?)_", Role.TOKENS),
     (r"_(pos|positions?|lens?|lengths?|seq_?lens?|seqlens?)_", Role.SEQUENCE),
     (r"_(req|reqs|request|batch|state|states|mapping)_(idx|ids?|index|indices|pool)_|^_i_[nb]_$", Role.BATCH),
-    (r"_(pages?|slots?|locs?|cache|physical|block_tables?|block_(ids?|number|num))_|_kv_ind", Role.PAGES),
+    (r"_(pages?|slots?|locs?|cache|physical|block_(tables?|id[sx]?|index|number|num))_|_kv_ind", Role.PAGES),
     (r"_(req|request|batch|seq)_|^_(pid|off)_[bz]_$", Role.BATCH),
     (r"_(input|token)_ids?_$|vocab|_(labels?|targets?)_", Role.VOCABULARY),
     (r"_(tokens?|tok|rows?|perm|sorted|src|dst|dest)_", Role.TOKENS),
@@ -93,6 +93,11 @@ def role_of_size(name: str) -> Role | None:
 def role_of_index(name: str) -> Role | None:
     """What an index of this name, or one loaded from a tensor of this name, runs over."""
     return _first_match(_INDICES, name)
+
+
+def is_an_index_of_one(name: str) -> bool:
+    """Of one expert or page, unlike `expert_offsets` or `block_table`."""
+    return bool(re.search(r"_(expert|block|page)s?_(ids?|idx|index|indices|number|num)_$", words(name)))
 
 
 def is_tile(name: str) -> bool:

@@ -1,26 +1,22 @@
 """Decides what each size of one launch counts, from its place in a shape, its names and its use."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
-from rewriters.ir.polynomial import Kind, Symbol
+from rewriters.ir.polynomial import ONE, Kind, Symbol
 from rewriters.ranking import names
 from rewriters.ranking.plausible import Role
 
 _PLAIN_LETTERS = {
-    "b": Role.BATCH,
-    "z": Role.BATCH,
-    "t": Role.SEQUENCE,
-    "l": Role.SEQUENCE,
-    "s": Role.SEQUENCE,
+    **dict.fromkeys("bz", Role.BATCH),
+    **dict.fromkeys("tls", Role.SEQUENCE),
+    **dict.fromkeys("grw", Role.FEW),
+    **dict.fromkeys("ic", Role.HIDDEN),
     "m": Role.TOKENS,
     "e": Role.EXPERTS,
-    "g": Role.FEW,
-    "r": Role.FEW,
-    "w": Role.FEW,
     "p": Role.HEAD_SIZE,
-    "i": Role.HIDDEN,
-    "c": Role.HIDDEN,
 }
 _LONG_AXES = (Role.TOKENS, Role.SEQUENCE, Role.ELEMENTS, Role.PAGES)
 _WIDTH_LETTERS = {"d", "k", "v", "dim", "hd"}
@@ -54,12 +50,24 @@ class Roles:
 
     def names_of(self, symbol: Symbol) -> list[str]:
         own = [symbol.label] if symbol.layout is None else []
-        return [*symbol.names, *own, *self._aliases.get(symbol, ())]
+        twins = (twin for twin in symbol.equals if twin.formula and twin.formula.symbol is symbol)
+        others = (name for twin in twins for name in (*twin.names, *self._aliases.get(twin, ())))
+        return [*symbol.names, *own, *self._aliases.get(symbol, ()), *others]
 
     def __getitem__(self, symbol: Symbol) -> Reading:
         if symbol not in self._readings:
             self._readings[symbol] = self._read(symbol)
         return self._readings[symbol]
+
+    def decide(self, symbol: Symbol, role: Role) -> None:
+        self._readings[symbol] = Reading(role, definite=True)
+
+    def _counts_matrices(self, symbol: Symbol) -> bool:
+        """The `G` or `E` of a grouped matrix product."""
+        letters = set(map(_letter, self.names_of(symbol)))
+        leads_a_stack = symbol.axis == 0 and _rank(symbol) == 3
+        is_a_product = {"n", "k"} <= self._letters and not self._has_heads
+        return bool(letters & {"g", "e"}) and symbol.kind is Kind.SIZE and (leads_a_stack or is_a_product)
 
     def _read(self, symbol: Symbol) -> Reading:
         if isinstance(symbol.role, Role):
@@ -73,7 +81,10 @@ class Roles:
         if symbol.kind is Kind.OPEN:
             found = (names.role_of_index(name) for name in self.names_of(symbol))
             role = next(filter(None, found), None)
-            return Reading(role or Role.TOKENS, guessed=role is None)
+            definite = role is Role.EXPERTS and any(map(names.is_an_index_of_one, self.names_of(symbol)))
+            return Reading(role or Role.TOKENS, guessed=role is None, definite=definite)
+        if self._counts_matrices(symbol):
+            return Reading(Role.EXPERTS, definite=True)
         role = self._of_count(symbol) if symbol.kind is Kind.COUNT else self._of_size(symbol)
         if symbol in self._blocks and (role or self._uses.get(symbol)) in _LONG_AXES:
             return Reading(Role.TILE, definite=True)  # whatever it counts, one block holds all of it
@@ -101,6 +112,10 @@ class Roles:
             columns = symbol.layout.sizes[1].symbol
             if columns and columns is not symbol and self._of_size(columns) is Role.HIDDEN:
                 return Role.TOKENS
+        if role is Role.HIDDEN and symbol.layout and _is_last(symbol) and not self._named(symbol, every):
+            before = symbol.layout.sizes.get(symbol.layout.axis(-2), ONE).symbol
+            if before and (_rank(symbol) or 3) > 2 and self._named(before, before.names) is Role.HEADS:
+                return Role.HEAD_SIZE
         return role
 
     def _named(self, symbol: Symbol, spellings: Sequence[str]) -> Role | None:
@@ -151,6 +166,8 @@ class Roles:
             return Role.BATCH if rank and rank >= 4 else Role.TOKENS
         if _in_thin_tensor(symbol):
             return Role.FEW
+        if rank == 3 and (first := symbol.layout.sizes[0].symbol) and self._counts_matrices(first):
+            return Role.HIDDEN
         if _is_last(symbol):
             like_the_others = rank is None and self._has_four_axes
             in_a_head = (rank or 0) >= 4 or (self._has_heads and rank != 2) or like_the_others
@@ -162,12 +179,11 @@ class Roles:
         return None
 
 
+@lru_cache(maxsize=8192)
 def _letter(name: str) -> str:
-    """`N`, `_N`, `n_padded` and `N_dim` all give `n`."""
-    parts = [p for p in names.words(name).split("_") if p and p not in ("pad", "padded", "pow2", "size")]
-    if len(parts) == 2 and parts[1] == "dim" and len(parts[0]) == 1:
-        return parts[0]
-    return "_".join(parts)
+    """`N`, `_N`, `N1`, `total_N`, `n_padded` and `N_dim` all give `n`."""
+    bare = re.sub(r"_(pad|padded|pow2|size|total)(?=_)", "", names.words(name)).strip("_")
+    return bare[0] if re.fullmatch(r"[mnk]\d+|._dim", bare) else bare
 
 
 def _rank(symbol: Symbol) -> int | None:

@@ -17,6 +17,7 @@ class Sizes:
         self.roles = Roles(graph.aliases, _roles_by_use(graph), _blocks(graph))
         self.guessed, self._constants = graph.guessed, graph.constants
         self.estimates: dict[Symbol, Poly] = {}  # of strides, from how the kernel walks the tensor
+        self.transposed: dict[Symbol | None, Poly] = {}  # of unit strides, with the axes in the other order
         self._block_of: dict[Symbol, Poly] = {}
         self._ceilings: dict[Symbol, int] = {}
         self._by_name: dict[str, Symbol] = {}

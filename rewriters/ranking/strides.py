@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from rewriters.ir.graph import Graph, Op, Use
+from rewriters.analysis.obligations import Obligation
+from rewriters.ir.graph import Graph, Op, Source, Use, Width, ancestors
 from rewriters.ir.polynomial import ONE, Atom, Call, Kind, Poly, Symbol, product
 from rewriters.ranking import names
 from rewriters.ranking.estimates import Bounds
@@ -11,34 +12,62 @@ from rewriters.ranking.sizes import Sizes
 
 # Where nothing gives the order of axes. Tokens and heads come in either order, so each may enclose the other.
 _DEPTH = {
-    Role.BATCH: 0,
-    Role.PAGES: 0,
-    Role.EXPERTS: 0,
-    Role.ELEMENTS: 1,
-    Role.TOKENS: 1,
-    Role.SEQUENCE: 1,
-    Role.BLOCKS: 1,
-    Role.VOCABULARY: 2,
+    **dict.fromkeys([Role.BATCH, Role.PAGES, Role.EXPERTS], 0),
+    **dict.fromkeys([Role.ELEMENTS, Role.TOKENS, Role.SEQUENCE, Role.BLOCKS], 1),
 }
 
 
 def estimate_strides(graph: Graph, sizes: Sizes) -> None:
-    given = (sizes.settle(node.poly) for node in graph.nodes if node.op is Op.SIZE and node.poly)
-    if not any(symbol.kind is Kind.STRIDE for poly in given for symbol in poly.symbols):
+    """Also notes what a matrix's unit stride is in the other order, where the launch allows either."""
+    given = {node.poly for node in graph.nodes if node.op is Op.SIZE and node.poly}
+    strides = {poly.symbol for poly in given if poly.symbol and poly.symbol.kind is Kind.STRIDE}
+    units = {guard.value.symbol for guard in graph.guards if guard.most == 1}
+    for stride in strides - units:
+        layout = stride.layout
+        if layout and layout.from_caller and layout.rank == 2 and stride.axis != 0:
+            sizes.transposed[stride] = sizes.settle(layout.size(0))
+    if not any(symbol.kind is Kind.STRIDE for poly in given for symbol in sizes.settle(poly).symbols):
         return
     bounds = Bounds(sizes)
     estimates: dict[Symbol, Poly] = {}
     for sink in graph.sinks:
         if sink.use is Use.ADDRESS:
             offset = bounds.under(sink.facts, extents=True)[sink.node].poly
-            for stride, estimate in _estimates(offset, sizes):
+            _find_places_in_pages(offset, sizes)
+            for stride, estimate in _estimates(offset, sizes, units):
                 if stride not in estimates or sizes.reach(estimate) > sizes.reach(estimates[stride]):
                     estimates[stride] = estimate
     sizes.estimates = {
         stride: estimate
         for stride, estimate in estimates.items()
-        if graph.launched or _is_convincing(stride, estimate, sizes)
+        if (graph.launched and not _may_skip_a_row(stride, estimate, sizes))
+        or _is_convincing(stride, estimate, sizes)
     }
+
+
+def may_be_the_outer(each: Obligation) -> bool:
+    """Of a tile's two axes. An author who widened one has shown which that is."""
+    moves = each.node.sources & Source.LANE and each.node.sources & (Source.PROGRAM | Source.LOOP)
+    terms = [node for node in ancestors([each.sink.node] if moves else []) if node.op is Op.MULTIPLY]
+    is_a_tile = sum(bool(term.sources & Source.LANE) for term in terms) > 1
+    return is_a_tile and all(term.width is not Width.INT64 for term in terms)
+
+
+def _find_places_in_pages(offset: Poly, sizes: Sizes) -> None:
+    """A loaded position beside a loaded page lies within that page."""
+    loaded = [symbol for symbol in offset.symbols if symbol.kind is Kind.OPEN]
+    if any(names.is_an_index_of_one(name) for s in loaded if sizes.role(s) is Role.PAGES for name in s.names):
+        for position in (symbol for symbol in loaded if sizes.role(symbol) is Role.SEQUENCE):
+            sizes.roles.decide(position, Role.TILE)
+
+
+def _may_skip_a_row(stride: Symbol, estimate: Poly, sizes: Sizes) -> bool:
+    """One element at each step of a tensor of which the launch shows nothing else."""
+    layout = stride.layout
+    if estimate != ONE or stride.axis != 0 or layout is None or layout.rank or len(layout.strides) > 1:
+        return False
+    rows = layout.sizes.get(0, ONE).symbol
+    return rows is not None and not sizes.roles[rows].definite and not names.is_thin_tensor(layout.name)
 
 
 def _is_convincing(stride: Symbol, estimate: Poly, sizes: Sizes) -> bool:
@@ -47,12 +76,16 @@ def _is_convincing(stride: Symbol, estimate: Poly, sizes: Sizes) -> bool:
     return spans_a_row or any(map(names.is_thin_tensor, sizes.roles.names_of(stride)))
 
 
-def _estimates(offset: Poly, sizes: Sizes) -> Iterator[tuple[Symbol, Poly]]:
+def _estimates(offset: Poly, sizes: Sizes, units: set[Symbol | None]) -> Iterator[tuple[Symbol, Poly]]:
     strides = [symbol for symbol in offset.ordered_symbols if symbol.kind is Kind.STRIDE]
     extents = {}
     for stride in strides:
         index, offset = offset.divide_terms(Poly.of(stride))
         extents[stride] = leading_extent(index, sizes)
+    if len(strides) == 2 and units.isdisjoint(strides) and leading_extent(offset, sizes) == ONE:
+        for stride, other in (strides, strides[::-1]):
+            if _encloses(other, stride, extents, sizes) and (not stride.layout or stride.layout.from_caller):
+                sizes.transposed[stride] = extents[other]
     for stride in strides:
         inner = [extents[other] for other in strides if _encloses(stride, other, extents, sizes)]
         estimate = product(inner) * leading_extent(offset, sizes)

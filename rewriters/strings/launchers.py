@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rewriters.ir.polynomial import Atom, Kind, Poly, Symbol
 from rewriters.ir.tensors import Layout
-from rewriters.python.host_values import Run, Thing, Value, as_items, as_size
+from rewriters.python.host_values import Thing, Value, as_counted, as_size
 from rewriters.strings.launches import Launch
 
 _POINTER = re.compile(r"[*\[]")
@@ -66,8 +66,8 @@ class _Names:
         return self.size(as_size(value))
 
     def extents(self, value: Value) -> str:
-        axes = [value] if isinstance(value, Poly) else as_items(value)
-        if not axes or any(isinstance(axis, Run) for axis in axes):
+        axes = [value] if isinstance(value, Poly) else as_counted(value)
+        if not axes:
             return self._parameter(object(), "extents", "dim3")
         return f"dim3({', '.join(self.size(as_size(axis)) for axis in axes[:3])})"
 

@@ -11,7 +11,7 @@ from rewriters.ir.graph import Guard
 from rewriters.python import host_tensors as tensors
 from rewriters.python.host import Host
 from rewriters.python.host_expressions import Frame
-from rewriters.python.host_values import Kernels, Run, Thing, Value, as_items
+from rewriters.python.host_values import Kernels, Thing, Value, as_counted, as_items
 from rewriters.python.modules import Function, Module, last_name
 from rewriters.python.project import Project
 
@@ -154,23 +154,10 @@ class _Walk(Host):
 
     def _launch(self, names: Sequence[str], call: ast.Call, given: dict[str, Value], frame: Frame) -> None:
         grid, block, listed = (given.get(slot, Thing()) for slot in _SLOTS)
-        arguments = as_items(listed)
-        if arguments is not None and not any(isinstance(argument, Run) for argument in arguments):
+        if (arguments := as_counted(listed)) is not None:
             self._launched += 1
-            self._found += [
-                Launch(
-                    name,
-                    frame.module,
-                    call,
-                    grid,
-                    block,
-                    arguments,
-                    [*self.guards],
-                    (*self._calls,),
-                    self._start,
-                )
-                for name in names
-            ]
+            alike = frame.module, call, grid, block, arguments, [*self.guards], (*self._calls,), self._start
+            self._found += [Launch(name, *alike) for name in names]
 
 
 def _names(value: Value | None) -> tuple[str, ...]:

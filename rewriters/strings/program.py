@@ -219,14 +219,9 @@ class Program:
         unsafe = "\\" if len(quote) == 3 else f"\\\r\n{quote}"
         if len({char[3:] for char in chars}) > 1 or any(sign in added for sign in unsafe):
             raise Declined("the fix cannot be written in this kind of string")
-        texts = edit.prefix, edit.suffix, edit.replacement
-        for sign in chars[0].doubled:
-            texts = (
-                texts[0].replace(sign, sign * 2),
-                texts[1].replace(sign, sign * 2),
-                texts[2].replace(sign, sign * 2),
-            )
-        yield Edit(self._module.path, span, *texts)
+        twice = {ord(sign): sign * 2 ** chars[0].doubled.count(sign) for sign in chars[0].doubled}
+        prefix, suffix, new = (text.translate(twice) for text in (edit.prefix, edit.suffix, edit.replacement))
+        yield Edit(self._module.path, span, prefix, suffix, new)
         for kernel in source.kernels:
             for position in (n for n, parameter in enumerate(kernel.parameters) if start in parameter):
                 own = [launch for launch in self._launches if launch.kernel == kernel.name]

@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable, Sequence
 
 from rewriters.ir.graph import Fact, Node, Op, Sink, Source, Sources, Use, Width, facts_of
 from rewriters.ir.polynomial import Kind, Poly, Symbol
-from rewriters.triton.trace import Demand, Handle, Site, Static, Trace, Value, nodes_in
+from rewriters.python.host_values import Literal
+from rewriters.triton.trace import Demand, Handle, Site, Trace, Value, nodes_in
 
 _FOLDS: dict[Op, Callable[[int, int], int]] = {
     Op.ADD: operator.add,
@@ -30,7 +31,7 @@ def constant(value: Value | None) -> int | None:
 
 
 def truth(value: Value) -> bool | None:
-    if isinstance(value, Static):
+    if isinstance(value, Literal):
         return bool(value.value)
     number = constant(value)
     return None if number is None else bool(number)
@@ -114,7 +115,7 @@ class Builder:
     def node(self, value: Value | None) -> Node:
         if isinstance(value, Node):
             return value
-        node = self.open(width=Width.OTHER) if isinstance(value, Static) else self.unknown()
+        node = self.open(width=Width.OTHER) if isinstance(value, Literal) else self.unknown()
         self.demand(value, "a tuple that is not followed")
         if not isinstance(value, Handle | list):
             self.trace.static.add(node)

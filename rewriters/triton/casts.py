@@ -69,25 +69,25 @@ def wrapping(project: Project, site: Site, dtype: str, *, has_methods: bool) -> 
     return Edit(module.path, span, "(", f"){method}")
 
 
+def cast_parts(call: ast.Call) -> tuple[ast.expr, str] | None:
+    """The operand and the type's name of `x.to(T)`, `x.cast(T)` or `tl.cast(x, T)`."""
+    match call.func, [*call.args, *(keyword.value for keyword in call.keywords)]:
+        case ast.Attribute(attr="cast"), [operand, dtype]:
+            return operand, last_name(dtype)
+        case ast.Attribute(ast.Call(ast.Attribute(attr="to_tensor"), [operand]) | operand, "to" | "cast"), [
+            dtype
+        ]:
+            return operand, last_name(dtype)
+    return None
+
+
 class _WithoutCasts(ast.NodeTransformer):
     def __init__(self, types: tuple[str, ...]) -> None:
         self._types = types
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
-        if not arguments or not isinstance(node.func, ast.Attribute):
-            return node
-        if last_name(arguments[-1]) not in self._types:
-            return node
-        if node.func.attr == "cast" and len(arguments) == 2:
-            return arguments[0]
-        if node.func.attr not in ("to", "cast") or len(arguments) > 1:
-            return node
-        match node.func.value:
-            case ast.Call(ast.Attribute(attr="to_tensor"), [operand]):
-                return operand
-        return node.func.value
+        return cast[0] if (cast := cast_parts(node)) and cast[1] in self._types else node
 
 
 def without_casts(node: ast.AST, *, in_place: bool = False, types: tuple[str, ...] = ("int64",)) -> ast.AST:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from rewriters.ir.graph import Fact, Guard, Node, Op, Source, TooComplex, Width, facts_of
 from rewriters.ir.polynomial import Kind
+from rewriters.python.host_values import Literal
 from rewriters.python.modules import Function, assigned_names, is_constexpr
 from rewriters.triton.builder import constant, truth
 from rewriters.triton.kernel_expressions import Expressions, Frame
-from rewriters.triton.trace import Site, Static, Value
+from rewriters.triton.trace import Site, Value
 
 _LONGEST_UNROLLED_LOOP = 256
 _MOST_FLAGS = 16
@@ -27,7 +28,7 @@ class Walker(Expressions):
         self._block(function.node.body, frame)
         self._build.facts = facts
         self._calls.pop()
-        return self._build.merge(frame.returned or [Static(None)], at_run_time=frame.returns_at_run_time)
+        return self._build.merge(frame.returned or [Literal(None)], at_run_time=frame.returns_at_run_time)
 
     def _block(self, body: Sequence[ast.stmt], frame: Frame) -> bool:
         """Whether control can reach the block's end."""
@@ -42,8 +43,7 @@ class Walker(Expressions):
                     self._assign(statement.target, self._evaluate(source, frame), frame, static=static)
                 case ast.AugAssign():
                     left, right = (
-                        self._evaluate(statement.target, frame),
-                        self._evaluate(statement.value, frame),
+                        self._evaluate(side, frame) for side in (statement.target, statement.value)
                     )
                     result = self._binary(statement.op, left, right, Site(frame.function, statement))
                     self._assign(statement.target, self._noted(statement, result), frame)
@@ -56,9 +56,7 @@ class Walker(Expressions):
                 case ast.With():
                     self._block(statement.body, frame)
                 case ast.Return():
-                    frame.returned.append(
-                        self._evaluate(statement.value, frame) if statement.value else Static(None)
-                    )
+                    frame.returned.append(self._evaluate(statement.value or ast.Constant(None), frame))
                     return False
                 case ast.Assert():
                     self._evaluate(statement.test, frame)
@@ -140,17 +138,14 @@ class Walker(Expressions):
 
     def _loop(self, node: ast.For | ast.While, frame: Frame) -> None:
         build, trace = self._build, self._trace
-        variable, trips, unrolled = (
-            self._iteration(node.iter, frame) if isinstance(node, ast.For) else (None, None, False)
-        )
+        rounds = self._iteration(node.iter, frame) if isinstance(node, ast.For) else None
+        variable, trips, unrolled = rounds or (None, None, False)
         outside = list(frame.scope)
         carried: dict[str, Node] = {}
         for name in assigned_names(node.body):
             if isinstance(first := frame.scope.get(name), Node):
-                carried[name] = frame.scope[name] = build.add(
-                    Op.CARRIED, first, source=Source.LOOP, name=name
-                )
-                carried[name].trips = trips
+                head = build.add(Op.CARRIED, first, source=Source.LOOP, name=name)
+                carried[name], frame.scope[name], head.trips = head, head, trips
                 if not unrolled:
                     trace.joins.add(carried[name])
             elif isinstance(first, list):
@@ -177,17 +172,12 @@ class Walker(Expressions):
         if not isinstance(node, ast.Call) or name not in ("range", "static_range") or not node.args:
             items = self._evaluate(node, frame)
             listed = isinstance(items, list) and items
-            return (
-                build.merge(listed, at_run_time=False) if listed else build.open(build.node(items)),
-                None,
-                True,
-            )
+            item = build.merge(listed, at_run_time=False) if listed else build.open(build.node(items))
+            return item, None, True
         given = [build.node(self._evaluate(argument, frame)) for argument in node.args[:3]]
         start, stop = given[:2] if len(given) > 1 else (build.literal(0), given[0])
-        steps = given[2:] + [
-            build.node(self._evaluate(k.value, frame)) for k in node.keywords if k.arg == "step"
-        ]
-        step = steps[0] if steps else build.literal(1)
+        given += [build.node(self._evaluate(k.value, frame)) for k in node.keywords if k.arg == "step"]
+        step = given[-1] if len(given) > min(len(node.args), 2) else build.literal(1)
         variable = build.add(Op.RANGE, start, stop, step, source=Source.LOOP)
         # Triton's interpreter makes it a Python int, so `.to` is not safe on it.
         self._trace.tensors.discard(variable)

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 
 from rewriters.ir.graph import TRUTHS, Node, Op, Width
 from rewriters.ir.polynomial import Kind, Poly, Symbol
+from rewriters.python.host_values import Literal
 from rewriters.python.modules import Function, Module, last_name, walk
-from rewriters.python.project import LANGUAGE, Definition, External, Global, Package, Project
+from rewriters.python.project import LANGUAGE, Class, Definition, External, Global, Package, Project
 from rewriters.ranking import names
 from rewriters.triton.builder import Builder, constant, truth
 from rewriters.triton.language import Call, Language
-from rewriters.triton.trace import Gap, Site, Static, Value, nodes_in
+from rewriters.triton.trace import Gap, Site, Value, nodes_in
 
 _DEEPEST_CALL = 32
 _LONGEST_TUPLE = 256
@@ -102,7 +103,7 @@ class Expressions(ABC):
             case ast.Name():
                 return frame.scope[node.id] if node.id in frame.scope else self._global(frame, node.id)
             case ast.Constant():
-                return build.literal(int(node.value)) if isinstance(node.value, int) else Static(node.value)
+                return build.literal(int(node.value)) if isinstance(node.value, int) else Literal(node.value)
             case ast.BinOp():
                 left, right = self._evaluate(node.left, frame), self._evaluate(node.right, frame)
                 return self._binary(node.op, left, right, Site(frame.function, node))
@@ -131,11 +132,8 @@ class Expressions(ABC):
             case ast.IfExp():
                 test = self._evaluate(node.test, frame)
                 condition, known = build.node(test), truth(test)
-                if (
-                    condition in self._trace.static
-                    and known is not None
-                    and not self._chooses_width(node.test, condition)
-                ):
+                is_decided = condition in self._trace.static and known is not None
+                if is_decided and not self._chooses_width(node.test, condition):
                     return self._evaluate(node.body if known else node.orelse, frame)
                 arms = [self._evaluate(arm, frame) for arm in (node.body, node.orelse)]
                 return self._merged(arms, condition, node.test)
@@ -147,7 +145,7 @@ class Expressions(ABC):
                 self._assign(node.target, self._evaluate(node.value, frame), frame)
                 return frame.scope[node.target.id]
             case ast.JoinedStr():
-                return Static("text")
+                return Literal("text")
         return self._unread(node, frame)
 
     def _unread(self, node: ast.expr | ast.stmt, frame: Frame) -> Node:
@@ -172,9 +170,7 @@ class Expressions(ABC):
 
     def _comprehension(self, element: ast.expr, loop: ast.comprehension, frame: Frame) -> list[Value]:
         """Over anything but a tuple, one item stands for all."""
-        counts = isinstance(loop.iter, ast.Call) and self._callee_name(loop.iter.func, frame).endswith(
-            "range"
-        )
+        counts = isinstance(loop.iter, ast.Call) and self._callee_name(loop.iter.func, frame)[-5:] == "range"
         items = [self._iteration(loop.iter, frame)[0]] if counts else self._evaluate(loop.iter, frame)
         results = []
         for item in items if isinstance(items, list) else [self._unknown_member(self._build.node(items))]:
@@ -205,13 +201,8 @@ class Expressions(ABC):
                 shifted = build.add(Op.MULTIPLY, a, scale, site=site)
             shifted.shifts = True
             return shifted
-        if (
-            isinstance(operator, ast.Pow)
-            and (base := constant(a))
-            and amount
-            and 0 < amount < 64
-            and base < 2**16
-        ):
+        base = constant(a) if isinstance(operator, ast.Pow) else None
+        if base and amount and 0 < amount < 64 and base < 2**16:
             return build.literal(base**amount)
         if isinstance(operator, ast.BitXor) and not {a.unwrapped().op, b.unwrapped().op} & _LOGICAL:
             op = Op.BIT_OR  # which has the same type and bound
@@ -228,7 +219,7 @@ class Expressions(ABC):
             low, high = (left, right) if isinstance(operator, ast.Lt | ast.LtE) else (right, left)
             op = Op.LESS if isinstance(operator, ast.Lt | ast.Gt) else Op.AT_MOST
             return build.add(op, build.node(low), build.node(high))
-        known = [side if isinstance(side, Static | External) else constant(side) for side in (left, right)]
+        known = [side if isinstance(side, Literal | External) else constant(side) for side in (left, right)]
         compile_time = all(side in self._trace.static for side in (left, right) if isinstance(side, Node))
         if None not in known and compile_time and not isinstance(operator, ast.In | ast.NotIn):
             return build.literal(int((known[0] == known[1]) == isinstance(operator, ast.Eq | ast.Is)))
@@ -255,18 +246,14 @@ class Expressions(ABC):
 
     def _subscript(self, owner: Value, index: ast.expr, frame: Frame) -> Value:
         if isinstance(owner, list):
-            position = constant(self._evaluate(index, frame)) if not isinstance(index, ast.Slice) else None
+            if isinstance(index, ast.Slice) or not owner:
+                return owner
+            position = constant(self._evaluate(index, frame))
             if position is not None and -len(owner) <= position < len(owner):
                 return owner[position]
-            return (
-                self._build.merge(owner, at_run_time=False)
-                if owner and not isinstance(index, ast.Slice)
-                else owner
-            )
+            return self._build.merge(owner, at_run_time=False)
         node = self._build.node(owner)
-        if isinstance(index, ast.Tuple | ast.Slice) or (
-            isinstance(index, ast.Constant) and index.value is None
-        ):
+        if isinstance(index, ast.Tuple | ast.Slice) or getattr(index, "value", index) is None:
             reshaped = self._build.add(Op.COPY, node, name=node.name)
             self._trace.vectors.add(reshaped)
             return reshaped
@@ -287,9 +274,8 @@ class Expressions(ABC):
 
     def _unknown_member(self, owner: Node, name: str = "") -> Node:
         """A field of an aggregate, or an item of a tuple argument."""
-        symbol = Symbol(
-            name or owner.name or "item", Kind.STRIDE if names.is_stride(name or owner.name) else Kind.SIZE
-        )
+        label = name or owner.name or "item"
+        symbol = Symbol(label, Kind.STRIDE if names.is_stride(label) else Kind.SIZE)
         node = self._trace.graph.size(Poly.of(symbol), name)
         self._trace.declared[node] = Width.UNKNOWN
         self._trace.parameters[node] = symbol.name
@@ -306,8 +292,10 @@ class Expressions(ABC):
         return self._globals[key]
 
     def _defined(self, definition: Definition, name: str, frame: Frame) -> Value:
+        if definition is None or isinstance(definition, Class):
+            return self._build.literal(Poly.of(Symbol(name)), name)
         if not isinstance(definition, Global):
-            return definition or self._build.literal(Poly.of(Symbol(name)), name)
+            return definition
         source = definition.value
         if isinstance(source, ast.Call) and source.args and self._callee_name(source.func, frame) == "jit":
             source = source.args[0]
@@ -319,9 +307,7 @@ class Expressions(ABC):
 
     def _callee_name(self, node: ast.expr, frame: Frame) -> str:
         definition = self._project.resolve(frame.module, node)
-        if isinstance(definition, External):
-            return definition.name.rpartition(".")[2]
-        return last_name(node)
+        return definition.name.rpartition(".")[2] if isinstance(definition, External) else last_name(node)
 
     def _call(self, node: ast.Call, frame: Frame) -> Value:
         callee: Value | None = None
@@ -347,7 +333,7 @@ class Expressions(ABC):
             result = self._language.unknown(Call(name, arguments, keywords, site))
             if callee not in self._calls:  # what a recursive call does has been seen in the outer ones
                 self._trace.unread[result] = Gap(
-                    frame.function, f"the call on line {node.lineno} is not followed"
+                    site.function, f"the call on line {node.lineno} is not followed"
                 )
             return result
         if isinstance(callee, External):
@@ -363,9 +349,7 @@ class Expressions(ABC):
     def _bound(
         self, callee: Function, arguments: Sequence[Value], keywords: dict[str, Value]
     ) -> dict[str, Value]:
-        scope = (
-            dict(zip((parameter.arg for parameter in callee.parameters), arguments, strict=False)) | keywords
-        )
+        scope = dict(zip((each.arg for each in callee.parameters), arguments, strict=False)) | keywords
         for name, default in callee.defaults.items():
             if name not in scope:
                 scope[name] = self._evaluate(default, Frame(callee, {}, callee.module))

@@ -35,17 +35,7 @@ _BINARY = {
 }
 _SAME_VALUES = {
     *("multiple_of", "max_contiguous", "max_constancy", "constexpr", "int", "abs", "convert_layout"),
-    *(
-        "reshape",
-        "view",
-        "ravel",
-        "trans",
-        "permute",
-        "expand_dims",
-        "broadcast_to",
-        "flip",
-        "item",
-    ),
+    *("reshape", "view", "ravel", "trans", "permute", "expand_dims", "broadcast_to", "flip", "item"),
 }
 _HARMLESS = {"device_assert", "device_print", "static_print", "debug_barrier", "print", "len"}
 _CARRYING = {"sum", "cumsum", "sort"}
@@ -74,6 +64,15 @@ def width_of_type(dtype: Value | None) -> Width | None:
     return WIDTHS.get(name, Width.OTHER if "float" in name else None)
 
 
+def _one_stride(first: Node, second: Node) -> None:
+    """Strides that the kernel chooses between step along the same axis, so one estimate serves them."""
+    arms = [arm.unwrapped() for arm in (first, second)]
+    polys = [(arm.operands[0].unwrapped() if arm.selects else arm).poly for arm in arms]
+    strides = [p.symbol for p in polys if p and p.symbol and p.symbol.kind is Kind.STRIDE]
+    if len(set(strides)) == 2 and not any(stride.layout or stride.formula for stride in strides):
+        strides[1].formula = Poly.of(strides[0])
+
+
 class Language:
     def __init__(self, build: Builder, grid: Sequence[Poly] | None) -> None:
         self._build = build
@@ -86,9 +85,7 @@ class Language:
             return self._grid_axis(call)
         if name in ("to", "cast") and isinstance(first, Node):
             return self._cast(first, call)
-        if name in ("load", "store", "advance") or name.startswith(
-            ("atomic_", "load_tensor", "store_tensor")
-        ):
+        if re.match(r"(load|store)($|_tensor)|advance$|atomic_", name):
             return self._memory(call)
         if name in ("make_block_ptr", "make_tensor_descriptor", "_experimental_make_tensor_descriptor"):
             return self._handle(call)
@@ -117,6 +114,7 @@ class Language:
                 arms = build.node(call.get(1, "x")), build.node(call.get(2, "y"))
                 chosen = build.add(Op.MAXIMUM, *arms, source=build.node(first).sources)
                 chosen.selects = True
+                _one_stride(*arms)
                 return self._vector(chosen) if first in build.trace.vectors else chosen
             case "full" | "zeros" | "zeros_like":
                 return self._filled(call)
@@ -150,9 +148,8 @@ class Language:
         """Nothing is known of the callee, so it may well insist on 32 bits."""
         build = self._build
         inputs = call.inputs
-        build.trace.unfollowed.update(
-            v for v in (*call.arguments, *call.keywords.values()) if isinstance(v, Function)
-        )
+        given = (*call.arguments, *call.keywords.values())
+        build.trace.unfollowed.update(value for value in given if isinstance(value, Function))
         build.demand(list(inputs), f"`{call.name}`" if call.name.isidentifier() else "a call")
         for node in inputs:
             build.access(node, use=Use.ESCAPE)
@@ -181,13 +178,14 @@ class Language:
                 extent = self._grid[axis] if axis < len(self._grid) else Poly.of(1)
             if axis:
                 build.trace.graph.guards.append(Guard(extent, GRID_AXIS_LIMIT))
+            elif self._grid:
+                build.trace.graph.limit(extent, 2**31 - 1)
             self._extents[axis] = build.trace.graph.size(extent)
         if call.name == "program_id":
             return build.index(self._extents[axis], Source.PROGRAM, call.site, identity=axis)
         if self._grid is None:
-            return build.cast(
-                build.literal(Poly.of(Symbol("num_programs", role=Role.PROCESSORS))), Width.INT32
-            )
+            programs = Poly.of(Symbol("num_programs", role=Role.PROCESSORS))
+            return build.cast(build.literal(programs), Width.INT32)
         return build.cast(self._extents[axis], Width.INT32)
 
     def _cast(self, operand: Node, call: Call) -> Node:
@@ -214,13 +212,10 @@ class Language:
     def _memory(self, call: Call) -> Value:
         build, address = self._build, call.get(0, "pointer", "base", "desc")
         others = [*call.arguments[1:], *call.keywords.values()]
-        by_offsets = (
-            "tensor" in call.name or call.name == "advance" or isinstance(call.get(1, "offsets"), list)
-        )
+        offsets = call.get(1, "offsets")
+        by_offsets = "tensor" in call.name or call.name == "advance" or isinstance(offsets, list)
         if isinstance(address, Handle) or by_offsets:
-            build.demand(
-                call.get(1, "offsets") if by_offsets else None, "the offsets of a block pointer or descriptor"
-            )
+            build.demand(offsets if by_offsets else None, "the offsets of a block pointer or descriptor")
             return address if call.name == "advance" and address else self._vector(build.unknown())
         pointer = build.node(address)
         if call.name == "atomic_cas":

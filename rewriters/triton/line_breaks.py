@@ -12,30 +12,11 @@ TAB_WIDTH = 4
 
 _UNBREAKABLE_TOKENS = 4  # with the closing bracket: `(tl.int64)`, `[:, None]`
 _MOST_BREAKS = 12  # a statement that needs more is generated code
-_LOOSEST_FIRST = (
-    ",",
-    "for if else",
-    "or",
-    "and",
-    "< <= > >= == !=",
-    "|",
-    "^",
-    "&",
-    "<< >>",
-    "+ -",
-    "* / // %",
-)
-_RANK = {text: rank for rank, group in enumerate(_LOOSEST_FIRST) for text in group.split()}
-_AFTER_BRACKET = len(_LOOSEST_FIRST)
+_BY_BINDING = (",", "for if else", "or", "and", "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* / // %")
+_RANK = {text: rank for rank, group in enumerate(_BY_BINDING) for text in group.split()}
+_AFTER_BRACKET = len(_BY_BINDING)
 _ASSIGNMENT = re.compile(r"([-+*/%@&|^]|//|\*\*|<<|>>)?=")
-_LAYOUT = (
-    tokenize.INDENT,
-    tokenize.DEDENT,
-    tokenize.NL,
-    tokenize.NEWLINE,
-    tokenize.COMMENT,
-    tokenize.ENDMARKER,
-)
+_LAYOUT = ("INDENT", "DEDENT", "NL", "NEWLINE", "COMMENT", "ENDMARKER")
 
 
 def split_lines(text: str) -> list[str]:
@@ -58,7 +39,7 @@ def tokens_of(lines: Sequence[str]) -> list[tokenize.TokenInfo]:
 
 
 def code_tokens(tokens: Sequence[tokenize.TokenInfo]) -> list[tokenize.TokenInfo]:
-    return [token for token in tokens if token.type not in _LAYOUT]
+    return [token for token in tokens if tokenize.tok_name[token.type] not in _LAYOUT]
 
 
 @dataclass(frozen=True)

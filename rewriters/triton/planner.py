@@ -7,8 +7,9 @@ is tried out on those traces.
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
-from rewriters.findings import Plan
+from rewriters.findings import Edit, Plan
 from rewriters.ir.graph import Node, Op, Source
 from rewriters.python.launches import Launch
 from rewriters.python.modules import Function, walk
@@ -19,9 +20,11 @@ from rewriters.triton.trace import Site
 from rewriters.triton.tracing import trace_kernel
 
 Casts = frozenset[ast.expr]
+Kernels = Mapping[Function, list[Launch]]
 Product = ast.expr | ast.AugAssign
 
 _MOST_DEFINITIONS = 2
+_FURTHEST_DEFINITION = 60  # in nodes
 _FOLLOWED_BACK = (Op.COPY, Op.ADD, Op.MULTIPLY, Op.SUBTRACT, Op.DIVIDE, Op.REMAINDER, Op.MINIMUM, Op.RANGE)
 
 
@@ -36,19 +39,24 @@ class _Trial:
         reasons = (spread.objection for spread in self.spreads)
         return next(filter(None, reasons), "a variable would have two types" if lagging else "")
 
+    def widens(self, values: Sequence[Node]) -> bool:
+        return all(any(value in each.wide for each in self.spreads) for value in values)
+
     @property
     def is_plain(self) -> bool:
         """No other edit follows from the casts, and no 64-bit division of each element, which is slow."""
         return not self.objection and not any(each.narrowed or each.divides_lanes for each in self.spreads)
 
 
+def _indices_in(node: Node) -> list[Node]:
+    """The varying operands that it grows with, which a divisor is not."""
+    are_alike = node.op in (Op.ADD, Op.MULTIPLY, Op.MINIMUM, Op.MERGE)
+    return [operand for operand in node.operands[: None if are_alike else 1] if not operand.uniform]
+
+
 class Planner:
     def __init__(
-        self,
-        project: Project,
-        function: Function,
-        kernels: Mapping[Function, list[Launch]],
-        callers: set[Function],
+        self, project: Project, function: Function, kernels: Kernels, callers: set[Function]
     ) -> None:
         """`kernels` reach `function` through `callers`, which include it."""
         self._project, self._function = project, function
@@ -64,12 +72,37 @@ class Planner:
             uses.find_refusals(lambda site: site.function in editable and site not in uncastable)
         self._owners: dict[ast.expr, Function] = {}  # of casts, where that may be a caller
         self._origins_of: dict[Node, Casts | None] = {}
-        self._at_definitions: dict[Casts, _Trial] = {}
-        self._widened_by: dict[Node, Plan] = {}
+        self._tried = cache(self._try)
+        self._widened_by: dict[Node, _Trial] = {}
+        self._edits: dict[Casts, set[Edit]] = {}
+
+    def share_casts(self, groups: Sequence[Sequence[Product]]) -> None:
+        """Chooses the casts at definitions for all the function's open products, before any gets its own.
+
+        The precedented form comes first: the program id, or the load, is widened where it gets its name.
+        """
+        groups = [group for group in groups if self._function in self._editable and self._left(group)]
+        for group in groups:
+            origins = [self._origins(v, uses) for product in group for uses, v in self._values(product)]
+            chosen = frozenset().union(*filter(None, origins))
+            left = None not in origins and 0 < len(chosen) <= _MOST_DEFINITIONS and self._left(group)
+            if left and (trial := self._tried(chosen)).is_plain and trial.widens(left):
+                self._keep(trial)
+        owners = {value: at for at, group in enumerate(groups) for value in self._left(group)}
+
+        def saving(trial: _Trial) -> int:
+            reached = {owners[value] for each in trial.spreads for value in each.wide if value in owners}
+            needs = (self._left(groups[at]) for at in reached)
+            return sum(bool(values) and trial.widens(values) for values in needs) - len(trial.casts)
+
+        for group in filter(self._left, groups):
+            trials = map(self._tried, dict.fromkeys(self._definitions(group)))
+            fitting = (trial for trial in trials if trial.is_plain and trial.widens(self._left(group)))
+            if (best := max(fitting, key=saving, default=None)) and saving(best) > 0:
+                self._keep(best)
 
     def plan(self, products: Sequence[Product]) -> Plan:
         """`products` is the reported expression, then those inside it that are open too."""
-        values = [pair for product in products for pair in self._values(product)]
         if self._function not in self._editable:
             return Plan(objection="the file has no name for `triton.language`")
         if not all(map(self._values, products)):
@@ -78,42 +111,48 @@ class Planner:
             return Plan(objection="this helper is also used in a way that is not followed")
         if any(value in uses.trace.static for uses, value in self._values(products[0])):
             return Plan(objection="some caller needs this product at compile time")
-        narrow = [
-            value for uses, value in values if value not in uses.wide and value not in uses.trace.static
-        ]
-        earlier = [self._widened_by.get(value) for value in narrow]
-        if earlier and all(earlier):
-            return Plan(tuple(sorted({edit for plan in earlier if plan for edit in plan.edits})))
+        narrow = self._narrow(products)
+        earlier = {self._widened_by[value].casts for value in narrow if value in self._widened_by}
+        if earlier and not self._left(products):
+            return Plan(tuple(sorted({edit for chosen in earlier for edit in self._edits[chosen]})))
         objection = "no cast makes the product 64-bit"
-        for trial in self._trials(products):
+        for trial in self._at_uses(products, frozenset().union(*earlier)):
             objection = trial.objection or objection
-            if not trial.objection and all(any(v in each.wide for each in trial.spreads) for v in narrow):
-                return self._keep(trial)
+            if not trial.objection and trial.widens(narrow):
+                return Plan(tuple(sorted(self._keep(trial))))
         return Plan(objection=objection)
 
-    def _trials(self, products: Sequence[Product]) -> Iterator[_Trial]:
-        """The precedented form first: the program id, or the load, is widened where it gets its name."""
-        origins = [
-            self._origins(value, uses) for product in products for uses, value in self._values(product)
-        ]
-        definitions = frozenset().union(*filter(None, origins))
-        if None not in origins and 0 < len(definitions) <= _MOST_DEFINITIONS:
-            if definitions not in self._at_definitions:
-                self._at_definitions[definitions] = self._tried(definitions)
-            if self._at_definitions[definitions].is_plain:
-                yield self._at_definitions[definitions]
+    def _narrow(self, products: Sequence[Product]) -> list[Node]:
+        values = (pair for product in products for pair in self._values(product))
+        return [value for uses, value in values if value not in uses.wide and value not in uses.trace.static]
+
+    def _left(self, products: Sequence[Product]) -> list[Node]:
+        """The values that no cast so far widens."""
+        return [value for value in self._narrow(products) if value not in self._widened_by]
+
+    def _definitions(self, products: Sequence[Product]) -> Iterator[Casts]:
+        """For each variable that the products are made from, nearest first, the casts that widen it."""
+        for uses, product in self._values(products[0])[:1]:
+            nodes = [product]
+            for node in nodes:
+                site = uses.trace.expressions.get(node)
+                if site and site.function is self._function and isinstance(site.node, ast.Name):
+                    chosen = self._making_wide(node.operands[0], uses)
+                    own = all(self._owners[each] is self._function for each in chosen)
+                    if chosen and own and not any("int32" in ast.unparse(each) for each in chosen):
+                        yield chosen
+                if node.op in (*_FOLLOWED_BACK, Op.MERGE) and len(nodes) < _FURTHEST_DEFINITION:
+                    nodes += [each for each in _indices_in(node) if each not in nodes]
+
+    def _at_uses(self, products: Sequence[Product], earlier: Casts) -> Iterator[_Trial]:
         for inside_sums in (True, False):
-            trial = self._tried(frozenset())
+            trial = self._tried(earlier)
             for product in sorted(products, key=lambda product: len(walk(product))):
-                done = (
-                    v in uses.wide or any(v in s.wide for s in trial.spreads)
-                    for uses, v in self._values(product)
-                )
-                if not all(done):
+                if not trial.widens([v for uses, v in self._values(product) if v not in uses.wide]):
                     trial = self._completed(trial.casts | self._at_use(product, inside_sums))
             yield trial
 
-    def _tried(self, chosen: Casts) -> _Trial:
+    def _try(self, chosen: Casts) -> _Trial:
         seeds = (
             [value for node in chosen for value in uses.trace.values.get(node, ())] for uses in self._uses
         )
@@ -131,19 +170,18 @@ class Planner:
                 return trial
             chosen |= more
 
-    def _keep(self, trial: _Trial) -> Plan:
+    def _keep(self, trial: _Trial) -> set[Edit]:
         sites = {Site(self._owners.get(node, self._function), node): "int64" for node in trial.casts}
         for uses, spread in zip(self._uses, trial.spreads, strict=True):
             sites |= {uses.trace.expressions[node]: "int32" for node in spread.narrowed}
-        edits = (
+        edits = self._edits[trial.casts] = {
             casts.wrapping(self._project, site, dtype, has_methods=self._has_methods(site.node))
             for site, dtype in sites.items()
-        )
-        plan = Plan(tuple(sorted(edits)))
+        }
         for spread in trial.spreads:
             for node in spread.wide:
-                self._widened_by.setdefault(node, plan)
-        return plan
+                self._widened_by.setdefault(node, trial)
+        return edits
 
     def _values(self, node: ast.AST) -> list[tuple[Uses, Node]]:
         return [(uses, value) for uses in self._uses for value in uses.trace.values.get(node, ())]
@@ -165,8 +203,7 @@ class Planner:
             arms = [self._origins(arm, uses, depth + 1) for arm in node.operands]
             result = None if None in arms else frozenset().union(*filter(None, arms))
         elif node.op in _FOLLOWED_BACK:
-            operands = node.operands if node.op in (Op.ADD, Op.MULTIPLY, Op.MINIMUM) else node.operands[:1]
-            found = (self._origins(operand, uses, depth + 1) for operand in operands if not operand.uniform)
+            found = (self._origins(operand, uses, depth + 1) for operand in _indices_in(node))
             result = next(filter(None, found), None)
         self._origins_of[node] = result
         return result

@@ -4,12 +4,14 @@ This is one pass over one function. It has to be quick enough for a whole histor
 """
 
 import ast
-import warnings
 from dataclasses import dataclass, replace
 
 from rewriters.findings import Shape
 from rewriters.precedents import Cast, Kernel, Language
-from rewriters.python.modules import last_name, statements_in, walk
+from rewriters.python.modules import last_name
+from rewriters.python.project import Project
+from rewriters.sources import SourceTree, UnreadableSource
+from rewriters.triton.casts import cast_parts
 
 _WIDE_TYPES = {"int64", "uint64"}
 _PROGRAM_IDS = {"program_id", "num_programs"}
@@ -27,66 +29,18 @@ class _Value:
 
 
 def kernels(source: bytes) -> list[Kernel]:
+    project = Project(SourceTree("", ["kernels.py"], {"kernels.py": source}))
     try:
-        with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(source)
-        return [_Reader(function).kernel() for function in _jit_functions(module)]
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        compiled = project.compiled_in(module := project.module("kernels.py"))
+        return [_Reader(node).kernel() for node, each in module.functions.items() if each in compiled]
+    except (UnreadableSource, RecursionError):
         return []
 
 
-def _jit_functions(module: ast.Module) -> list[ast.FunctionDef]:
-    statements = [statement for statement, _ in statements_in(module.body)]
-    imported: dict[str, str] = {}
-    for statement in statements:
-        if isinstance(statement, ast.Import | ast.ImportFrom):
-            package = getattr(statement, "module", None) or ""
-            imported |= {alias.asname or alias.name: f"{package}.{alias.name}" for alias in statement.names}
-
-    def is_jit(node: ast.expr) -> bool:
-        head, dot, rest = _dotted(node.func if isinstance(node, ast.Call) else node).partition(".")
-        name = imported.get(head, head) + dot + rest
-        return "triton" in name and name.endswith("jit")
-
-    compiled_by_call = {
-        _dotted(call.args[0])
-        for statement in statements
-        if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call)
-        for call in walk(statement.value)
-        if isinstance(call, ast.Call) and call.args and is_jit(call)
-    }
-    return [
-        statement
-        for statement in statements
-        if isinstance(statement, ast.FunctionDef)
-        and (statement.name in compiled_by_call or any(map(is_jit, statement.decorator_list)))
-    ]
-
-
-def _dotted(node: ast.expr) -> str:
-    if isinstance(node, ast.Attribute):
-        return f"{_dotted(node.value)}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else ""
-
-
-def _cast_parts(call: ast.Call) -> tuple[ast.expr, str] | None:
-    """The operand and the type's name of `x.to(T)`, `x.cast(T)` or `tl.cast(x, T)`."""
-    name = last_name(call.func)
-    arguments = [*call.args, *(keyword.value for keyword in call.keywords if keyword.arg == "dtype")]
-    if name == "cast" and len(arguments) == 2:
-        return arguments[0], last_name(arguments[1])
-    if name in ("to", "cast") and arguments and isinstance(call.func, ast.Attribute):
-        return call.func.value, last_name(arguments[0])
-    return None
-
-
 def _combine(text: str, parts: list[_Value]) -> _Value:
-    return _Value(
-        text,
-        max((part.shape for part in parts), key=_SHAPES.index, default=Shape.ARGUMENTS),
-        next((part.cast for part in parts if part.cast), None),
-        frozenset().union(*(part.products for part in parts)),
-    )
+    shape = max((part.shape for part in parts), key=_SHAPES.index, default=Shape.ARGUMENTS)
+    cast = next((part.cast for part in parts if part.cast), None)
+    return _Value(text, shape, cast, frozenset().union(*(part.products for part in parts)))
 
 
 class _Reader:
@@ -176,7 +130,7 @@ class _Reader:
         return _combine(f"{kind}({', '.join(part.text for part in parts)})", parts)
 
     def _read_call(self, call: ast.Call) -> _Value:
-        if cast := _cast_parts(call):
+        if cast := cast_parts(call):
             operand, dtype = cast
             return replace(self._read(operand), cast=call if dtype in _WIDE_TYPES else None)
         name = last_name(call.func)

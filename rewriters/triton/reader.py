@@ -16,6 +16,7 @@ from rewriters.python.launches import Launch, Launches
 from rewriters.python.modules import Function
 from rewriters.python.project import Project
 from rewriters.ranking.importance import is_aside, is_test
+from rewriters.ranking.judge import judgement_of
 from rewriters.sources import SourceTree
 from rewriters.triton.casts import operands_of, without_casts
 from rewriters.triton.planner import Planner, Product
@@ -35,7 +36,7 @@ class Reader:
     def __init__(self, tree: SourceTree, options: Options) -> None:
         self.project = Project(tree)
         self.inputs = self.project.inputs
-        self._options = options
+        self.options = options
         self.forget()
 
     @property
@@ -45,7 +46,7 @@ class Reader:
     def forget(self) -> None:
         self.project.forget()
         self.calls = Calls(self.project)
-        self.launches = Launches(self.project, self.calls, self._options)
+        self.launches = Launches(self.project, self.calls, self.options)
         self.lowerings = Memo(self.inputs, self._lowerings)
         self._nodes = 0
         self.entries = Memo(self.inputs, self._entry)
@@ -75,22 +76,18 @@ class Reader:
         return kernels or [function], set(order)
 
     def roots(self, kernel: Function) -> list[Root]:
-        hosts = (caller for caller in self.calls.callers(kernel) if not self.project.is_jit(caller))
-        roots = [root for host in hosts for root in self.calls.roots(host)]
+        roots = [root for host in self.launches.hosts(kernel) for root in self.calls.roots(host)]
         return list(dict.fromkeys(roots)) or [Root(kernel.name, (kernel,), kernel.node.lineno)]
 
     def _lowerings(self, kernel: Function) -> list[Lowering] | str:
         """Or why there are none."""
         launches: list[Launch | None] = [*self.launches.of(kernel)]
         # A kernel that is handed to another package is an operation by itself.
-        doubt = (
-            ""
-            if launches or (not self.calls.callers(kernel) and self.calls.is_handed_on(kernel))
-            else NO_LAUNCH
-        )
+        is_launched = launches or (not self.calls.callers(kernel) and self.calls.is_handed_on(kernel))
+        doubt = "" if is_launched else NO_LAUNCH
         try:
             traces = [
-                Traced(kernel, each, trace_kernel(self.project, kernel, each, self._options))
+                Traced(kernel, each, trace_kernel(self.project, kernel, each, self.options))
                 for each in launches or [None]
             ]
         except TooComplex as error:
@@ -102,12 +99,7 @@ class Reader:
 
     def _entry(self, root: Root) -> Entry:
         first, path, doubt = root.functions[0], root.module.path, ""
-        used = (
-            len(root.functions) > 1
-            or first.owner
-            or self.calls.callers(first)
-            or self.calls.is_handed_on(first)
-        )
+        used = first.owner or self.calls.callers(first) or self.calls.is_handed_on(first)
         on_device = self.project.is_jit(first)
         returns = on_device and any(isinstance(n, ast.Return) and n.value for n in first.nodes)
         if is_test(path, root.name if not first.parameters or "pytest" in root.module.imports else ""):
@@ -116,17 +108,12 @@ class Reader:
             doubt = "no caller of this helper was found"
         elif first.is_private and not used and (on_device or not first.node.decorator_list):
             doubt = f"nothing calls `{root.name}`"
+        confidence = Confidence.LOW if doubt else Confidence.HIGH
         name, users = self.calls.public_face(root)
-        return Entry(
-            name,
-            path,
-            root.line,
-            tuple(dict.fromkeys(self.calls.reached_from(root))),
-            Confidence.LOW if doubt else Confidence.HIGH,
-            doubt,
-            aside=is_aside(path) or on_device,
-            users=users,
-        )
+        if not (doubt or users or on_device) and self.calls.is_left_over(root):
+            confidence, doubt = Confidence.MEDIUM, f"no other file uses `{name}`"
+        reached = tuple(dict.fromkeys(self.calls.reached_from(root, name)))
+        return Entry(name, path, root.line, reached, confidence, doubt, is_aside(path) or on_device, users)
 
 
 class Kernel:
@@ -145,9 +132,8 @@ class Kernel:
         for kernel in self._kernels:
             failure = self._reader.lowerings[kernel]
             # A helper's file says so too, unless its kernel stands beside it.
-            if isinstance(failure, str) and (
-                kernel is self.function or kernel.module is not self.function.module
-            ):
+            is_beside = kernel is not self.function and kernel.module is self.function.module
+            if isinstance(failure, str) and not is_beside:
                 return failure
         gaps = (gap for lowering in self.lowerings() for gap in lowering.detail.trace.gaps())
         return next((gap.what for gap in gaps if gap.function is self.function), "")
@@ -174,9 +160,8 @@ class Kernel:
         return "triton-offset-overflow"
 
     def plan(self, parts: Sequence[Product]) -> Plan:
-        return (
-            self._planner.plan(parts) if self._planner else Plan(objection="a caller is too large to follow")
-        )
+        planner = self._planner
+        return planner.plan(parts) if planner else Plan(objection="a caller is too large to follow")
 
     def guard(self, syntax: Product, limit: int) -> tuple[Edit, ...]:
         return ()  # Python's integers do not wrap
@@ -184,12 +169,18 @@ class Kernel:
     @cached_property
     def _planner(self) -> Planner | None:
         kernels, callers = self._reader.kernels_reaching(self.function, in_tests=True)
+        launches = {kernel: self._reader.launches.of(kernel) for kernel in kernels}
         try:
-            return Planner(
-                self.project, self.function, {k: self._reader.launches.of(k) for k in kernels}, callers
-            )
+            planner = Planner(self.project, self.function, launches, callers)
         except TooComplex:
             return None
+        nodes = (n for each in self.lowerings() for n in judgement_of(each, self._reader.options).opened)
+        opened = dict.fromkeys(filter(None, map(self.syntax_of, nodes)))
+        groups: dict[ast.AST, list[Product]] = {}
+        for part in sorted(opened, key=lambda part: (part.lineno, part.col_offset)):
+            groups.setdefault([part, *filter(opened.__contains__, self.around(part))][-1], []).append(part)
+        planner.share_casts(list(groups.values()))
+        return planner
 
     @cached_property
     def _outer(self) -> dict[ast.AST, Product]:

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import libcst as cst
+from libcst.helpers import parse_template_expression
 from libcst.metadata import MetadataWrapper, PositionProvider
 
 from rewriters.findings import BadPatch, Edit, Span
 from rewriters.python.editing import editable, with_text
 from rewriters.triton.casts import without_casts
 from rewriters.triton.wrapping import wrap_changed_statements
-
-_OPERAND = "int64bot_operand"
 
 
 def rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int | None) -> bytes:
@@ -85,22 +84,11 @@ class _Casts(cst.CSTTransformer):
 
 
 def _edited(operand: cst.BaseExpression, edit: Edit) -> cst.BaseExpression:
-    cast = cst.parse_expression(f"{edit.prefix}{_OPERAND}{edit.suffix}")
-    filled = cast.visit(_Operand(operand))
-    assert isinstance(filled, cst.BaseExpression)
-    return filled
-
-
-class _Operand(cst.CSTTransformer):
-    def __init__(self, operand: cst.BaseExpression) -> None:
-        super().__init__()
-        self._operand = operand
-
-    def leave_Name(self, original_node: cst.Name, updated_node: cst.Name) -> cst.BaseExpression:
-        if updated_node.value != _OPERAND:
-            return updated_node
-        brackets = {"lpar": updated_node.lpar, "rpar": updated_node.rpar} if updated_node.lpar else {}
-        return self._operand.with_changes(**brackets)
+    prefix, suffix = edit.prefix, edit.suffix
+    if prefix == "(":  # a template drops the brackets around its hole
+        operand = operand.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
+        prefix, suffix = "", suffix.removeprefix(")")
+    return parse_template_expression(f"{prefix}{{operand}}{suffix}", operand=operand)
 
 
 def _differs_beyond_casts(before: ast.Module, after: ast.Module) -> bool:

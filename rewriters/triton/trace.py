@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rewriters.ir.graph import Fact, Graph, Node, Use, Width, ancestors
+from rewriters.python.host_values import Literal
 from rewriters.python.modules import Function
 from rewriters.python.project import External, Package
 
@@ -18,20 +19,13 @@ class Site(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Static:
-    """A compile-time value that is no number: None, a string, a float."""
-
-    value: object
-
-
-@dataclass(frozen=True)
 class Handle:
     """A block pointer or a tensor descriptor."""
 
     base: Node
 
 
-Value = Node | Static | Handle | Function | External | Package | list["Value"]
+Value = Node | Literal | Handle | Function | External | Package | list["Value"]
 
 
 class Demand(NamedTuple):
@@ -68,9 +62,7 @@ class Trace:
     addresses: dict[Node, Node] = field(default_factory=dict)  # of each load
     parameters: dict[Node, str] = field(default_factory=dict)
     joins: set[Node] = field(default_factory=set)  # merges at run time, whose arms must agree in type
-    dispatches: set[Node] = field(
-        default_factory=set
-    )  # taken to be 64-bit, though a launch may have it otherwise
+    dispatches: set[Node] = field(default_factory=set)  # taken to be 64-bit, though a launch may differ
     # Merges at compile time: the condition, and the values where it holds and where it does not.
     choices: dict[Node, tuple[Node, Value, Value]] = field(default_factory=dict)
     demands: list[Demand] = field(default_factory=list)

@@ -15,7 +15,7 @@ from rewriters.ranking import names
 from rewriters.triton.builder import Builder
 from rewriters.triton.kernel import Walker
 from rewriters.triton.language import width_of_type
-from rewriters.triton.trace import Static, Trace, Value
+from rewriters.triton.trace import Trace, Value
 from rewriters.triton.widths import assign_widths
 
 _SPELT_TYPES = {"i64": Width.INT64, "u64": Width.INT64, "i32": Width.INT32, "u32": Width.UINT32}
@@ -52,14 +52,11 @@ def trace_kernel(
                     tensors[value] = Tensor(name, None, element)
                 elif given.known_layout:
                     tensors.setdefault(value, Tensor(name, given.known_layout))
-        if (
-            isinstance(value, Node)
-            and isinstance(argument, host.Test)
-            and (argument.chooses_width or argument.about_dtype)
-        ):
-            walker.width_flags[value.number] = argument.chooses_width
-        if isinstance(value, Node) and argument == host.Literal(False):
-            walker.width_flags[value.number] = False  # this launch never turns it on
+        match value, argument:
+            case Node(number=flag), host.Test(chooses_width=True):
+                walker.width_flags[flag] = True
+            case Node(number=flag), host.Test(about_dtype=True) | host.Literal(False):
+                walker.width_flags[flag] = False  # no size turns it on
     walker.run(kernel, scope)
     assign_widths(build.trace, tensors)
     return build.trace
@@ -79,12 +76,11 @@ def _declared_width(project: Project, kernel: Function, parameter: ast.arg) -> W
 
 
 def _parameter(build: Builder, name: str, argument: host.Value | None, width: Width) -> Value:
-    if isinstance(argument, External | Function):
+    is_no_number = isinstance(argument, host.Literal) and not isinstance(argument.value, bool)
+    if isinstance(argument, External | Function) or (isinstance(argument, host.Literal) and is_no_number):
         return argument
     if isinstance(argument, host.Kernels):
         return argument.functions[0]
-    if isinstance(argument, host.Literal) and not isinstance(argument.value, bool):
-        return Static(argument.value)
     if isinstance(argument, list) and not any(isinstance(item, host.Run) for item in argument):
         return [_parameter(build, name, item, width) for item in argument]
     value = host.as_size(argument) if isinstance(argument, Poly | host.Thing | host.Literal) else None

@@ -7,15 +7,7 @@ from rewriters.ir.tensors import Tensor
 from rewriters.ranking import names
 from rewriters.triton.trace import Trace
 
-_PROMOTION = [
-    Width.LITERAL,
-    Width.INT32,
-    Width.UINT32,
-    Width.UNKNOWN,
-    Width.INT64,
-    Width.OTHER,
-    Width.POINTER,
-]
+_PROMOTION = [Width[name] for name in ("LITERAL", "INT32", "UINT32", "UNKNOWN", "INT64", "OTHER", "POINTER")]
 _RANKS = {width: rank for rank, width in enumerate(_PROMOTION)}
 _POINTER_PATH = (Op.ADD, Op.SUBTRACT, Op.COPY, Op.MERGE, Op.CARRIED, Op.MAXIMUM)
 

@@ -144,6 +144,7 @@ def test_tile_vectors_of_a_swizzled_matrix_product():
 
         def launch(c):
             M, N = c.shape
+            assert c.is_contiguous()
             grid = lambda meta: (triton.cdiv(M, meta["BM"]) * triton.cdiv(N, meta["BN"]),)
             kernel[grid](c, M, N, *c.stride())
         """)

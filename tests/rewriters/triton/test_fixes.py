@@ -35,6 +35,30 @@ PAIRS = {
         if row < n:
             tl.store(x_ptr + row«.to(tl.int64)» * stride, 0.0)
         """,
+    "a variable with several products, whose program id must stay": """
+        pid = tl.program_id(0)
+        tl.atomic_cas(index_ptr, 0, pid)
+        row = «(»pid // 2«).to(tl.int64)»
+        tl.store(x_ptr + row * stride, tl.load(x_ptr + (row + 1) * stride))
+        """,
+    "a variable that is constant in one compile-time branch": """
+        row = tl.program_id(0)«.to(tl.int64)»
+        if FLAG:
+            row = «tl.cast(»1«, tl.int64)»
+        a = tl.load(x_ptr + row * stride) + tl.load(x_ptr + (row + 1) * stride)
+        tl.store(x_ptr + (row + 2) * stride, a)
+        """,
+    "a variable made from a loop's counter": """
+        for step in range(n):
+            rows = «tl.cast(»step«, tl.int64)» + tl.arange(0, 16)
+            tl.store(x_ptr + rows * stride, tl.load(x_ptr + (rows + 16) * stride))
+        """,
+    "a later product's cast serves an earlier one": """
+        pid = tl.program_id(0)«.to(tl.int64)»
+        for step in range(n):
+            tl.store(x_ptr + (tl.load(index_ptr).to(tl.int32) + pid) * stride, 0.0)
+        tl.store(x_ptr + pid * stride, 0.0)
+        """,
     "two products in one variable": """
         row = tl.program_id(0)
         offset = «tl.cast(»0«, tl.int64)»
