@@ -49,6 +49,8 @@ class SameResults(Offsets):
         limits += [limit.operands[0] for limit in limits if limit.op is Op.SUBTRACT]  # `lane < count - start`
         self._limits = {limit.number for limit in limits}
         self._tiles = {node.operands[0].number for node in graph.nodes if node.op is Op.INDEX}
+        self._extents = graph.extents
+        self._divisors = {node.operands[1].number for node in graph.nodes if node.op in DIVISIONS}
         self._tile_sizes = {self._sums[node].get(()) for node in graph.nodes if node.number in self._tiles}
         for node in graph.nodes:  # in order, so that nothing recurses
             self._indices[node], self._signs[node] = self._counts(node), self._has_no_sign(node)
@@ -145,6 +147,8 @@ class SameResults(Offsets):
             return 0 <= node.poly.constant < 2**31
         if node.number in self._scales and node.uniform and node.unwrapped().op in _KEEP_A_SIZE:
             return True
+        if node.number in self._extents or (node.op is Op.SUBTRACT and self._is_one_less(*node.operands)):
+            return True
         if node.op in (Op.SIZE, Op.OPEN):
             scales = node.op is Op.SIZE and node.number in self._scales
             extent = node.op is Op.SIZE and node.poly is not None and node.poly.is_extent
@@ -172,6 +176,12 @@ class SameResults(Offsets):
         if node.op is Op.INDEX or node.op in TRUTHS:
             return True
         return node.op is not Op.SUBTRACT and all(known[operand] for operand in node.operands)
+
+    def _is_one_less(self, whole: Node, taken: Node) -> bool:
+        """The `n + d - 1` of a division that rounds up, where `d` cannot be zero."""
+        terms = whole.operands if whole.op is Op.ADD else ()
+        not_zero = (term.number in self._divisors or term.number in self._extents for term in terms)
+        return self._sums[taken] == {(): 1} and self._signs[whole] and any(not_zero)
 
 
 def _scales(offsets: Iterable[Node]) -> set[int]:

@@ -158,6 +158,7 @@ class Graph:
     aliases: dict[Symbol, list[str]] = field(default_factory=dict)  # parameters that receive a size
     guessed: set[Symbol] = field(default_factory=set)  # sizes whose role the front end guessed
     constants: set[Symbol] = field(default_factory=set)  # fixed at compile time, so no workload sets them
+    extents: set[int] = field(default_factory=set)  # the numbers of a grid's or a block's sides: 1 or more
     launched: bool = False
     _numbers: dict[Hashable, int] = field(default_factory=dict)
 

@@ -33,6 +33,7 @@ class Open:
     confidence: Confidence = Confidence.HIGH
     guess: str = ""
     follows_a_count: bool = False  # it fits for as long as the host's 32-bit counts do
+    limit: str = ""  # under which it may stay, should it have no fix: it spans one axis
 
     @property
     def rank(self) -> tuple[int, float]:
@@ -220,7 +221,9 @@ class _Examples:
         overflow = Overflow(product(leading), product(rest), total, each.signed, element, each.bits)
         if (arithmetic := threshold(overflow, witness, self._sizes)) is None:
             return Closed("a mask keeps it small")
-        return Open(each, shape_of(node, each.total, [factor for factor, _ in factors]), arithmetic)
+        one_axis = _steps_a_loop(node) and len(value.symbols) == 1 and not self._graph.counts
+        limit = f"{witness.driver.name} < {arithmetic.edges[0].size:_}" if one_axis else ""
+        return Open(each, shape_of(node, each.total, [f for f, _ in factors]), arithmetic, limit=limit)
 
     def _leading_term(self, total: Node, view: View, *, is_count: bool) -> _Factors:
         """A sum, as the rounds of a loop times their step."""

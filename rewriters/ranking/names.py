@@ -74,7 +74,7 @@ _WIDENING_FLAG = re.compile(r"64|_(long|large|wide|big|huge)_")
 @lru_cache(maxsize=8192)
 def words(name: str) -> str:
     """`params.headDim` gives `_head_dim_`."""
-    last = re.sub(r"\(\)|\[-?\d+\]", "", name).rsplit(".", 1)[-1]
+    last = name.rsplit(".", 1)[-1]
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", last)
     return "_" + "_".join(re.findall(r"[a-z0-9]+", spaced.lower())) + "_"
 

@@ -40,11 +40,14 @@ class Sizes:
         loops = (node.operands[1] for node in graph.nodes if node.op is Op.RANGE and node.width.narrow)
         extents = [*graph.grid, *(node.poly for node in ancestors(loops) if node.op is Op.SIZE and node.poly)]
         self._pitches = {symbol for poly in pitches(graph.sinks) for symbol in self.settle(poly).symbols}
-        limits = (fact.limit.unwrapped().poly for sink in graph.sinks for fact in sink.facts)
+        facts = {fact for sink in graph.sinks for fact in sink.facts}
         extents += pitches(
             sink for sink in graph.sinks if sink.use in (Use.SIZE, Use.WIDENING) and sink.node.uniform
         )
-        extents += (poly for poly in limits if poly and poly.symbol in self._pitches)
+        for value, limit, _ in facts:
+            poly = limit.unwrapped().poly
+            if poly and (poly.symbol in self._pitches or value.sources & Source.PROGRAM):
+                extents.append(poly)
         self._walked = {symbol for extent in extents for symbol in _lengths(self.settle(extent))}
 
     def role(self, symbol: Symbol) -> Role:

@@ -56,9 +56,9 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
         if any(own.silences(each, name) for each in (span, *at_casts)):
             closed[syntax] = Closed(IGNORED, ignored=True)
             del opened[syntax]
-        elif plan.needless:
+        elif plan.needless or (plan.objection and verdict.limit):
             limit = f"{routine.spelling(syntax).text} < 2**{verdict.obligation.limit.bit_length() - 1}"
-            closed[syntax] = Closed(plan.needless, limit)
+            closed[syntax] = Closed(plan.needless or "it is one axis's index", verdict.limit or limit)
             del opened[syntax]
         else:
             if in_the_way:

@@ -257,7 +257,8 @@ def factors_of_macro(facts: Facts, call: Syntax) -> list[Syntax] | None:
     regrouped = (
         n for n, value in by_name.items() if operator(value) and body.count(f"({n})") < _count(n, body)
     )
-    if any(regrouped) or not all(_count(name, body) for name in names) or not facts.type(call).is_integer:
+    is_integer = facts.type(call).is_integer or facts.indexes(call)
+    if any(regrouped) or not all(_count(name, body) for name in names) or not is_integer:
         return None
     if facts.type(call).is_wide or facts.reading(call) is not Reading.WIDE or not facts.extends(call):
         return None

@@ -82,6 +82,7 @@ _ELSE_OR_CALL = re.compile(rb"\s+(?:(?:else|break|default)\b|(?:[A-Z][A-Z0-9_]+|
 _CALL_OR_ELSE = re.compile(rb"\s*(?:(else)\b|_{0,2}[A-Z]\w+(?=\())")
 _COUNTER_AND_END = re.compile(rb"\([a-z]\w*,[^,]+\)")
 _LOOP = re.compile(rb"\s*\{")
+_KERNEL_HEAD = re.compile(r"__global__\s+void\s+(\w+)\s*(\([^(){};]*\))$")
 
 
 @dataclass(frozen=True)
@@ -172,11 +173,26 @@ def prepare(source: bytes) -> Prepared:
         arm for outer in (root, guard) for group in outer.groups for arm in group if arm is not guard
     ):
         always[arm.start : arm.end] = blanked(code[arm.start : arm.end])
+    _write_heads_out(text, macros)
     readable = plain(bytes(text))
     variants: list[Variant] = []
     while root.pending() and len(variants) < MAX_VARIANTS:
         variants.append(_next_variant(readable, root))
     return Prepared(code, tuple(variants), macros, bytes(always), complete=not root.pending())
+
+
+def _write_heads_out(text: bytearray, macros: dict[str, list[Macro]]) -> None:
+    """`DEFINE(name, ...) {` gets the parameters of the kernel that the macro declares, if they fit there."""
+    for name, (macro, *others) in macros.items():
+        head = _KERNEL_HEAD.search(macro.body) if macro.parameters and not others else None
+        if head and macro.parameters and head[1] == macro.parameters[0]:
+            listed = re.sub(r"\b[A-Z_]{3,}\b ", "", head[2]).encode("latin-1")
+            for use in re.finditer(
+                rb"\b%s\(\s*(\w+)([^(){};\n]*\))\s*\{" % name.encode("latin-1"), bytes(text)
+            ):
+                if len(listed) <= len(use[2]) and len(name) >= 4:
+                    text[use.start() : use.start(1)] = b"void" + blanked(text[use.start() + 4 : use.start(1)])
+                    text[use.start(2) : use.end(2)] = listed.ljust(len(use[2]))
 
 
 def _next_variant(readable: bytes, root: _Arm) -> Variant:

@@ -27,6 +27,7 @@ _RECORDS = ("struct_specifier", "class_specifier", "union_specifier")
 _CONTAINERS = ("translation_unit", "declaration_list", "field_declaration_list", "linkage_specification")
 _KERNEL = re.compile(rb"__global__|_GLOBAL\b|_KERNEL\s")
 _DEVICE = re.compile(rb"__device__|_device_inline|DEVICE|\b_?H?DI\b|DINLINE")
+_MACRO_CALL = re.compile(rb"([A-Z]\w+)\(\s*$")
 _BUILT_IN = re.compile(rb"\b(?:threadIdx|blockIdx)\b")
 _SHORT_HELPER_BYTES = 700
 _RETURNS_AN_OBJECT = re.compile(rb"return\s+(?:\w+::)*(?:make|generate|transform)_(?!int|uint|unsigned)")
@@ -140,7 +141,9 @@ class Function:
 
     @cached_property
     def is_kernel(self) -> bool:
-        return bool(_KERNEL.search(self._head))
+        call = _MACRO_CALL.search(self._head)
+        macros = self.place.unit.prepared.macros.get(call[1].decode(), []) if call else []
+        return bool(_KERNEL.search(self._head)) or any("__global__" in macro.body for macro in macros)
 
     @cached_property
     def on_device(self) -> bool:

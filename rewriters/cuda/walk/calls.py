@@ -57,6 +57,8 @@ def evaluate_call(walk: Walk, node: Syntax, frame: Frame) -> Value:
         return names.built_in(
             walk, "blockIdx" if hardware[1] in ("block", "workgroup") else "threadIdx", hardware[2]
         )
+    if "OccupancyMaxActiveBlocks" in name and sources and (blocks := frame.variable(text(sources[0])[1:])):
+        walk.variables[blocks] = library.resident_blocks(walk.build, blocks.name, blocks.type)
     if frame.observed or name in walk.leads_on:
         _note_call(walk, name, arguments, frame)
     launched = len(walk.launches)

@@ -139,7 +139,7 @@ def _subscript(walk: Walk, node: Syntax, frame: Frame, *, address: bool = False)
     kind = base.type.element or types.UNKNOWN
     if address:
         return replace(place, type=types.pointer_to(kind))
-    if base.thing and (naming.holds_extents(label) or not frame.on_device) and not kind.is_pointer:
+    if base.thing and (not frame.on_device or (naming.holds_extents(label) and not kind.is_pointer)):
         spelt = f"{label}[{text(child(node, 'indices'))[1:-1].strip()}]"
         if spelt not in base.thing.fields:
             base.thing.fields[spelt] = build.fresh(spelt, kind, Provenance.SIZE)
@@ -308,6 +308,8 @@ def set_field(
         walk.trace.handed.append(value.node)
     if owner.type.name != "dim3" and re.search("size|range|bytes|len|numel|count|num_|stride", name.lower()):
         walk.build.narrowing(value)
+    if owner.type.name == "dim3":
+        walk.build.graph.extents.add(value.node.number)
     if owner.thing:
         owner.thing.fields[name] = value
     return value
@@ -346,6 +348,7 @@ def constructed(
         made.thing.fields = {
             axis: build.converted(v, types.UNSIGNED) for axis, v in zip("xyz", axes, strict=False)
         }
+        build.graph.extents.update(value.node.number for value in values)
     elif library.HOLDS_ITEMS.search(kind.name) and values:
         build.sink(Use.SIZE, values[0])
     elif made.thing and [value.type.name for value in values[:2]] == ["dim3", "dim3"]:

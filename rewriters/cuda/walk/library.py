@@ -8,8 +8,10 @@ from rewriters.cuda.source import types
 from rewriters.cuda.source.types import Type
 from rewriters.cuda.walk.builder import Builder
 from rewriters.cuda.walk.trace import Provenance, Value
-from rewriters.ir.graph import Guard, Op, Source, Use
+from rewriters.ir.graph import Op, Source, Use
+from rewriters.ir.polynomial import Poly, Symbol
 from rewriters.ir.tensors import MAX_RANK, Layout
+from rewriters.ranking.plausible import Role
 
 CHECK = re.compile(r"(?i)assert|check(?!point|sum|er)|enforce|require|expects")
 _DELIBERATE = re.compile(
@@ -65,6 +67,13 @@ def takes_two(name: str) -> bool:
     return name in _EXTREMES or bool(_CEIL_DIVIDE.fullmatch(name))
 
 
+def resident_blocks(build: Builder, name: str, kind: Type) -> Value:
+    """How many blocks one processor holds at a time."""
+    blocks = Poly.of(Symbol(name, role=Role.FEW))
+    build.graph.limit(blocks, 32)
+    return build.size(blocks, kind, name)
+
+
 def function(build: Builder, name: str, arguments: list[Value], explicit: Type | None) -> Value | None:
     """`explicit` is the first template argument. None for a function that is not known here."""
     numbers = all(value.type.is_integer or value.type.is_unknown for value in arguments)
@@ -103,7 +112,7 @@ def method(
             f"{layout.name}.{name}({arguments[0].node.name or 'dim'})", types.LONG, Provenance.SIZE
         )
     if name.startswith("packed_accessor32"):  # it throws on a larger tensor
-        build.graph.guards.append(Guard(layout.count(), types.INT.most))
+        build.graph.limit(layout.count(), types.INT.most)
         return replace(owner, type=Type(types.Sort.RECORD, name="PackedTensorAccessor32"))
     if name == "numel":
         return build.size(layout.count(), types.LONG)

@@ -146,6 +146,8 @@ def built_in(walk: Walk, variable: str, axis: str) -> Value:
         else:
             value = build.block_extent(axis)
         walk.hardware[key] = value
+    if variable.endswith("Dim"):
+        build.graph.extents.add(walk.hardware[key].node.number)
     return walk.hardware[key]
 
 

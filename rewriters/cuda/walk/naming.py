@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from rewriters.cuda.walk.trace import Provenance, Trace
 from rewriters.ir.graph import Graph, Node, Op, Source, Use, Width, ancestors
-from rewriters.ir.polynomial import Kind, Poly, Symbol
+from rewriters.ir.polynomial import Call, Kind, Poly, Symbol
 from rewriters.ranking import names
 from rewriters.ranking.plausible import Role
 from rewriters.ranking.roles import Reading, Roles
@@ -250,32 +250,35 @@ def _scales(graph: Graph, spans: list[Poly]) -> set[Symbol]:
     """The sizes that alone scale a block's or a loaded index: such a size is taken for a row's length."""
     products = [node for node in graph.nodes if node.op is Op.MULTIPLY and node.site is not None]
     inner = {operand for node in products for operand in node.operands}
-    found, sides = set(), set()
+    found, sides, scaling = set(), set(), {symbol for poly in spans for symbol in poly.symbols}
     for node in products:
         for index, scale in (node.operands, node.operands[::-1]):
-            if (pitch := _pitch_in(scale)) and index.sources & ~Source.LANE:
-                found.add(pitch)
-            poly = scale.unwrapped().poly
-            if (
-                poly
-                and poly.symbol
-                and (poly in spans or not graph.sinks)
-                and index.sources & (Source.PROGRAM | Source.LOADED)
-                and (node not in inner or names.is_stride(poly.symbol.name))
-            ):
-                found.add(poly.symbol)
-                if not names.is_stride(poly.symbol.name):
-                    sides |= {each for inside in _unnamed_scales(index) for each in (inside, poly.symbol)}
+            is_stride = names.is_stride(scale.name) and not _is_small_stride(scale.name)
+            for size in _in_other_units(scale):
+                if is_stride and index.sources & ~Source.LANE:
+                    found.add(size)
+                elif (
+                    (size in scaling or not graph.sinks)
+                    and index.sources & (Source.PROGRAM | Source.LOADED)
+                    and (node not in inner or names.is_stride(size.name))
+                ):
+                    found.add(size)
+                    if not names.is_stride(size.name):
+                        sides |= {each for inside in _unnamed_scales(index) for each in (inside, size)}
     return found - sides
 
 
-def _pitch_in(scale: Node) -> Symbol | None:
-    """The `bytes` of `stride = bytes / sizeof(T)`."""
-    quotient = scale.unwrapped()
-    if quotient.op is not Op.DIVIDE or not names.is_stride(scale.name) or _is_small_stride(scale.name):
-        return None
-    whole, unit = (operand.unwrapped().poly for operand in quotient.operands)
-    return whole.symbol if whole and unit and unit.constant else None
+def _in_other_units(scale: Node, depth: int = 4) -> list[Symbol]:
+    """The `n` of `n`, or of `n / sizeof(T)` on the host or in the kernel, in each arm of a choice."""
+    node = scale.unwrapped()
+    unit = node.operands[1].unwrapped().poly if node.op is Op.DIVIDE else None
+    if depth and (node.op is Op.MERGE or (unit and unit.constant)):
+        return [size for part in node.operands for size in _in_other_units(part, depth - 1)]
+    size = node.poly if node.uniform or depth == 4 else None
+    atom = next(iter(next(iter(size.terms), ())), None) if size else None
+    if isinstance(atom, Call) and size == Poly.of(atom) and atom.function == "floor":
+        size = atom.arguments[0] if atom.arguments[1].constant else None
+    return [size.symbol] if size and size.symbol else []
 
 
 def _unnamed_scales(index: Node) -> set[Symbol]:

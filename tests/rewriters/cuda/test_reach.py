@@ -188,3 +188,15 @@ def test_an_operation_leads_with_the_product_that_contains_the_others():
         "line * span * 2",
         "blockIdx.y * tokens",
     ]
+
+
+def test_a_macro_may_declare_the_kernel():
+    source = """
+        #define DEFINE(name, ...) template <__VA_ARGS__> __global__ void name(Params p)
+        struct Params { float* x; int hidden; };
+        DEFINE(fill, bool Even, bool Causal) { int token = blockIdx.x; p.x[token * p.hidden] = 0; }
+        void run(Params p, int num_tokens) { fill<true, true><<<num_tokens, 1>>>(p); }
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert (operation.name, operation.first.function) == ("run", "fill")
+    assert (operation.confidence, operation.outcome) == (Confidence.HIGH, Outcome.MENDED)
