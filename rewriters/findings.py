@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 GIB = 2**30
+REMOTE = 1e6  # the rarity from which no ordinary workload is likely to meet an overflow
 
 RULES: Mapping[str, str] = {
     "triton-offset-overflow": "A Triton kernel computes an offset in 32 bits that can pass 2^31",
@@ -52,6 +53,14 @@ class Origin(StrEnum):
     SETTINGS = "settings"
     TABLE = "table"
     SOURCE = "source"  # written in the kernel, its launch or its autotune configs; only in a Misfit
+
+
+class Basis(StrEnum):
+    """How much of a threshold the source bears out. No more than that is put to a maintainer."""
+
+    SIZES = "sizes"  # each size that matters has a known meaning, or is the user's
+    CONDITION = "condition"  # which holds, though the values of its sizes are guesses
+    LIMIT = "limit"  # only that the offset or the size passes what its type holds
 
 
 @dataclass(frozen=True, order=True)
@@ -113,6 +122,16 @@ class Threshold:
     element_bytes_known: bool  # false where the source names no dtype and the table's default is used
     rarity: float = 1.0  # the first failing size over a large workload's: the lower, the sooner it is met
     failing: "Threshold | None" = None  # where the user's sizes still fit: the same, grown until it fails
+    basis: Basis = Basis.SIZES
+    tensor: str = ""  # into which it is an offset, if it is one
+    factors: frozenset[str] = frozenset()  # the sizes that it grows with
+    load: float = 0  # its share of the limit at typical sizes; 0 where its bound is not to be trusted
+
+    def precedes(self, other: "Threshold") -> bool:
+        """`batch * rows * width` fails before `rows * width`, however unusual its own example is."""
+        is_outer = self.tensor == other.tensor != "" and len(self.factors) > len(other.factors)
+        is_larger = self.factors >= other.factors and self.load > 1.5 * other.load > 0
+        return is_larger or (is_outer and self.load > 0)
 
     @property
     def evidence(self) -> "Threshold":
@@ -141,8 +160,8 @@ class Edit:
     prefix: str = ""
     suffix: str = ""
     replacement: str = ""
-    # The place of a type. The edit is left out where another one replaces that.
-    spared_by: tuple[str, Span] | None = field(default=None, compare=False)
+    # The places of types. The edit is left out where another one replaces any of them.
+    spared_by: tuple[tuple[str, Span], ...] = field(default=(), compare=False)
 
     def splices(self) -> Iterator[tuple[Span, str]]:
         """The same edit as plain replacements. An empty span is an insertion."""
@@ -159,7 +178,7 @@ def together(edits: Iterable[Edit]) -> list[Edit]:
     """The edits of several plans, each once and in order, without those that others make needless."""
     distinct = set(edits)
     retyped = {(edit.path, edit.span) for edit in distinct if edit.replacement and not edit.spared_by}
-    return sorted(edit for edit in distinct if edit.spared_by not in retyped)
+    return sorted(edit for edit in distinct if retyped.isdisjoint(edit.spared_by))
 
 
 @dataclass(frozen=True)
@@ -272,7 +291,9 @@ class Operation:
         """Sorts first what is sure, in the main line and much used; then what a workload meets first."""
         entry, sure = self.entry, list(Confidence).index(self.confidence)
         used = entry.users.bit_length()  # twice as many files is more used; one more is not
-        return sure, entry.aside, -used, self.first.overflow.rarity, -entry.users, entry.path, entry.line
+        rarity = min(finding.overflow.rarity for finding in self.findings)
+        lesser = rarity >= REMOTE, self.outcome is Outcome.GUARDED
+        return sure, entry.aside, *lesser, -used, rarity, -entry.users, entry.path, entry.line
 
 
 @dataclass(frozen=True)

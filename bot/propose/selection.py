@@ -1,16 +1,15 @@
 """Which operations go into one pull request."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from bot.repo.units import Unit, all_findings, files_of, findings_of, is_mended
 from rewriters.findings import Confidence, Declined, Family, Finding, Operation, Patch, Report
-from rewriters.front_ends import front_end_for
 
-# Small pull requests merge. Neither limit ever splits an operation, or keeps out the first.
-MOST_OPERATIONS = 3  # but for those of one file
-MOST_LINES = 40
+MOST_LINES = 40  # small pull requests merge; it never splits an operation, or keeps out the first
+_PASS = re.compile(r"(?i)_?(?:forward|backward|[fb]wd|(?<=_)[fb]w\b)")
 
 
 @dataclass(frozen=True)
@@ -65,18 +64,21 @@ def _fitting(units: Sequence[Unit], room: Room) -> list[Unit]:
         return []
     units = sorted(units, key=lambda unit: -_share_offered(unit, room))
     lead_files = files_of(units[0])
-    # What shares a file with the first belongs with it, and could be in no other open pull request.
+    # What shares a file with the first could be in no other open pull request.
     rest = sorted(units[1:], key=lambda u: (-_share_offered(u, room), lead_files.isdisjoint(files_of(u))))
-    homes = {home: at for at, home in enumerate(dict.fromkeys(map(_home, [units[0], *rest])))}
-    rest.sort(key=lambda unit: (-_share_offered(unit, room), homes[_home(unit)]))
+    rest.sort(key=lambda unit: not _are_passes(unit, units[0]))
     chosen, findings = [units[0]], set(findings_of(units[0]))
     for unit in rest:
-        added = [finding for finding in findings_of(unit) if finding not in findings]
-        if not added or len(files_of(*findings, *added)) > max(room.max_files, len(lead_files)):
-            continue
-        stays = any(finding.fingerprint in room.offered for finding in added)
-        if room.chosen_by_hand or stays or _belongs(unit, chosen, units):
-            chosen.append(unit)
+        pair = [unit, *(u for u in rest if _are_passes(u, unit) and u not in chosen)]
+        added = [finding for finding in findings_of(*pair) if finding not in findings]
+        if _are_passes(unit, units[0]):
+            fits = True
+        else:
+            stays = any(finding.fingerprint in room.offered for finding in added)
+            fits = len(files_of(*findings, *added)) <= max(room.max_files, len(lead_files))
+            fits &= room.chosen_by_hand or stays or _belongs(pair, chosen)
+        if added and fits:
+            chosen += (each for each in pair if each not in chosen)
             findings.update(added)
     return chosen
 
@@ -88,27 +90,26 @@ def _share_offered(unit: Unit, room: Room) -> float:
     return len(offered) / len({(f.path, f.function) for f in findings})
 
 
-def _belongs(unit: Unit, chosen: Sequence[Unit], units: Sequence[Unit]) -> bool:
-    """A file's operations go together, since a backward launcher stands beside its forward one."""
-    lead = chosen[0]
+def _belongs(units: Sequence[Unit], chosen: Sequence[Unit]) -> bool:
+    """What overflows in the same files goes along, while the change stays short."""
+    unit, lead = units[0], chosen[0]
     if not (isinstance(unit, Operation) and isinstance(lead, Operation)):
         return True
-    if _kind(unit) != _kind(lead):
+    alike = (unit.entry.aside, unit.confidence) == (lead.entry.aside, lead.confidence)
+    return alike and _homes(unit) <= _homes(*chosen) and _lines(*chosen, *units) <= MOST_LINES
+
+
+def _are_passes(one: Unit, other: Unit) -> bool:
+    """A forward and a backward pass, which C++ binds as two functions."""
+    if not (isinstance(one, Operation) and isinstance(other, Operation)) or one.name == other.name:
         return False
-    if _home(unit) in map(_home, chosen):
-        return _lines(*chosen, unit) <= MOST_LINES
-    neighbours = [other for other in units if _home(other) == _home(unit)]
-    return len(chosen) + len(neighbours) <= MOST_OPERATIONS and _lines(*chosen, *neighbours) <= MOST_LINES
+    folders = {PurePosixPath(each.entry.path).parent for each in (one, other)}
+    return len(folders) == 1 and _PASS.sub("", one.name) == _PASS.sub("", other.name)
 
 
-def _home(unit: Unit) -> str:
-    return unit.entry.path if isinstance(unit, Operation) else unit.path
+def _homes(*units: Unit) -> set[str]:
+    return {finding.path for finding in findings_of(*units)}
 
 
 def _lines(*units: Unit) -> int:
     return len({(edit.path, edit.span.line) for finding in findings_of(*units) for edit in finding.edits})
-
-
-def _kind(operation: Operation) -> tuple[object, ...]:
-    entry = operation.entry
-    return PurePosixPath(entry.path).parent, front_end_for(entry.path), entry.aside, operation.confidence

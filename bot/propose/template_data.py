@@ -130,7 +130,10 @@ class Variables:
             if operation.reason or not fixed.issuperset(operation.findings):
                 (waiting if fixed.isdisjoint(operation.findings) else partly).append(operation)
             else:
-                (also if told.issuperset(operation.findings) else named).append(operation)
+                if not told.issuperset(operation.findings):
+                    named.append(operation)
+                elif operation.confidence is Confidence.HIGH:
+                    also.append(operation)
                 told.update(operation.findings)
         return groups
 
@@ -244,6 +247,8 @@ class Variables:
             "rule": finding.rule,
             "bits": width(threshold),
             "condition": threshold.condition,
+            "basis": threshold.basis.value,
+            "tensor": threshold.tensor,
             "quantity": threshold.quantity,
             "unit": threshold.unit,
             "edges": [asdict(edge) for edge in threshold.edges],

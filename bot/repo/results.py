@@ -13,6 +13,7 @@ from bot.repo.gaps import HOW_TO_ACCEPT
 from bot.repo.units import Unit, owners
 from bot.text.numbers import gib, listed, thousands
 from rewriters.findings import (
+    Basis,
     Confidence,
     Edit,
     Family,
@@ -135,6 +136,9 @@ def first_failure(threshold: Threshold | Misfit) -> str:
     if isinstance(threshold, Misfit):
         return threshold.case
     edge = threshold.edges[0]
+    if threshold.basis is not Basis.SIZES:
+        held = gib(threshold.element_bytes << edge.bits)
+        return f"2^{edge.bits} elements ({held})" if threshold.tensor else f"a size of 2^{edge.bits}"
     return f"{thousands(edge.size)} {threshold.unit} ({gib(edge.tensor_bytes)})"
 
 

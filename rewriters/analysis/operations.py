@@ -1,5 +1,6 @@
 """Puts findings together by operation. One confidence and one outcome then hold for all of an operation's."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -44,8 +45,16 @@ def _needed(findings: list[Finding]) -> list[Finding]:
 def _operation(
     entry: Entry, findings: list[Finding], narrow: Sequence[LeftAlone], unread: Mapping[Place, Skipped]
 ) -> Operation:
+    # One stride or extent in a 32-bit field is a limit of the operation, and holds no fix back.
+    others = [finding for finding in findings if finding.rule != "cuda-narrow-size"] or findings
+    fields = {f"{f.expression} < 2**{f.overflow.edges[0].bits}" for f in findings if f not in others}
+    findings = others
     findings = sorted(findings, key=lambda finding: finding.seriousness)
     surest = findings[0]
+    for other in findings:
+        if other.confidence is surest.confidence and other.overflow.precedes(surest.overflow):
+            surest = other
+    findings.sort(key=lambda finding: finding is not surest)
     confidence = surest.confidence if entry.confidence.at_least(surest.confidence) else entry.confidence
     gaps = (unread.get(place) or unread.get((place[0], "")) for place in entry.functions)
     obstacles = [
@@ -57,18 +66,24 @@ def _operation(
         *(f"{gap.path}: {gap.reason}" for gap in gaps if gap and (gap.function or not gap.line)),
     ]
     outcome = Outcome.GUARDED if any(finding.guarded for finding in findings) else Outcome.MENDED
-    limits = {each.limit for each in narrow if each.limit}
-    # A product of a few sizes is met sooner than the limit on one axis.
     return Operation(
         entry,
         confidence,
         tuple(filter(None, dict.fromkeys([entry.doubt, *surest.guesses]))),
         tuple(findings),
-        tuple(sorted(limits, key=lambda limit: (-min(limit.count(" * "), 2), len(limit), limit))),
+        _strictest({each.limit for each in narrow if each.limit} | fields),
         Outcome.DECLINED if obstacles else outcome,
         obstacles[0] if obstacles else "",
         tuple(each for each in narrow if each.on_trust),
     )
+
+
+def _strictest(limits: set[str]) -> tuple[str, ...]:
+    """Without those whose factors another has too, or that one axis's length is met only after another."""
+    parts = {limit: set(re.split(r" \* | (?=<)", limit)) for limit in limits}
+    kept = [limit for limit in limits if not any(parts[limit] < other for other in parts.values())]
+    products = [limit for limit in kept if not re.fullmatch(r"\S+ <=? 2\*\*3[12]", limit)]
+    return tuple(sorted(products or kept, key=lambda limit: (-min(limit.count(" * "), 2), len(limit), limit)))
 
 
 def _sharing_findings(ranked: list[Operation]) -> list[Operation]:

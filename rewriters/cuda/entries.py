@@ -1,9 +1,10 @@
-"""The operation that a C++ function is a part of: its launcher, with all that the launcher names."""
+"""The operation that a C++ function is a part of: its binding or its launcher, with all that that names."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from rewriters.cuda.bindings import Bindings
 from rewriters.cuda.files import HEADER_SUFFIXES
 from rewriters.cuda.plan.signatures import definitions_of
 from rewriters.cuda.source.project import Project
@@ -21,7 +22,9 @@ _MOST_FUNCTIONS = 150  # past the nearest ones come a library's, which report th
 class Entries:
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._launchers = Memo(project.inputs, self._entry)
+        self._bindings = Bindings(project)
+        self._roots = Memo(project.inputs, self._entry)
+        self._launchers = Memo(project.inputs, self._around)
         self._named: Memo[Function, list[Function]] = Memo(
             project.inputs, lambda function: list(self._named_by(function))
         )
@@ -34,6 +37,16 @@ class Entries:
             entry,
             functions=tuple(dict.fromkeys([*entry.functions, *map(_place, chain[chain.index(launcher) :])])),
         )
+
+    def _around(self, launcher: Function) -> Entry:
+        own = self._roots[launcher]
+        bound = [self._roots[root] for root in self._bindings.nearest(launcher) if not launcher.on_device]
+        if entry := min(bound, key=lambda each: len(each.functions), default=None):
+            functions = tuple(dict.fromkeys(entry.functions + own.functions))
+            return replace(entry, functions=functions, aside=is_aside(entry.path) or own.aside)
+        if not (own.doubt or launcher.on_device) and self._bindings.is_left_out(launcher):
+            return replace(own, confidence=Confidence.MEDIUM, doubt=f"no binding reaches `{own.name}`")
+        return own
 
     def _entry(self, root: Function) -> Entry:
         unit, doubt = root.place.unit, ""
@@ -56,7 +69,7 @@ class Entries:
             tuple(dict.fromkeys(map(_place, reached))),
             Confidence.LOW if doubt else Confidence.HIGH,
             doubt,
-            aside=is_aside(unit.path) or root.on_device,
+            aside=is_aside(unit.path) or root.on_device or not any(each.on_device for each in reached),
             users=len(self._project.mentioning(root.name, unit.path)) - 1 if is_called_by_name else 0,
         )
 

@@ -13,7 +13,7 @@ from rewriters.ir.tensors import Element, Tensor
 from rewriters.ranking import names
 from rewriters.ranking.estimates import Bounds, View
 from rewriters.ranking.plausible import DEFAULT_ELEMENT_BYTES, Role
-from rewriters.ranking.sizes import Sizes, terms_of
+from rewriters.ranking.sizes import Sizes
 from rewriters.ranking.strides import estimate_strides, may_be_the_outer
 from rewriters.ranking.threshold import Overflow, limit_text, threshold
 from rewriters.ranking.witness import NoWitness, Search, Witness
@@ -121,6 +121,11 @@ class _Examples:
         self._checks = sizes.guards
         limits = (Guard(sizes.settle(limit.value), limit.most) for limit in dict.fromkeys(graph.limits))
         sizes.guards = [*self._checks, *limits]
+        for count, most in list(sizes.guards):
+            # Whatever its rank is, a tensor has at least as many elements as its first axes give.
+            if count.symbol and count.symbol.kind is Kind.COUNT and (layout := count.symbol.layout):
+                axes = product(size for axis, size in layout.sizes.items() if axis >= 0)
+                sizes.guards.append(Guard(sizes.settle(axes), most))
         estimate_strides(graph, sizes)
         self._bounds = Bounds(sizes)
         self._search = Search(sizes, self._extents)
@@ -143,8 +148,6 @@ class _Examples:
                 elif earlier is None or verdict.rank < earlier.rank:
                     result.opened[node] = verdict
                     opened |= 1 << node.number
-        for node in sorted(result.opened, key=lambda node: node.serial):
-            result.opened[node] = _before_its_factors(result.opened[node], result)
 
     def _verdict(self, each: Obligation, view: View) -> Open | Closed:
         node, is_count = each.node, each.sink.use is Use.COUNT
@@ -217,8 +220,17 @@ class _Examples:
         total = view[each.total].poly
         if as_view or witness.driver not in total.symbols or (each.total is node and node.op is Op.MULTIPLY):
             total = value
-        element = tensor.element if tensor else None
-        overflow = Overflow(product(leading), product(rest), total, each.signed, element, each.bits)
+        overflow = Overflow(
+            product(leading),
+            product(rest),
+            total,
+            each.signed,
+            tensor.element if tensor else None,
+            each.bits,
+            tensor=tensor.name if tensor and each.is_term else "",
+            loose=view[node].loose,
+            idle=each.sink.use is Use.WIDENING and node.uniform,
+        )
         if (arithmetic := threshold(overflow, witness, self._sizes)) is None:
             return Closed("a mask keeps it small")
         one_axis = _steps_a_loop(node) and len(value.symbols) == 1 and not self._graph.counts
@@ -237,10 +249,6 @@ class _Examples:
     def _doubted(self, verdict: Open, value: Poly, view: View) -> Open:
         """With the reason, if the code gives one, to think that it stays small."""
         each, sizes = verdict.obligation, self._sizes
-        if view[each.node].loose:  # a bound that no run may reach is no example to lead with
-            verdict = replace(
-                verdict, threshold=replace(verdict.threshold, rarity=verdict.threshold.rarity + 1e6)
-            )
         root = tensor_behind(each.sink.node)
         own = root.tensor.layout if root and root.tensor else None
         for guard in (guard for guard in self._checks if _DELIBERATE_LIMIT <= guard.most <= 2**32):
@@ -304,15 +312,6 @@ class _Examples:
         arithmetic = threshold(overflow, witness, self._sizes)
         guess = "no check was found that keeps the size within 32 bits"
         return Open(each, Shape.ARGUMENTS, arithmetic, Confidence.MEDIUM, guess) if arithmetic else None
-
-
-def _before_its_factors(verdict: Open, result: Judgement) -> Open:
-    """`(b * heads + h) * length` fails sooner than `b * heads`, however unusual its example."""
-    node, own = verdict.obligation.node, verdict.threshold
-    terms = (term for operand in node.operands for term in terms_of(operand) if node.op is Op.MULTIPLY)
-    inner = [result.opened[term].threshold.rarity for term in terms if term in result.opened]
-    sooner = min(inner, default=own.rarity * 2) * 0.99
-    return replace(verdict, threshold=replace(own, rarity=sooner)) if sooner < own.rarity else verdict
 
 
 def _steps_a_loop(total: Node) -> bool:

@@ -44,6 +44,11 @@ class Sizes:
         extents += pitches(
             sink for sink in graph.sinks if sink.use in (Use.SIZE, Use.WIDENING) and sink.node.uniform
         )
+        # In a term that no index varies, one of the sizes is the index.
+        terms = (term for sink in graph.sinks if sink.use is Use.ADDRESS for term in terms_of(sink.node))
+        extents += pitches(
+            Sink(Use.ADDRESS, t) for t in terms if t.op is Op.MULTIPLY and t.uniform and t.site
+        )
         for value, limit, _ in facts:
             poly = limit.unwrapped().poly
             if poly and (poly.symbol in self._pitches or value.sources & Source.PROGRAM):

@@ -5,19 +5,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, islice
 
-from rewriters.findings import Edge, Example, Origin, Size, Threshold
+from rewriters.findings import Basis, Edge, Example, Origin, Size, Threshold
 from rewriters.ir.notation import written, written_product
 from rewriters.ir.polynomial import Atom, Call, Kind, Monomial, Poly, Symbol, apply, next_power_of_two
 from rewriters.ir.tensors import Element
 from rewriters.ranking.plausible import DEFAULT_ELEMENT_BYTES, Role
 from rewriters.ranking.sizes import Sizes
 from rewriters.ranking.strides import leading_extent, unpadded
-from rewriters.ranking.witness import Witness, first_reaching
+from rewriters.ranking.witness import Witness, first_reaching, with_estimates
 
 _LARGEST_SIZE = 2**62
-_UNUSUAL = 1000
+_UNUSUAL = 1001  # two such reasons make an overflow remote
 _PLAIN_WEIGHT = 24
+_LONGEST_CONDITION = 80
 _LONG_ROLES = (Role.TOKENS, Role.SEQUENCE, Role.BLOCKS, Role.PAGES, Role.ELEMENTS)
+_SMALL_ROLES = (Role.TILE, Role.FEW, Role.PROCESSORS)
 _ROW_ROLES = (Role.BATCH, Role.SEQUENCE)
 
 
@@ -31,6 +33,9 @@ class Overflow:
     signed: bool
     element: Element | None
     bits: int = 32
+    tensor: str = ""
+    loose: bool = False  # no run may reach its bound
+    idle: bool = False  # no address and no size in sight is made of it
 
 
 def wrapped(value: int, *, signed: bool, bits: int = 32) -> int:
@@ -105,10 +110,16 @@ def _threshold(
     example_index, example_stride = at(grown_index, example_size), at(grown_stride, example_size)
     true_value = example_index * example_stride
     role = Role.TOKENS if len(grown) > 1 else witness.role
+    alone = values | dict.fromkeys(set(grown) - {driver}, 1)
+    condition = _condition(index, stride, total, edges[0].bits, driver, alone)
+    factors, divisors = _sway(total, alone | {driver: edges[0].size})
+    is_plain = not (overflow.loose or divisors)
+    basis = Basis.CONDITION if is_plain and len(condition) <= _LONGEST_CONDITION else Basis.LIMIT
+    if is_users or (basis is Basis.CONDITION and _are_known(factors, witness, sizes)):
+        basis = Basis.SIZES
+    oddities = _oddities(total, witness, sizes) + 2 * (overflow.loose or overflow.idle)
     return Threshold(
-        condition=_condition(
-            index, stride, total, edges[0].bits, driver, values | dict.fromkeys(set(grown) - {driver}, 1)
-        ),
+        condition=condition,
         quantity=" * ".join(symbol.name for symbol in grown),
         unit="blocks" if driver.name.startswith("gridDim.") else role.range.unit,
         edges=tuple(edges),
@@ -122,8 +133,34 @@ def _threshold(
         sizes=tuple(chosen[s] for s in symbols if s in total.symbols | index.symbols | stride.symbols),
         element_bytes=element_bytes,
         element_bytes_known=overflow.element is not None,
-        rarity=edges[0].size / role.range.large * _UNUSUAL ** _oddities(total, witness, sizes),
+        rarity=edges[0].size / role.range.large + _UNUSUAL**oddities - 1,
+        basis=basis,
+        tensor=overflow.tensor,
+        factors=frozenset(symbol.name for symbol in factors),
+        load=with_estimates(total, sizes).evaluate(sizes.typical) / limit * is_plain,
     )
+
+
+def _sway(total: Poly, values: Mapping[Symbol, int]) -> tuple[list[Symbol], list[Symbol]]:
+    """The sizes that it grows with, and those that it shrinks with, by more than rounding."""
+    now = total.evaluate(values.__getitem__)
+    doubled = {s: total.evaluate({**values, s: 2 * values[s]}.__getitem__) for s in total.ordered_symbols}
+    return [s for s in doubled if doubled[s] > 1.01 * now], [s for s in doubled if doubled[s] < 0.9 * now]
+
+
+def _are_known(factors: list[Symbol], witness: Witness, sizes: Sizes) -> bool:
+    """Whether the table's values for them are an example that the project would recognise."""
+
+    def is_known(symbol: Symbol) -> bool:
+        # A letter tells little, but for its place in a whole shape.
+        told = any(len(name) > 2 for name in symbol.names or sizes.roles.names_of(symbol))
+        placed = symbol.layout is not None and (symbol.layout.rank is not None or symbol.axis == 0)
+        guessed = sizes.roles[symbol].guessed or symbol in sizes.guessed
+        return bool(symbol.choices) or ((told or placed) and not guessed)
+
+    as_read = witness.role in (sizes.role(witness.driver), Role.ROWS) and not witness.stretched
+    long = sum(sizes.role(symbol) in _LONG_ROLES for symbol in factors)
+    return factors == [witness.driver] or (all(map(is_known, factors)) and as_read and long < 2)
 
 
 def _oddities(total: Poly, witness: Witness, sizes: Sizes) -> int:
@@ -189,9 +226,8 @@ def _merged_term(monomial: Monomial, pair: list[Symbol], quantity: Symbol) -> Po
 def limit_text(value: Poly, limit: int, sizes: Sizes) -> str:
     """Such as `heads * head_dim < 2**31`. Empty where it would name nothing that a user can see."""
     extent = leading_extent(value, sizes)
-    visible = (
-        extent.symbols and not extent.is_open and any(sizes.role(s) is not Role.TILE for s in extent.symbols)
-    )
+    of_the_launch = all(sizes.role(symbol) in _SMALL_ROLES for symbol in extent.symbols)
+    visible = not (of_the_launch or extent.is_open or extent.divides)
     factors = " * ".join(sorted(written(extent).split(" * "), key=lambda part: (part.isdigit(), part)))
     return (
         f"{written(extent) if '(' in written(extent) else factors} < 2**{limit.bit_length() - 1}"

@@ -55,6 +55,7 @@ def json_operation(result: Result, operation: Operation) -> dict[str, object]:
             "unit": threshold.unit,
             "size": threshold.edges[0].size,
             "tensor_bytes": threshold.edges[0].tensor_bytes,
+            "basis": threshold.basis.value,
         },
         "limits": list(operation.limits),
         "declared_limits": limits_of(operation.trusted),
@@ -118,6 +119,8 @@ def _threshold(threshold: Threshold | Misfit) -> dict[str, object]:
             "tensor_bytes": example.tensor_bytes,
         },
         "sizes": _sizes(threshold.sizes),
+        "basis": threshold.basis.value,
+        "tensor": threshold.tensor or None,
         "element_bytes": threshold.element_bytes,
         "element_bytes_known": threshold.element_bytes_known,
     }

@@ -1,6 +1,7 @@
 """Makes an expression 64-bit: finds the operand to cast, or the variable to retype."""
 
 import re
+from itertools import takewhile
 
 from rewriters.analysis.same_results import Reading
 from rewriters.cuda.casts import is_wide_cast
@@ -12,6 +13,7 @@ from rewriters.cuda.plan.steps import (
     Limit,
     Objection,
     Return,
+    Scaled,
     Step,
     Steps,
     Use,
@@ -31,6 +33,7 @@ from rewriters.cuda.source.syntax import (
     items,
     last_name,
     operator,
+    products_in,
     sides,
     text,
 )
@@ -121,11 +124,33 @@ def _cast_an_operand(facts: Facts, node: Syntax) -> Steps:
     if products and (products[0] == items(node)[0] or not (is_product(node) and is_product(products[0]))):
         yield Widen(facts, products[0])
     elif certain:
-        yield from _moved_cast(facts, node) or _cast(facts, certain[0])
+        yield from _moved_cast(facts, node) or [Scaled(facts, node, certain[0])]
     elif facts.indexes(node) and not facts.may_be_compile_time(node):
         yield from _cast(facts, operands[0])
     else:
         yield from _times_one(facts, node)
+
+
+def cast_in(at: Scaled) -> Steps:
+    return _cast(at.facts, at.operand)
+
+
+def shared_index(at: Scaled) -> tuple[Syntax, int] | None:
+    """A variable of it that is set once and that several products scale, with their number."""
+    facts = at.facts
+    for factor in map(bare, items(at.node) if is_product(at.node) else ()):
+        for term in items(factor) if operator(factor) in ("+", "-") else [factor]:
+            core, value = facts.variables.declarations.get(term), facts.value(term)
+            if core and value and value.node.sources and storage.is_set_once(facts, core):
+                products = {_product_scaling(use) for use in facts.variables.uses[core]} - {None}
+                # A wide type over a 32-bit product looks like a mistake, so it must spare more.
+                if len(products) > 1 + any(map(products_in, storage.sources(facts, core))):
+                    return core, len(products)
+    return None
+
+
+def _product_scaling(use: Syntax) -> Syntax | None:
+    return next(filter(is_product, takewhile(is_ring, enclosing(use))), None)
 
 
 def _holds_a_product(facts: Facts, operand: Syntax) -> bool:

@@ -190,4 +190,4 @@ def _retyped(field: Declared, wide: str) -> Iterator[Edit]:
     yield Edit(unit.path, _before(field, at), replacement=f"{apart}{wide} " if at else wide)
     if at + 1 < len(field.statement.children_by_field_name("declarator")):
         place = unit.path, _before(field, at + 1)
-        yield Edit(*place, replacement=f"{apart}{text(specifier)} ", spared_by=place)
+        yield Edit(*place, replacement=f"{apart}{text(specifier)} ", spared_by=(place,))

@@ -9,6 +9,7 @@ from rewriters.cuda.plan.facts import Facts
 from rewriters.cuda.plan.steps import (
     ARRIVAL,
     Objection,
+    Places,
     Steps,
     Store,
     Use,
@@ -24,7 +25,7 @@ from rewriters.cuda.plan.steps import (
 )
 from rewriters.cuda.source.syntax import Syntax, bare, child, declarator, items, operator, sides, text
 from rewriters.cuda.source.types import Sort
-from rewriters.findings import Edit, Span
+from rewriters.findings import Edit
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _LOGICAL = ("&&", "||", "and", "or", "!", "not")
@@ -135,9 +136,9 @@ def _operand(at: Use, user: Syntax, sign: str) -> Steps:
         yield narrowed(at)
 
 
-def _type_of(facts: Facts, leaf: Syntax) -> tuple[str, Span] | None:
+def _type_of(facts: Facts, leaf: Syntax) -> Places:
     if field := facts.trace.fields.get(bare(leaf)):
-        return fields.type_of(field)
+        return (fields.type_of(field),)
     return type_of_variable(facts, facts.variables.declarations.get(bare(leaf)))
 
 
@@ -147,7 +148,7 @@ def _is_told(facts: Facts, leaf: Syntax) -> bool:
     return bool(_type_of(facts, leaf)) or not is_held or text(leaf).startswith(("blockDim.", "gridDim."))
 
 
-def _narrowed_result(at: Use, remainder: Syntax, other: tuple[str, Span] | None) -> Steps:
+def _narrowed_result(at: Use, remainder: Syntax, other: Places) -> Steps:
     """It fits 32 bits while the `other` operand does. The cast is put on the operands, inside any other."""
     facts, (left, right) = at.facts, sides(remainder)
     before, after = facts.spelling.cast(old_type(facts, remainder)).around(bracketed=False)

@@ -1,6 +1,7 @@
 """Plans the edits that make one product 64-bit, or says why none is safe."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 from rewriters.cuda.plan import casting, fields, flow, interfaces, storage
@@ -17,6 +18,7 @@ from rewriters.cuda.plan.steps import (
     Parameter,
     Return,
     Retype,
+    Scaled,
     Step,
     Steps,
     Store,
@@ -69,6 +71,12 @@ class Planner:
         self._trying: set[Task] = set()
         self._steps: dict[Task, list[Step] | str] = {}
         self._closures: dict[Task, _Outcome | str] = {}
+        # These tasks have two ways, and try the better one first.
+        self._choices: dict[type, Callable[[Any], list[Step]]] = {
+            Factor: self._factor,
+            Scaled: self._scaled,
+            Store: self._stored,
+        }
 
     def plan(self, function: Function, products: list[Syntax]) -> Plan:
         """`products` are the parts of one expression that overflow."""
@@ -191,10 +199,8 @@ class Planner:
     def _step(self, task: Task) -> list[Step]:
         if task not in self._steps:
             try:
-                if isinstance(task, Factor):
-                    self._steps[task] = self._factor(task)
-                else:
-                    self._steps[task] = self._stored(task) if isinstance(task, Store) else _run(task)
+                choose = self._choices.get(type(task), _run)
+                self._steps[task] = choose(task)
             except Objection as objection:
                 self._steps[task] = str(objection)
         if isinstance(steps := self._steps[task], str):
@@ -206,6 +212,27 @@ class Planner:
         if task.facts.type(task.node) == UNSIGNED and self._objects(task, [whole]):
             return list(casting.sign_extended(task))
         return [whole]
+
+    def _scaled(self, task: Scaled) -> list[Step]:
+        if found := casting.shared_index(task):
+            retype = Retype(task.facts, found[0], task.facts.type(found[0]).signed)
+            with suppress(Objection):
+                if self._changes_few_types(retype, found[1]):
+                    return [retype]
+        return list(casting.cast_in(task))
+
+    def _changes_few_types(self, first: Retype, most: int) -> bool:
+        """Whether all that follows is new types for so many locals at most, and no division gets slower."""
+        tasks: list[Task] = [first]
+        for task in tasks:
+            if type(task) is Use and task.node.parent and operator(task.node.parent) in ("/", "%"):
+                return False
+            for step in self._step(task):
+                if isinstance(step, Use | Retype):
+                    tasks += [step] * (step not in tasks)
+                elif step is not ARRIVAL and not (isinstance(step, Edit) and step.replacement):
+                    return False
+        return sum(isinstance(task, Retype) for task in tasks) <= most
 
     def _objects(self, task: Task, trial: Iterable[Task]) -> bool:
         """Whether a way to do the task fails. A trial that comes round to its own task does not."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rewriters.cuda.plan.facts import Facts
 from rewriters.cuda.plan.variables import statement_of
-from rewriters.cuda.source.syntax import Syntax, bare, child, last_name, sides, text
+from rewriters.cuda.source.syntax import Syntax, bare, child, is_product, items, last_name, sides, text
 from rewriters.cuda.source.units import Declared, Function
 from rewriters.findings import Edit, Span
 
@@ -53,6 +53,13 @@ class Widen(Task):
 @dataclass(frozen=True)
 class Factor(Widen):
     """As `Widen`, for an unsigned index that a stride scales. It may have wrapped below zero."""
+
+
+@dataclass(frozen=True)
+class Scaled(Task):
+    """The product gets a cast, unless one new type for its index can spare several."""
+
+    operand: Syntax  # to cast
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,7 @@ class Arrival:
 ARRIVAL = Arrival()
 Step = Edit | Lift | Limit | Task | Arrival
 Steps = Iterator[Step]
+Places = tuple[tuple[str, Span], ...]
 
 
 def cast(facts: Facts, node: Syntax, kind: str) -> Edit:
@@ -124,18 +132,21 @@ def wide_cast(facts: Facts, node: Syntax, *, signed: bool) -> Edit:
 
 def lifted(facts: Facts, node: Syntax, *, signed: bool) -> Lift:
     edit, core = wide_cast(facts, node, signed=signed), facts.variables.declarations.get(bare(node))
-    return Lift(replace(edit, spared_by=type_of_variable(facts, core)), core)
+    # A product is 64-bit as soon as either factor is.
+    factors = items(node.parent) if node.parent and is_product(node.parent) else [node]
+    cores = (facts.variables.declarations.get(bare(factor)) for factor in factors)
+    return Lift(replace(edit, spared_by=sum((type_of_variable(facts, each) for each in cores), ())), core)
 
 
-def type_of_variable(facts: Facts, core: Syntax | None) -> tuple[str, Span] | None:
-    """What its retyping replaces. None where it shares its declaration."""
+def type_of_variable(facts: Facts, core: Syntax | None) -> Places:
+    """What its retyping replaces. Nothing where it shares its declaration."""
     listed = core.parent if core else None
     if listed and listed.type == "comma_expression" and (loop := listed.parent and listed.parent.parent):
-        return facts.unit.path, facts.unit.span(loop.start_byte, sides(listed)[1].start_byte)  # a macro's
+        return ((facts.unit.path, facts.unit.span(loop.start_byte, sides(listed)[1].start_byte)),)  # a macro
     statement = statement_of(core) if core else None
     kind = child(statement, "type")
     is_alone = statement and len(statement.children_by_field_name("declarator")) == 1
-    return (facts.unit.path, facts.unit.span_of(kind)) if kind and is_alone else None
+    return ((facts.unit.path, facts.unit.span_of(kind)),) if kind and is_alone else ()
 
 
 def retyped(facts: Facts, specifier: Syntax, *, signed: bool) -> Edit:

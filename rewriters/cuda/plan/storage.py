@@ -85,6 +85,15 @@ def is_deduced(core: Syntax) -> bool:
     return text(child(statement_of(core), "type")) == "auto"
 
 
+def is_set_once(facts: Facts, core: Syntax) -> bool:
+    """A local of 32 bits, which no loop steps."""
+    statement = statement_of(core)
+    in_a_block = statement.type == "declaration" and statement.parent and statement.parent.type not in LOOPS
+    stepped = any(use.parent and use.parent.type == "update_expression" for use in facts.variables.uses[core])
+    is_plain = facts.type(core).bits == 32 and not is_deduced(core) and _first_value(core) is not None
+    return bool(in_a_block and is_plain and not stepped and len(list(sources(facts, core))) == 1)
+
+
 def is_in_memory(target: Syntax) -> bool:
     """An element of an array is data. A field of an object may be another function's offset."""
     while target.type == "field_expression":

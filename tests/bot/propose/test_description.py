@@ -12,6 +12,7 @@ from bot.repo.checkout import scan_checkout
 from bot.repo.origin import Published
 from bot.repo.settings import PullRequestSettings, Settings
 from rewriters.findings import (
+    Basis,
     Confidence,
     Declined,
     Edge,
@@ -78,9 +79,18 @@ def test_an_operation_has_one_size_and_one_example_and_its_kernels_are_a_table(t
     assert description.title == "Fix 32-bit offset overflow in Norm"
     assert "Norm fails from 419,432 rows" in text and "777" not in text
     assert text.count("Example:") == 1 and "ops/scale.py:9 overflows" in text
-    assert "Limits that remain: a, b, c, d, e, f and 2 more." in text
+    assert "Limits that remain: a, b, c and 5 more." in text
     assert "scale_rows 2 row * row_stride backward 1 row * row_stride" in " ".join(text.split())
     assert "- Norm (ops/scale.py)\n  fails from 419,432 rows:" in description.commit_message
+
+
+@pytest.mark.parametrize("basis", [Basis.CONDITION, Basis.LIMIT])
+def test_guessed_sizes_give_way_to_the_tensor(tmp_path, basis):
+    description = described(tmp_path, patch_of(with_threshold(basis=basis, tensor="logits")))
+    text = page(description.body).text
+    assert "fails from 2^31 elements of logits" in text and "That far into logits is 4 GiB" in text
+    for told in text, description.commit_message:
+        assert "419,432" not in told and (THRESHOLD.condition in told) == (basis is Basis.CONDITION)
 
 
 def test_sizes_too_small_to_overflow_are_not_said_to_wrap(tmp_path):
@@ -101,11 +111,11 @@ def test_a_fix_that_was_wrapped_is_quoted_whole(tmp_path):
     )
 
 
-def test_operations_after_the_first_three_are_rows_of_a_table(tmp_path):
+def test_operations_after_the_first_are_rows_of_a_table(tmp_path):
     findings = [finding(function=f"k{n}", threshold=replace(THRESHOLD, rarity=-n)) for n in range(5)]
     body = described(tmp_path, patch_of(*findings)).body
-    assert re.findall(r"### `(\w+)` fails from", body) == ["k4", "k3", "k2"]
-    assert re.findall(r"\| `(\w+)` \| 419,432 rows", body) == ["k1", "k0"]
+    assert re.findall(r"### `(\w+)` fails from", body) == ["k4"]
+    assert re.findall(r"\| `(\w+)` \| 419,432 rows", body) == ["k3", "k2", "k1", "k0"]
 
 
 def test_a_product_at_which_two_operations_fail_first_is_worked_out_once(tmp_path):
@@ -133,7 +143,7 @@ def test_what_is_not_mended_is_explained_or_counted_and_nothing_is_called_safe(t
     assert "c * d in scale_rows, b.py:8: the check failed" in text
     assert "e * f in other, scale.py:8: feeds a bitcast" in text
     assert "The same casts mend wrapper." in text
-    assert "leaves 2 other operations that can overflow" in text
+    assert "leaves 2 other operations that int64bot scan reports" in text
     assert "wider uses a kernel that is changed here, but can still overflow in another." in text
     assert "skipped 1 file" in text
     assert "a * b" not in text and "judged safe" not in text

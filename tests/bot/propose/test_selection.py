@@ -44,15 +44,15 @@ def test_a_refused_edit_does_not_return_under_another_finding():
 
 
 def test_max_files_splits_no_operation_and_never_keeps_out_the_first(scan):
-    both = scan(autograd("a") | autograd("b"))
+    both, files = scan(autograd("a") | autograd("b")), ["a_backward.py", "a_forward.py"]
     for most in 1, 2, 3:
-        assert [change.path for change in chosen(both, most).changes] == ["a_backward.py", "a_forward.py"]
-    assert names(chosen(both, 4).operations) == ["A", "B"]
+        assert [change.path for change in chosen(both, most, chosen_by_hand=True).changes] == files
+    assert names(chosen(both, 4, chosen_by_hand=True).operations) == ["A", "B"]
 
 
-def test_a_few_of_one_folder_go_together_unless_a_person_chose_them(scan):
+def test_other_files_operations_wait_unless_a_person_chose_them(scan):
     files = {f"ops/{name}.py": faulty(name) for name in "acde"} | {"ops/b/b.py": faulty("b")}
-    assert names(chosen(found := scan(files)).operations) == ["a", "c", "d"]
+    assert names(chosen(found := scan(files)).operations) == ["a"]
     assert names(chosen(found, chosen_by_hand=True).operations) == list("abcde")
 
 
@@ -68,6 +68,11 @@ def test_a_files_operations_are_not_split(scan):
     assert names(chosen(many).operations) == list("abcd")
     a, b, *_, y, z = candidates(many.report)
     assert names(choose_patch([a, b, y, z], Room(5), many.rewrite).operations) == ["a", "b"]
+
+
+def test_a_backward_pass_goes_with_its_forward_one_whatever_the_room(scan):
+    found = scan({f"{name}.py": faulty(name) for name in ("blur_fwd", "blur_bwd", "crop_bwd")})
+    assert sorted(names(chosen(found, 1).operations)) == ["blur_bwd", "blur_fwd"]
 
 
 def test_a_large_operation_goes_alone():

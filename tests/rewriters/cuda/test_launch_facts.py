@@ -1,8 +1,9 @@
-"""What a launch shows of the sizes that nothing names: which are pitches, which are small, which have no sign."""
+"""What a launch shows of sizes that nothing names: which are pitches, are small or have no sign."""
 
 import pytest
 
 from rewriters import Outcome, analyse
+from rewriters.findings import Basis
 from tests.support.cpp import check_marks, fixed, source_of, tree_of
 
 
@@ -74,7 +75,49 @@ def test_a_counter_along_one_axis_that_cannot_widen_is_a_limit():
           for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += blockDim.x * gridDim.x)
             library::store(row, i);
         }
-        void run(float* x, int rows, int n, int hidden) { k<<<dim3((n + 255) / 256, rows), 256>>>(x, n, hidden); }
+        void run(float* x, int rows, int n, int hidden) {
+          k<<<dim3((n + 255) / 256, rows), 256>>>(x, n, hidden);
+        }
     """
     (operation,) = analyse(tree_of(source_of(source.replace("hidden", "batch_stride")))).operations
     assert operation.outcome is Outcome.MENDED and "n < 1_073_741_825" in operation.limits
+
+
+def test_a_row_that_the_host_passes_is_an_index():
+    check_marks("""
+        __global__ void k(float* x, int c, int w) { x[c * w + threadIdx.x] = 0; }  // high
+        void run(float* x, int c, int w) { k<<<1, 256>>>(x, c, w); }
+    """)
+
+
+ROWS = """
+    __global__ void k(float* x, float* y, int hidden) {
+      int token = blockIdx.x;
+      y[token * hidden] = x[token * hidden] MORE;
+    }
+    void run(float* x, float* y, int num_tokens, int hidden) { k<<<num_tokens, 1>>>(x, y, hidden); }
+"""
+
+
+def test_an_index_that_several_products_scale_gets_one_new_type():
+    source = source_of(ROWS.replace("MORE", ""))
+    assert fixed(source) == source.replace("int token", "int64_t token")
+
+
+@pytest.mark.parametrize("more", ["+ x[token / hidden]", "+ (token * 2654435761u >> 24)"])
+def test_an_index_keeps_its_type_where_that_would_cost_or_need_a_cast_back(more):
+    after = fixed(source_of(ROWS.replace("MORE", more)))
+    assert "int token" in after and after.count("static_cast<int64_t>(token) * hidden") == 2
+
+
+def test_the_outermost_term_leads_and_letters_give_no_example():
+    source = """
+        __global__ void k(float* x, int T, int V) {
+          x[blockIdx.y * V] = 0;
+          x[blockIdx.x * (T * V)] = 1;
+        }
+        void run(float* x, int N, int T, int V) { k<<<dim3(N, T), 1>>>(x, T, V); }
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert operation.first.expression == "blockIdx.x * (T * V)"
+    assert (operation.first.overflow.basis, operation.first.overflow.tensor) == (Basis.CONDITION, "x")

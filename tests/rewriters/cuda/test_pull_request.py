@@ -35,7 +35,7 @@ def test_a_kernels_pull_request_cites_its_twin(tmp_path):
     twin = KERNEL.replace("NAME", "norm_backward").replace("INDEX", "(int64_t)token")
     printed = dry_run(tmp_path, {"forward.cu": source_of(faulty), "backward.cu": source_of(twin)})
     assert "Fix 32-bit offset overflow in run_norm_forward" in printed
-    assert "`norm_backward`, a twin of `norm_forward`, already has `(int64_t)token`" in printed
+    assert "`norm_backward`, which resembles `norm_forward`, already has `(int64_t)token`" in printed
     assert "x[static_cast<int64_t>(token) * hidden]" in printed
     assert ["remark" in line for line in printed.splitlines() if "**Fix:**" in line] == [False]
 

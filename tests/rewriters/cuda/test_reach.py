@@ -200,3 +200,38 @@ def test_a_macro_may_declare_the_kernel():
     (operation,) = analyse(tree_of(source_of(source))).operations
     assert (operation.name, operation.first.function) == ("run", "fill")
     assert (operation.confidence, operation.outcome) == (Confidence.HIGH, Outcome.MENDED)
+
+
+BINDING = """
+    #include "ops.h"
+    void both(float* x, int num_tokens, int hidden) {
+      run(x, num_tokens, hidden); again(x, num_tokens, hidden);
+    }
+    PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("both", &both, "Runs it twice"); }
+"""
+BOUND = {
+    "src/ops.h": "void run(float*, int, int);\nvoid again(float*, int, int);",
+    "src/again.cu": (KERNEL + PLAIN).replace("run", "again").replace(" k", " k2"),
+    "src/module.cpp": BINDING,
+}
+
+
+def test_an_operation_is_the_bound_function_with_all_of_its_launchers():
+    (operation,) = analyse(tree_of(source_of(KERNEL + PLAIN), BOUND), ["src/again.cu"]).operations
+    assert (operation.name, operation.confidence) == ("both", Confidence.HIGH)
+    assert sorted(finding.function for finding in operation.findings) == ["k", "k2"]
+
+
+@pytest.mark.parametrize(
+    ("more", "confidence"),
+    [
+        ("", Confidence.MEDIUM),
+        ("void unused(float* x, int a, int b) { run(x, a, b); }", Confidence.MEDIUM),
+        ("static Launcher table[] = {run};", Confidence.HIGH),
+        ('extern "C" void call(float* x, int a, int b) { run(x, a, b); }', Confidence.HIGH),
+    ],
+)
+def test_a_launcher_that_no_binding_reaches_is_doubted(more, confidence):
+    others = BOUND | {"src/module.cpp": BINDING.replace("run(x, num_tokens, hidden); ", "")}
+    operations = analyse(tree_of(source_of(KERNEL + PLAIN + more), others)).operations
+    assert {each.name: each.confidence for each in operations} == {"both": Confidence.HIGH, "run": confidence}

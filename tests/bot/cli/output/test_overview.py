@@ -15,10 +15,10 @@ def test_a_repository_gets_a_row_an_operation_and_a_path_its_diagnostics(tmp_pat
     assert (done.returncode, done.stdout) == (
         1,
         """\
-Operation     Confidence  Fails from            Fix  Where
-Drop          high        524,289 rows (4 GiB)  no   drop.py:6
-Norm          high        524,289 rows (4 GiB)  yes  norm.py:6
-scale_kernel  medium      524,289 rows (4 GiB)  yes  unseen.py:6
+Operation     Confidence  Fails from             Fix  Where
+Drop          high        524,289 rows (4 GiB)   no   drop.py:6
+Norm          high        524,289 rows (4 GiB)   yes  norm.py:6
+scale_kernel  medium      2^31 elements (4 GiB)  yes  unseen.py:6
 
 Scanned 7 files with 5 GPU functions: 5 findings (confidence: 4 high, 1 medium).
 

@@ -1,0 +1,87 @@
+"""Follows a launcher's callers up to the function that is bound to Python."""
+
+import re
+
+from rewriters.cuda.files import HEADER_SUFFIXES
+from rewriters.cuda.source.macros import spellings
+from rewriters.cuda.source.project import Project
+from rewriters.cuda.source.syntax import path_of
+from rewriters.cuda.source.units import Function
+from rewriters.inputs import Memo
+
+_MOST_FILES = 12  # a name that more files use is a library's, or is common
+_MOST_CALLERS = 16
+_MODULES = ("PYBIND11_MODULE", "TORCH_LIBRARY", "TORCH_LIBRARY_FRAGMENT", "TORCH_LIBRARY_IMPL")
+# Handed on, and not called, after a name in quotes or in a macro that registers it.
+_BINDS = rb'(?:"\s*,|(?:REGISTER|EXPORT)\w*\()[^;{}]{0,200}?\b%s\s*(?:<[^;(){}]*>\s*)?[,)]'
+
+
+class Bindings:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._callers = Memo(project.inputs, self._callers_of)
+
+    def nearest(self, launcher: Function) -> list[Function]:
+        """The bound functions that are the fewest calls away from it."""
+        level, seen = [launcher], {launcher}
+        while level and len(seen) <= _MOST_CALLERS:
+            if bound := list(filter(self._is_bound, level)):
+                return bound
+            level = list(dict.fromkeys(c for f in level for c in self._callers[f] if c not in seen))
+            seen.update(level)
+        return []
+
+    def is_left_out(self, launcher: Function) -> bool:
+        """Whether the tree has bindings, and nothing but functions that are left out too names it."""
+        functions = [launcher]
+        for function in functions:
+            if len(functions) > _MOST_CALLERS or self._may_be_used_unseen(function):
+                return False
+            functions += (caller for caller in self._callers[function] if caller not in functions)
+        return any(self._project.mentioning(word, launcher.place.unit.path) for word in _MODULES)
+
+    def _files(self, function: Function) -> list[str]:
+        is_named = function.name.isidentifier()
+        paths = self._project.mentioning(function.name, function.place.unit.path) if is_named else []
+        return paths if len(paths) <= _MOST_FILES else []
+
+    def _is_bound(self, function: Function) -> bool:
+        binds = re.compile(_BINDS % re.escape(function.name.encode()))
+        likely = (path for path in self._files(function) if binds.search(self._project.source(path)))
+        return any(binds.search(self._project.unit(path).code) for path in likely)
+
+    def _callers_of(self, callee: Function) -> list[Function]:
+        callers: dict[tuple[str, int], Function] = {}
+        for unit in map(self._project.unit, self._files(callee)):
+            namesakes = [f for f in unit.functions if f.name == callee.name]
+            if namesakes and unit is not callee.place.unit and not _is_method(callee):
+                continue  # it has a function of its own by that name
+            names = "|".join(map(re.escape, sorted(spellings(unit, callee.name))))
+            before = r"[.>]" if _is_method(callee) and unit is not callee.place.unit else r"(?<![.>])"
+            call = re.compile(rf"{before}\b(?:{names})\s*[(<]".encode())
+            for function in unit.functions:
+                is_other = function.name != callee.name or _is_method(function) != _is_method(callee)
+                if is_other and function.body and call.search(function.body.text or b""):
+                    callers.setdefault((unit.path, function.syntax.start_byte), function)
+        return [function for function in callers.values() if not function.on_device]
+
+    def _may_be_used_unseen(self, function: Function) -> bool:
+        """As a header's, a class's or C's, or where it is named other than in a declaration or a call."""
+        units, name = list(map(self._project.unit, self._files(function))), function.name
+        if not units or _is_method(function) or function.place.unit.path.endswith(HEADER_SUFFIXES):
+            return True
+        if name == "main" or name.isupper() or function.declarator.core is None:
+            return True
+        word = re.compile(rb"\b%s\b" % re.escape(name.encode()))
+        for unit in units:
+            if re.search(rb'##|extern\s*"', unit.code) or "include/" in unit.path:
+                return True
+            callers = (each for each in self._callers[function] if each.place.unit is unit)
+            known = len({f.syntax.start_byte for f in unit.members.functions.get(name, ())})
+            if len(word.findall(unit.code)) > known + sum(len(word.findall(f.code)) for f in callers):
+                return True
+        return False
+
+
+def _is_method(function: Function) -> bool:
+    return function.place.record is not None or len(path_of(function.declarator.core)) > 1
