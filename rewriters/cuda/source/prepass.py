@@ -191,7 +191,9 @@ def _write_heads_out(text: bytearray, macros: dict[str, list[Macro]]) -> None:
                 rb"\b%s\(\s*(\w+)([^(){};\n]*\))\s*\{" % name.encode("latin-1"), bytes(text)
             ):
                 if len(listed) <= len(use[2]) and len(name) >= 4:
-                    text[use.start() : use.start(1)] = b"void" + blanked(text[use.start() + 4 : use.start(1)])
+                    text[use.start() : use.start(1)] = b"void" + blanked(
+                        use[0][4 : use.start(1) - use.start()]
+                    )
                     text[use.start(2) : use.end(2)] = listed.ljust(len(use[2]))
 
 
