@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from bot.repo.units import Unit, all_findings, files_of, findings_of, is_mended
-from rewriters.findings import Confidence, Declined, Family, Finding, Operation, Patch, Report
+from rewriters.findings import Basis, Confidence, Declined, Family, Finding, Operation, Patch, Report
+from rewriters.front_ends import front_end_for
 
-MOST_LINES = 40  # small pull requests merge; it never splits an operation, or keeps out the first
+# Small pull requests merge. No limit ever splits an operation, or keeps out the first.
+MOST_LINES = 40
+MOST_OPERATIONS, FEW_LINES = 3, 12  # where they are in different files
 _PASS = re.compile(r"(?i)_?(?:forward|backward|[fb]wd|(?<=_)[fb]w\b)")
 
 
@@ -76,7 +79,7 @@ def _fitting(units: Sequence[Unit], room: Room) -> list[Unit]:
         else:
             stays = any(finding.fingerprint in room.offered for finding in added)
             fits = len(files_of(*findings, *added)) <= max(room.max_files, len(lead_files))
-            fits &= room.chosen_by_hand or stays or _belongs(pair, chosen)
+            fits &= room.chosen_by_hand or stays or _belongs(pair, chosen, rest)
         if added and fits:
             chosen += (each for each in pair if each not in chosen)
             findings.update(added)
@@ -90,13 +93,26 @@ def _share_offered(unit: Unit, room: Room) -> float:
     return len(offered) / len({(f.path, f.function) for f in findings})
 
 
-def _belongs(units: Sequence[Unit], chosen: Sequence[Unit]) -> bool:
-    """What overflows in the same files goes along, while the change stays short."""
+def _belongs(units: Sequence[Unit], chosen: Sequence[Unit], rest: Sequence[Unit]) -> bool:
+    """What overflows in the same files goes along, and so do a folder's plainest fixes, a whole file at once."""
     unit, lead = units[0], chosen[0]
     if not (isinstance(unit, Operation) and isinstance(lead, Operation)):
         return True
-    alike = (unit.entry.aside, unit.confidence) == (lead.entry.aside, lead.confidence)
-    return alike and _homes(unit) <= _homes(*chosen) and _lines(*chosen, *units) <= MOST_LINES
+    if _kind(unit)[1:] != _kind(lead)[1:]:
+        return False
+    if _homes(unit) <= _homes(*chosen):
+        return _lines(*chosen, *units) <= MOST_LINES
+    joined = {*chosen, *units, *(other for other in rest if _homes(other) <= _homes(*units))}
+    is_plain = all(
+        isinstance(each, Operation) and each.first.overflow.basis is Basis.SIZES for each in joined
+    )
+    is_short = len(joined) <= MOST_OPERATIONS and _lines(*joined) <= FEW_LINES
+    return _kind(unit) == _kind(lead) and is_plain and is_short
+
+
+def _kind(operation: Operation) -> tuple[object, ...]:
+    entry = operation.entry
+    return PurePosixPath(entry.path).parent, front_end_for(entry.path), entry.aside, operation.confidence
 
 
 def _are_passes(one: Unit, other: Unit) -> bool:

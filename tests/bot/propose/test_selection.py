@@ -4,9 +4,9 @@ import pytest
 
 from bot.propose.selection import MOST_LINES, Room, candidates, choose_patch
 from bot.repo.checkout import scan_checkout
-from rewriters.findings import Confidence, Edit, Report, Span
+from rewriters.findings import Basis, Confidence, Edit, Report, Span
 from tests.support.command_line import KERNEL, write_files
-from tests.support.descriptions import finding, operation, patch_of
+from tests.support.descriptions import THRESHOLD, finding, operation, patch_of
 from tests.support.github.kernels import faulty
 from tests.support.github.operations import autograd, sharing, unmendable
 
@@ -50,9 +50,9 @@ def test_max_files_splits_no_operation_and_never_keeps_out_the_first(scan):
     assert names(chosen(both, 4, chosen_by_hand=True).operations) == ["A", "B"]
 
 
-def test_other_files_operations_wait_unless_a_person_chose_them(scan):
+def test_a_few_of_one_folder_go_together_unless_a_person_chose_them(scan):
     files = {f"ops/{name}.py": faulty(name) for name in "acde"} | {"ops/b/b.py": faulty("b")}
-    assert names(chosen(found := scan(files)).operations) == ["a"]
+    assert names(chosen(found := scan(files)).operations) == ["a", "c", "d"]
     assert names(chosen(found, chosen_by_hand=True).operations) == list("abcde")
 
 
@@ -73,6 +73,12 @@ def test_a_files_operations_are_not_split(scan):
 def test_a_backward_pass_goes_with_its_forward_one_whatever_the_room(scan):
     found = scan({f"{name}.py": faulty(name) for name in ("blur_fwd", "blur_bwd", "crop_bwd")})
     assert sorted(names(chosen(found, 1).operations)) == ["blur_bwd", "blur_fwd"]
+
+
+def test_an_operation_whose_sizes_are_guesses_takes_no_other_file_along():
+    guessed = operation(finding("a.py", threshold=replace(THRESHOLD, basis=Basis.CONDITION)))
+    units = [guessed, operation(finding("b.py"))]
+    assert choose_patch(units, Room(5), lambda units: patch_of(*units)).operations == (guessed,)
 
 
 def test_a_large_operation_goes_alone():
