@@ -94,7 +94,7 @@ def _share_offered(unit: Unit, room: Room) -> float:
 
 
 def _belongs(units: Sequence[Unit], chosen: Sequence[Unit], rest: Sequence[Unit]) -> bool:
-    """What overflows in the same files goes along, and so do a folder's plainest fixes, a whole file at once."""
+    """What overflows in the same files goes along, as do a folder's plainest fixes, by whole files."""
     unit, lead = units[0], chosen[0]
     if not (isinstance(unit, Operation) and isinstance(lead, Operation)):
         return True
