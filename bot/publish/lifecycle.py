@@ -1,7 +1,8 @@
 """Which operations a branch gets, and what becomes of a tended pull request. Nothing here reads or writes."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from bot.github.api import PullRequest, State
 from bot.github.markers import has_section, is_withdrawn
@@ -76,7 +77,8 @@ def next_step(
         return Decision(Action.RETARGETED, pull)
     if wanted:
         return decide(observed, wanted)
-    if _any_skipped({*branch.paths, *changed}, situation.report):
+    unread = [skipped.path for skipped in situation.report.skipped]
+    if any(PurePath(path).is_relative_to(place) for path in {*branch.paths, *changed} for place in unread):
         return Decision(Action.SCAN_INCOMPLETE, pull)
     # A launch in an unreadable file leaves a finding unsure, which is not the same as fixed.
     least = Confidence.LOW if situation.report.skipped else Confidence.MEDIUM
@@ -85,8 +87,3 @@ def next_step(
     }
     still_there = (present - situation.ignored) & fingerprints_in(pull.body)
     return Decision(Action.NOTHING_TO_OFFER if still_there else Action.CLOSE, pull)
-
-
-def _any_skipped(paths: Collection[str], report: Report) -> bool:
-    unread: Sequence[str] = [skipped.path for skipped in report.skipped]
-    return any(place in (".", path) or path.startswith(f"{place}/") for path in paths for place in unread)

@@ -12,7 +12,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
 from urllib.parse import unquote
 
 from bot.errors import UserError
@@ -197,13 +196,11 @@ def holds_blob(file: Path, blob: str) -> bool:
     return is_small and is_blob(io.BytesIO(file.read_bytes().replace(b"\r\n", b"\n")), blob)
 
 
-def is_blob(stream: BinaryIO, blob: str) -> bool:
+def is_blob(stream: io.BufferedIOBase, blob: str) -> bool:
     header = b"blob %d\0" % stream.seek(0, os.SEEK_END)
     digest = hashlib.new("sha1" if len(blob) == 40 else "sha256", header, usedforsecurity=False)
     stream.seek(0)
-    while chunk := stream.read(2**20):
-        digest.update(chunk)
-    return digest.hexdigest() == blob
+    return hashlib.file_digest(stream, lambda: digest).hexdigest() == blob
 
 
 def _environment(remote: Remote | None) -> dict[str, str]:

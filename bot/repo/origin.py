@@ -37,14 +37,17 @@ def web_repository(host: Host, full_name: str) -> WebRepository:
     return WebRepository(host.web_url, *full_name.split("/"))
 
 
+def web_repository_at(host: Host, address: str) -> WebRepository | None:
+    """The layout of an unknown host's pages cannot be guessed."""
+    return next((web_repository(h, name) for h in (host, Host()) if (name := h.repository_at(address))), None)
+
+
 def published_as(root: Path, host: Host) -> Published:
     """The newest commit of the checkout that others can see too."""
     origin = find_origin(root)
     if not origin or not (commit := _newest_pushed(origin, head_commit(root))):
         return Published()
-    # The layout of an unknown host's pages cannot be guessed.
-    known = ((h, name) for h in (host, Host()) if (name := h.repository_at(origin.address)))
-    repository = next((web_repository(*found) for found in known), None)
+    repository = web_repository_at(host, origin.address)
     return Published(repository, commit, functools.cache(lambda path: differs(root, commit, path)))
 
 

@@ -1,9 +1,10 @@
 """A repository's `.github/int64bot.toml`."""
 
+import codecs
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
@@ -64,18 +65,26 @@ def load_settings(root: Path) -> Settings:
 
 def parse_settings(content: bytes) -> Settings:
     try:
-        text = content.decode("utf-8-sig")
-        return Settings().under(tomllib.loads(text, parse_float=Decimal))  # which tells 8.000 from 8
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{SETTINGS_PATH}: line {line} is not UTF-8, which TOML requires") from error
-    except tomllib.TOMLDecodeError as error:
-        number = re.search(r"line (\d+)", str(error))
-        wrong = text.split("\n")[int(number[1]) - 1] if number else text.rpartition("\n")[2]
-        bare = _NEEDS_QUOTES.search(wrong)
-        hint = f'; write "{bare[0].strip()}" in quotes' if bare else f": {wrong[:60]!r}" * bool(wrong)
-        raise UserError(f"{SETTINGS_PATH}: {error}{hint}") from error
-    except RecursionError as error:
-        raise UserError(f"{SETTINGS_PATH}: nested too deeply") from error
+        return Settings().under(parse_toml(content, Decimal))  # which tells 8.000 from 8
     except ValueError as error:
         raise UserError(f"{SETTINGS_PATH}: {error}") from error
+
+
+def parse_toml(content: bytes, parse_float: Callable[[str], object] = float) -> dict[str, Any]:
+    """Raises ValueError, with the line and what may be wrong with it."""
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell's `>` writes
+    try:
+        text = content.decode("utf-16" if is_wide else "utf-8-sig")
+        return tomllib.loads(text, parse_float=parse_float)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not UTF-8, which TOML requires") from error
+    except tomllib.TOMLDecodeError as error:
+        number = re.search(r"line (\d+)", str(error))
+        wrong = text.split("\n")[int(number[1]) - 1 if number else -1].removesuffix("\r")
+        wrong = re.sub(r"//.*@", "//***@", wrong)  # an address may hold a password
+        bare = _NEEDS_QUOTES.search(wrong)
+        hint = f'; write "{bare[0].strip()}" in quotes' if bare else f": {wrong[:80]!r}" * bool(wrong)
+        raise ValueError(f"{error}{hint}") from None
+    except RecursionError as error:
+        raise ValueError("nested too deeply") from error

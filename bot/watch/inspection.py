@@ -17,7 +17,7 @@ from bot.publish.overlaps import find_overlaps
 from bot.repo.checkout import Scan
 from bot.repo.contribution_rules import find_policy
 from bot.repo.git import Remote, git_text
-from bot.repo.origin import Published, published_as, web_repository
+from bot.repo.origin import Published, published_as, web_repository, web_repository_at
 from bot.repo.results import Result, when_it_strikes, worked_example
 from bot.repo.settings import load_settings
 from bot.repo.units import owners
@@ -127,17 +127,10 @@ class _Inspection:
         entry, host = self.entry, self.child.host
         if entry.full_name:
             return web_repository(host, entry.full_name)
-        if full_name := Host().repository_at(entry.url):
-            return web_repository(Host(), full_name)
         if not os.path.isabs(entry.url):
-            return None
-        if (
-            git_text(entry.url, "rev-parse", "--is-bare-repository") == "true"
-        ):  # a mirror has upstream's commits
-            origin = git_text(entry.url, "config", "--get", "remote.origin.url") or ""
-            return next(
-                (web_repository(h, n) for h in (host, Host()) if (n := h.repository_at(origin))), None
-            )
+            return web_repository_at(Host(), entry.url)
+        if git_text(entry.url, "rev-parse", "--is-bare-repository") == "true":  # a mirror has its commits
+            return web_repository_at(host, git_text(entry.url, "config", "--get", "remote.origin.url") or "")
         published = published_as(Path(entry.url), host)
         return published.repository if published.commit == self.commit else None
 
@@ -214,7 +207,7 @@ class _Inspection:
                 for item in scan.report.skipped
                 if not item.line or record["reason"] == UNREAD or (item.path, item.reason) not in old_gaps
             )
-            return any(gap == "." or f"{record['path']}/".startswith(f"{gap}/") for gap in gaps)
+            return any(map(Path(record["path"]).is_relative_to, gaps))
 
         def is_left_out(record: Record) -> bool:
             lines = texts[record["path"]].splitlines()

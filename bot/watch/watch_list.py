@@ -1,9 +1,7 @@
 """Reads a watch list. A mistake is named, with the repository that it is in."""
 
-import codecs
 import os
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -15,6 +13,7 @@ from pydantic import Field, PlainValidator
 from bot.errors import UserError
 from bot.github.host import Host
 from bot.repo.schema import OneLine, Positive, ScanTable, must_be, validated
+from bot.repo.settings import parse_toml
 from bot.watch.entries import Entry, layered, locate
 from bot.watch.schedule import Schedule, read_cron, read_zone
 
@@ -57,34 +56,11 @@ class WatchList:
 
 def load_watch_list(file: Path, host: Host) -> WatchList:
     try:
-        return _read(_parsed(_decoded(file.read_bytes())), file, host)
+        return _read(parse_toml(file.read_bytes()), file, host)
     except OSError as error:
         raise UserError(f"{file}: {str(error.strerror).lower()}") from error
-    except RecursionError as error:
-        raise UserError(f"{file}: nested too deeply") from error
     except ValueError as error:
         raise UserError(f"{file}: {error}") from error
-
-
-def _decoded(content: bytes) -> str:
-    # Windows PowerShell's `>` writes UTF-16.
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} is not UTF-8, which TOML requires") from error
-
-
-def _parsed(text: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        if not (place := re.search(r"at line (\d+)", str(error))):
-            raise
-        # The fault may be an invisible character. The line may hold a password.
-        line = re.sub(r"//.*@", "//***@", text.split("\n")[int(place[1]) - 1].removesuffix("\r"))
-        raise ValueError(f"{error}: {line[:80]!r}") from None
 
 
 def _read(data: dict[str, Any], file: Path, host: Host) -> WatchList:
