@@ -8,9 +8,8 @@ import pytest
 from bot.propose.description import fingerprints_in
 from bot.publish.branch import BRANCH
 from bot.publish.ignores import PREFIX
-from tests.support.entrances import OWNER, entrance, open_files  # noqa: F401
+from tests.support.entrances import entrance, open_files  # noqa: F401
 from tests.support.github.kernels import faulty, fixed
-from tests.support.github.state import SERIAL
 from tests.support.repositories import git
 from tests.support.service.world import SETTINGS
 
@@ -108,8 +107,7 @@ RULES = {
 @pytest.mark.parametrize("name", RULES)
 def test_the_rule_holds(world, entrance, name):  # noqa: F811
     rule = RULES[name]
-    repository = world.create(rule.files or A, f"{OWNER}/kernels-{next(SERIAL)}")
-    entrance(repository)
+    repository = entrance.after_a_first_run(rule.files or A)
     assert len(open_files(repository)) == 1
     for step in rule.story:
         (entrance if step is RUN else step)(repository)

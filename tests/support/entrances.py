@@ -1,6 +1,8 @@
 """The command line, the App and a watch list, each as a function that deals with a repository once."""
 
 import os
+import shutil
+from copy import copy
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ from bot.cli import main
 from tests.support.github.state import SERIAL
 
 OWNER = "maintainer"
+first_runs = {}  # like the server that they ran on, they last for the session
 
 
 @pytest.fixture(params=["cli", "app", "watch"])
@@ -34,7 +37,24 @@ def entrance(request, world, monkeypatch, tmp_path):
                 world.app.install(repository)
             world.push(repository, {})
 
-    run.name = request.param
+    def after_a_first_run(files):
+        """That run is made once for these files. Later tests get back all that it left, caches included."""
+        key = request.param, *files.items()
+        if is_new := key not in first_runs:
+            run(repository := world.create(files, f"{OWNER}/kernels-{next(SERIAL)}"))
+            written = [*map(copy, repository.pulls)], [*map(copy, repository.issues)]
+            first_runs[key] = repository, written, tmp_path / "first run"
+        repository, written, saved = first_runs[key]
+        repository.pulls, repository.issues = ([*map(copy, items)] for items in written)
+        kept = {"app": world.server.data / f"clones/{repository.id}", "watch": tmp_path / "data"}
+        for name in {"remote", request.param} - {"cli"}:
+            folder = kept.get(name, repository.folder)
+            source, target = (folder, saved / name) if is_new else (saved / name, folder)
+            shutil.rmtree(target, ignore_errors=True)
+            shutil.copytree(source, target)
+        return repository
+
+    run.name, run.after_a_first_run = request.param, after_a_first_run
     return run
 
 

@@ -29,7 +29,11 @@ def _committed_at(seconds):
 
 def test_install_opens_two_and_the_next_batch_follows_a_merge(own_world):
     world = own_world(hurried=False)  # as released, with nothing set but the credentials
-    repository = world.installed(kernels("a", "b", "c") | ONE_FILE_EACH, private=True)
+    gate = world.github.hold("POST .*/git/commits")
+    repository = world.installed(kernels("a", "b", "c") | ONE_FILE_EACH, wait=False, private=True)
+    with gate:
+        assert "secret-" not in str(world.server.job().environ())
+    world.server.settle()
     first, second = repository.pulls
     assert [pull.head_branch for pull in repository.pulls] == [BRANCH, f"{BRANCH}-2"]
     assert open_files(repository) == [["a.py"], ["b.py"]]

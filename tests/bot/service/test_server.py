@@ -74,14 +74,11 @@ def test_sigterm_lets_a_job_finish_and_puts_back_one_that_will_not(own_world):
     assert len(pull.reviews) == 1 and not server.logged("job failed")
 
 
-def test_a_job_whose_process_is_killed_is_tried_again_and_had_no_secret(own_world):
-    world = own_world(forked=False)
+def test_a_job_whose_process_is_killed_is_tried_again(world):
     gate = world.github.hold("POST .*/git/commits")
     repository = world.installed(FAULTY, wait=False)
     with gate:
-        (job,) = (child for child in world.server.children() if child.ppid() != world.server.process.pid)
-        assert "secret-" not in str(job.environ())
-        job.kill()
+        world.server.job().kill()
     world.server.settle()
     (failure,) = world.server.logged("job failed", repository=repository.id)
     assert "died" in failure["reason"] and len(repository.pulls) == 1

@@ -132,6 +132,10 @@ class Server:
     def children(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
+    def job(self):
+        (process,) = (child for child in self.children() if child.ppid() != self.process.pid)
+        return process
+
     def logged(self, message, **fields):
         """Every line must be JSON."""
         with self.log_file.open("rb") as log:
