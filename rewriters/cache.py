@@ -5,6 +5,7 @@ import hashlib
 import io
 import os
 import pickle
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from pathlib import Path
 from rewriters import findings
 from rewriters.findings import Options, Report
 from rewriters.front_ends import FrontEnd
-from rewriters.inputs import spoilt
+from rewriters.inputs import changed_words, spoilt
 from rewriters.sources import SourceTree, UnreadableSource
 from rewriters.version import analyser_digest
 
@@ -20,6 +21,7 @@ from rewriters.version import analyser_digest
 @dataclass
 class _Contents:
     digests: dict[str, bytes] = field(default_factory=dict)
+    sources: dict[str, bytes] = field(default_factory=dict)  # compressed, for a language that compares them
     notes: dict[str, int] = field(default_factory=dict)  # each note's number
     results: dict[str, tuple[int, bytes]] = field(default_factory=dict)  # a bit a note; the pickled report
 
@@ -35,10 +37,23 @@ class Cache:
         paths = (path for path in (*tree.paths, *tree.others) if path.endswith(front_end.suffixes))
         now = {path: _digest(self._read(path)) for path in paths}
         self._changed = now != contents.digests
-        if self._changed and contents.results:
-            notes = spoilt(contents.digests, now, self._read, front_end.declarations)
-            stale = self._bits(notes & contents.notes.keys())
-            contents.results = {path: kept for path, kept in contents.results.items() if not kept[0] & stale}
+        notes = spoilt(contents.digests.keys(), now.keys())
+        for path in {path for path, _ in contents.digests.items() ^ now.items()}:
+            source, packed = self._read(path) if path in now else b"", contents.sources.pop(path, None)
+            source, before = (
+                b"" if source[:1] == b"\0" else source,
+                zlib.decompress(packed) if packed else b"",
+            )
+            if contents.results:
+                notes |= {f"file {path}", *changed_words(before, source)}
+                try:
+                    notes.update(front_end.differences(path, before, source) if front_end.differences else ())
+                except RecursionError:
+                    contents.results = {}
+            if front_end.differences and source:
+                contents.sources[path] = zlib.compress(source, 1)
+        stale = self._bits(notes & contents.notes.keys())
+        contents.results = {path: kept for path, kept in contents.results.items() if not kept[0] & stale}
         if not contents.results:
             contents.notes = {}
         contents.digests = now

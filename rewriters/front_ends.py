@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from rewriters.cuda import files as cuda_files
 from rewriters.findings import Edit, Family, Options
-from rewriters.inputs import Declarations
+from rewriters.inputs import Differences
 from rewriters.precedents import Language
 from rewriters.python import files as triton_files
 from rewriters.sources import SourceTree
@@ -35,7 +35,7 @@ class FrontEnd:
     rules: tuple[str, ...]  # modules of `rewriters.rules`
     rewriters: Mapping[Family, Rewriter]
     trailing_comment: re.Pattern[bytes]
-    declarations: Declarations = lambda source: ()  # for a reader that notes them
+    differences: Differences | None = None  # for a reader that notes parts of files
 
     def scanner(self, tree: SourceTree, options: Options) -> "Scanner":
         if self is TRITON:
@@ -46,12 +46,6 @@ class FrontEnd:
         from rewriters.scanner import Scanner
 
         return Scanner(self.name, self.rules, Reader(tree, options), options)
-
-
-def _cuda_declarations(source: bytes) -> list[tuple[str, str]]:
-    from rewriters.cuda.source.declared import KINDS, declared
-
-    return [(kind, name.decode()) for kind in KINDS for name in declared(source, kind)]
 
 
 _PARSES = "Each patched file parses."
@@ -84,7 +78,7 @@ CUDA = FrontEnd(
     ("overflow", "narrow_size"),
     {Family.OVERFLOW: Rewriter("rewriters.cuda.rewriting", _CASTS)},
     re.compile(rb'\s//[^"]*$'),
-    _cuda_declarations,
+    lambda *change: import_module("rewriters.cuda.changes").differences(*change),
 )
 FRONT_ENDS = (TRITON, CUDA)
 

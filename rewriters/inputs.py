@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Generic, TypeVar
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -11,7 +11,7 @@ _Value = TypeVar("_Value")
 
 _LISTING = "listing"
 
-Declarations = Callable[[bytes], Iterable[tuple[str, str]]]  # the kind and name of each that a source holds
+Differences = Callable[[str, bytes, bytes], Iterable[str]]  # the notes that a change to a file spoils
 
 
 class Inputs:
@@ -25,12 +25,16 @@ class Inputs:
         """Its content, or that it does not exist."""
         self.noted.add(f"file {path}")
 
+    def part(self, path: str, part: str) -> None:
+        """One thing about a file, of those that its language's `Differences` compares."""
+        self.noted.add(f"{part} {path}")
+
     def word(self, word: str) -> None:
-        """Which files hold this word. Note those that matched as files too."""
+        """Which files hold this word. In a language with no `Differences`, note those as files too."""
         self.noted.add(f"word {word}")
 
     def declaration(self, kind: str, name: str) -> None:
-        """Which files declare this name. Note those that do as files too."""
+        """Which files declare this name."""
         self.noted.add(f"declaration {kind} {name}")
 
     def name(self, name: str) -> None:
@@ -84,29 +88,23 @@ class Memo(Generic[_Key, _Value]):
         self._entries.clear()
 
 
-def spoilt(
-    before: Mapping[str, bytes],
-    now: Mapping[str, bytes],
-    read: Callable[[str], bytes],
-    declarations: Declarations,
-) -> set[str]:
-    """The notes whose answer may differ between two states of a language's files, given as digests."""
-    changed = {path for path, _ in before.items() ^ now.items()}
-    notes = {f"file {path}" for path in changed}
-    for path in changed & now.keys():
-        source = read(path)
-        words = {*re.findall(r"\w+", source.decode(errors="replace")), *_ascii_words(source)}
-        notes.update(f"word {word}" for word in words)
-        notes.update(f"declaration {kind} {name}" for kind, name in declarations(source))
-    if before.keys() != now.keys():
-        moved = _with_folders(before) ^ _with_folders(now)
-        notes |= {_LISTING, *(f"name {_stem(path.rpartition('/')[2])}" for path in moved)}
-    return notes
+def spoilt(before: Collection[str], now: Collection[str]) -> set[str]:
+    """The notes whose answer may differ between two lists of a language's files."""
+    moved = _with_folders(before) ^ _with_folders(now) if before != now else ()
+    return {note for path in moved for note in (_LISTING, f"name {_stem(path.rpartition('/')[2])}")}
 
 
-def _ascii_words(source: bytes) -> Iterable[str]:
+def changed_words(before: bytes, now: bytes) -> set[str]:
+    """The notes on the words that only one of two texts holds."""
+    return {f"word {word}" for word in _words(before) ^ _words(now)}
+
+
+def _words(source: bytes) -> set[str]:
     """A search in bytes sees a word end where a letter outside ASCII follows."""
-    return () if source.isascii() else (word.decode() for word in re.findall(rb"\w+", source))
+    return {
+        *re.findall(r"\w+", source.decode(errors="replace")),
+        *map(bytes.decode, re.findall(rb"\w+", source)),
+    }
 
 
 def _stem(name: str) -> str:

@@ -74,27 +74,9 @@ class Callers:
         unit = self._project.unit(path)
         if unit is not callee.place.unit and any(_is_overload(f, callee) for f in unit.functions):
             return []  # it has a function of its own by that name
-        names = "|".join(map(re.escape, sorted(spellings(unit, callee.named_by))))
-        word = re.compile(rf"\b(?:{names})\b".encode())
-        callers = {
-            function.syntax.start_byte: function
-            for function in reversed(unit.functions)
-            if function.body and not _is_overload(function, callee) and word.search(function.body.text or b"")
-        }
-        return [callers[start] for start in sorted(callers) if not _means_a_rival(callers[start], callee)]
-
-
-def _means_a_rival(caller: Function, method: Function) -> bool:
-    """Whether it names another class with such a method, and not the method's own."""
-    if (own := method.place.record) is None or caller.place.record is own or method.named_by != method.name:
-        return False
-    named = {
-        record.name
-        for record in own.place.unit.records
-        if method.name in record.members.functions and not record.bases
-        if re.search(rb"\b%s\b" % re.escape(record.name.encode()), caller.code)
-    }
-    return bool(named) and own.name not in named and not own.bases
+        naming = reversed(unit.naming(spellings(unit, callee.named_by)))
+        callers = {each.syntax.start_byte: each for each in naming if not _is_overload(each, callee)}
+        return [callers[start] for start in sorted(callers)]
 
 
 def _is_overload(function: Function, callee: Function) -> bool:

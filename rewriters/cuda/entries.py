@@ -14,8 +14,6 @@ from rewriters.findings import Confidence, Entry
 from rewriters.inputs import Memo
 from rewriters.ranking.importance import is_aside, is_test
 
-_CALLED = re.compile(rb"(?<![.>])\b([A-Za-z_]\w*)\s*[(<]")
-_TYPE = re.compile(rb"\b[A-Z]\w*[a-z]\w*|\b\w+(?=<)")
 _MOST_FUNCTIONS = 150  # past the nearest ones come a library's, which report their own operations
 
 
@@ -78,9 +76,7 @@ class Entries:
         unit, name = root.place.unit, re.compile(rb"\b%s\b" % re.escape(root.name.encode()))
         if root.place.record or unit.path.endswith(HEADER_SUFFIXES) or not root.name.isidentifier():
             return False
-        in_macro = any(
-            name.search(m.body.encode("latin-1")) for ms in unit.prepared.macros.values() for m in ms
-        )
+        in_macro = any(name.search(m.body.encode("latin-1")) for ms in unit.macros.values() for m in ms)
         others = self._project.mentioning(root.name, unit.path)
         is_included = any(unit.path in self._project.closure(path)[1:] for path in others)
         if (
@@ -97,8 +93,8 @@ class Entries:
 
     def _named_by(self, function: Function) -> Iterator[Function]:
         """What it calls or launches; and what a functor that it names does when it is called."""
-        unit, body = function.place.unit, function.body.text or b"" if function.body else b""
-        for word in sorted(unit.with_macro_words(set(_CALLED.findall(body)))):
+        unit, (called, types) = function.place.unit, function.names()
+        for word in sorted(unit.with_macro_words(called)):
             name, record = word.decode(errors="replace"), function.place.record
             tables = [record.members] if record else []
             tables += [other.members for other in self._project.declaring(unit, "function", name)]
@@ -106,14 +102,12 @@ class Entries:
             if (
                 found
                 and not function.on_device
-                and not any(f.body for f in found)
+                and not any(f.is_defined for f in found)
                 and _takes_memory(found[0])
             ):
                 found = definitions_of(found[0], self._project)
-            yield from (f for f in found if f.body)
-        for word in (
-            sorted(set(_TYPE.findall(body))) if not function.on_device or function.place.record else ()
-        ):
+            yield from (f for f in found if f.is_defined)
+        for word in sorted(types) if not function.on_device or function.place.record else ():
             name = word.decode(errors="replace")
             records = (r for other in self._project.declaring(unit, "type", name) for r in other.records)
             yield from (f for record in records if record.name == name for f in _call_operators(record))
@@ -126,7 +120,7 @@ def _takes_memory(function: Function) -> bool:
 
 
 def _call_operators(record: Record) -> list[Function]:
-    return [function for function in record.members.functions.get("operator()", ()) if function.body]
+    return [function for function in record.members.functions.get("operator()", ()) if function.is_defined]
 
 
 def _place(function: Function) -> tuple[str, str]:

@@ -325,7 +325,7 @@ def _stays_in_a_block(product: Node) -> bool:
 
 def _unread(unit: Unit) -> Iterator[Skipped]:
     unread = {unit.line(offset): "code" for offset in unit.unread}
-    for macros in unit.prepared.macros.values():
+    for macros in unit.macros.values():
         for macro in macros:
             if re.search(r"__(?:global|device)__", macro.body) and re.search(r"\{.*\w\s\*\s\w", macro.body):
                 unread[unit.line(macro.offset)] = "a function inside a macro"

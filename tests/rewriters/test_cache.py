@@ -84,6 +84,76 @@ def test_only_the_files_that_a_change_reaches_are_scanned_again(root, tmp_path):
     assert [finding.path for finding in report.findings] == ["other.py"]
 
 
+SHARED = """\
+{blank}#include "{header}"
+#define ROW {row}
+{qualifier} inline {result} first_row() {{ return {first}; }}
+__device__ inline void clear(float* x, int at) {{ {clear} }}
+__device__ inline int unrelated(int n) {{ return n + {unrelated}; }}
+{declared}
+"""
+KERNELS = """\
+#include "shared.cuh"
+__global__ void scale(float* x, int hidden_size) { clear(x, first_row() * hidden_size); }
+__global__ void shift(float* x, int hidden_size) { index_t row = ROW; x[row * hidden_size] = 0; }
+"""
+LAUNCHERS = """\
+{gap}#include "kernels.cuh"
+void run(float* x, int num_tokens) {{ scale<<<{grid}, 128>>>(x, 4096); {also} }}
+void other(float* x, int num_tokens) {{ {other} }}
+"""
+PIECES = {
+    "blank": ["", "\n"],
+    "header": ["narrow.h", "wide.h"],
+    "row": ["blockIdx.x", "1"],
+    "qualifier": ["__device__", "__host__ __device__"],
+    "result": ["int", "long long"],
+    "first": ["blockIdx.x", "2"],
+    "clear": ["x[at] = 0;", "", "x[at & 15] = 0;", "x[at] = unrelated(at);"],
+    "unrelated": ["1", "2", "(size_t)n + (size_t)n + (size_t)n"],
+    "declared": ["", "using index_t = long long;"],
+    "gap": ["", "// shift\n"],
+    "grid": ["num_tokens", "8"],
+    "also": ["", "other(x, 4);", "shift<<<8, 1>>>(x, 4096);"],
+    "other": ["", "shift<<<num_tokens, 1>>>(x, 4096);"],
+}
+FIRST_PIECES = {name: choices[0] for name, choices in PIECES.items()}
+
+
+def written(root, pieces):
+    files = {
+        "shared.cuh": SHARED.format(**pieces),
+        "kernels.cuh": KERNELS,
+        "run.cu": LAUNCHERS.format(**pieces),
+    }
+    return write_files(root, files | {"narrow.h": "using index_t = int;", "wide.h": "using index_t = long;"})
+
+
+def test_after_changes_to_parts_of_files_the_report_is_that_of_a_cold_scan(tmp_path):
+    pieces, choose, reports = dict(FIRST_PIECES), random.Random(3).choice, set()
+    for _ in range(120):
+        name = choose(list(PIECES))
+        pieces[name] = choose([piece for piece in PIECES[name] if piece != pieces[name]])
+        root = written(tmp_path / "project", pieces)
+        reports.add(cold := analyse(tree_of(root)))
+        assert scanned(root, tmp_path / "cache")[0] == cold, name
+    assert len(reports) > 10
+
+
+@pytest.mark.parametrize(
+    ("change", "count"),
+    [
+        ({"blank": "\n"}, 1),
+        ({"unrelated": "2"}, 1),
+        ({"first": "blockIdx.y"}, 2),
+    ],
+)
+def test_a_change_to_a_header_spoils_only_those_who_read_that_part(tmp_path, change, count):
+    pieces = FIRST_PIECES | {"also": "shift<<<8, 1>>>(x, 4096);", "grid": "8"}
+    scanned(written(tmp_path / "project", pieces), tmp_path / "cache")
+    assert scanned(written(tmp_path / "project", pieces | change), tmp_path / "cache")[1] == count
+
+
 def test_a_nearby_header_matters_once_it_declares_a_name_and_not_for_using_it(tmp_path):
     options = Options(cpp_cast="(size_t)")  # or the neighbours would be read for their casts
     kernel = CUDA.replace('#include "index.h"', "")

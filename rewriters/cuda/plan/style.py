@@ -146,12 +146,9 @@ class Styles:
         )
 
     def _casts_in(self, path: str) -> Counter[Cast]:
-        source = self._project.source(path)
+        source = self._project.source(path, "casts")
         if path not in self._counts:
-            spelt = (
-                form.format(name.decode()) for form, pattern in _WRITTEN for name in pattern.findall(source)
-            )
-            self._counts[path] = Counter(filter(None, map(Cast.read, spelt)))
+            self._counts[path] = casts_in(source)
         return self._counts[path]
 
     def _constant_one(self, function: Function, kind: str) -> str:
@@ -164,6 +161,11 @@ class Styles:
             d.place.namespace and d.place.namespace == around[: len(d.place.namespace)] for d in found
         )
         return f"{name}<{kind}, 1>{{}}" if visible else ""
+
+
+def casts_in(source: bytes) -> Counter[Cast]:
+    spelt = (form.format(name.decode()) for form, pattern in _WRITTEN for name in pattern.findall(source))
+    return Counter(filter(None, map(Cast.read, spelt)))
 
 
 def _shows(name: str, code: bytes) -> bool:

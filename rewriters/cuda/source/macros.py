@@ -41,7 +41,5 @@ def spellings(unit: Unit, name: str) -> set[str]:
     found, size = {name}, 0
     while size < len(found):
         size, word = len(found), re.compile(rf"\b(?:{'|'.join(map(re.escape, found))})\b")
-        found |= {
-            own for own, macros in unit.prepared.macros.items() if any(word.search(m.body) for m in macros)
-        }
+        found |= {own for own, macros in unit.macros.items() if any(word.search(m.body) for m in macros)}
     return found

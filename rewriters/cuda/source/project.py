@@ -16,7 +16,7 @@ from rewriters.sources import SourceTree, UnreadableSource
 
 _NEIGHBOURS = 120
 _MOST_FILES_FOR_A_NAME = 6
-_INCLUDE = re.compile(rb'#[ \t]*include[ \t]*[<"]([^">\n]+)')
+INCLUDE = re.compile(rb'#[ \t]*include[ \t]*[<"]([^">\n]+)')
 
 
 class Project:
@@ -42,9 +42,9 @@ class Project:
         self._macros = Memo(self.inputs, self._macro)
         self._records = Memo(self.inputs, self._records_with)
 
-    def source(self, path: str) -> bytes:
-        """Empty for a file that cannot be read, which its own scan reports."""
-        self.inputs.file(path)
+    def source(self, path: str, part: str = "file") -> bytes:
+        """Empty for a file that cannot be read, which its own scan reports. Only `part` may be looked at."""
+        self.inputs.part(path, part)
         return self._source(path)
 
     def _source(self, path: str) -> bytes:
@@ -56,9 +56,9 @@ class Project:
         return self._sources[path]
 
     def unit(self, path: str) -> Unit:
-        source = self.source(path)
+        source = self.source(path, "outline")
         if path not in self._units:
-            self._units[path] = Unit(path, source)
+            self._units[path] = Unit(path, source, self.inputs)
             self.parsed_bytes += len(source)
         return self._units[path]
 
@@ -70,12 +70,12 @@ class Project:
         return paths
 
     def _included(self, path: str) -> list[str]:
-        return self.included_by(self.source(path), path)
+        return self.included_by(self.source(path, "includes"), path)
 
     def included_by(self, code: bytes, path: str) -> list[str]:
         """With no include path to go by, the nearest file whose path ends in the name."""
         found = []
-        for spelt in _INCLUDE.findall(code):
+        for spelt in INCLUDE.findall(code):
             name = spelt.decode(errors="replace")
             beside = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
             self.inputs.name(posixpath.basename(name))
@@ -107,19 +107,13 @@ class Project:
         near = self.neighbours(path) if path.endswith(HEADER_SUFFIXES) else []
         return [other for other in near if other.endswith(HEADER_SUFFIXES)]
 
-    def _near(self, path: str, kind: str, name: str) -> list[str]:
-        """Where else to look for a name. Unlike included files, these are not inputs until they have it."""
-        if paths := self._nearby[path]:
-            self.inputs.declaration(kind, name)
-        return paths
-
     def declaring(self, unit: Unit, kind: str, name: str, *, nearby: bool = False) -> list[Unit]:
         """The files that may declare a name: included ones, or those `nearby` that an includer may add."""
         return self._declaring[unit, kind, name, nearby]
 
     def _units_declaring(self, key: tuple[Unit, str, str, bool]) -> list[Unit]:
         unit, kind, name, nearby = key
-        paths = self._near(unit.path, kind, name) if nearby else self.closure(unit.path)[1:]
+        paths = self._nearby[unit.path] if nearby else self.closure(unit.path)[1:]
         found = self._having(name, kind, paths)
         return ([] if nearby else [unit]) + [self.unit(path) for path in found[:_MOST_FILES_FOR_A_NAME]]
 
@@ -132,10 +126,8 @@ class Project:
                 for word in declared(self._source(path), kind):
                     index.setdefault(word, set()).add(path)
         declarers = index.get(name.encode())
-        found = [path for path in paths if path in declarers] if declarers else []
-        for path in found:
-            self.inputs.file(path)
-        return found
+        self.inputs.declaration(kind, name)
+        return [path for path in paths if path in declarers] if declarers else []
 
     def macro(self, unit: Unit, name: str) -> list[Macro]:
         return self._macros[unit, name]
@@ -143,7 +135,7 @@ class Project:
     def _macro(self, key: tuple[Unit, str]) -> list[Macro]:
         unit, name = key
         units = self.declaring(unit, "macro", name)
-        return next((found for other in units if (found := other.prepared.macros.get(name))), [])
+        return next((found for other in units if (found := other.macros.get(name))), [])
 
     def records_with(self, unit: Unit, member: str) -> list[Record]:
         """The records in sight, or else nearby, that declare a member of this name."""
@@ -152,7 +144,7 @@ class Project:
     def _records_with(self, key: tuple[str, str]) -> list[Record]:
         path, member = key
         in_sight = list(self._records_in(self.closure(path)[:_NEIGHBOURS], member))
-        return in_sight or list(self._records_in(self._near(path, "member", member), member))
+        return in_sight or list(self._records_in(self._nearby[path], member))
 
     def _records_in(self, paths: list[str], member: str) -> Iterator[Record]:
         for path in self._having(member, "member", paths)[:_MOST_FILES_FOR_A_NAME]:
@@ -164,24 +156,19 @@ class Project:
         """The files in which a word stands, the nearest first."""
         if name not in self._mentions:
             self._mentions[name] = self._holding(name, self.paths)
-        return _by_nearness(self._noted(name, self._mentions[name]), near)
+        self.inputs.word(name)
+        return _by_nearness(self._mentions[name], near)
 
     def naming(self, name: str, near: str) -> list[str]:
         """As `mentioning`, with tests and vendored code, since they must still build."""
         if name not in self._other_mentions:
             self._other_mentions[name] = self._holding(name, self._others)
-        return self.mentioning(name, near) + self._noted(name, self._other_mentions[name])
+        return self.mentioning(name, near) + self._other_mentions[name]
 
     def _holding(self, name: str, paths: list[str]) -> list[str]:
         word = name.encode()
         whole = re.compile(rb"%s\b(?<!\w%s)" % ((re.escape(word),) * 2))
         return [path for path in paths if word in (source := self._source(path)) and whole.search(source)]
-
-    def _noted(self, word: str, paths: list[str]) -> list[str]:
-        self.inputs.word(word)
-        for path in paths:
-            self.inputs.file(path)
-        return paths
 
 
 def _by_nearness(paths: list[str], near: str) -> list[str]:

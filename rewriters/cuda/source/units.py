@@ -6,9 +6,9 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
-from rewriters.cuda.source.prepass import Variant, prepare
+from rewriters.cuda.source.prepass import Prepared, Variant, prepare
 from rewriters.cuda.source.syntax import (
     Declarator,
     Syntax,
@@ -22,6 +22,7 @@ from rewriters.cuda.source.syntax import (
     text,
 )
 from rewriters.findings import Span
+from rewriters.inputs import Inputs
 
 _RECORDS = ("struct_specifier", "class_specifier", "union_specifier")
 _CONTAINERS = ("translation_unit", "declaration_list", "field_declaration_list", "linkage_specification")
@@ -29,6 +30,8 @@ _KERNEL = re.compile(rb"__global__|_GLOBAL\b|_KERNEL\s")
 _DEVICE = re.compile(rb"__device__|_device_inline|DEVICE|\b_?H?DI\b|DINLINE")
 _MACRO_CALL = re.compile(rb"([A-Z]\w+)\(\s*$")
 _BUILT_IN = re.compile(rb"\b(?:threadIdx|blockIdx)\b")
+_CALLED = re.compile(rb"(?<![.>])\b([A-Za-z_]\w*)\s*[(<]")
+_TYPE = re.compile(rb"\b[A-Z]\w*[a-z]\w*|\b\w+(?=<)")
 _SHORT_HELPER_BYTES = 700
 _RETURNS_AN_OBJECT = re.compile(rb"return\s+(?:\w+::)*(?:make|generate|transform)_(?!int|uint|unsigned)")
 _FRACTION = rb"\s*-?(?:\d*\.\d*[1-9]|\d+e-\d)"
@@ -77,7 +80,23 @@ class Function:
     place: Place
     syntax: Syntax
     declarator: Declarator
-    body: Syntax | None  # None for a prototype
+    _body: Syntax | None
+
+    @property
+    def body(self) -> Syntax | None:
+        """None for a prototype."""
+        self.place.unit.note(f"body {self.name}")
+        return self._body
+
+    @property
+    def is_defined(self) -> bool:
+        return self._body is not None
+
+    def names(self) -> tuple[set[bytes], set[bytes]]:
+        """What it seems to call, and what looks like a type."""
+        self.place.unit.note(f"calls {self.name}")
+        body = (self._body.text if self._body else None) or b""
+        return set(_CALLED.findall(body)), set(_TYPE.findall(body))
 
     @cached_property
     def name(self) -> str:
@@ -107,7 +126,7 @@ class Function:
     @cached_property
     def gives_a_scalar_quickly(self) -> bool:
         """Whether it is a short helper, and no factory of tuples or other objects."""
-        body = (self.body.text if self.body else None) or b""
+        body = (self._body.text if self._body else None) or b""
         variadic = any("variadic" in parameter.type for parameter in self.parameters)
         return len(body) < _SHORT_HELPER_BYTES and not variadic and not _RETURNS_AN_OBJECT.search(body)
 
@@ -127,14 +146,19 @@ class Function:
         trailing = [part for part in items(self.declarator.function) if part.type == "trailing_return_type"]
         return trailing[0].named_children[0] if trailing else child(self.syntax, "type")
 
-    @cached_property
+    @property
     def code(self) -> bytes:
         """As written, with every `#if` arm."""
-        return self.place.unit.code[self.syntax.start_byte : self.syntax.end_byte]
+        self.place.unit.note(f"body {self.name}")
+        return self._code
+
+    @cached_property
+    def _code(self) -> bytes:
+        return self.place.unit._prepared.code[self.syntax.start_byte : self.syntax.end_byte]
 
     @cached_property
     def _head(self) -> bytes:
-        code, start = self.place.unit.code, self.syntax.start_byte
+        code, start = self.place.unit._prepared.code, self.syntax.start_byte
         earliest = max(start - 400, 0)
         begin = max(earliest, *(code.rfind(mark, earliest, start) for mark in (b";", b"}", b"{", b"#define")))
         return code[begin : (self.declarator.core or self.syntax).start_byte]
@@ -147,7 +171,7 @@ class Function:
 
     @cached_property
     def on_device(self) -> bool:
-        return self.is_kernel or bool(_DEVICE.search(self._head) or _BUILT_IN.search(self.code))
+        return self.is_kernel or bool(_DEVICE.search(self._head) or _BUILT_IN.search(self._code))
 
     @property
     def on_host(self) -> bool:
@@ -159,17 +183,44 @@ class Function:
 
 
 class Unit:
-    def __init__(self, path: str, source: bytes) -> None:
-        self.path, self.source = path, source
-        self.prepared = prepare(source)
-        self.code = self.prepared.code
+    """To hold one is to depend on its outline. What reads a body, the text or a position notes that too."""
+
+    def __init__(self, path: str, source: bytes, inputs: Inputs | None = None) -> None:
+        self.path, self._source, self._prepared = path, source, prepare(source)
+        self._inputs = inputs or Inputs()
+        self.note = partial(self._inputs.part, path)
+        self.macros = self._prepared.macros
         self.members = Members()
         self.records: list[Record] = []
         self.functions: list[Function] = []  # with a body; one that spans `#if` arms, once for each variant
         self.unread: set[int] = set()  # offsets of function bodies that the parser did not recognise
         self._known_records: dict[int, Record] = {}
-        for variant in self.prepared.variants:
+        for variant in self._prepared.variants:
             self._index(variant)
+
+    @property
+    def prepared(self) -> Prepared:
+        self.note("file")
+        return self._prepared
+
+    @property
+    def source(self) -> bytes:
+        self.note("file")
+        return self._source
+
+    @property
+    def code(self) -> bytes:
+        return self.prepared.code
+
+    def naming(self, names: set[str]) -> list[Function]:
+        """The functions whose bodies hold one of these words."""
+        self._inputs.noted.update(f"word {name}" for name in names)
+        word = re.compile(rf"\b(?:{'|'.join(map(re.escape, names))})\b".encode())
+        return [
+            each
+            for each in self.functions
+            if each._body and word.search(each._body.text or b"") and each.body
+        ]
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -183,7 +234,7 @@ class Unit:
     def _macro_words(self) -> dict[bytes, set[bytes]]:
         return {
             name.encode("latin-1"): {w for m in macros for w in re.findall(rb"\w+", m.body.encode("latin-1"))}
-            for name, macros in self.prepared.macros.items()
+            for name, macros in self.macros.items()
         }
 
     def with_macro_words(self, words: set[bytes]) -> set[bytes]:
@@ -197,6 +248,7 @@ class Unit:
         return words
 
     def line(self, offset: int) -> int:
+        self.note("file")
         return bisect_right(self._line_starts, offset)
 
     def span(self, start: int, end: int) -> Span:

@@ -99,7 +99,7 @@ class Slices:
     def _macros_that_multiply(self, function: Function) -> set[bytes]:
         unit, found = function.place.unit, set()
         for name, called in set(_MACRO.findall(function.code)):
-            own = unit.prepared.macros.get(name.decode(), [])
+            own = unit.macros.get(name.decode(), [])
             for macro in self._project.macro(unit, name.decode()) if called else own:
                 if multiplies(macro) and (called or re.search(r"\b[a-z]", macro.body)):
                     found.add(name)

@@ -106,8 +106,10 @@ def run_closure(walk: Walk, closure: Closure, arguments: Sequence[Value]) -> Val
         walk.trace.gap = "not all calls of a lambda are followed" if has_a_product else walk.trace.gap
         return walk.build.unknown()
     frame = replace(closure.frame, scopes=[*closure.frame.scopes, {}], returned=[], closures=[])
-    head, body = closure.syntax.start_byte, child(closure.syntax, "body") or closure.syntax
-    for_the_device = b"__device__" in frame.function.place.unit.code[head : body.start_byte]
+    start, body = frame.function.syntax.start_byte, child(closure.syntax, "body") or closure.syntax
+    for_the_device = (
+        b"__device__" in frame.function.code[closure.syntax.start_byte - start : body.start_byte - start]
+    )
     walk.trace.graph.launched |= for_the_device and not (arguments or frame.function.is_kernel)
     parameters = items(child(child(closure.syntax, "declarator"), "parameters"))
     _bind_parameters(walk, parameters, arguments, frame, takes_an_index=for_the_device)
