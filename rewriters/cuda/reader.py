@@ -74,7 +74,7 @@ class Reader:
 
     def routines(self, path: str) -> tuple[Iterator["Body"], list[Skipped]]:
         self.resolver.forget()
-        self.enters = Memo(self.inputs, lambda call: self.walk(call, Aim.ENTRY).reached)
+        self.enters: Memo[Chain, bool] = Memo(self.inputs, lambda call: self.walk(call, Aim.ENTRY).reached)
         unit, planner = self.project.unit(path), Planner(self.resolver, self.styles)
         starts: dict[str, dict[str, set[int]]] = {}
         return (Body(self, planner, starts, function) for function in unit.functions), list(_unread(unit))
@@ -128,7 +128,7 @@ class Body:
         return b" ".join(holder.text or b"" for holder in holders if holder) if sure else self._function.code
 
     def entries(self) -> list[Entry]:
-        return [self._reader.entries.of(chain) for chain in self._chains or [[self._function]]]
+        return [self._reader.entries.of(chain) for chain in self._chains or [(self._function,)]]
 
     def syntax_of(self, node: Node) -> Syntax:
         site: Syntax = node.site

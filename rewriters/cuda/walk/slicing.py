@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from enum import Enum, auto
+from functools import partial
 from itertools import compress
 from typing import NamedTuple
 
@@ -70,7 +71,7 @@ _Key = tuple[Function, frozenset[bytes] | None, Function | None, tuple[bool, ...
 class Slices:
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._outlines = Memo(project.inputs, lambda function: Outline(function, project))
+        self._outlines = Memo(project.inputs, partial(Outline, project=project))
         self._seeds = Memo(project.inputs, self._find_seeds)
         self._slices = Memo(project.inputs, self._slice)
         self._inputs = Memo(project.inputs, self._needed_parameters)
