@@ -124,6 +124,7 @@ class Threshold:
     failing: "Threshold | None" = None  # where the user's sizes still fit: the same, grown until it fails
     basis: Basis = Basis.SIZES
     tensor: str = ""  # into which it is an offset, if it is one
+    is_term: bool = True  # false where it is divided on its way, so that no tensor need be as large
     factors: frozenset[str] = frozenset()  # the sizes that it grows with
     load: float = 0  # its share of the limit at typical sizes; 0 where its bound is not to be trusted
 

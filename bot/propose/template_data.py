@@ -163,7 +163,10 @@ class Variables:
                 declined.append(Declined(finding, finding.unfixable_reason))
             else:
                 remaining.append(finding)
-        return declined, remaining
+        # The others of a declined operation only repeat its reason.
+        causes = {each.reason for each in self.report.operations}
+        echoes = [d for d in declined if any(f"({cause})" in d.reason for cause in causes if cause)]
+        return [d for d in declined if d not in echoes], remaining + [d.finding for d in echoes]
 
     @cached_property
     def _rewritten(self) -> dict[str, dict[int, str]]:
@@ -189,7 +192,9 @@ class Variables:
             "first": self._product(operation.first, limit),
             "repeats": operation is not next(o for o in self._operations[0] if o.first == operation.first),
             "launch": self._launch(operation.first),
-            "fixes": self._fixes([operation.first] * (not operation.first.guarded))[:limit],
+            "fixes": next(filter(None, (self._fixes([f]) for f in operation.findings if not f.guarded)), [])[
+                :limit
+            ],
             "kernels": [name for _, name in kernels[:limit]],
             "limits": list(operation.limits[:limit]),
             "count": {
@@ -249,6 +254,7 @@ class Variables:
             "condition": threshold.condition,
             "basis": threshold.basis.value,
             "tensor": threshold.tensor,
+            "is_term": threshold.is_term,
             "quantity": threshold.quantity,
             "unit": threshold.unit,
             "edges": [asdict(edge) for edge in threshold.edges],

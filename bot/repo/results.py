@@ -139,7 +139,7 @@ def first_failure(threshold: Threshold | Misfit) -> str:
     if threshold.basis is not Basis.SIZES:
         held = gib(threshold.element_bytes << edge.bits)
         return f"2^{edge.bits} elements ({held})" if threshold.tensor else f"a size of 2^{edge.bits}"
-    return f"{thousands(edge.size)} {threshold.unit} ({gib(edge.tensor_bytes)})"
+    return f"{thousands(edge.size)} {threshold.unit}" + f" ({gib(edge.tensor_bytes)})" * threshold.is_term
 
 
 def width(threshold: Threshold) -> int:

@@ -51,10 +51,10 @@ def _operation(
     findings = others
     findings = sorted(findings, key=lambda finding: finding.seriousness)
     surest = findings[0]
+    first = surest
     for other in findings:
-        if other.confidence is surest.confidence and other.overflow.precedes(surest.overflow):
-            surest = other
-    findings.sort(key=lambda finding: finding is not surest)
+        first = other if other.overflow.precedes(first.overflow) else first
+    findings.sort(key=lambda finding: finding is not first)
     confidence = surest.confidence if entry.confidence.at_least(surest.confidence) else entry.confidence
     gaps = (unread.get(place) or unread.get((place[0], "")) for place in entry.functions)
     obstacles = [

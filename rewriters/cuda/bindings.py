@@ -66,18 +66,22 @@ class Bindings:
         return [function for function in callers.values() if not function.on_device]
 
     def _may_be_used_unseen(self, function: Function) -> bool:
-        """As a header's, a class's or C's, or where it is named other than in a declaration or a call."""
+        """As a header's, a constructor or C's, or where it is named other than in a declaration or a call."""
         units, name = list(map(self._project.unit, self._files(function))), function.name
-        if not units or _is_method(function) or function.place.unit.path.endswith(HEADER_SUFFIXES):
+        if not units or function.place.record or function.place.unit.path.endswith(HEADER_SUFFIXES):
             return True
-        if name == "main" or name.isupper() or function.declarator.core is None:
+        if (
+            name in ("main", *(part.name for part in path_of(function.declarator.core)[:-1]))
+            or name.isupper()
+        ):
             return True
         word = re.compile(rb"\b%s\b" % re.escape(name.encode()))
         for unit in units:
-            if re.search(rb'##|extern\s*"', unit.code) or "include/" in unit.path:
+            if re.search(rb'##|extern\s*"|\bvirtual\b|\boverride\b', unit.code) or "include/" in unit.path:
                 return True
             callers = (each for each in self._callers[function] if each.place.unit is unit)
-            known = len({f.syntax.start_byte for f in unit.members.functions.get(name, ())})
+            tables = (unit.members, *(record.members for record in unit.records))
+            known = len({f.syntax.start_byte for table in tables for f in table.functions.get(name, ())})
             if len(word.findall(unit.code)) > known + sum(len(word.findall(f.code)) for f in callers):
                 return True
         return False

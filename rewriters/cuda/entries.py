@@ -12,6 +12,7 @@ from rewriters.cuda.source.syntax import has_word, path_of
 from rewriters.cuda.source.units import Function, Record
 from rewriters.findings import Confidence, Entry
 from rewriters.inputs import Memo
+from rewriters.ir.routines import NO_LAUNCH
 from rewriters.ranking.importance import is_aside, is_test
 
 _MOST_FUNCTIONS = 150  # past the nearest ones come a library's, which report their own operations
@@ -42,6 +43,8 @@ class Entries:
         if entry := min(bound, key=lambda each: len(each.functions), default=None):
             functions = tuple(dict.fromkeys(entry.functions + own.functions))
             return replace(entry, functions=functions, aside=is_aside(entry.path) or own.aside)
+        if not (own.doubt or launcher.on_host):  # a helper's other callers say nothing for it
+            return replace(own, confidence=Confidence.MEDIUM, doubt=NO_LAUNCH)
         if not (own.doubt or launcher.on_device) and self._bindings.is_left_out(launcher):
             return replace(own, confidence=Confidence.MEDIUM, doubt=f"no binding reaches `{own.name}`")
         return own

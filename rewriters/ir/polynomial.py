@@ -87,6 +87,12 @@ class Call:
         self.key: tuple[Any, ...] = (first, function, tuple(map(_KEY, arguments)))
         self._hash = hash(self.key)
 
+    def evaluate(self, value_of: Callable[[Symbol], int]) -> int:
+        value = _FUNCTIONS[self.function](*[argument.evaluate(value_of) for argument in self.arguments])
+        # One size over another is a size too, even where the example's values do not go together.
+        is_size = value == 0 and self.function == "floor" and self.arguments[1].symbols
+        return 1 if is_size and _is_plain(self.arguments[0]) else value
+
     def __hash__(self) -> int:
         return self._hash
 
@@ -222,17 +228,7 @@ class Poly:
         total = 0
         for monomial, term in self.terms.items():
             for atom in monomial:
-                if isinstance(atom, Symbol):
-                    term *= value_of(atom)
-                else:
-                    first, last = atom.arguments[0], atom.arguments[-1]
-                    function = _FUNCTIONS[atom.function]
-                    value = first.evaluate(value_of)
-                    term *= (
-                        function(value)
-                        if len(atom.arguments) == 1
-                        else function(value, last.evaluate(value_of))
-                    )
+                term *= value_of(atom) if isinstance(atom, Symbol) else atom.evaluate(value_of)
             total += term
         return total
 

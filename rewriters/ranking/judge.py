@@ -227,7 +227,8 @@ class _Examples:
             each.signed,
             tensor.element if tensor else None,
             each.bits,
-            tensor=tensor.name if tensor and each.is_term else "",
+            tensor=tensor.name if tensor else "",
+            is_term=each.is_term,
             loose=view[node].loose,
             idle=each.sink.use is Use.WIDENING and node.uniform,
         )

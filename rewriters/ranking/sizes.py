@@ -32,7 +32,8 @@ class Sizes:
         self._declared = [Guard(self.settle(value), most) for value, most in declared(graph, options.limits)]
         # Every size is at least 1, so a limit on a product is one on each factor.
         factors = [Guard(Poly.of(s), most) for value, most in self._declared for s in _factors(value)]
-        for guard in (*self.guards, *factors):
+        of_blocks = (Guard(self.settle(value), most) for value, most in graph.limits if 1 < most <= 1024)
+        for guard in (*self.guards, *factors, *of_blocks):
             if symbol := guard.value.symbol:
                 self._ceilings[symbol] = min(max(guard.most, 1), self._ceilings.get(symbol, guard.most + 1))
         self._find_block_indices(graph)
@@ -57,6 +58,9 @@ class Sizes:
 
     def role(self, symbol: Symbol) -> Role:
         return self.roles[symbol].role
+
+    def is_guessed(self, symbol: Symbol) -> bool:
+        return self.roles[symbol].guessed or symbol in self.guessed
 
     def given(self, symbol: Symbol) -> tuple[int, Origin] | None:
         """The user's value: for one of the size's names, else for everything of its role."""

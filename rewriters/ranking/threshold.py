@@ -34,6 +34,7 @@ class Overflow:
     element: Element | None
     bits: int = 32
     tensor: str = ""
+    is_term: bool = True
     loose: bool = False  # no run may reach its bound
     idle: bool = False  # no address and no size in sight is made of it
 
@@ -135,7 +136,8 @@ def _threshold(
         element_bytes_known=overflow.element is not None,
         rarity=edges[0].size / role.range.large + _UNUSUAL**oddities - 1,
         basis=basis,
-        tensor=overflow.tensor,
+        tensor=overflow.tensor * overflow.is_term,
+        is_term=overflow.is_term,
         factors=frozenset(symbol.name for symbol in factors),
         load=with_estimates(total, sizes).evaluate(sizes.typical) / limit * is_plain,
     )
@@ -155,8 +157,7 @@ def _are_known(factors: list[Symbol], witness: Witness, sizes: Sizes) -> bool:
         # A letter tells little, but for its place in a whole shape.
         told = any(len(name) > 2 for name in symbol.names or sizes.roles.names_of(symbol))
         placed = symbol.layout is not None and (symbol.layout.rank is not None or symbol.axis == 0)
-        guessed = sizes.roles[symbol].guessed or symbol in sizes.guessed
-        return bool(symbol.choices) or ((told or placed) and not guessed)
+        return bool(symbol.choices) or ((told or placed) and not sizes.is_guessed(symbol))
 
     as_read = witness.role in (sizes.role(witness.driver), Role.ROWS) and not witness.stretched
     long = sum(sizes.role(symbol) in _LONG_ROLES for symbol in factors)

@@ -173,9 +173,8 @@ class Search:
         sizes, count = self._sizes, with_estimates(count, self._sizes)
         free = [symbol for symbol in count.ordered_symbols if symbol not in values]
         least = {} if sizes.spans_planes(count) else _LEAST  # an image may have one channel
-        chosen = {
-            s: values.get(s) or min(sizes.typical(s), least.get(sizes.role(s), 1)) for s in count.symbols
-        }
+        wide = {s: least.get(sizes.role(s), 1) for s in count.symbols if not sizes.is_guessed(s)}
+        chosen = {s: values.get(s) or min(sizes.typical(s), wide.get(s, 1)) for s in count.symbols}
         for symbol in free:
             options = chosen, {**chosen, symbol: sizes.most(symbol)}
             chosen = min(options, key=lambda option: count.evaluate(option.__getitem__))

@@ -81,7 +81,7 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
                 routine.name,
                 text,
                 reason.reason,
-                reason.limit,
+                reason.limit * closed.keys().isdisjoint(routine.around(syntax)),  # or the whole's holds
                 reason.ignored,
                 reason.declared,
             )

@@ -134,8 +134,11 @@ def _subscript(walk: Walk, node: Syntax, frame: Frame, *, address: bool = False)
     if base.thing and base.thing.layout and (axis := build.constant(index)) is not None:
         return build.size(base.thing.layout.size(axis), base.type.element or types.UNKNOWN)
     place = build.offset(base, index)
+    rows = node.parent is not None and node.parent.type == "subscript_expression"
     if "Accessor32" not in base.type.name:
         build.sink(Use.ESCAPE if address else Use.ADDRESS, place)
+    elif rows and not address:
+        return base  # of one axis fewer
     kind = base.type.element or types.UNKNOWN
     if address:
         return replace(place, type=types.pointer_to(kind))
@@ -147,7 +150,6 @@ def _subscript(walk: Walk, node: Syntax, frame: Frame, *, address: bool = False)
     scratch = base.on_chip and "." not in text(child(node, "argument"))  # an argument's array is input
     loaded = build.fresh(label, kind, Provenance.RESULT if scratch else Provenance.LOADED)
     # A row of an array of arrays is where the array is; what a table of pointers holds is elsewhere.
-    rows = node.parent is not None and node.parent.type == "subscript_expression"
     return replace(loaded, on_chip=base.on_chip and rows)
 
 

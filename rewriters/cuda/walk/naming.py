@@ -141,6 +141,8 @@ def assign_roles(trace: Trace) -> None:
                 readings[symbol] = Reading(Role.ELEMENTS, guessed=True)
             elif shared[symbol].role is Role.PAGES and any(symbol in axis.symbols for axis in graph.grid):
                 readings[symbol] = Reading(Role.TOKENS, guessed=True)  # blocks of the grid, not of a cache
+            elif symbol.axis and not shared[symbol].definite and any(symbol in g.symbols for g in graph.grid):
+                readings[symbol] = _first(_SIZES, known) or Reading(Role.UNKNOWN, guessed=True)
             elif provenance is Provenance.SIZE and symbol in strided and shared[symbol].role is Role.UNKNOWN:
                 readings[symbol] = _first(_SIZES, known) or Reading(Role.TOKENS, guessed=True)
             elif provenance is Provenance.SIZE:

@@ -121,3 +121,47 @@ def test_the_outermost_term_leads_and_letters_give_no_example():
     (operation,) = analyse(tree_of(source_of(source))).operations
     assert operation.first.expression == "blockIdx.x * (T * V)"
     assert (operation.first.overflow.basis, operation.first.overflow.tensor) == (Basis.CONDITION, "x")
+
+
+def test_a_quotient_of_sizes_is_not_zero():
+    check_marks("""
+        __global__ void k(float* x, int per_block, int hidden) {
+          x[(blockIdx.x * per_block + threadIdx.y) * hidden] = 0;  // high
+        }
+        void run(float* x, int num_tokens, int hidden, int block_size) {
+          int per_block = block_size / hidden;
+          k<<<num_tokens / per_block, dim3(hidden, per_block)>>>(x, per_block, hidden);
+        }
+    """)
+
+
+def test_a_guessed_width_does_not_rule_a_tensor_out():
+    check_marks("""
+        __global__ void step(float* u, float* x, int length, int ncols, int k) {
+          u[(length - 1) * ncols * k + blockIdx.x * k] = 0;  // high
+          x[(length - 1) * ncols + blockIdx.x] = 0;  // high
+        }
+        void run(float* u, float* x, int length, int batch_size, int hidden_size, int k) {
+          step<<<batch_size * hidden_size, 1>>>(u, x, length, batch_size * hidden_size, k);  // high
+        }
+    """)
+
+
+def test_every_axis_of_a_32_bit_accessor_is_small():
+    check_marks("""
+        __global__ void k(at::PackedTensorAccessor32<float, 2> x, int rows, int hidden) {
+          x[0][blockIdx.x * hidden] = 0;
+        }
+        void run(at::Tensor x, int rows, int hidden) {
+          k<<<rows, 1>>>(x.packed_accessor32<float, 2>(), rows, hidden);
+        }
+    """)
+
+
+def test_a_row_that_is_one_block_is_short_and_still_overflows():
+    source = """
+        __global__ void k(float* x, int hidden) { int row = blockIdx.x; x[row * hidden + threadIdx.x] = 0; }
+        void run(float* x, int num_tokens, int hidden) { k<<<num_tokens, hidden>>>(x, hidden); }
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert operation.first.overflow.edges[0].size == 2**21 + 1

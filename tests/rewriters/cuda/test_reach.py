@@ -235,3 +235,13 @@ def test_a_launcher_that_no_binding_reaches_is_doubted(more, confidence):
     others = BOUND | {"src/module.cpp": BINDING.replace("run(x, num_tokens, hidden); ", "")}
     operations = analyse(tree_of(source_of(KERNEL + PLAIN + more), others)).operations
     assert {each.name: each.confidence for each in operations} == {"both": Confidence.HIGH, "run": confidence}
+
+
+def test_a_kernel_with_no_launch_gains_nothing_from_a_helper_that_it_shares():
+    source = """
+        __device__ void clear(float* x, int token, int hidden) { x[token * hidden] = 0; }
+        __global__ void k(float* x, int hidden) { clear(x, blockIdx.x, hidden); }
+        __global__ void spare(float* x, int hidden) { clear(x + blockIdx.y * hidden * 65536, 0, hidden); }
+    """
+    operations = analyse(tree_of(source_of(source + PLAIN))).operations
+    assert {each.name: each.confidence.value for each in operations} == {"run": "high", "spare": "medium"}
