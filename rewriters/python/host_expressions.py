@@ -221,9 +221,7 @@ class Evaluator(ABC):
         keywords: dict[str, Value] = {}
         for key, node in pairs:
             value = self.evaluate(node, frame)
-            keywords |= (
-                {key: value} if key is not None else value if isinstance(value, dict) else {"**": value}
-            )
+            keywords |= value if key is None and isinstance(value, dict) else {key or "**": value}
         return keywords
 
     def _call(self, node: ast.Call, frame: Frame) -> Value:
@@ -260,9 +258,8 @@ class Evaluator(ABC):
             grid = keywords.get("grid") if name == "run" else callee.grid
             if grid is not None:
                 self._launched += 1
-                self._on_launch(
-                    self, KernelCall(replace(callee, grid=grid), arguments, keywords, frame, node.lineno)
-                )
+                kernels = replace(callee, grid=grid)
+                self._on_launch(self, KernelCall(kernels, arguments, keywords, frame, node.lineno))
             return Thing()
         if isinstance(callee, External) and callee.name == "torch.iinfo":
             limits = Thing()

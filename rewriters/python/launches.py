@@ -227,9 +227,7 @@ def _tuned_values(project: Project, kernel: Function) -> dict[str, tuple[int, ..
             if isinstance(definition, Global | Function):
                 sources.append(definition.value if isinstance(definition, Global) else definition.node)
     nodes = [node for source in sources for node in walk(source)]
-    loops = (
-        n for n in nodes if isinstance(n, ast.comprehension | ast.For) and isinstance(n.target, ast.Name)
-    )
+    loops = (node for node in nodes if isinstance(node, ast.comprehension | ast.For))
     lists = {last_name(n.target): n.iter.elts for n in loops if isinstance(n.iter, ast.List | ast.Tuple)}
     values: dict[str, list[object]] = {}
     for node in nodes:
@@ -237,7 +235,7 @@ def _tuned_values(project: Project, kernel: Function) -> dict[str, tuple[int, ..
             tables = [*node.args[:1], *(k.value for k in node.keywords if k.arg == "kwargs")]
             for table in (table for table in tables if isinstance(table, ast.Dict)):
                 for key, value in zip(table.keys, table.values, strict=True):
-                    options = lists.get(getattr(value, "id", ""), [value])
+                    options = lists.get(getattr(value, "id", "."), [value])
                     values.setdefault(str(getattr(key, "value", "")), []).extend(
                         option.value if isinstance(option, ast.Constant) else None for option in options
                     )

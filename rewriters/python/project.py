@@ -163,9 +163,7 @@ class Project:
     def unreadable_behind(self, function: Function) -> Iterator[str]:
         """The files of the tree that it imports a name from, and that cannot be read."""
         module = function.module
-        imports = (
-            each for name in sorted(function.words & module.imports.keys()) for each in module.imports[name]
-        )
+        imports = chain(*map(module.imports.__getitem__, sorted(function.words & module.imports.keys())))
         for imported in (each for each in imports if each.module.partition(".")[0] not in _LIBRARIES):
             package = self._package(module.path, imported)
             path = f"{package.path}.py" if package else ""

@@ -87,7 +87,8 @@ class View:
             self._depth = depth
         self._depth += 1
         if node.op in _SAME_VALUE and node not in self._at_zero:
-            bound = self[node.operands[0]]
+            is_a_base = node.width is Width.POINTER and node.operands[0].unwrapped().op is Op.OPEN
+            bound = Bound(ZERO) if is_a_base else self[node.operands[0]]  # an address from a table
         else:
             bound = self._compute(node)
             if node.number in self._caps:

@@ -105,7 +105,8 @@ class Roles:
         # Names that the size picks up later, as an argument of other functions, come last.
         own = [*symbol.names[:1], *self._aliases.get(symbol, ()), *symbol.fences[:1]]
         role = self._named(symbol, own) or self._lettered(symbol, own)
-        every = self.names_of(symbol)
+        multiples = (name for name, value in symbol.part_of if value.terms.keys() == {(symbol,)})
+        every = self.names_of(symbol) or list(multiples)
         role = role or self._named(symbol, every) or self._lettered(symbol, every) or self._placed(symbol)
         if role is Role.BATCH and symbol.axis == 0 and symbol.layout and symbol.layout.rank == 2:
             # A matrix's rows are called the batch, however many tokens they are.

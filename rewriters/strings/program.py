@@ -200,11 +200,8 @@ class Program:
         if (span := self._span(edit.path, edit.span)) is None:
             return  # Python's arithmetic is wide already
         file, at = self._files[edit.path], edit.span
-        source, start, end = (
-            file.source,
-            file.offset(at.line, at.column),
-            file.offset(at.end_line, at.end_column),
-        )
+        start, end = file.offset(at.line, at.column), file.offset(at.end_line, at.end_column)
+        source = file.source
         chars = source.chars[start : max(end, start + 1)]
         if not all(char.quote for char in chars):
             raise Declined("the fix would change text that Python fills in")

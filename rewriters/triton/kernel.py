@@ -42,9 +42,7 @@ class Walker(Expressions):
                     static = is_constexpr(statement.annotation)
                     self._assign(statement.target, self._evaluate(source, frame), frame, static=static)
                 case ast.AugAssign():
-                    left, right = (
-                        self._evaluate(side, frame) for side in (statement.target, statement.value)
-                    )
+                    left, right = (self._evaluate(e, frame) for e in (statement.target, statement.value))
                     result = self._binary(statement.op, left, right, Site(frame.function, statement))
                     self._assign(statement.target, self._noted(statement, result), frame)
                 case ast.Expr():

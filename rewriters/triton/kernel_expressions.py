@@ -332,9 +332,8 @@ class Expressions(ABC):
             self._trace.unfollowed.add(callee)
             result = self._language.unknown(Call(name, arguments, keywords, site))
             if callee not in self._calls:  # what a recursive call does has been seen in the outer ones
-                self._trace.unread[result] = Gap(
-                    site.function, f"the call on line {node.lineno} is not followed"
-                )
+                what = f"the call on line {node.lineno} is not followed"
+                self._trace.unread[result] = Gap(frame.function, what)
             return result
         if isinstance(callee, External):
             name = callee.name.removeprefix(f"{LANGUAGE}.").removeprefix("math.").removeprefix("triton.")

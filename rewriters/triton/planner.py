@@ -139,10 +139,16 @@ class Planner:
                 if site and site.function is self._function and isinstance(site.node, ast.Name):
                     chosen = self._making_wide(node.operands[0], uses)
                     own = all(self._owners[each] is self._function for each in chosen)
-                    if chosen and own and not any("int32" in ast.unparse(each) for each in chosen):
+                    if chosen and own and all(map(self._takes_a_cast, chosen)):
                         yield chosen
                 if node.op in (*_FOLLOWED_BACK, Op.MERGE) and len(nodes) < _FURTHEST_DEFINITION:
-                    nodes += [each for each in _indices_in(node) if each not in nodes]
+                    parts = _indices_in(node) + list(node.operands) * (node is product.unwrapped())
+                    nodes += [each for each in dict.fromkeys(parts) if each not in nodes]
+
+    def _takes_a_cast(self, node: ast.expr) -> bool:
+        """Not straight after a cast to 32 bits, nor in a declaration that may be a `constexpr`."""
+        typed = (each for each in self._function.nodes if isinstance(each, ast.AnnAssign))
+        return "int32" not in ast.unparse(node) and not any(node in walk(each) for each in typed)
 
     def _at_uses(self, products: Sequence[Product], earlier: Casts) -> Iterator[_Trial]:
         for inside_sums in (True, False):

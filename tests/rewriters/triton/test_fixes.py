@@ -53,6 +53,17 @@ PAIRS = {
             rows = «tl.cast(»step«, tl.int64)» + tl.arange(0, 16)
             tl.store(x_ptr + rows * stride, tl.load(x_ptr + (rows + 16) * stride))
         """,
+    "a scale that a loop's counter meets several times": """
+        pitch = «tl.cast(»stride«, tl.int64)» * 2
+        for step in range(n):
+            tl.store(x_ptr + step * pitch, tl.load(x_ptr + 1 + step * pitch))
+        """,
+    "a scale that is declared constant stays so": """
+        PITCH: tl.constexpr = 64 * 64
+        for step in range(n):
+            tl.store(x_ptr + «tl.cast(»step«, tl.int64)» * PITCH, 0.0)
+            tl.store(index_ptr + «tl.cast(»step«, tl.int64)» * PITCH, 0)
+        """,
     "a later product's cast serves an earlier one": """
         pid = tl.program_id(0)«.to(tl.int64)»
         for step in range(n):

@@ -197,3 +197,24 @@ def test_backward_knows_the_sizes_that_forward_kept():
                 kernel[(ctx.H,)](grad, ctx.H, ctx.I)
         """)
     )
+
+
+def test_an_address_from_a_table_is_no_part_of_an_offset():
+    lines = "x = tl.load(x).to(tl.pointer_type(tl.float16))", START, STORE
+    source = row_kernel(*lines, launch=ROWS.replace("x.stride(0)", "pitch_of(x)"))
+    assert only_finding(source).threshold.condition == "(n_rows - 1) * stride >= 2**31"
+    assert only_finding(source).threshold.example.stride == 4096
+
+
+def test_half_of_a_named_size_has_its_role():
+    launch = """
+def launch(x, cos):
+    head_dim = cos.shape[-1] * 2
+    kernel[(x.shape[0],)](x, head_dim * 32, head_dim, 128)
+"""
+    threshold = only_finding(
+        row_kernel(START, STORE, signature="x, step, n, BLOCK: tl.constexpr", launch=launch)
+        .replace("* stride", "* step")
+        .replace("n_cols", "n")
+    ).threshold
+    assert threshold.example.stride == 2 * 128 * 32
