@@ -61,7 +61,7 @@ class Launches:
             found = [launch for start in starts for launch in self._walks[start] if launch.kernel is kernel]
         if any(map(_is_launch, kernel.module.tree.body)):
             found += [launch for launch in self._walks[kernel.module] if launch.kernel is kernel]
-        return list(_telling(found))
+        return list(_telling(found)) if len(found) > 1 else found
 
     def _through(self, host: Function, kernel: Function) -> list[Launch]:
         """Its operations know a launcher's tensors best. A public one has other callers too."""
