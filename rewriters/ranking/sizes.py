@@ -76,9 +76,9 @@ class Sizes:
         found = ((v[name], origin) for v, origin in sources for name in own if v.get(name))
         return next((each for each in found if self.within_limits({symbol: each[0]})), None)
 
-    def within_limits(self, values: Mapping[Symbol, int]) -> bool:
-        """Whether the project's declared limits allow these sizes."""
-        known = (guard for guard in self._declared if guard.value.symbols <= values.keys())
+    def within_limits(self, values: Mapping[Symbol, int], others: Iterable[Guard] = ()) -> bool:
+        """Whether the project's declared limits, and any others, allow these sizes."""
+        known = (guard for guard in (*self._declared, *others) if guard.value.symbols <= values.keys())
         return all(value.evaluate(values.__getitem__) <= most for value, most in known)
 
     def typical(self, symbol: Symbol) -> int:

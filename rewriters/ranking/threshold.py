@@ -105,7 +105,7 @@ def _threshold(
         return None  # beside the user's example sizes it fails only past the declared limits
     if chosen[driver].origin is Origin.TABLE or grow:
         round_size = max(min(next_power_of_two(least), sizes.most(driver, witness.role)), least)
-        allowed = sizes.within_limits(values | {driver: round_size})
+        allowed = sizes.within_limits(values | {driver: round_size}, sizes.guards)
         chosen[driver] = Size(driver.name, round_size if allowed else least, Origin.TABLE)
     example_size = chosen[driver].value * others
     example_index, example_stride = at(grown_index, example_size), at(grown_stride, example_size)

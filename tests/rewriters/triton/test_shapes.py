@@ -218,3 +218,15 @@ def launch(x, cos):
         .replace("n_cols", "n")
     ).threshold
     assert threshold.example.stride == 2 * 128 * 32
+
+
+def test_the_example_can_be_launched():
+    threshold = only_finding("""
+        @triton.jit
+        def kernel(x, n_heads):
+            tl.store(x + tl.program_id(1) * 40960, 0.0)
+
+        def launch(x, batch, n_heads):
+            kernel[(1, batch * n_heads)](x, n_heads)
+        """).threshold
+    assert threshold.example.true_value >= 2**31 and threshold.example.index < 65_535
