@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 GIB = 2**30
+NOT_WHOLE = "cannot be mended whole"  # in the reason of a finding that only its operation holds back
 REMOTE = 1e6  # the rarity from which no ordinary workload is likely to meet an overflow
 
 RULES: Mapping[str, str] = {

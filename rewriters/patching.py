@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from rewriters.engine import Files
 from rewriters.findings import (
+    NOT_WHOLE,
     BadPatch,
     Confidence,
     Declined,
@@ -79,7 +80,7 @@ def _rewrite(
     while True:
         for unit, findings in list(units.items()):
             failed = next((finding for finding in findings if finding in reasons), None)
-            whole = f"`{unit.name}` cannot be mended whole" if isinstance(unit, Operation) else ""
+            whole = f"`{unit.name}` {NOT_WHOLE}" if isinstance(unit, Operation) else ""
             if failed or (isinstance(unit, Operation) and unit.reason):
                 cause = (
                     f"{failed.path}:{failed.span.line}: {reasons[failed]}"

@@ -34,8 +34,9 @@ def candidates(
     # One cast can fix several products, so a new finding may ask for the very edit that was refused.
     refused = {edit for f in all_findings(report) if f.fingerprint in withheld for edit in f.edits}
     blocks = (finding for finding in report.findings if finding.family is Family.BLOCKS)
+    declined = [each for each in report.operations if each.reason and each.confidence is Confidence.HIGH]
     units: Sequence[Unit] = (
-        [operation for operation in report.operations if not operation.reason]
+        [o for o in report.operations if not (o.reason or any(_are_passes(o, other) for other in declined))]
         if family is Family.OVERFLOW
         else sorted(blocks, key=lambda finding: finding.seriousness)
     )
@@ -55,7 +56,7 @@ def choose_patch(units: Sequence[Unit], room: Room, rewrite: Callable[[list[Unit
         patch = rewrite(chosen)
         declined |= {item.finding: item for item in patch.declined}
         failed = {unit for unit in chosen if not is_mended(unit, patch)}
-        units = [unit for unit in units if unit not in failed]
+        units = [u for u in units if not any(u is other or _are_passes(u, other) for other in failed)]
         mended, chosen = set(chosen) - failed, _fitting(units, room)
         if set(chosen) == mended:
             return replace(patch, declined=tuple(d for f, d in declined.items() if f not in patch.fixed))

@@ -13,6 +13,7 @@ from bot.repo.results import limits_of, width
 from bot.repo.units import findings_of
 from bot.text.links import WebRepository
 from rewriters.findings import (
+    NOT_WHOLE,
     Confidence,
     Declined,
     Family,
@@ -164,8 +165,7 @@ class Variables:
             else:
                 remaining.append(finding)
         # The others of a declined operation only repeat its reason.
-        causes = {each.reason for each in self.report.operations}
-        echoes = [d for d in declined if any(f"({cause})" in d.reason for cause in causes if cause)]
+        echoes = [each for each in declined if NOT_WHOLE in each.reason]
         return [d for d in declined if d not in echoes], remaining + [d.finding for d in echoes]
 
     @cached_property
@@ -241,8 +241,10 @@ class Variables:
 
     def _product(self, finding: Finding, limit: int) -> Data:
         threshold = finding.overflow.evidence
+        # A tile's size that changes no figure is noise.
+        told = [s for s in threshold.sizes if s.name in threshold.condition or s.origin is not Origin.TABLE]
         sizes = {
-            origin.value: [{"name": s.name, "value": s.value} for s in threshold.sizes if s.origin is origin]
+            origin.value: [{"name": s.name, "value": s.value} for s in told if s.origin is origin]
             for origin in (Origin.ASSUMED, Origin.SETTINGS, Origin.TABLE)
         }
         return {

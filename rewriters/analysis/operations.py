@@ -4,7 +4,17 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from rewriters.findings import Confidence, Entry, Family, Finding, LeftAlone, Operation, Outcome, Skipped
+from rewriters.findings import (
+    NOT_WHOLE,
+    Confidence,
+    Entry,
+    Family,
+    Finding,
+    LeftAlone,
+    Operation,
+    Outcome,
+    Skipped,
+)
 
 Place = tuple[str, str]  # a function's path and name
 
@@ -98,6 +108,6 @@ def _sharing_findings(ranked: list[Operation]) -> list[Operation]:
                 finding, operation=operation.name, confidence=operation.confidence, guesses=guesses
             )
             if operation.reason and finding.fixable:
-                reason = f"`{operation.name}` cannot be mended whole ({operation.reason})"
+                reason = f"`{operation.name}` {NOT_WHOLE} ({operation.reason})"
                 shared[finding] = replace(shared[finding], edits=(), unfixable_reason=reason)
     return [replace(each, findings=tuple(shared[finding] for finding in each.findings)) for each in ranked]

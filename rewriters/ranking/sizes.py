@@ -37,6 +37,7 @@ class Sizes:
             if symbol := guard.value.symbol:
                 self._ceilings[symbol] = min(max(guard.most, 1), self._ceilings.get(symbol, guard.most + 1))
         self._find_block_indices(graph)
+        self._programs = self.settle(graph.grid[0]).symbol if graph.grid else None
         self._on_grid = self.settle(graph.grid[0]).symbols if graph.grid else frozenset()
         loops = (node.operands[1] for node in graph.nodes if node.op is Op.RANGE and node.width.narrow)
         extents = [*graph.grid, *(node.poly for node in ancestors(loops) if node.op is Op.SIZE and node.poly)]
@@ -113,6 +114,8 @@ class Sizes:
             return Role.ROWS
         if symbol.axis == 0 and reading.role is Role.FEW and reading.definite:
             return Role.EXPERTS  # no name spares the outermost axis: "groups" may be a stack of weights
+        if reading.role is Role.BLOCKS and (symbol.axis == 0 or symbol is self._programs):
+            return Role.PAGES  # nor where it counts the blocks of a sparse tensor
         if (reading.definite and symbol not in self.guessed) or symbol.kind is Kind.STRIDE or symbol.choices:
             return None
         inner = symbol.layout is not None and symbol.axis != 0

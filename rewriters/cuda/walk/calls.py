@@ -76,8 +76,10 @@ def evaluate_call(walk: Walk, node: Syntax, frame: Frame) -> Value:
     if callee is None and not is_local:
         callee = helpers.find_callee(walk, path or [written], owner, frame)
     result = helpers.enter(walk, node, callee, arguments, frame) if callee else None
-    if result is None and frame.observed and any(p.type == "kernel_call_syntax" for p in node.children):
-        launches.note_launch_sizes(walk, arguments)
+    for configuration in (p for p in node.children if p.type == "kernel_call_syntax" and frame.observed):
+        launches.note_launch_sizes(walk, arguments if result is None else ())
+        for shared in items(configuration)[2:3]:
+            launches.limit_shared_memory(walk, walk.evaluate(shared, frame))
     return result or helpers.unknown_call(walk, node, name, owner, arguments, frame)
 
 

@@ -20,6 +20,7 @@ _LAUNCHES = re.compile("(?i)launch")
 _LAUNCHES_DIRECTLY = re.compile(r"Launch\w*Kernel")
 _STREAM = re.compile(r"(?i)stream(\(\))?$")
 _DEEPEST_FORMULA = 40
+_MOST_SHARED_BYTES = 2**20  # of one block; no GPU has a third of that
 
 
 class TurnOver(Exception):
@@ -213,6 +214,11 @@ def note_launch_sizes(walk: Walk, values: Sequence[Value]) -> None:
             if size.type.is_integer:
                 walk.build.sink(Use.SIZE, size)
                 walk.build.hand_on(size)
+
+
+def limit_shared_memory(walk: Walk, size: Value) -> None:
+    if (poly := walk.build.exact.get(size.node)) and poly.symbols:
+        walk.build.graph.limit(poly, _MOST_SHARED_BYTES)
 
 
 def _inner_calls(call: Call) -> list[Call]:

@@ -110,3 +110,11 @@ def test_it_does_not_grow_by_an_operation_that_only_shares_a_kernel(scan):
     first = chosen(found)
     assert len(first.operations) == 1
     assert chosen(found, offered={each.fingerprint for each in first.fixed}) == first
+
+
+def test_a_pass_waits_while_the_other_cannot_be_mended():
+    forward = operation(finding("a.py"), name="blur_fwd")
+    backward = operation(finding("b.py", edits=()), name="blur_bwd", reason="a hash")
+    backward = replace(backward, entry=replace(backward.entry, path=forward.entry.path))
+    assert candidates(Report(operations=(forward,))) == [forward]
+    assert candidates(Report(operations=(forward, backward))) == []

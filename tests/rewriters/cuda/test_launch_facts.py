@@ -126,7 +126,8 @@ def test_the_outermost_term_leads_and_letters_give_no_example():
 def test_a_quotient_of_sizes_is_not_zero():
     check_marks("""
         __global__ void k(float* x, int per_block, int hidden) {
-          x[(blockIdx.x * per_block + threadIdx.y) * hidden] = 0;  // high
+          int token = blockIdx.x * per_block + threadIdx.y;
+          x[token * hidden] = 0;  // high
         }
         void run(float* x, int num_tokens, int hidden, int block_size) {
           int per_block = block_size / hidden;
@@ -165,3 +166,10 @@ def test_a_row_that_is_one_block_is_short_and_still_overflows():
     """
     (operation,) = analyse(tree_of(source_of(source))).operations
     assert operation.first.overflow.edges[0].size == 2**21 + 1
+
+
+def test_a_blocks_shared_memory_is_small():
+    check_marks("""
+        __global__ void k(float* x) {}
+        void run(float* x, int rows, int hidden) { k<<<1, 256, rows * hidden * sizeof(float)>>>(x); }
+    """)
