@@ -77,7 +77,8 @@ def pull_request(*files, assume=None):
 def test_the_rotary_kernels_make_one_short_pull_request():
     proposal = pull_request(*ROTARY, assume=SIZES)
     assert {finding.function for finding in proposal.patch.fixed} == set(ROTARY.values())
-    assert proposal.description.body.count("fails from 419,432 rows") == 2
+    assert "`LigerQwen2VLMRopeFunction` fails from 419,432 rows" in proposal.description.body
+    assert "| `LigerLlama4RopeFunction` | 419,432 rows |" in proposal.description.body
     assert len(proposal.description.body) < 8_000
 
 

@@ -88,10 +88,7 @@ class Call:
         self._hash = hash(self.key)
 
     def evaluate(self, value_of: Callable[[Symbol], int]) -> int:
-        value = _FUNCTIONS[self.function](*[argument.evaluate(value_of) for argument in self.arguments])
-        # One size over another is a size too, even where the example's values do not go together.
-        is_size = value == 0 and self.function == "floor" and self.arguments[1].symbols
-        return 1 if is_size and _is_plain(self.arguments[0]) else value
+        return _FUNCTIONS[self.function](*[argument.evaluate(value_of) for argument in self.arguments])
 
     def __hash__(self) -> int:
         return self._hash
@@ -174,13 +171,13 @@ class Poly:
         return extents and min(self.terms.values(), default=0) >= 0
 
     @property
-    def divides(self) -> bool:
-        """Whether a size is a divisor in it, so that it may be larger where the sizes are smaller."""
-        calls = (atom for monomial in self.terms for atom in monomial if isinstance(atom, Call))
-        return any(
-            (call.function in ("floor", "cdiv") and call.arguments[1].symbols) or call.arguments[0].divides
-            for call in calls
-        )
+    def quotients(self) -> list[Call]:
+        """Those by a size, innermost first. With one, it may be larger where the sizes are smaller."""
+        found = []
+        for call in (atom for monomial in self.terms for atom in monomial if isinstance(atom, Call)):
+            found += [inner for argument in call.arguments for inner in argument.quotients]
+            found += [call] if call.function in ("floor", "cdiv") and call.arguments[1].symbols else []
+        return found
 
     @property
     def ordered_symbols(self) -> list[Symbol]:

@@ -228,7 +228,7 @@ def limit_text(value: Poly, limit: int, sizes: Sizes) -> str:
     """Such as `heads * head_dim < 2**31`. Empty where it would name nothing that a user can see."""
     extent = leading_extent(value, sizes)
     of_the_launch = all(sizes.role(symbol) in _SMALL_ROLES for symbol in extent.symbols)
-    visible = not (of_the_launch or extent.is_open or extent.divides)
+    visible = not (of_the_launch or extent.is_open or extent.quotients)
     factors = " * ".join(sorted(written(extent).split(" * "), key=lambda part: (part.isdigit(), part)))
     return (
         f"{written(extent) if '(' in written(extent) else factors} < 2**{limit.bit_length() - 1}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from rewriters.findings import GIB
-from rewriters.ir.polynomial import Kind, Poly, Symbol
+from rewriters.ir.polynomial import Call, Kind, Poly, Symbol
 from rewriters.ranking.plausible import JOINT_LIMITS, Role
 from rewriters.ranking.sizes import Sizes
 
@@ -86,14 +86,17 @@ class Search:
 
     def _find(self, value: Poly, limit: int, arguments: Sequence[Poly]) -> Witness | NoWitness:
         verdict = NoWitness("it spans one axis, or only sizes of the model")
+        quotients = value.quotients
         for start in self._starting_points(value, limit):
             values = dict(start.values)
+            for quotient in quotients:
+                self._make_it_a_size(quotient, values)
 
             def value_at(size: int, values: dict[Symbol, int] = values, driver: Symbol = start.driver) -> int:
                 values[driver] = size
                 return value.evaluate(values.__getitem__)
 
-            edge = first_reaching(limit, value_at, start.values[start.driver])
+            edge = first_reaching(limit, value_at, values[start.driver])
             if edge is not None:
                 witness = replace(start, values={**values, start.driver: edge})
                 if (objection := self._objection(witness, arguments)) is not None:
@@ -101,6 +104,18 @@ class Search:
                 elif not self._breaks_joint_limit(witness, value):
                     return witness
         return verdict
+
+    def _make_it_a_size(self, quotient: Call, values: dict[Symbol, int]) -> None:
+        """One size over another is not zero. The table's values need not go together like that."""
+        dividend, divisor = quotient.arguments
+        for symbol in dividend.ordered_symbols:
+            while not quotient.evaluate(values.__getitem__) and 2 * values[symbol] <= self._sizes.most(
+                symbol
+            ):
+                values[symbol] *= 2
+        for symbol in divisor.ordered_symbols:
+            while not quotient.evaluate(values.__getitem__) and values[symbol] > 1:
+                values[symbol] //= 2
 
     def _starting_points(self, value: Poly, limit: int) -> Iterator[Witness]:
         """Each driver at its most, beside ever less ordinary values of the other sizes."""
@@ -111,7 +126,7 @@ class Search:
         drivers = dict(sorted(drivers.items(), key=lambda driver: _ROLES.index(driver[1])))
         given = {symbol: found[0] for symbol in symbols if (found := sizes.given(symbol))}
         levels = ((sizes.typical, False), (sizes.large, True)) * (
-            sizes.reach(value) >= limit or value.divides
+            sizes.reach(value) >= limit or bool(value.quotients)
         )
         for level, stretched in levels:
             for fixed in [given, {}] if given else [given]:

@@ -26,7 +26,7 @@ def test_a_faulty_commit_is_new_then_open_and_its_patch_makes_it_fixed(once):
     assert (first.status, first.news) == (0, {"a_kernel": ("new", "first scan")})
     assert first.out.startswith("1 new operation, 0 fixed, 0 still open. Repositories: 1 scanned.\n")
 
-    commit_files("one", {"b é.py": faulty("b").replace("\n", "\r\n")})
+    commit_files("one", {"ops/b é.py": faulty("b").replace("\n", "\r\n")})
     second = once()
     assert second.news == {"b_kernel": ("new", "commit")}
     old, new = second.digest["findings"]
