@@ -39,17 +39,15 @@ class Cache:
         self._changed = now != contents.digests
         notes = spoilt(contents.digests.keys(), now.keys())
         for path in {path for path, _ in contents.digests.items() ^ now.items()}:
-            source, packed = self._read(path) if path in now else b"", contents.sources.pop(path, None)
-            source, before = (
-                b"" if source[:1] == b"\0" else source,
-                zlib.decompress(packed) if packed else b"",
-            )
-            if contents.results:
-                notes |= {f"file {path}", *changed_words(before, source)}
-                try:
+            source = self._read(path) if path in now else b""
+            source, packed = b"" if source[:1] == b"\0" else source, contents.sources.pop(path, None)
+            before = zlib.decompress(packed) if packed else b""
+            try:
+                if contents.results:
+                    notes |= {f"file {path}", *changed_words(before, source)}
                     notes.update(front_end.differences(path, before, source) if front_end.differences else ())
-                except RecursionError:
-                    contents.results = {}
+            except RecursionError:
+                contents.results = {}
             if front_end.differences and source:
                 contents.sources[path] = zlib.compress(source, 1)
         stale = self._bits(notes & contents.notes.keys())

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _LEAST_BYTES_FOR_A_POOL = 100_000  # less is scanned sooner than processes start
 _BATCHES_FOR_A_PROCESS = 12
+_MOST_NEW_OBJECTS = 1_000_000
 _MOST_PARSED_BYTES = 4_000_000  # in memory, with what is derived, source takes about 90 times its size
 
 
@@ -62,7 +63,8 @@ def _scan(paths: Iterable[str], tasks: Mapping[str, Task]) -> Iterator[Scanned]:
             gc.collect()
         scanner = tasks[path].scanner
         yield Scanned(path, scanner.scan(path), scanner.reader.inputs.take())
-        gc.collect(0)  # what this file's walks left behind; what lives on is not looked at again
+        if gc.get_count()[0] > _MOST_NEW_OBJECTS:
+            gc.collect(0)  # what walks left behind; what lives on is not looked at again
 
 
 def _batches(tasks: Mapping[str, Task], most_bytes: int) -> list[list[str]]:

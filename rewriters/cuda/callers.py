@@ -30,9 +30,7 @@ class Callers:
         while pending:
             chain = pending.pop()
             first = chain[0]
-            wanted = first.on_device or (
-                bool(first.place.template) and (len(chain) == 1 or chain[1].on_device)
-            )
+            wanted = first.on_device or bool(first.place.template and (len(chain) == 1 or chain[1].on_device))
             # In a program of its own, `main` says how large the sizes are.
             wanted |= "main" in first.place.unit.members.functions and first.name != "main"
             callers, are_all = self._callers[first] if wanted else ([], True)

@@ -22,7 +22,7 @@ def ignores_in(unit: Unit) -> Ignores:
     code = DIRECTIVE.sub(lambda directive: blanked(directive[0]), unit.code)
     statements = [[unit.line(offset) for offset in each] for each in _statements(code) if each]
     scopes = [_scope(unit, code, function) for function in unit.functions]
-    return Ignores(comments, statements, scopes, unit.lines)
+    return Ignores(comments, statements, scopes, unit.source.splitlines())
 
 
 def _statements(code: bytes) -> Iterator[list[int]]:

@@ -65,6 +65,7 @@ class Reader:
         self.callers = Callers(self.project)
         self.entries = Entries(self.project)
         self.slices = Slices(self.project)
+        self.enters = Memo(self.inputs, self._enters)
         self.styles = Styles(self.resolver, self.options.cpp_cast)
 
     def prepare(self) -> None:
@@ -74,13 +75,16 @@ class Reader:
 
     def routines(self, path: str) -> tuple[Iterator["Body"], list[Skipped]]:
         self.resolver.forget()
-        self.enters: Memo[Chain, bool] = Memo(self.inputs, lambda call: self.walk(call, Aim.ENTRY).reached)
         unit, planner = self.project.unit(path), Planner(self.resolver, self.styles)
         starts: dict[str, dict[str, set[int]]] = {}
         return (Body(self, planner, starts, function) for function in unit.functions), list(_unread(unit))
 
     def walk(self, chain: Chain, aim: Aim, turn: int = 0) -> Trace:
         return trace_chain(self.resolver, chain, self.slices, turn, aim=aim)
+
+    def _enters(self, call: Chain) -> bool:
+        """With a resolver of its own, so that the answer holds for every file."""
+        return trace_chain(Resolver(self.project), call, self.slices, aim=Aim.ENTRY).reached
 
     def _ignores(self, path: str) -> Ignores:
         unit = self.project.unit(path)
@@ -96,11 +100,8 @@ class Body:
         """`starts` is the file's: where each product stands, by its function's name and its text."""
         self._reader, self._planner, self._starts, self._function = reader, planner, starts, function
         self._unit = function.place.unit
-        self.path, self.name, self.line = (
-            self._unit.path,
-            function.name,
-            self._unit.line(function.syntax.start_byte),
-        )
+        self.path, self.name = self._unit.path, function.name
+        self.line = self._unit.line(function.syntax.start_byte)
         self._gaps: list[str] = []  # of the ways to it
         self._chains: list[Chain] = []
         self._unused: set[Chain] = set()  # along which its products come to no use
@@ -178,30 +179,23 @@ class Body:
             syntax = next((o for o in operands if o in values and values[o].type.is_wide), syntax)
         is_wide = syntax in values and values[syntax].type.is_wide
         spelling = self._reader.styles.spelling(self._function)
-        return guard(
-            self._reader.project,
-            self._function,
-            syntax,
-            limit,
-            None if is_wide else spelling.cast(spelling.signed),
-        )
+        cast = None if is_wide else spelling.cast(spelling.signed)
+        return guard(self._reader.project, self._function, syntax, limit, cast)
 
     @cached_property
     def _alone(self) -> Trace | None:
         """With no caller. None where nothing in it is worth a walk."""
-        worth_it = self._reader.slices.seeds(self._function) is not None
+        worth_it = self._reader.slices.seeds[self._function] is not None
         return self._reader.walk((self._function,), Aim.PRODUCTS) if worth_it else None
 
     def _lowered(self, trace: Trace) -> Lowering:
         """Who reads a field is costly to find out, so it is asked only of a value that may overflow."""
         lowering = _lowering(trace)
         while trace.in_fields:
-            sinks = (
-                each.obligation.sink for each in judgement_of(lowering, self._reader.options).opened.values()
-            )
+            opened = judgement_of(lowering, self._reader.options).opened
             idle = {
                 sink
-                for sink in sinks
+                for sink in (each.obligation.sink for each in opened.values())
                 if (field := trace.in_fields.get(sink))
                 and not self._planner.is_worked_with(self._function, field)
             }
@@ -282,6 +276,8 @@ class Body:
         if callee.place.record and not callee.is_kernel and not reader.enters[caller, callee]:
             return False
         if chain[1:] in self._unused and not callee.is_kernel:
+            if any(kind.is_unknown for kind in reader.resolver.parameter_types(caller)):
+                return True  # it may be a pointer or a lambda
             trace = reader.walk(chain, Aim.RESULT)
             if trace.reached and not (trace.graph.sinks or trace.gap):
                 self._unused.add(chain)

@@ -46,12 +46,9 @@ _TWO_WORDS = re.compile(rb"\s+(?!const\b)[A-Za-z_][\w:]*(?:\s*<|[\s*&]+[A-Za-z_]
 _WORD = re.compile(rb"\s+[A-Za-z_~]")
 _NEXT_STATEMENT = re.compile(rb"[ \t]*\r?\n\s*(?:[A-Za-z_}]|\Z)")
 # `dim3 grid(a, b);` and `vector<T> v(n * m);` would be read as declarations of functions.
+_CONSTRUCTED = (rb"dim3(?<!\wdim3)(?:\s+const)?", rb"vector<ITEM>", rb"uffer(?<=[bB]uffer)<ITEM>")
 _CONSTRUCTIONS = [
-    re.compile(rb"%s\s+\w+\s*\(" % kind)
-    for kind in (
-        rb"dim3(?<!\wdim3)(?:\s+const)?",
-        *(rb"%s<[\w\s:*<>,]{1,80}>" % word for word in (b"vector", rb"uffer(?<=[bB]uffer)")),
-    )
+    re.compile(k.replace(b"ITEM", rb"[\w\s:*<>,]{1,80}") + rb"\s+\w+\s*\(") for k in _CONSTRUCTED
 ]
 _PARAMETER = re.compile(rb"\w[\s&]+[A-Za-z_]|^\s*$")
 # Valid code that the grammar lacks, and what stands in its place.

@@ -5,7 +5,7 @@ import posixpath
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 from rewriters.cuda.files import HEADER_SUFFIXES, SUFFIXES
 from rewriters.cuda.source.declared import KINDS, declared
@@ -23,12 +23,10 @@ class Project:
     def __init__(self, tree: SourceTree) -> None:
         self._tree = tree
         self.paths = [path for path in tree.paths if path.endswith(SUFFIXES)]
-        self._sources: dict[str, bytes] = {}
+        self._source, self._holding = cache(self._read), cache(self._files_holding)
         # For each kind: the files that declare each name, among those read so far.
         self._declarers: dict[str, tuple[dict[bytes, set[str]], set[str]]] = {k: ({}, set()) for k in KINDS}
         self._others = [path for path in tree.others if path.endswith(SUFFIXES)]
-        self._mentions: dict[str, list[str]] = {}
-        self._other_mentions: dict[str, list[str]] = {}
         self.inputs = inputs = Inputs()
         self._includes = Memo(inputs, self._included)
         self._closures = Memo(inputs, self._closure)
@@ -47,13 +45,11 @@ class Project:
         self.inputs.part(path, part)
         return self._source(path)
 
-    def _source(self, path: str) -> bytes:
-        if path not in self._sources:
-            try:
-                self._sources[path] = self._tree.read(path)
-            except UnreadableSource:
-                self._sources[path] = b""
-        return self._sources[path]
+    def _read(self, path: str) -> bytes:
+        try:
+            return self._tree.read(path)
+        except UnreadableSource:
+            return b""
 
     def unit(self, path: str) -> Unit:
         source = self.source(path, "outline")
@@ -154,19 +150,15 @@ class Project:
 
     def mentioning(self, name: str, near: str) -> list[str]:
         """The files in which a word stands, the nearest first."""
-        if name not in self._mentions:
-            self._mentions[name] = self._holding(name, self.paths)
         self.inputs.word(name)
-        return _by_nearness(self._mentions[name], near)
+        return _by_nearness(self._holding(name), near)
 
     def naming(self, name: str, near: str) -> list[str]:
         """As `mentioning`, with tests and vendored code, since they must still build."""
-        if name not in self._other_mentions:
-            self._other_mentions[name] = self._holding(name, self._others)
-        return self.mentioning(name, near) + self._other_mentions[name]
+        return self.mentioning(name, near) + self._holding(name, others=True)
 
-    def _holding(self, name: str, paths: list[str]) -> list[str]:
-        word = name.encode()
+    def _files_holding(self, name: str, *, others: bool = False) -> list[str]:
+        word, paths = name.encode(), self._others if others else self.paths
         whole = re.compile(rb"%s\b(?<!\w%s)" % ((re.escape(word),) * 2))
         return [path for path in paths if word in (source := self._source(path)) and whole.search(source)]
 

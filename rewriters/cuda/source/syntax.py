@@ -46,8 +46,9 @@ def parse(code: bytes) -> Syntax:
     return tree_sitter.Parser(_grammar()).parse(code).root_node
 
 
+@remembered
 def matches(root: Syntax, pattern: str) -> list[Syntax]:
-    """The nodes that a query captures as `@it`, in the order of the source, outer ones first."""
+    """What a query captures as `@it`, in the order of the source, outer ones first. The list is shared."""
     found = tree_sitter.QueryCursor(_query(pattern)).captures(root).get("it", [])
     return sorted(found, key=lambda node: (node.start_byte, -node.end_byte))
 

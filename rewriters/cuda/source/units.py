@@ -227,10 +227,6 @@ class Unit:
         return [0, *(match.end() for match in re.finditer(rb"\r\n?|\n", self.source))]
 
     @cached_property
-    def lines(self) -> list[bytes]:
-        return self.source.splitlines()
-
-    @cached_property
     def _macro_words(self) -> dict[bytes, set[bytes]]:
         return {
             name.encode("latin-1"): {w for m in macros for w in re.findall(rb"\w+", m.body.encode("latin-1"))}

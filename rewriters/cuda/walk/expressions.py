@@ -294,6 +294,7 @@ def set_field(
 ) -> Value:
     value = stored_value(walk, value, names.field_type(walk, owner, name), name, source, frame)
     walk.build.named_offset(value)
+    walk.trace.leaves_the_chain |= value.node in walk.build.suspect
     if (
         frame.observed
         and source

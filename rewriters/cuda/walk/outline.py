@@ -22,7 +22,8 @@ _MACRO_CALL = re.compile(rb"\b([A-Z][A-Z0-9_]+)\(")  # a header's launch macro m
 _LAUNCH = re.compile(rb"<<<|LaunchKernel")
 _GIVES_A_VALUE = re.compile(rb"[=({\[]")
 _WRITTEN = re.compile(
-    rb"\b(\w+)(?:\s*(?:\.|->)\s*\w+)*\s*(?:(?:[-+*/%|&^]|<<|>>)?=(?!=)|\+\+|--)|(?:\+\+|--|[(,]\s*&)\s*(\w+)"
+    rb"\b(\w++)(?:\s*+(?:\.|->)\s*+\w++)*+\s*+(?:(?:[-+*/%|&^]|<<|>>)?=(?!=)|\+\+|--)"
+    rb"|(?:\+\+|--|[(,]\s*&)\s*(\w+)"
 )
 
 

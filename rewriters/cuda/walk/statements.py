@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
+from operator import is_not
 from typing import Any
 
 from rewriters.cuda.source import types
@@ -15,6 +17,7 @@ from rewriters.cuda.source.syntax import (
     items,
     last_name,
     operator,
+    remembered,
     text,
 )
 from rewriters.cuda.source.types import Sort, Type
@@ -73,8 +76,9 @@ def run(
     walk.written = {at: walk.variables[each] for at, each in own_variables if each in walk.variables and each}
     given_out = [result, *walk.written.values()]
     given_out += [field for value in given_out[1:] if value.thing for field in value.thing.fields.values()]
-    walk.trace.leaves_the_chain = any(value.node in build.suspect for value in given_out)
-    walk.trace.returns_a_product |= observed and walk.trace.leaves_the_chain
+    if any(value.node in build.suspect for value in given_out):
+        walk.trace.returns_a_product |= observed
+        walk.trace.leaves_the_chain |= not walk.stack
     if observed and function.on_host and naming.is_count(function.name):
         build.sink(Use.SIZE, result, f"only its name says that `{function.name}` gives a size")
     elif observed and naming.is_offset(function.name):
@@ -172,9 +176,16 @@ def _received(walk: Walk, value: Value, name: str, frame: Frame) -> Value:
 
 
 def _record_by_use(walk: Walk, name: str, frame: Frame) -> Type | None:
-    used = re.findall(rb"\b%s\s*\.\s*(\w+)\b(?!\s*[(<])" % re.escape(name.encode()), frame.function.code)
-    members = {member.decode() for member in used}
+    members = _members_used(frame.function.code).get(name, set())
     return walk.resolver.record_using(members, frame.context) if name and len(members) > 1 else None
+
+
+@remembered
+def _members_used(code: bytes) -> dict[str, set[str]]:
+    used: dict[str, set[str]] = {}
+    for owner, member in re.findall(rb"\b(\w++)\s*+\.\s*+(?=(\w++)(?!\s*[(<]))", code):
+        used.setdefault(owner.decode(), set()).add(member.decode())
+    return used
 
 
 def run_statement(walk: Walk, node: Syntax, frame: Frame) -> bool:
@@ -314,13 +325,13 @@ def _switch(walk: Walk, node: Syntax, frame: Frame) -> None:
 
 def _join(walk: Walk, arms: list[dict[Variable, Value]]) -> None:
     # Later arms come first, so that a lambda still finds what was declared in the arm that made it.
-    walk.variables = {
-        variable: value for arm in reversed(arms or [walk.variables]) for variable, value in arm.items()
-    }
+    joined: dict[Variable, Value] = {}
+    for arm in reversed(arms or [walk.variables]):
+        joined |= arm
     for arm in arms[1:]:
-        for variable, value in arm.items():
-            if walk.variables[variable] is not value:
-                walk.variables[variable] = walk.build.merge([walk.variables[variable], value])
+        for variable in list(compress(arm, map(is_not, arm.values(), map(joined.get, arm)))):
+            joined[variable] = walk.build.merge([joined[variable], arm[variable]])
+    walk.variables = joined
 
 
 def _pointee(node: Syntax) -> Syntax:

@@ -106,7 +106,7 @@ class Trace:
     callees: dict[Syntax, list[tuple[Function, list[Type]]]] = field(default_factory=dict)  # by call
     returns: Type | None = None
     returns_a_product: bool = False
-    leaves_the_chain: bool = False  # the first function gives such a product out too
+    leaves_the_chain: bool = False  # a product is given out by its first function, or put in a field
     provenance: dict[Symbol, Provenance] = field(default_factory=dict)
     indexed_as: dict[Symbol, list[str]] = field(
         default_factory=dict

@@ -44,6 +44,6 @@ def trace_chain(
     for function in chain:
         if sign := library.deliberate(function.code):
             trace.deliberate = sign
-    if trace.graph.sinks or trace.returns_a_product or slices is None:
+    if slices and (trace.graph.sinks or trace.returns_a_product):
         naming.assign_roles(trace)
     return trace

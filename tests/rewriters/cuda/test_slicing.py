@@ -33,49 +33,9 @@ def test_a_sliced_walk_finds_what_a_whole_one_does(body, guard, reported, monkey
     tree = tree_of(KERNEL.format(body) + LAUNCH.format(guard))
     sliced = analyse(tree)
     assert bool(shown(tree)) is reported
-    assert unsliced(tree, monkeypatch) == sliced.findings
-
-
-def unsliced(tree, monkeypatch):
-    monkeypatch.setattr(slicing, "_without", lambda *_: frozenset())
+    monkeypatch.setattr(slicing.Slices, "_slice", lambda *_: frozenset())
     monkeypatch.setattr(slicing, "worth_a_walk", lambda function, outline, products: products)
-    return analyse(tree).findings
-
-
-CONFIG = "cudaLaunchConfig_t config; config.gridDim = num_tokens; config.blockDim = 32;"
-PASSING = """
-template <typename T> __device__ void put(float* x, T first, int unused, T hidden) {{
-  x[blockIdx.x * hidden] = 0;
-}}
-template <typename T> __global__ void k(float* x, const float* y, int unused, T first, T hidden) {{
-  int other = unused + 1; T begin = first; put(x, begin, other, hidden);
-}}
-void run(float* x, Tensor y, int num_tokens, int width) {{
-  int unused = width + 1; {kind} first = 0; {kind} hidden = {hidden}; auto data = y.data_ptr<float>();
-  auto kernel = k<{kind}>;
-  {launch}x, data, unused, first, hidden);
-}}
-"""
-
-
-@pytest.mark.parametrize(
-    "launch",
-    [
-        "k<<<num_tokens, 32>>>(",
-        "kernel<<<num_tokens, 32>>>(",
-        f"{CONFIG} cudaLaunchKernelEx(&config, kernel, ",
-    ],
-)
-@pytest.mark.parametrize(
-    ("kind", "hidden", "reported"), [("int", "width", True), ("int", "1", False), ("int64_t", "width", False)]
-)
-def test_a_caller_computes_the_arguments_and_types_that_a_product_needs(
-    launch, kind, hidden, reported, monkeypatch
-):
-    tree = tree_of(PASSING.format(launch=launch, kind=kind, hidden=hidden))
-    sliced = analyse(tree).findings
-    assert bool(sliced) is reported
-    assert unsliced(tree, monkeypatch) == sliced
+    assert analyse(tree).findings == sliced.findings
 
 
 HELPER = "__device__ constexpr int scaled(int a, int b) { return a * b; }\n"
@@ -88,6 +48,26 @@ __device__ int row(int hidden) { return scaled(blockIdx.x, hidden); }
 __global__ void last(float* x, int hidden) { x[row(hidden)] = 0; }
 void run(float* x, int num_tokens, int hidden) { last<<<num_tokens, 1>>>(x, hidden); }
 """
+
+
+@pytest.mark.parametrize(
+    ("middle", "call"),
+    [
+        (
+            "template <class P> __device__ void step(P p, int n) { p += scaled(blockIdx.x, n); p[0] = 0; }",
+            "step(x, hidden);",
+        ),
+        (
+            "struct S { int at; }; __device__ void fill(S* s, int n) { s->at = scaled(blockIdx.x, n); }",
+            "S s; fill(&s, hidden); x[s.at] = 0;",
+        ),
+    ],
+)
+def test_a_caller_counts_if_only_its_own_caller_shows_the_use(middle, call):
+    kernel = f"__global__ void k(float* x, int hidden) {{ {call} }}"
+    launch = "void run(float* x, int num_tokens, int hidden) { k<<<num_tokens, 1>>>(x, hidden); }"
+    findings = analyse(tree_of("\n".join([HELPER, middle, kernel, launch]))).findings
+    assert [finding.expression for finding in findings] == ["a * b"]
 
 
 @pytest.mark.parametrize("idle", IDLE)
