@@ -1,11 +1,13 @@
 """The plain data that the analysis hands out. Paths are POSIX, relative to the source tree's root."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 GIB = 2**30
 NOT_WHOLE = "cannot be mended whole"  # in the reason of a finding that only its operation holds back
+ONE_AXIS = re.compile(r"\S+ <=? 2\*\*3[12]")  # a limit on one size alone
 REMOTE = 1e6  # the rarity from which no ordinary workload is likely to meet an overflow
 
 RULES: Mapping[str, str] = {
@@ -124,6 +126,7 @@ class Threshold:
     rarity: float = 1.0  # the first failing size over a large workload's: the lower, the sooner it is met
     failing: "Threshold | None" = None  # where the user's sizes still fit: the same, grown until it fails
     basis: Basis = Basis.SIZES
+    roughly: str = ""  # a long condition without its rounding and its lesser terms
     tensor: str = ""  # into which it is an offset, if it is one
     is_term: bool = True  # false where it is divided on its way, so that no tensor need be as large
     factors: frozenset[str] = frozenset()  # the sizes that it grows with

@@ -14,6 +14,7 @@ from bot.repo.units import findings_of
 from bot.text.links import WebRepository
 from rewriters.findings import (
     NOT_WHOLE,
+    ONE_AXIS,
     Confidence,
     Declined,
     Family,
@@ -70,7 +71,7 @@ class Variables:
             "bits": max(widths, default=32),
             "operations": [self._operation(operation, limit) for operation in named[:limit]],
             "also_mended": [operation.name for operation in also[:limit]],
-            "partly_mended": [operation.name for operation in partly[:limit]],
+            "partly_mended": [self._told_apart(operation) for operation in partly[:limit]],
             "narrowed": [self._line(path, line) for path, line in narrowed[:limit]],
             "files": [
                 {"path": change.path, "name": PurePosixPath(change.path).name}
@@ -110,6 +111,10 @@ class Variables:
             },
         }
 
+    def _told_apart(self, operation: Operation) -> str:
+        has_a_namesake = any(other.name == operation.name for other in self._operations[0])
+        return f"{operation.entry.path}: {operation.name}" if has_a_namesake else operation.name
+
     def _evidence(self, limit: int) -> Data | None:
         if self.evidence is None:
             return None
@@ -133,7 +138,7 @@ class Variables:
             else:
                 if not told.issuperset(operation.findings):
                     named.append(operation)
-                elif operation.confidence is Confidence.HIGH:
+                elif operation.confidence is Confidence.HIGH and all(o.name != operation.name for o in named):
                     also.append(operation)
                 told.update(operation.findings)
         return groups
@@ -197,6 +202,7 @@ class Variables:
             ],
             "kernels": [name for _, name in kernels[:limit]],
             "limits": list(operation.limits[:limit]),
+            "only_axes_limit_it": all(ONE_AXIS.fullmatch(each) for each in operation.limits),
             "count": {
                 "kernels": len(kernels),
                 "products": len(operation.findings),
@@ -254,7 +260,9 @@ class Variables:
             "rule": finding.rule,
             "bits": width(threshold),
             "condition": threshold.condition,
+            "roughly": threshold.roughly,
             "basis": threshold.basis.value,
+            "is_example": any(s["name"] not in threshold.quantity.split(" * ") for s in sizes["table"]),
             "tensor": threshold.tensor,
             "is_term": threshold.is_term,
             "quantity": threshold.quantity,

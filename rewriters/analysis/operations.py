@@ -1,11 +1,13 @@
 """Puts findings together by operation. One confidence and one outcome then hold for all of an operation's."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from rewriters.findings import (
     NOT_WHOLE,
+    ONE_AXIS,
     Confidence,
     Entry,
     Family,
@@ -49,7 +51,9 @@ def _needed(findings: list[Finding]) -> list[Finding]:
         return findings if any(f.rule == "cuda-size-overflow" and f.fixable for f in alone) else alone
     if not all(finding.fixable or finding.guard for finding in alone):
         return alone
-    return [replace(f, edits=f.guard, unfixable_reason="") if f.guard else f for f in alone]
+    guarded = [replace(f, edits=f.guard, unfixable_reason="") if f.guard else f for f in alone]
+    refused = {f.overflow.condition for f in guarded if f.guard}
+    return [f for f in guarded if f.guard or f.overflow.condition not in refused]
 
 
 def _operation(
@@ -90,9 +94,12 @@ def _operation(
 
 def _strictest(limits: set[str]) -> tuple[str, ...]:
     """Without those whose factors another has too, or that one axis's length is met only after another."""
-    parts = {limit: set(re.split(r" \* | (?=<)", limit)) for limit in limits}
-    kept = [limit for limit in limits if not any(parts[limit] < other for other in parts.values())]
-    products = [limit for limit in kept if not re.fullmatch(r"\S+ <=? 2\*\*3[12]", limit)]
+    parts = {limit: set(re.split(r" \* | (?=<)", limit)) for limit in sorted(limits)}
+    sizes = {limit: frozenset(p for p in own if not p.isdigit()) for limit, own in parts.items()}
+    by_scale = sorted(parts, key=lambda limit: math.prod(map(int, parts[limit] - sizes[limit])))
+    largest = {sizes[limit]: limit for limit in by_scale}
+    kept = [limit for own, limit in largest.items() if not any(own < other for other in largest)]
+    products = [limit for limit in kept if not ONE_AXIS.fullmatch(limit)]
     return tuple(sorted(products or kept, key=lambda limit: (-min(limit.count(" * "), 2), len(limit), limit)))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from rewriters.analysis.limits import declared
 from rewriters.findings import Options, Origin
-from rewriters.ir.graph import Graph, Guard, Node, Op, Sink, Source, Use, ancestors
+from rewriters.ir.graph import DIVISIONS, Graph, Guard, Node, Op, Sink, Source, Use, ancestors
 from rewriters.ir.polynomial import ONE, Atom, Call, Kind, Poly, Symbol, product
 from rewriters.ranking import names
 from rewriters.ranking.plausible import Role
@@ -38,7 +38,8 @@ class Sizes:
                 self._ceilings[symbol] = min(max(guard.most, 1), self._ceilings.get(symbol, guard.most + 1))
         self._find_block_indices(graph)
         self._programs = self.settle(graph.grid[0]).symbol if graph.grid else None
-        self._on_grid = self.settle(graph.grid[0]).symbols if graph.grid else frozenset()
+        rows = (symbol for extent in _rows(graph) for symbol in self.settle(extent).symbols)
+        self._flat = self.settle(graph.grid[0]).symbols.difference(rows) if graph.grid else frozenset()
         loops = (node.operands[1] for node in graph.nodes if node.op is Op.RANGE and node.width.narrow)
         extents = [*graph.grid, *(node.poly for node in ancestors(loops) if node.op is Op.SIZE and node.poly)]
         self._pitches = {symbol for poly in pitches(graph.sinks) for symbol in self.settle(poly).symbols}
@@ -124,7 +125,7 @@ class Sizes:
         if not walked or (inner and not is_unknown):
             return None
         flat = value.evaluate(lambda other: 2**30 if other is symbol else self.typical(other)) < 3 * 2**29
-        whole = flat and not inner and symbol.kind is not Kind.OPEN and symbol in self._on_grid
+        whole = flat and not inner and symbol.kind is not Kind.OPEN and symbol in self._flat
         return (
             Role.ELEMENTS if whole and (not symbol.layout or (symbol.layout.rank or 1) == 1) else Role.TOKENS
         )
@@ -239,6 +240,19 @@ def pitches(sinks: Iterable[Sink]) -> list[Poly]:
                 inputs = filter(None, (*node.operands, node.next))
                 pending += [(operand, is_factor or node.op is Op.MULTIPLY) for operand in inputs]
     return found
+
+
+def _rows(graph: Graph) -> Iterator[Poly]:
+    """The extents of the programs' indices that a pitch scales. Those count rows, and no elements."""
+    for node in (node for node in graph.nodes if node.op is Op.MULTIPLY and node.sources & Source.PROGRAM):
+        for index, scale in (node.operands, node.operands[::-1]):
+            size = scale.unwrapped()
+            is_small = size.poly is None or all(s.role in (Role.TILE, Role.FEW) for s in size.poly.symbols)
+            if size.op is Op.SIZE and not is_small and not names.is_tile(size.name):
+                parts = ancestors([index])
+                if not any(part.op in DIVISIONS for part in parts):
+                    extents = (part.operands[0].poly for part in parts if part.op is Op.INDEX)
+                    yield from filter(None, extents)
 
 
 def _lengths(extent: Poly) -> set[Symbol]:

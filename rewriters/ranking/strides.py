@@ -37,6 +37,9 @@ def estimate_strides(graph: Graph, sizes: Sizes) -> None:
             for stride, estimate in _estimates(offset, sizes, units):
                 if stride not in estimates or sizes.reach(estimate) > sizes.reach(estimates[stride]):
                     estimates[stride] = estimate
+    for quotient in (quotient for poly in given for quotient in poly.quotients):
+        if divided := quotient.arguments[0].symbol:
+            estimates.pop(divided, None)  # it counts rows then, and the kernel's walk says nothing of it
     sizes.estimates = {
         stride: estimate
         for stride, estimate in estimates.items()

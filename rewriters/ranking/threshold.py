@@ -99,7 +99,7 @@ def _threshold(
     others = 1
     for symbol in grown:
         others *= values[symbol] if symbol is not driver else 1
-    least = -(-failing // others)
+    least = -(-max(failing, edges[0].size) // others)
     is_users = any(size.origin is not Origin.TABLE for size in chosen.values())
     if is_users and not sizes.within_limits(values | {driver: least}):
         return None  # beside the user's example sizes it fails only past the declared limits
@@ -115,8 +115,11 @@ def _threshold(
     condition = _condition(index, stride, total, edges[0].bits, driver, alone)
     factors, divisors = _sway(total, alone | {driver: edges[0].size})
     is_plain = not (overflow.loose or divisors)
-    basis = Basis.CONDITION if is_plain and len(condition) <= _LONGEST_CONDITION else Basis.LIMIT
-    if is_users or (basis is Basis.CONDITION and _are_known(factors, witness, sizes)):
+    roughly = _roughly(total, condition, limit, alone | {driver: edges[0].size}, sizes) * is_plain
+    is_legible = is_plain and len(roughly or condition) <= _LONGEST_CONDITION
+    # A condition on an index that is loaded only repeats the expression.
+    basis = Basis.CONDITION if is_legible and not total.is_open else Basis.LIMIT
+    if is_users or (is_legible and _are_known(factors, witness, sizes)):
         basis = Basis.SIZES
     oddities = _oddities(total, witness, sizes) + 2 * (overflow.loose or overflow.idle)
     return Threshold(
@@ -136,11 +139,20 @@ def _threshold(
         element_bytes_known=overflow.element is not None,
         rarity=edges[0].size / role.range.large + _UNUSUAL**oddities - 1,
         basis=basis,
+        roughly=roughly,
         tensor=overflow.tensor * overflow.is_term,
         is_term=overflow.is_term,
         factors=frozenset(symbol.name for symbol in factors),
         load=with_estimates(total, sizes).evaluate(sizes.typical) / limit * is_plain,
     )
+
+
+def _roughly(total: Poly, condition: str, limit: int, at_edge: Mapping[Symbol, int], sizes: Sizes) -> str:
+    """The leading product alone, where it is as good as the whole and much easier to read."""
+    extent = leading_extent(total, sizes)
+    text = f"{written(extent)} >= 2**{limit.bit_length() - 1}"
+    is_close = abs(extent.evaluate(at_edge.__getitem__) - limit) < limit // 16
+    return text if is_close and len(text) + 12 < len(condition) else ""
 
 
 def _sway(total: Poly, values: Mapping[Symbol, int]) -> tuple[list[Symbol], list[Symbol]]:

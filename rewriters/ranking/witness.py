@@ -198,7 +198,8 @@ class Search:
     def _breaks_joint_limit(self, witness: Witness, value: Poly) -> bool:
         sizes = self._sizes
         for monomial in value.terms:
-            symbols = {symbol for atom in monomial for symbol in atom.symbols}
+            loaded = {s for s in value.symbols if s.kind is Kind.OPEN and sizes.is_guessed(s)}
+            symbols = {symbol for atom in monomial for symbol in atom.symbols} - loaded
             multiplied = [atom for atom in monomial if isinstance(atom, Symbol)]
             for (first_role, second_role), most in JOINT_LIMITS.items():
                 for first in (s for s in symbols if sizes.role(s) is first_role):

@@ -118,6 +118,8 @@ def _cast_an_operand(facts: Facts, node: Syntax) -> Steps:
     """The first run-time operand. Those before it are left to the compiler."""
     operands = [side for side in items(node) if facts.value(side) and not facts.is_static(side)]
     products = [side for side in operands if _holds_a_product(facts, side)]
+    if not (is_product(node) or all(map(facts.is_small, operands))):
+        products = [side for side in products if not facts.is_small(side)]
     certain = [side for side in operands if facts.type(side).is_integer]
     if not operands:
         raise Objection("its factors were not followed")

@@ -9,8 +9,11 @@ from rewriters.cuda.source.syntax import Syntax, child, enclosing, matches, oper
 from rewriters.cuda.source.units import Function, Unit
 from rewriters.findings import Edit
 
-# A statement such as `SOME_CHECK(a < b, "...");`, which takes a condition and a message.
-_CHECK = re.compile(rb'[;{}]\s*(\w*(?:CHECK|ENFORCE|EXPECTS|ASSERTM))\([^;,"]*(?:[<=!>]=| [<>] )[^;,"]*,\s*"')
+# A statement such as `SOME_CHECK(a < b, "...");`, which takes a condition and perhaps a message.
+_CHECK = re.compile(
+    rb'[;{}]\s*(\w*(?:CHECK|ENFORCE|EXPECTS|ASSERTM?))\([^;,"]*(?:[<=!>]=| [<>] )[^;,"]*(?:(,)\s*"|\)(?=;))'
+)
+_STOPS = re.compile(r"(?i)\b(?:throw|exit|\w*abort)\b")
 _PYTORCH = re.compile(rb"\b(?:torch|at)::Tensor\b|\bAT_DISPATCH_")
 _ACCESSOR = re.compile(rb"(?:\.|->)(?:numel|nbytes|size|stride|element_size|value)$")
 _BLOCKS = ("compound_statement", "case_statement")
@@ -27,7 +30,7 @@ def guard(
     while value.parent and value.parent.type == "binary_expression" and operator(value.parent) in ("+", "-"):
         value = value.parent
     unit, statement = function.place.unit, _statement_of(value)
-    macro = _check_macro(function, project)
+    macro, takes_a_message = _check_macro(function, project)
     if not (macro and statement and _has_no_effect(value) and (widening is None or _is_a_chain(value))):
         return ()
     spelt, above = unit.written(value), unit.code[: statement.start_byte].rstrip().splitlines()[-1]
@@ -42,12 +45,14 @@ def guard(
         f"({exact})" if value.type == "conditional_expression" or re.search("[<&|^]|[^-]>", spelt) else exact
     )
     bits = limit.bit_length() - 1
-    condition, message = f"{macro}({exact} < (1LL << {bits}),", f'"{spelt} must be less than 2^{bits}");'
     at, gap = unit.span(statement.start_byte, statement.start_byte), unit.gap_before(statement)
-    if statement.parent and statement.parent.type in _BLOCKS:
-        indent = gap + " " * (len(macro) + 1) if gap != " " else gap
-        return (Edit(unit.path, at, prefix=f"{condition}{indent}{message}{gap}"),)
-    return (Edit(unit.path, unit.span_of(statement), prefix=f"{{ {condition} {message} ", suffix=" }"),)
+    in_a_block = statement.parent is not None and statement.parent.type in _BLOCKS
+    indent = gap + " " * (len(macro) + 1) if in_a_block and gap != " " else " "
+    message = f',{indent}"{spelt} must be less than 2^{bits}"' * takes_a_message
+    check = f"{macro}({exact} < (1LL << {bits}){message});"
+    if in_a_block:
+        return (Edit(unit.path, at, prefix=check + gap),)
+    return (Edit(unit.path, unit.span_of(statement), prefix=f"{{ {check} ", suffix=" }"),)
 
 
 def first_on_the_way(equals: list[Syntax], value: Syntax) -> Syntax:
@@ -96,13 +101,18 @@ def _is_a_chain(value: Syntax) -> bool:
     return not any(b"*" in (part.text or b"") for part in (value, *parts))
 
 
-def _check_macro(function: Function, project: Project) -> str:
-    """PyTorch's, or else the one that the file uses most among those that are seen to stop the program."""
+def _check_macro(function: Function, project: Project) -> tuple[str, bool]:
+    """PyTorch's, or else the one that the file uses most among those that are seen to stop the program.
+
+    The flag says that it takes a message.
+    """
     unit = function.place.unit
     if _PYTORCH.search(function.code):
-        return "TORCH_CHECK"
-    used = Counter(name.decode() for name in _CHECK.findall(unit.prepared.always[: function.syntax.end_byte]))
-    return next((name for name, _ in used.most_common() if _stops(name, unit, project)), "")
+        return "TORCH_CHECK", True
+    calls = _CHECK.findall(unit.prepared.always[: function.syntax.end_byte])
+    used = Counter((name.decode(), bool(comma)) for name, comma in calls)
+    by_use = sorted(used, key=lambda check: (check[1], used[check]), reverse=True)
+    return next((check for check in by_use if _stops(check[0], unit, project)), ("", False))
 
 
 def _stops(name: str, unit: Unit, project: Project) -> bool:
@@ -112,6 +122,6 @@ def _stops(name: str, unit: Unit, project: Project) -> bool:
         return False
     body, holds = macros[0].body, re.escape(macros[0].parameters[0])
     inner = (macro.body for word in re.findall(r"\w+", body) for macro in project.macro(unit, word))
-    words = set(re.findall(r"\w+", " ".join([body, *inner])))
+    whole = " ".join([body, *inner])
     negates = re.search(rf"\bif\s*\(\s*!\s*\(\s*{holds}\s*\)\s*\)", body)
-    return bool(negates and words & {"throw", "abort", "exit"}) and "return" not in words
+    return bool(negates and _STOPS.search(whole)) and not re.search(r"\breturn\b", whole)

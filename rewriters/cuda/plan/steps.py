@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from rewriters.cuda.plan.facts import Facts
+from rewriters.cuda.plan.facts import Facts, is_ring
 from rewriters.cuda.plan.variables import statement_of
 from rewriters.cuda.source.syntax import Syntax, bare, child, is_product, items, last_name, sides, text
 from rewriters.cuda.source.units import Declared, Function
@@ -133,7 +133,10 @@ def wide_cast(facts: Facts, node: Syntax, *, signed: bool) -> Edit:
 def lifted(facts: Facts, node: Syntax, *, signed: bool) -> Lift:
     edit, core = wide_cast(facts, node, signed=signed), facts.variables.declarations.get(bare(node))
     # A product is 64-bit as soon as either factor is.
-    factors = items(node.parent) if node.parent and is_product(node.parent) else [node]
+    factors = [*items(node.parent)] if node.parent and is_product(node.parent) else [node]
+    for each in factors:  # and so is a sum
+        if is_ring(inner := bare(each)):
+            factors += (term for term in items(inner) if facts.type(term).signed == signed)
     cores = (facts.variables.declarations.get(bare(factor)) for factor in factors)
     return Lift(replace(edit, spared_by=sum((type_of_variable(facts, each) for each in cores), ())), core)
 

@@ -246,7 +246,8 @@ class Builder:
         if not size or tensor is None or (tensor.element and tensor.element.bytes == size):
             return None
         node = self.add(Op.COPY, kind, pointer.node, name=pointer.node.name)
-        node.tensor = Tensor(tensor.name, None, Element(size))
+        fewer = size >= (tensor.element.bytes if tensor.element else 2)  # so its count still bounds them
+        node.tensor = Tensor(tensor.name, tensor.layout if fewer else None, Element(size))
         return replace(pointer, type=kind, node=node)
 
     def arithmetic(self, op: Op, left: Value, right: Value, site: Syntax | None = None) -> Value:

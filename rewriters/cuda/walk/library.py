@@ -28,7 +28,7 @@ TAKES_NO_OFFSET = re.compile(
     r"[fs]?n?printf|(?:cu|hip|roc)rand\w*|atomic[A-Z]\w+|make_u?(?:int|float)[1-4]|abs"
     r"|_{0,2}(?:sqrt|rsqrt|sin|cos|exp2?|log2?|pow|fma|fmin|fmax|fmod)f?"
 )
-TAKES_FLOATS = re.compile(r"_{0,2}(?:r?sqrt|sin|cos|exp2?|log2?|pow|fma|fmin|fmax|fmod|fdivide)f")
+TAKES_FLOATS = re.compile(r"_{0,2}(?:r?sqrt|sin|cos|exp2?|log2?|pow|fabs|fma|fmin|fmax|fmod|fdivide)f")
 HOLDS_ITEMS = re.compile(r"vector$|[bB]uffer")  # as many as its first argument says
 MAKES_TENSOR = re.compile(r"(?:new_)?(?:empty|zeros|ones|full)")
 
@@ -92,6 +92,8 @@ def function(build: Builder, name: str, arguments: list[Value], explicit: Type |
         return build.fresh(
             address.thing.label if address.thing else "value", address.type.element, Provenance.LOADED
         )
+    if arguments and TAKES_FLOATS.fullmatch(f"{name}f"):
+        return build.unknown(types.SOME_FLOAT)
     if name in _GROUPS and len(arguments) < 2:
         return build.fresh(name, Type(types.Sort.RECORD, name=_GROUPS[name]))
     if name in ("__lane_id", "get_lane_id", "laneId"):
@@ -127,6 +129,9 @@ def method(
         return sizes
     if name in _POINTER_METHODS and not arguments:
         pointer = build.fresh(layout.name, types.pointer_to(explicit or owner.type.element or types.UNKNOWN))
+        if "Accessor32" in owner.type.name and pointer.node.tensor:
+            build.graph.limit(layout.count(), types.INT.most)
+            pointer.node.tensor = replace(pointer.node.tensor, layout=layout)
         return replace(pointer, on_chip=owner.on_chip)
     if name == "size" and owner.type.element and owner.type.record is None:
         return build.fresh(f"{layout.name}.size()", types.SIZE, Provenance.SIZE)

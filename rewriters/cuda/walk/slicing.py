@@ -186,11 +186,11 @@ def _returns_in(step: Step) -> list[Step]:
 
 
 def _limits_values(step: Step) -> bool:
-    """A check, or a branch that leaves, with a comparison in it."""
+    """A check or a branch that leaves, with a comparison in it; or an accessor, which checks the count."""
     if step.kind in BRANCHES:
         leaves = any(inner.kind in EXITS for inner in step.children)
         return leaves and b"constexpr" not in step.words and _COMPARES.search(step.text) is not None
-    return (
+    return b"packed_accessor32" in step.words or (
         step.kind == "expression_statement"
         and _CHECK.search(step.text, 0, 60) is not None
         and (_COMPARES.search(step.text) is not None or b"numel" in step.words or step.text[:1].islower())

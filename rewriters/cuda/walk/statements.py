@@ -146,6 +146,8 @@ def _bind_parameters(
         given = (
             arguments[position] if position < len(arguments) and "variadic" not in parameter.type else None
         )
+        if given is None and len(walk.stack) > 1 and (default := child(parameter, "default_value")):
+            given = walk.evaluate(default, replace(frame, observed=False))
         if kind.is_unknown and (given is None or (given.type.is_unknown and given.thing)):
             kind = _record_by_use(walk, found.name, frame) or kind
         if given is None or (given.type.is_unknown and kind.is_pointer):

@@ -81,7 +81,7 @@ def test_an_operation_has_one_size_and_one_example_and_its_kernels_are_a_table(t
     assert text.count("Example:") == 1 and "ops/scale.py:9 overflows" in text
     assert "Limits that remain: a, b, c and 5 more." in text
     assert "scale_rows 2 row * row_stride backward 1 row * row_stride" in " ".join(text.split())
-    assert "- Norm (ops/scale.py)\n  fails from 419,432 rows:" in description.commit_message
+    assert "- Norm (ops/scale.py)\n  fails: row * row_stride overflows when" in description.commit_message
 
 
 @pytest.mark.parametrize("basis", [Basis.CONDITION, Basis.LIMIT])

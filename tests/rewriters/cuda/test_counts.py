@@ -336,3 +336,40 @@ def test_a_product_that_ends_a_macros_loop_is_widened_with_its_counter():
     assert (
         "for (int64_t at =" in after and "at < static_cast<int64_t>(m) * n" in after and "x[at * 2]" in after
     )
+
+
+def test_a_check_that_takes_no_message_guards_too(tmp_path):
+    source = source_of("""
+        #include <cstdlib>
+        void my_abort(const char* why) { puts(why); exit(0); }
+        #define MY_ASSERT(x) if (!(x)) my_abort(#x)
+        extern "C" void library_sort(float* keys, int count);
+        void sort_rows(float* keys, int num_tokens, int hidden) {
+          MY_ASSERT(hidden > 0);
+          library_sort(keys, num_tokens * hidden);
+        }
+    """)
+    main = """
+        void library_sort(float*, int count) { printf("%d\\n", count); }
+        int main(int, char** given) { sort_rows(nullptr, atoi(given[1]), 2); }
+    """
+    built = compile_for_cpu(tmp_path, patched(source)[1] + main, "-Wall", "-Werror")
+    fits, wraps = (subprocess.check_output([built, str(rows)], text=True) for rows in (2**30 - 1, 2**30))
+    assert (fits, wraps) == (f"{2**31 - 2}\n", "static_cast<int64_t>(num_tokens) * hidden < (1LL << 31)\n")
+
+
+def test_what_a_guard_refuses_is_not_widened_too():
+    operation, after = patched(
+        source_of("""
+        __global__ void k(float* x, int rows, int hidden) {
+          int count = rows * hidden;
+          x[count - 1] = 0;
+        }
+        extern "C" void library_sort(float* keys, int count);
+        void run(torch::Tensor x, int rows, int hidden) {
+          library_sort(x.data_ptr<float>(), rows * hidden);
+          k<<<1, 1>>>(x.data_ptr<float>(), rows, hidden);
+        }
+    """)
+    )
+    assert operation.outcome is Outcome.GUARDED and "int count = rows * hidden;" in after

@@ -173,3 +173,78 @@ def test_a_blocks_shared_memory_is_small():
         __global__ void k(float* x) {}
         void run(float* x, int rows, int hidden) { k<<<1, 256, rows * hidden * sizeof(float)>>>(x); }
     """)
+
+
+@pytest.mark.parametrize(("viewed", "mark"), [("float", ""), ("float2", ""), ("char", "  // high")])
+def test_a_32_bit_accessors_data_is_small_unless_it_is_counted_in_bytes(viewed, mark):
+    check_marks(f"""
+        __global__ void k(at::PackedTensorAccessor32<float, 2> x, int hidden) {{
+          {viewed}* data = reinterpret_cast<{viewed}*>(x.data());
+          data[blockIdx.x * hidden] = data[0];{mark}
+        }}
+        void run(at::Tensor x, int rows, int hidden) {{
+          k<<<rows, 1>>>(x.packed_accessor32<float, 2>(), hidden);
+        }}
+    """)
+
+
+def test_a_default_argument_gives_the_grid():
+    source = """
+        inline int blocks_for(int64_t n, int threads = 512) { return (n - 1) / threads + 1; }
+        __global__ void k(float* x) { x[blockIdx.x * blockDim.x + threadIdx.x] = 0; }
+        void run(at::Tensor x) { k<<<blocks_for(x.numel()), 512>>>(x.data_ptr<float>()); }
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert operation.first.overflow.condition == "x.numel() > 2**32"
+
+
+def test_an_index_that_a_pitch_scales_counts_rows_and_no_elements():
+    check_marks("""
+        __global__ void k(float* x, int64_t pitch) {
+          x[int64_t(blockIdx.x * 8) * pitch] = 0;
+        }
+        void run(float* x, const int64_t* ne, int64_t pitch) { k<<<(ne[1] + 7) / 8, 8>>>(x, pitch); }
+    """)
+
+
+def test_a_loaded_bound_of_unknown_meaning_grows_beside_a_batch():
+    check_marks("""
+        __global__ void k(const int* bounds, float* x, int batch_size, int heads) {
+          x[bounds[blockIdx.x] * batch_size] = heads;  // high
+        }
+        void run(at::Tensor bounds, float* x, int batch_size, int heads) {
+          k<<<heads, 1>>>(bounds.data_ptr<int>(), x, batch_size, heads);
+        }
+    """)
+
+
+def test_a_sum_with_a_retyped_term_needs_no_cast():
+    after = fixed(
+        source_of("""
+        __global__ void k(float* x, int hidden) {
+          int at = blockIdx.x;
+          at = hidden * at + threadIdx.x % 32;
+          int end = at + hidden - threadIdx.x % 32;
+          for (; at < end; at += 32) x[at] = 0;
+        }
+        void run(float* x, int rows, int hidden) { k<<<rows, 32>>>(x, hidden); }
+    """)
+    )
+    assert "int64_t end = at + hidden - threadIdx.x % 32;" in after
+
+
+def test_a_padded_condition_is_also_told_roughly_and_one_multiple_of_a_size_is_a_limit():
+    source = """
+        __global__ void k(float* x, int hidden) {
+          int row = blockIdx.x * 24, column = blockIdx.y * 256 + threadIdx.x;
+          float* own = &x[hidden * row + column];
+          own[hidden * 5] = own[hidden * 23];
+        }
+        void run(float* x, int rows, int hidden) {
+          k<<<dim3((rows + 23) / 24, (hidden + 255) / 256), 256>>>(x, hidden);
+        }
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert "cdiv" in operation.first.overflow.condition
+    assert operation.first.overflow.roughly == "rows * hidden >= 2**31"
+    assert operation.limits == ("hidden * 23 < 2**31",)
