@@ -89,10 +89,20 @@ def _estimates(offset: Poly, sizes: Sizes, units: set[Symbol | None]) -> Iterato
         for stride, other in (strides, strides[::-1]):
             if _encloses(other, stride, extents, sizes) and (not stride.layout or stride.layout.from_caller):
                 sizes.transposed[stride] = extents[other]
+    # The terms with no stride are the innermost axis, but for the axes that they step over whole.
+    stepped_over = {stride for stride in strides if _is_a_multiple(offset, extents[stride])}
     for stride in strides:
-        inner = [extents[other] for other in strides if _encloses(stride, other, extents, sizes)]
-        estimate = product(inner) * leading_extent(offset, sizes)
-        yield stride, estimate
+        inner = [other for other in strides if _encloses(stride, other, extents, sizes)]
+        if stride in stepped_over:
+            yield stride, product(extents[other] for other in inner)
+        else:
+            beside = product(extents[other] for other in inner if other not in stepped_over)
+            yield stride, beside * leading_extent(offset, sizes)
+
+
+def _is_a_multiple(offset: Poly, extent: Poly) -> bool:
+    is_a_product = len(extent.terms) == 1 and extent.constant is None
+    return is_a_product and bool(offset.terms) and not offset.divide_terms(extent)[1].terms
 
 
 def leading_extent(index: Poly, sizes: Sizes) -> Poly:
@@ -134,8 +144,9 @@ def _without_power(atom: Atom) -> Poly | None:
 def _encloses(outer: Symbol, inner: Symbol, extents: dict[Symbol, Poly], sizes: Sizes) -> bool:
     if outer is inner:
         return False
-    if outer.layout and outer.layout is inner.layout and outer.axis is not None and inner.axis is not None:
-        first, second = outer.layout.axis(outer.axis), outer.layout.axis(inner.axis)
+    # An address that mixes the strides of two tensors takes them to be laid out alike.
+    if outer.layout and inner.layout and outer.axis is not None and inner.axis is not None:
+        first, second = outer.layout.axis(outer.axis), inner.layout.axis(inner.axis)
         return (first < 0, first) < (second < 0, second)
 
     def depth(stride: Symbol) -> int:
