@@ -48,6 +48,8 @@ def function(name: str, arguments: Sequence[Value], keywords: Mapping[str, Value
     if name == "arange":
         layout = Layout("", [as_size(first)]) if len(arguments) == 1 else None
         return Thing("", layout, element if "dtype" in keywords else _LONG)
+    if name.endswith("Tensor") and name in ELEMENTS:
+        return Thing("", None, ELEMENTS[name])
     if isinstance(first, Thing):
         return method(first, name, arguments[1:], keywords)
     return Thing("", None, element or (_LONG if name in _LONG_RESULTS and "dtype" not in keywords else None))

@@ -96,10 +96,24 @@ class Planner:
             return sum(bool(values) and trial.widens(values) for values in needs) - len(trial.casts)
 
         for group in filter(self._left, groups):
-            trials = map(self._tried, dict.fromkeys(self._definitions(group)))
+            # A definition that holds an open product will be wide through that product's own cast.
+            waiting = {product for other in groups if self._left(other) for product in other}
+            found = dict.fromkeys(self._definitions(group))
+            trials = (self._tried(each) for each in found if all(waiting.isdisjoint(walk(c)) for c in each))
             fitting = (trial for trial in trials if trial.is_plain and trial.widens(self._left(group)))
-            if (best := max(fitting, key=saving, default=None)) and saving(best) > 0:
+            best = max(fitting, key=saving, default=None)
+            if best and saving(best) + self._comes_free(best, group) > 0:
                 self._keep(best)
+
+    def _comes_free(self, trial: _Trial, group: Sequence[Product]) -> bool:
+        """Whether it widens other products too, all scalars, which lifts their limits at no cost."""
+        others = [
+            node in uses.trace.vectors
+            for uses, spread in zip(self._uses, trial.spreads, strict=True)
+            for node in spread.wide
+            if node.op is Op.MULTIPLY and node.site and node.site.node not in group
+        ]
+        return bool(others) and not any(others)
 
     def plan(self, products: Sequence[Product]) -> Plan:
         """`products` is the reported expression, then those inside it that are open too."""

@@ -42,10 +42,13 @@ def trace_kernel(
         argument = launch.arguments.get(name) if launch else None
         if isinstance(argument, Poly) and argument.symbols and options and name in options.assume:
             argument = argument if argument.symbol else Poly.of(Symbol(name))
+        passed = [each.arguments.get(name) for each in planning or ()]
+        if passed and all(isinstance(each, Poly) and each.is_extent for each in passed):
+            argument = Poly.of(Symbol(name, Kind.OPEN))  # any size, but not a negative one
         value = scope[name] = _parameter(build, name, argument, _declared_width(project, kernel, parameter))
         if isinstance(value, Node) and isinstance(argument, host.Thing):
             tensors[value] = argument.tensor(name)
-        for given in (each.arguments.get(name) for each in planning or ()):
+        for given in passed:
             # A plan must hold for any signed type. An unsigned one has rules of its own.
             if isinstance(value, Node) and isinstance(given, host.Thing):
                 if (element := given.element) and not element.signed and element.bytes < 8:

@@ -388,3 +388,51 @@ def test_the_edits_as_plain_text_give_the_same_file():
         line = lines[span.line - 1]
         lines[span.line - 1] = line[: span.column - 1] + text + line[span.end_column - 1 :]
     assert "\n".join(lines) == after
+
+
+def test_a_size_that_every_launch_takes_from_a_shape_is_not_negative():
+    source = module("""
+        @triton.jit
+        def kernel(x, used, width, BLOCK: tl.constexpr):
+            offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+            tl.store(x + offsets, 0.0, mask=offsets < tl.load(used) * width)
+
+        def launch(x, used):
+            kernel[(triton.cdiv(x.numel(), 1024),)](x, used, x.shape[1], 1024)
+    """)
+    assert b"tl.program_id(0).to(tl.int64)" in fixed(source)
+
+
+def test_a_scalar_is_widened_where_it_is_defined_if_that_lifts_other_limits():
+    source = module("""
+        @triton.jit
+        def kernel(x, scales, n_cols, n_chunks, BLOCK: tl.constexpr):
+            program = tl.program_id(0)
+            row = program // n_chunks
+            chunk = program % n_chunks
+            scale = tl.load(scales + row * 2)
+            block = tl.make_block_ptr(x + row * n_cols, (n_cols,), (1,), (chunk * BLOCK,), (BLOCK,), (0,))
+            tl.store(block, tl.load(block) * scale)
+
+        def launch(x, scales):
+            n_rows, n_cols = x.shape
+            kernel[(n_rows * 4,)](x, scales, n_cols, 4, 1024)
+    """)
+    after = fixed(source)
+    assert b"row = (program // n_chunks).to(tl.int64)" in after
+    assert after.count(b"int64") == 1
+
+
+def test_a_definition_gets_no_second_cast_around_a_product_that_has_one():
+    source = module("""
+        @triton.jit
+        def kernel(x, y, n_tokens, step, width):
+            for i in range(n_tokens):
+                row = i * step // 128
+                first = tl.load(x + row * width)
+                tl.store(y + row * (width + 1), first)
+
+        def launch(x, y, n_tokens, hidden_size):
+            kernel[(4,)](x, y, n_tokens, hidden_size, hidden_size)
+    """)
+    assert fixed(source).count(b"int64") == 1

@@ -149,3 +149,17 @@ def launch(packed):
 """
     finding = only_finding(row_kernel("start = tl.program_id(0) * stride", STORE, launch=launch))
     assert finding.threshold.condition == "(n_rows - 1) * hidden >= 2**31"
+
+
+@pytest.mark.parametrize(("kind", "count"), [("LongTensor", 0), ("IntTensor", 1)])
+def test_a_typed_constructor_gives_the_width_of_its_indices(kind, count):
+    findings = findings_in(f"""
+        @triton.jit
+        def kernel(x, rows, n_cols):
+            row = tl.load(rows + tl.program_id(0))
+            tl.store(x + row * n_cols + tl.arange(0, 128), 0.0)
+
+        def launch(x, last):
+            kernel[(2,)](x, torch.{kind}([0, last]).to(x.device), x.shape[1])
+    """)
+    assert len(findings) == count
