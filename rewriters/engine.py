@@ -52,7 +52,11 @@ def analyse(
         if (each.path, each.function) in members or (each.on_trust and each.path in wanted)
     ]
     found = [finding for report in reports for finding in report.findings]
-    whole = operations(entries, found, left_alone, (each for report in reports for each in report.skipped))
+    skipped = [each for report in reports for each in report.skipped]
+    whole = operations(entries, found, left_alone, skipped)
+    if back_ends := [entry for each in whole if each.reason for entry in each.entry.back_ends]:
+        distinct = {(entry.path, entry.name): entry for entry in (*back_ends, *entries)}
+        whole = operations(distinct.values(), found, left_alone, skipped)
     shared = {(f.path, f.span, f.rule): f for operation in whole for f in operation.findings}
     findings = (
         shared.get((f.path, f.span, f.rule), None if f.follows_a_count else f)

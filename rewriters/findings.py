@@ -261,6 +261,7 @@ class Entry:
     doubt: str = ""  # why that is not high
     aside: bool = False  # experimental, an example, a second back end, or a kernel with no launcher
     users: int = 0  # how many files refer to it
+    back_ends: tuple["Entry", ...] = ()  # of which a call runs one; operations too, should it be declined
 
 
 class Outcome(StrEnum):

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rewriters.inputs import Memo
@@ -9,6 +10,7 @@ from rewriters.python.modules import Function, Module, last_name, references_in
 from rewriters.python.project import Class, Definition, Global, Package, Project
 
 _REGISTERS_AN_OP = re.compile(r"custom_op|triton_op|library\.impl|register_kernel")
+_HAS_A_GRADIENT = re.compile(r"@[^\n]*custom_(?:vjp|jvp|gradient)")  # JAX; its passes are nested in it
 _REGISTERS = re.compile(r"_op\b|impl|regist|dispatch|patch|export")
 _FURTHEST_OPERATION = 3  # plain functions between a public launcher and an operation that it serves
 _DEEPEST_CALL = 8
@@ -22,6 +24,11 @@ class Root:
     name: str
     functions: tuple[Function, ...]
     line: int
+
+    @staticmethod
+    def of(function: Function) -> "Root":
+        name = f"{function.owner.name}.{function.name}" if function.owner else function.name
+        return Root(name, (function,), function.node.lineno)
 
     @property
     def module(self) -> Module:
@@ -64,11 +71,12 @@ class Calls:
         )
 
     def is_left_over(self, root: Root) -> bool:
-        """Whether it lies deep in a package, where users do not look, and no other file has a use for it."""
+        """Whether no other file has a use for it, and it lies deep in a package or is a spare variant."""
         module, names = root.module, [root.name.partition(".")[0]]
         folders = module.path.split("/")[:-1]
         packages = ("/".join([*folders[:depth], "__init__.py"]) for depth in range(len(folders) + 1))
-        if sum(map(self._project.has, packages)) < 2 or module.path.endswith("__init__.py"):
+        is_deep = sum(map(self._project.has, packages)) > 1 and not module.path.endswith("__init__.py")
+        if not (is_deep or _is_passed_over(root)):
             return False
         for name in names:
             decorators = (ast.unparse(d) for f in module.named.get(name, ()) for d in f.node.decorator_list)
@@ -83,6 +91,9 @@ class Calls:
         """The name that users call it by, and how many files import that or a layer around it."""
         project, name = self._project, root.name.partition(".")[0]
         wrappers = [] if name == root.functions[0].name else root.module.built_on(name)
+        for each in wrappers:  # a factory's class may be some private steps away from its public function
+            if all(wrapper.startswith("_") for wrapper in wrappers):
+                wrappers += [user for user in root.module.built_on(each) if user not in wrappers]
         faces = [each for each in wrappers if not each.startswith("_") and each not in root.module.classes]
         face = max(faces, key=lambda each: len(project.importing(each)), default=root.name)
         names = {name, *wrappers}
@@ -96,12 +107,18 @@ class Calls:
 
     def _mentioned_by(self, function: Function, only: set[str] | None = None) -> list[Function]:
         """Resolving a name parses the file that it comes from, so `only` spares those that cannot matter."""
+        return self.mentioned_in(function, *function.references, only=only)
+
+    def mentioned_in(
+        self, function: Function, *references: Iterable[ast.expr], only: set[str] | None = None
+    ) -> list[Function]:
+        """What these of its references stand for."""
         own = {parameter.arg for parameter in function.parameters}
         found: dict[Function, None] = {}
-        pending = [(function.module, references) for references in function.references]
+        pending = [(function.module, nodes, False) for nodes in references]
         seen: set[Definition] = set()
         while pending:
-            module, nodes = pending.pop()
+            module, nodes, in_a_table = pending.pop()
             for node in nodes:
                 if only and module is function.module and last_name(node) not in only:
                     continue
@@ -110,11 +127,17 @@ class Calls:
                     if isinstance(definition, Function):
                         twins = definition.module.named[definition.name]
                         found |= {f: None for f in twins if f.owner is definition.owner}
-                        if definition.name == "forward" and (applied := _declared(definition)):
+                        found |= dict.fromkeys(definition.module.passes.get(definition, ()))
+                        if definition.name == "forward" and (applied := declared(definition)):
                             found |= dict.fromkeys(applied.functions)
                     elif isinstance(definition, Global) and definition not in seen:
                         seen.add(definition)  # a table of kernels, or one that is wrapped by hand
-                        pending.append((definition.module, references_in(definition.value)))
+                        pending.append((definition.module, references_in(definition.value), True))
+                    elif isinstance(definition, Class) and in_a_table:
+                        members = (
+                            self._project.member(definition, name) for name in _methods_called(function)
+                        )
+                        found |= {member: None for member in members if isinstance(member, Function)}
         return [callee for callee in found if callee is not function]
 
     def _definition(self, module: Module, node: ast.expr, inside: ast.ClassDef | None) -> Definition:
@@ -131,14 +154,16 @@ class Calls:
     def _callers_of(self, key: tuple[Function, bool]) -> list[Function]:
         callee, in_tests = key
         home, project = callee.module, self._project
-        spellings = [callee.name, *home.globals_with(callee.name)]
+        holders = [owner.name for owner in home.classes.values() if home.holds(owner, callee.name)]
+        spellings = [callee.name, *holders, *home.globals_with(callee.name)]
         imported = spellings[bool(callee.owner) :]
         elsewhere = project.users(home, imported, in_tests=in_tests) if imported else []
         found: dict[Function, None] = {}
         for module in [home, *elsewhere]:
             aliases = {name for name, imports in module.imports.items() if imports[0].name in spellings}
             words = {*spellings, *aliases}
-            words |= {held for name in words for held in module.globals_with(name) + module.fields_with(name)}
+            for _ in range(2):  # a table may be made from a list
+                words |= {held for w in words for held in module.globals_with(w) + module.fields_with(w)}
             for function in module.functions.values():
                 if function.may_use(words) and callee in self._mentioned_by(function, words):
                     found[function if project.is_jit(function) else function.outermost] = None
@@ -146,28 +171,41 @@ class Calls:
 
     def _roots_above(self, host: Function) -> list[Root]:
         self._roots.meanwhile(host, [])
-        if declared := _declared(host):
-            # A private custom op is one pass of the autograd function that calls it.
-            above = self._served_by(host) if host.is_private else []
-            return [root for root in above if root.functions[0].owner] or [declared]
-        itself = Root(
-            f"{host.owner.name}.{host.name}" if host.owner else host.name, (host,), host.node.lineno
-        )
+        if own := declared(host):
+            # A custom op is one pass of what calls it, if it is private or serves a registered backward.
+            passes = host.module.passes
+            above = self._served_by(host) if host.is_private or (passes and host not in passes) else []
+            return [root for root in above if len(root.functions) > 1 or root.functions[0].owner] or [own]
         if host.is_private:
             above = [root for caller in self.callers(host) for root in self.roots(caller)]
             above = [root for root in above if not root.name.endswith(".__init__")] or above  # a warm-up
-            return list(dict.fromkeys(above)) or [itself]
-        return self._served_by(host) or [itself]
+            return list(dict.fromkeys(above)) or [Root.of(host)]
+        return self._served_by(host) or [Root.of(host)]
 
     def _served_by(self, host: Function) -> list[Root]:
         served: dict[Root, None] = {}
         level = [host]
         for _ in range(_FURTHEST_OPERATION if host.owner is None else 0):
             callers = dict.fromkeys(caller for function in level for caller in self.callers(function))
-            served |= dict.fromkeys(filter(None, map(_declared, callers)))
-            served |= {Root(f.name, (f,), f.node.lineno): None for f in callers if _applies_with(f, host)}
-            level = [caller for caller in callers if caller.owner is None and not _declared(caller)]
+            served |= {root: None for f in callers if declared(f) for root in self.roots(f)}
+            served |= {Root.of(f): None for f in callers if _applies_with(f, host)}
+            level = [caller for caller in callers if caller.owner is None and not declared(caller)]
         return list(served)
+
+
+def _is_passed_over(root: Root) -> bool:
+    """Whether it is `scale_v1` in a module that says `scale = scale_v2`."""
+    chosen = {alias: last_name(value) for alias, value in root.module.globals.items()}
+    variants = {
+        name for alias, name in chosen.items() if name.startswith(alias) and root.name.startswith(alias)
+    }
+    return root.name not in variants and not variants.isdisjoint(root.module.named)
+
+
+def _methods_called(function: Function) -> list[str]:
+    """On something that it has looked up: the `run` of `table[key].run(x)`, or of `chosen.run(x)`."""
+    callees = (node.func for node in function.nodes if isinstance(node, ast.Call))
+    return [callee.attr for callee in callees if isinstance(callee, ast.Attribute)]
 
 
 def _applies_with(caller: Function, launcher: Function) -> bool:
@@ -176,12 +214,14 @@ def _applies_with(caller: Function, launcher: Function) -> bool:
     return any(last_name(c.func) == "apply" and launcher.name in map(last_name, c.args) for c in calls)
 
 
-def _declared(function: Function) -> Root | None:
-    """The autograd function or the custom op that it is, or is a method of."""
+def declared(function: Function) -> Root | None:
+    """The autograd function or the custom op that it is, is a pass of, or is the factory of."""
     owner = function.owner
     if owner and any(ast.unparse(base).endswith("Function") for base in owner.bases):
         methods = (f for f in function.module.functions.values() if f.owner is owner)
         return Root(owner.name, tuple(methods), owner.lineno)
+    if passes := function.module.passes.get(function):
+        return Root(passes[0].name, passes, passes[0].node.lineno)
     if any(_REGISTERS_AN_OP.search(ast.unparse(each)) for each in function.node.decorator_list):
-        return Root(function.name, (function,), function.node.lineno)
-    return None
+        return Root.of(function)
+    return Root.of(function) if _HAS_A_GRADIENT.search(function.text) else None

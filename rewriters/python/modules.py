@@ -213,6 +213,22 @@ class Module:
         """Those whose value is made from that name: a table of kernels, or one that is wrapped by hand."""
         return _made_from(self.globals, name) if name in self.words_at_top else []
 
+    def holds(self, owner: ast.ClassDef, name: str) -> bool:
+        """Whether the class's body makes that function a member."""
+        return any(isinstance(each, ast.Assign) and last_name(each.value) == name for each in owner.body)
+
+    @cached_property
+    def passes(self) -> dict[Function, tuple[Function, ...]]:
+        """A function and those that `op.register_autograd(...)` or `op.defvjp(...)` gives it, under each."""
+        found: dict[Function, tuple[Function, ...]] = {}
+        for statement in self._at_top:
+            match statement:
+                case ast.Expr(ast.Call(ast.Attribute(ast.Name(op), "register_autograd" | "defvjp"), given)):
+                    names = (op, *map(last_name, given)) if op in self.named else ()
+                    passes = tuple(f for name in names for f in self.named.get(name, ()) if not f.owner)
+                    found |= dict.fromkeys(passes, passes)
+        return found
+
     def fields_with(self, name: str) -> list[str]:
         held = self.classes and name in self.text and re.search(rf"= *[\w.]*\b{name} *[\r\n#]", self.text)
         return [own for fields in self.fields.values() for own in _made_from(fields, name)] if held else []

@@ -3,6 +3,7 @@
 import ast
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from rewriters.inputs import Memo
 from rewriters.ir.graph import Node, TooComplex
 from rewriters.ir.routines import NO_LAUNCH, Lowering, Spelling
 from rewriters.python.calls import Calls, Root
+from rewriters.python.exports import Exports
 from rewriters.python.launches import Launch, Launches
 from rewriters.python.modules import Function
 from rewriters.python.project import Project
@@ -46,6 +48,7 @@ class Reader:
     def forget(self) -> None:
         self.project.forget()
         self.calls = Calls(self.project)
+        self.exports = Exports(self.project, self.calls)
         self.launches = Launches(self.project, self.calls, self.options)
         self.lowerings = Memo(self.inputs, self._lowerings)
         self._nodes = 0
@@ -76,8 +79,9 @@ class Reader:
         return kernels or [function], set(order)
 
     def roots(self, kernel: Function) -> list[Root]:
-        roots = [root for host in self.launches.hosts(kernel) for root in self.calls.roots(host)]
-        return list(dict.fromkeys(roots)) or [Root(kernel.name, (kernel,), kernel.node.lineno)]
+        inner = (root for host in self.launches.hosts(kernel) for root in self.calls.roots(host))
+        roots = dict.fromkeys(root for each in inner for root in self.exports.serving(each))
+        return list(roots) or [Root(kernel.name, (kernel,), kernel.node.lineno)]
 
     def _lowerings(self, kernel: Function) -> list[Lowering] | str:
         """Or why there are none."""
@@ -98,6 +102,10 @@ class Reader:
         ]
 
     def _entry(self, root: Root) -> Entry:
+        back_ends = tuple(map(self._whole, self.exports.back_ends(root)))
+        return replace(self._whole(root), back_ends=back_ends)
+
+    def _whole(self, root: Root) -> Entry:
         first, path, doubt = root.functions[0], root.module.path, ""
         used = first.owner or self.calls.callers(first) or self.calls.is_handed_on(first)
         on_device = self.project.is_jit(first)
