@@ -33,7 +33,7 @@ _SIZES = _table(
         Role.FEW,
     ),
     (
-        r"_(kernel|conv)_(size|width)_|_state_(len|width)_|_(draft|spec|speculative|accept|accepted)_|_(steps|bits|itemsize|element_size)_",
+        r"_(kernel|conv)_(size|width)_|_state_(len|width)_|_(draft|spec|speculative|accept|accepted)_|_(bits|itemsize|element_size)_",
         Role.FEW,
     ),
     (r"_n?(elements|elems?|numel)_|_total_(size|bytes)_|_nbytes_", Role.ELEMENTS),

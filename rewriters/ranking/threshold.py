@@ -9,6 +9,7 @@ from rewriters.findings import Basis, Edge, Example, Origin, Size, Threshold
 from rewriters.ir.notation import written, written_product
 from rewriters.ir.polynomial import Atom, Call, Kind, Monomial, Poly, Symbol, apply, next_power_of_two
 from rewriters.ir.tensors import Element
+from rewriters.ranking import names
 from rewriters.ranking.plausible import DEFAULT_ELEMENT_BYTES, Role
 from rewriters.ranking.sizes import Sizes
 from rewriters.ranking.strides import leading_extent, unpadded
@@ -172,6 +173,7 @@ def _are_known(factors: list[Symbol], witness: Witness, sizes: Sizes) -> bool:
         return bool(symbol.choices) or ((told or placed) and not sizes.is_guessed(symbol))
 
     as_read = witness.role in (sizes.role(witness.driver), Role.ROWS) and not witness.stretched
+    as_read &= not names.is_stride(witness.driver.name)  # no user knows a size by its stride
     long = sum(sizes.role(symbol) in _LONG_ROLES for symbol in factors)
     return factors == [witness.driver] or (all(map(is_known, factors)) and as_read and long < 2)
 

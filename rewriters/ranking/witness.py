@@ -173,7 +173,9 @@ class Search:
         for guard in sizes.guards:
             guarded = with_estimates(guard.value, sizes)
             if guarded.symbols & values.keys() and guarded.evaluate(generous) > guard.most:
-                return NoWitness("the launch does not allow such a size", is_limit=False)
+                # Where it leaves a size free, a larger one than the table's may still overflow.
+                free = (s for s in values if s not in guarded.symbols and sizes.role(s) is not Role.TILE)
+                return NoWitness("the launch does not allow such a size", is_limit=any(free))
         if any(argument.evaluate(lambda symbol: values.get(symbol, 1)) >= 2**31 for argument in arguments):
             return NoWitness("a factor that large is 64-bit already", is_limit=False)
         needs = (size * self._least(count, values) for count, size in self._extents())

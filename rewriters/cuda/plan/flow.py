@@ -1,5 +1,6 @@
 """Follows a value that has become 64-bit to one use, which keeps it wide or gets the 32-bit value back."""
 
+import re
 from dataclasses import replace
 
 from rewriters.analysis.same_results import Reading
@@ -23,7 +24,18 @@ from rewriters.cuda.plan.steps import (
     type_of_variable,
     wide_cast,
 )
-from rewriters.cuda.source.syntax import Syntax, bare, child, declarator, items, operator, sides, text
+from rewriters.cuda.plan.variables import statement_of
+from rewriters.cuda.source.syntax import (
+    Syntax,
+    bare,
+    child,
+    declarator,
+    enclosing,
+    items,
+    operator,
+    sides,
+    text,
+)
 from rewriters.cuda.source.types import Sort
 from rewriters.findings import Edit
 
@@ -121,12 +133,18 @@ def _operand(at: Use, user: Syntax, sign: str) -> Steps:
     elif not kind.width.narrow and sign not in ("<<", ">>"):
         yield from converted(at, kind, user)
     elif sign == "&" and facts.is_leaf(other) and facts.not_negative(other) and kind.is_integer:
-        yield from [narrowed(at, loses=False)] if facts.type(at.node).is_integer else [replace(at, node=user)]
+        if not facts.type(at.node).is_integer:
+            yield replace(at, node=user)
+        elif not _starts_an_int(facts, user):
+            yield narrowed(at, loses=False)
     elif facts.reading(user) is not Reading.WIDE:
         hashes = sign == "%" and at.node == left  # what it selects stays in range
         yield narrowed(at) if hashes else narrowed_for(at, user)
     elif sign == "%" and facts.is_leaf(other) and facts.type(user).is_integer and _is_told(facts, other):
-        yield from _narrowed_result(at, user, _type_of(facts, other))
+        if _starts_an_int(facts, user) or _is_a_whole_index(facts, user):
+            yield ARRIVAL
+        else:
+            yield from _narrowed_result(at, user, _type_of(facts, other))
     elif facts.extends(other):
         yield replace(at, node=user)
         yield from [ARRIVAL] if sign in ("/", ">>") else []
@@ -134,6 +152,28 @@ def _operand(at: Use, user: Syntax, sign: str) -> Steps:
         yield from (Widen(facts, other), replace(at, node=user))
     else:
         yield narrowed(at)
+
+
+def _starts_an_int(facts: Facts, value: Syntax) -> bool:
+    """As in `int c = i % n`, which narrows it as a cast would."""
+    holder = _outside_brackets(value)
+    found = declarator(holder) if holder.type == "init_declarator" else None
+    if not (found and found.core) or found.reference:
+        return False
+    spelt = text(child(statement_of(found.core), "type"))
+    return not re.search("auto|decltype", spelt) and facts.type(found.core) == facts.type(value)
+
+
+def _is_a_whole_index(facts: Facts, value: Syntax) -> bool:
+    """Of a pointer, which takes either width."""
+    user = _outside_brackets(value)
+    if user.type == "subscript_argument_list":
+        return facts.type(child(user.parent, "argument") or user).is_pointer
+    return operator(user) == "+" and facts.type(user).is_pointer
+
+
+def _outside_brackets(value: Syntax) -> Syntax:
+    return next(outer for outer in enclosing(value) if outer.type != "parenthesized_expression")
 
 
 def _type_of(facts: Facts, leaf: Syntax) -> Places:

@@ -98,7 +98,9 @@ class Planner:
         if function.broken:
             raise Objection("a part of the function could not be parsed")
         facts = self._facts_of(function)
-        starts = (at for each in _innermost(products) for at in facts.where_cut_short(each) or [each])
+        # One that is 64-bit already is cut short where it is stored, whatever the casts inside it do.
+        firsts = dict.fromkeys([*_innermost(products), *(p for p in products if facts.type(p).is_wide)])
+        starts = (at for each in firsts for at in facts.where_cut_short(each) or [each])
         outcome = self._reached([_first_task(facts, start) for start in starts], share=True)
         retyped = {step.node for step in outcome if isinstance(step, Retype)}
         edits = {Edit(**vars(step)) for step in outcome if isinstance(step, Edit)}

@@ -56,7 +56,8 @@ def dispatched_type(macro: str) -> tuple[str, Type] | None:
     """The name that one of PyTorch's dispatch macros gives its arms' type, and the narrowest of those."""
     if "INDEX_TYPES" in macro:
         return "index_t", types.INT
-    return ("scalar_t", types.SOME_FLOAT) if "DISPATCH_FLOATING" in macro else None
+    narrowest = types.FLOAT if macro == "AT_DISPATCH_FLOATING_TYPES" else types.SOME_FLOAT
+    return ("scalar_t", narrowest) if "DISPATCH_FLOATING" in macro else None
 
 
 def is_allocation(name: str) -> bool:

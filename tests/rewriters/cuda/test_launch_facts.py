@@ -200,10 +200,11 @@ def test_a_default_argument_gives_the_grid():
 
 def test_an_index_that_a_pitch_scales_counts_rows_and_no_elements():
     check_marks("""
-        __global__ void k(float* x, int64_t pitch) {
-          x[int64_t(blockIdx.x * 8) * pitch] = 0;
+        __global__ void k(char* x, int64_t s) {
+          int tile = blockIdx.x;
+          x[tile * 8 * s] = 0;
         }
-        void run(float* x, const int64_t* ne, int64_t pitch) { k<<<(ne[1] + 7) / 8, 8>>>(x, pitch); }
+        void run(char* x, const tensor* t) { k<<<(t->ne[1] + 7) / 8, 8>>>(x, t->nb[1] / 4); }
     """)
 
 
@@ -248,3 +249,49 @@ def test_a_padded_condition_is_also_told_roughly_and_one_multiple_of_a_size_is_a
     assert "cdiv" in operation.first.overflow.condition
     assert operation.first.overflow.roughly == "rows * hidden >= 2**31"
     assert operation.limits == ("hidden * 23 < 2**31",)
+
+
+def test_a_remainder_needs_no_cast_where_an_int_or_a_pointer_takes_it():
+    after = fixed(
+        source_of("""
+        void use(int);
+        __global__ void k(float* x, const float* bias, int64_t n, int width) {
+          int at = blockIdx.x * blockDim.x + threadIdx.x;
+          int column = at % width, lane = at & 31;
+          auto same = at % width;
+          if (at < n) x[at] = bias[at % width] + *(bias + (at % width)) + column + lane + same;
+        }
+        void run(at::Tensor x, float* bias, int width) {
+          k<<<(x.numel() + 255) / 256, 256>>>(x.data_ptr<float>(), bias, x.numel(), width);
+        }
+    """)
+    )
+    assert "int column = at % width, lane = at & 31;" in after
+    assert "bias[at % width] + *(bias + (at % width))" in after
+    assert "auto same = static_cast<int>(at % width);" in after
+
+
+def test_bytes_that_overflow_before_and_after_their_sizeof_are_mended_in_both_places():
+    after = fixed(
+        source_of("""
+        void run(float** buffer, int num_tokens, int hidden) {
+          int bytes = num_tokens * hidden * sizeof(float);
+          cudaMalloc(buffer, bytes);
+        }
+    """)
+    )
+    assert "int64_t bytes = static_cast<int64_t>(num_tokens) * hidden * sizeof(float);" in after
+
+
+@pytest.mark.parametrize(("macro", "size"), [("TYPES", 4), ("TYPES_AND_HALF", 2)])
+def test_a_dispatch_gives_the_smallest_element(macro, size):
+    source = f"""
+        template <typename T> __global__ void k(T* x, int n_steps) {{ x[blockIdx.x * n_steps] = 0; }}
+        void run(at::Tensor x) {{
+          AT_DISPATCH_FLOATING_{macro}(x.scalar_type(), "k", [&] {{
+            k<scalar_t><<<x.size(0), 1>>>(x.data_ptr<scalar_t>(), x.size(1));
+          }});
+        }}
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert operation.first.overflow.element_bytes == size
