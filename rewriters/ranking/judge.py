@@ -1,6 +1,7 @@
 """Gives each obligation its verdict: proved, limited, or open with the size at which it first fails."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from rewriters.analysis.limits import declared
 from rewriters.analysis.obligations import Obligation, obligations, tensor_behind
@@ -13,7 +14,7 @@ from rewriters.ir.tensors import Element, Tensor
 from rewriters.ranking import names
 from rewriters.ranking.estimates import Bounds, View
 from rewriters.ranking.plausible import DEFAULT_ELEMENT_BYTES, Role
-from rewriters.ranking.sizes import Sizes
+from rewriters.ranking.sizes import Sizes, terms_of
 from rewriters.ranking.strides import estimate_strides, may_be_the_outer
 from rewriters.ranking.threshold import Overflow, limit_text, threshold
 from rewriters.ranking.witness import NoWitness, Search, Witness
@@ -34,6 +35,7 @@ class Open:
     guess: str = ""
     follows_a_count: bool = False  # it fits for as long as the host's 32-bit counts do
     limit: str = ""  # under which it may stay, should it have no fix: it spans one axis
+    is_a_row: bool = False  # a pitch scales it, so that it spans one axis too
 
     @property
     def rank(self) -> tuple[int, float]:
@@ -236,7 +238,22 @@ class _Examples:
             return Closed("a mask keeps it small")
         one_axis = _steps_a_loop(node) and len(value.symbols) == 1 and not self._graph.counts
         limit = f"{witness.driver.name} < {arithmetic.edges[0].size:_}" if one_axis else ""
-        return Open(each, shape_of(node, each.total, [f for f, _ in factors]), arithmetic, limit=limit)
+        shape = shape_of(node, each.total, [f for f, _ in factors])
+        return Open(each, shape, arithmetic, limit=limit, is_a_row=node in self._rows)
+
+    @cached_property
+    def _rows(self) -> set[Node]:
+        """The terms of each named index that a run-time size scales in an address."""
+        addresses = (sink.node for sink in self._graph.sinks if sink.use in (Use.ADDRESS, Use.ESCAPE))
+        products = (term for each in addresses for term in terms_of(each) if term.op is Op.MULTIPLY)
+        return {
+            term
+            for node in products
+            for index, scale in (node.operands, node.operands[::-1])
+            if index.name and not index.uniform and scale.uniform
+            if (size := scale.unwrapped().poly) and size.symbols
+            for term in terms_of(index)
+        }
 
     def _leading_term(self, total: Node, view: View, *, is_count: bool) -> _Factors:
         """A sum, as the rounds of a loop times their step."""
