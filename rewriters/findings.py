@@ -261,6 +261,8 @@ class Entry:
     doubt: str = ""  # why that is not high
     aside: bool = False  # experimental, an example, a second back end, or a kernel with no launcher
     users: int = 0  # how many files refer to it
+    bound_as: tuple[str, ...] = ()  # the names by which Python calls a C++ function
+    serves: frozenset[str] = frozenset()  # the autograd functions that do, each with its path
     back_ends: tuple["Entry", ...] = ()  # of which a call runs one; operations too, should it be declined
 
 

@@ -117,9 +117,11 @@ def _kind(operation: Operation) -> tuple[object, ...]:
 
 
 def _are_passes(one: Unit, other: Unit) -> bool:
-    """A forward and a backward pass, which C++ binds as two functions."""
+    """Of one operation, which C++ binds as several functions: forward and backward, or their steps."""
     if not (isinstance(one, Operation) and isinstance(other, Operation)) or one.name == other.name:
         return False
+    if one.entry.serves & other.entry.serves:
+        return True
     folders = {PurePosixPath(each.entry.path).parent for each in (one, other)}
     return len(folders) == 1 and _PASS.sub("", one.name) == _PASS.sub("", other.name)
 

@@ -165,7 +165,7 @@ class Variables:
         for finding in dict.fromkeys([*self.remaining, *shown]):
             if finding in told or (finding.fixable and applied.issuperset(finding.edits)):
                 continue
-            if not finding.fixable and finding.path in changed:
+            if not finding.fixable and finding.path in changed and finding.rule != "cuda-narrow-size":
                 declined.append(Declined(finding, finding.unfixable_reason))
             else:
                 remaining.append(finding)

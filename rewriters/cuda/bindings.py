@@ -14,6 +14,7 @@ _MOST_CALLERS = 16
 _MODULES = ("PYBIND11_MODULE", "TORCH_LIBRARY", "TORCH_LIBRARY_FRAGMENT", "TORCH_LIBRARY_IMPL")
 # Handed on, and not called, after a name in quotes or in a macro that registers it.
 _BINDS = rb'(?:"\s*,|(?:REGISTER|EXPORT)\w*\()[^;{}]{0,200}?\b%s\s*(?:<[^;(){}]*>\s*)?[,)]'
+_QUOTED = rb'"(?:\w+::)?(\w+)[^"\n]*'
 
 
 class Bindings:
@@ -39,6 +40,12 @@ class Bindings:
                 return False
             functions += (caller for caller in self._callers[function] if caller not in functions)
         return any(self._project.mentioning(word, launcher.place.unit.path) for word in _MODULES)
+
+    def names(self, function: Function) -> tuple[str, ...]:
+        """Those that it is bound under."""
+        binds = re.compile(_QUOTED + _BINDS % re.escape(function.name.encode()))
+        found = (binds.findall(self._project.source(path)) for path in self._files(function))
+        return tuple(dict.fromkeys(name.decode() for names in found for name in names))
 
     def _files(self, function: Function) -> list[str]:
         is_named = function.name.isidentifier()

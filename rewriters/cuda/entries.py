@@ -39,10 +39,15 @@ class Entries:
 
     def _around(self, launcher: Function) -> Entry:
         own = self._roots[launcher]
-        bound = [self._roots[root] for root in self._bindings.nearest(launcher) if not launcher.on_device]
-        if entry := min(bound, key=lambda each: len(each.functions), default=None):
-            functions = tuple(dict.fromkeys(entry.functions + own.functions))
-            return replace(entry, functions=functions, aside=is_aside(entry.path) or own.aside)
+        bound = [] if launcher.on_device else self._bindings.nearest(launcher)
+        if root := min(bound, key=lambda each: len(self._roots[each].functions), default=None):
+            entry = self._roots[root]
+            return replace(
+                entry,
+                functions=tuple(dict.fromkeys(entry.functions + own.functions)),
+                aside=is_aside(entry.path) or own.aside,
+                bound_as=self._bindings.names(root),
+            )
         if not (own.doubt or launcher.on_host):  # a helper's other callers say nothing for it
             return replace(own, confidence=Confidence.MEDIUM, doubt=NO_LAUNCH)
         if not (own.doubt or launcher.on_device) and self._bindings.is_left_out(launcher):

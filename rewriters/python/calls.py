@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rewriters.inputs import Memo
-from rewriters.python.modules import Function, Module, last_name, references_in
+from rewriters.python.modules import Function, Module, is_autograd, last_name, references_in
 from rewriters.python.project import Class, Definition, Global, Package, Project
 
 _REGISTERS_AN_OP = re.compile(r"custom_op|triton_op|library\.impl|register_kernel")
@@ -217,7 +217,7 @@ def _applies_with(caller: Function, launcher: Function) -> bool:
 def declared(function: Function) -> Root | None:
     """The autograd function or the custom op that it is, is a pass of, or is the factory of."""
     owner = function.owner
-    if owner and any(ast.unparse(base).endswith("Function") for base in owner.bases):
+    if owner and is_autograd(owner):
         methods = (f for f in function.module.functions.values() if f.owner is owner)
         return Root(owner.name, tuple(methods), owner.lineno)
     if passes := function.module.passes.get(function):

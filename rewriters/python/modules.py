@@ -326,6 +326,10 @@ def references_in(root: ast.AST) -> list[ast.Name | ast.Attribute]:
     return [node for node in walk(root) if isinstance(node, (ast.Name, ast.Attribute))]
 
 
+def is_autograd(owner: ast.ClassDef) -> bool:
+    return any(ast.unparse(base).endswith("Function") for base in owner.bases)
+
+
 def last_name(node: ast.AST) -> str:
     """The `b` of `a.b` and of `b`."""
     return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")

@@ -250,7 +250,7 @@ class _Examples:
             term
             for node in products
             for index, scale in (node.operands, node.operands[::-1])
-            if index.name and not index.uniform and scale.uniform
+            if (index.operands[0] if index.op is Op.CAST else index).name and scale.uniform and index.sources
             if (size := scale.unwrapped().poly) and size.symbols
             for term in terms_of(index)
         }

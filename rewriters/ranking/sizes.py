@@ -10,6 +10,8 @@ from rewriters.ranking import names
 from rewriters.ranking.plausible import Role
 from rewriters.ranking.roles import Roles
 
+_THIN = (Role.HEADS, Role.FEW, Role.EXPERTS, Role.TILE)
+
 
 class Sizes:
     def __init__(self, graph: Graph, options: Options) -> None:
@@ -113,6 +115,12 @@ class Sizes:
         reading = self.roles[symbol]
         if symbol.axis == 0 and reading.role is Role.TOKENS and self._spans_its_matrix(symbol, value):
             return Role.ROWS
+        is_unnamed = not reading.definite or (symbol.kind is Kind.OPEN and symbol in self.guessed)
+        if reading.role is Role.TOKENS and is_unnamed and (symbol.axis == 0 or symbol.kind is Kind.OPEN):
+            # Nodes or points are many more than tokens, in a row of as few numbers.
+            others = value.symbols - {symbol}
+            if others and all(self.role(s) not in _THIN or not self.roles[s].definite for s in others):
+                return Role.ROWS
         if symbol.axis == 0 and reading.role is Role.FEW and reading.definite:
             return Role.EXPERTS  # no name spares the outermost axis: "groups" may be a stack of weights
         if reading.role is Role.BLOCKS and (symbol.axis == 0 or symbol is self._programs):

@@ -91,6 +91,7 @@ class Search:
             values = dict(start.values)
             for quotient in quotients:
                 self._make_it_a_size(quotient, values)
+            self._bring_within_guards(values, start.driver)
 
             def value_at(size: int, values: dict[Symbol, int] = values, driver: Symbol = start.driver) -> int:
                 values[driver] = size
@@ -116,6 +117,15 @@ class Search:
         for symbol in divisor.ordered_symbols:
             while not quotient.evaluate(values.__getitem__) and values[symbol] > 1:
                 values[symbol] //= 2
+
+    def _bring_within_guards(self, values: dict[Symbol, int], driver: Symbol) -> None:
+        """A check on the other sizes rules out the table's values, and not the overflow."""
+        sizes = self._sizes
+        for value, most in sizes.guards:
+            if driver not in value.symbols and not value.symbols.isdisjoint(values):
+                free = [s for s in value.ordered_symbols if s in values and not (s.choices or sizes.given(s))]
+                while value.evaluate(lambda s: values.get(s, 1)) > most and any(values[s] > 1 for s in free):
+                    values[max(free, key=values.__getitem__)] //= 2
 
     def _starting_points(self, value: Poly, limit: int) -> Iterator[Witness]:
         """Each driver at its most, beside ever less ordinary values of the other sizes."""

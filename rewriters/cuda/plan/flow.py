@@ -70,7 +70,8 @@ def use(at: Use) -> Steps:
             yield from _arm(at, parent) if node != child(parent, "condition") else []
         case "subscript_argument_list":
             base = facts.type(child(parent.parent, "argument") or parent)
-            if base.sort is Sort.RECORD and (base.record or not base.element):
+            is_an_axis = "TensorAccessor" in base.name  # whose index fits, where it is in bounds
+            if base.sort is Sort.RECORD and (base.record or not base.element) and not is_an_axis:
                 raise Objection(f"it goes to the `operator[]` of `{base.name}`, which may narrow it again")
             yield ARRIVAL
         case "new_declarator":

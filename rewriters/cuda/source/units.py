@@ -26,6 +26,7 @@ from rewriters.inputs import Inputs
 
 _RECORDS = ("struct_specifier", "class_specifier", "union_specifier")
 _CONTAINERS = ("translation_unit", "declaration_list", "field_declaration_list", "linkage_specification")
+_DEFINE = re.compile(rb"#[ \t]*define(?:.*\\\r?\n)*.*")
 _KERNEL = re.compile(rb"__global__|_GLOBAL\b|_KERNEL\s")
 _DEVICE = re.compile(rb"__device__|_device_inline|DEVICE|\b_?H?DI\b|DINLINE")
 _MACRO_CALL = re.compile(rb"([A-Z]\w+)\(\s*$")
@@ -160,7 +161,8 @@ class Function:
     def _head(self) -> bytes:
         code, start = self.place.unit._prepared.code, self.syntax.start_byte
         earliest = max(start - 400, 0)
-        begin = max(earliest, *(code.rfind(mark, earliest, start) for mark in (b";", b"}", b"{", b"#define")))
+        defined = (each.end() for each in _DEFINE.finditer(code, earliest, start))
+        begin = max(earliest, *defined, *(code.rfind(mark, earliest, start) for mark in (b";", b"}", b"{")))
         return code[begin : (self.declarator.core or self.syntax).start_byte]
 
     @cached_property

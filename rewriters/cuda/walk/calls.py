@@ -25,6 +25,7 @@ from rewriters.ir.graph import Fact, Op, Use, Width, facts_of
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast")
 _HARDWARE_INDEX = re.compile(r"(block|workgroup|thread|workitem)_id_([xyz])$")
 _WHOLE_FLOAT = re.compile(r"(\d{1,9})\.0*f?")
+_ONE = re.compile(r"1\.0*f?")
 _AS_FLOAT = re.compile(r"(?:static_cast<|\()?(?:float|double)[>()]")
 
 
@@ -90,7 +91,10 @@ def _rounded_up(walk: Walk, quotient: Syntax, frame: Frame) -> Value | None:
         if whole := _WHOLE_FLOAT.fullmatch(text(side)):
             operands.append(walk.build.size(int(whole[1]), static=True))
             continue
-        if _AS_FLOAT.match(text(side)):
+        others = [f for f in sides(side) if not _ONE.fullmatch(text(f))] if operator(side) == "*" else []
+        if len(others) == 1:
+            side = others[0]
+        elif _AS_FLOAT.match(text(side)):
             side = child(side, "value") or next(iter(items(child(side, "arguments"))), side)
         operands.append(walk.trace.values.get(side) or walk.evaluate(side, replace(frame, observed=False)))
     whole_numbers = operands and all(operand.type.is_integer for operand in operands)

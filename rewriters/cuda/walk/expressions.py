@@ -20,7 +20,7 @@ from rewriters.cuda.source.units import is_constant
 from rewriters.cuda.walk import library, names, naming
 from rewriters.cuda.walk.state import Walk
 from rewriters.cuda.walk.trace import Closure, Frame, Provenance, Value
-from rewriters.ir.graph import Op, Source, Use, facts_of
+from rewriters.ir.graph import Node, Op, Source, Use, facts_of
 from rewriters.ir.polynomial import Poly
 
 _ARITHMETIC = {"+": Op.ADD, "-": Op.SUBTRACT, "*": Op.MULTIPLY, "/": Op.DIVIDE, "%": Op.REMAINDER}
@@ -131,17 +131,21 @@ def _subscript(walk: Walk, node: Syntax, frame: Frame, *, address: bool = False)
     label = base.thing.label if base.thing else base.node.name
     if kernel := next((item for item in (base.thing.listed if base.thing else ()) if item.callee), None):
         return kernel  # of a table, whose kernels take the same arguments
-    if base.thing and base.thing.layout and (axis := build.constant(index)) is not None:
+    tensor = base.thing if "Accessor32" in base.type.name else None
+    if base.thing and base.thing.layout and not tensor and (axis := build.constant(index)) is not None:
         return build.size(base.thing.layout.size(axis), base.type.element or types.UNKNOWN)
-    place = build.offset(base, index)
+    place = build.offset(
+        library.data_of(build, base, names.layout_of(tensor), None) if tensor else base, index
+    )
+    build.sink(Use.ESCAPE if address else Use.ADDRESS, place)
     rows = node.parent is not None and node.parent.type == "subscript_expression"
-    if "Accessor32" not in base.type.name:
-        build.sink(Use.ESCAPE if address else Use.ADDRESS, place)
-    elif rows and not address:
+    if tensor and rows and not address:
         return base  # of one axis fewer
     kind = base.type.element or types.UNKNOWN
     if address:
         return replace(place, type=types.pointer_to(kind))
+    if walk.held and (own := frame.variable(text(child(node, "argument")))) and own in walk.held:
+        return walk.held[own]
     if base.thing and (not frame.on_device or (naming.holds_extents(label) and not kind.is_pointer)):
         spelt = f"{label}[{text(child(node, 'indices'))[1:-1].strip()}]"
         if spelt not in base.thing.fields:
@@ -190,9 +194,21 @@ def _conditional(walk: Walk, node: Syntax, frame: Frame) -> Value:
     compared = [side.number for side in test.operands] if test.op in (Op.LESS, Op.AT_MOST) else []
     if compared in (numbers, numbers[::-1]) and all(arm.type.is_integer for arm in arms):
         return build.arithmetic(Op.MINIMUM if compared == numbers else Op.MAXIMUM, arms[0], arms[1])
+    if compared and not walk.trace.whole and _takes_the_rest(test, arms[0].node, arms[1].node):
+        return build.arithmetic(Op.MINIMUM, arms[0], arms[1])
     merged = build.merge(arms, static=condition.static)
     known = build.constant(condition) if condition.static else None
     return merged if known is None else build.converted(arms[not known], merged.type)
+
+
+def _takes_the_rest(test: Node, first: Node, second: Node) -> bool:
+    """`start + tile <= n ? tile : n - start`, or the other way round: the lesser of the two."""
+    for (end, length), tile, rest in ((test.operands, first, second), (test.operands[::-1], second, first)):
+        if (end := end.unwrapped()).op is Op.ADD and (rest := rest.unwrapped()).op is Op.SUBTRACT:
+            whole, start = (operand.number for operand in rest.operands)
+            if whole == length.number and {o.number for o in end.operands} == {tile.number, start}:
+                return True
+    return False
 
 
 def _chain(walk: Walk, node: Syntax, frame: Frame) -> Value:
@@ -271,6 +287,9 @@ def assign(walk: Walk, target: Syntax, value: Value, frame: Frame, source: Synta
     if target.type not in ("identifier", "field_expression") or _is_macro(walk, text(target), frame):
         on_host = frame.observed and not frame.on_device
         stored = walk.build.converted(value, walk.evaluate(target, frame).type, source if on_host else None)
+        own = frame.variable(text(child(target, "argument"))) if frame.on_device else None
+        if own and stored.node in walk.build.suspect and stored.type.is_integer and not walk.trace.whole:
+            walk.held[own] = stored
         array = child(target, "argument") if on_host and not walk.trace.whole else None
         holder = walk.trace.values.get(child(array, "argument") or target)
         if (

@@ -15,6 +15,7 @@ from rewriters.cuda.walk.trace import Callee, Frame, Provenance, Value
 from rewriters.findings import Location
 from rewriters.ir.graph import TRUTHS, Fact, Guard, Node, Op, Use
 from rewriters.ir.polynomial import Call, Poly
+from rewriters.ranking.sizes import terms_of
 
 _LAUNCHES = re.compile("(?i)launch")
 _LAUNCHES_DIRECTLY = re.compile(r"Launch\w*Kernel")
@@ -162,6 +163,8 @@ def _formula(walk: Walk, node: Node, depth: int = 0) -> Poly | None:
         return poly
     if node.unwrapped().op in TRUTHS:
         return Poly.of(1)  # as in `n / block + (n % block != 0)`
+    if node.op in (Op.REMAINDER, Op.BIT_AND) and (most := walk.build.exact.get(node.operands[1])):
+        return most
     if node.op is Op.MERGE and node.operands[0].op is Op.CARRIED:
         node = node.operands[0]  # what a loop has summed or multiplied up
     if node not in walk.formulas:
@@ -217,8 +220,9 @@ def note_launch_sizes(walk: Walk, values: Sequence[Value]) -> None:
 
 
 def limit_shared_memory(walk: Walk, size: Value) -> None:
-    if (poly := walk.build.exact.get(size.node)) and poly.symbols:
-        walk.build.graph.limit(poly, _MOST_SHARED_BYTES)
+    for term in terms_of(size.node):
+        if (poly := walk.build.exact.get(term)) and poly.symbols:
+            walk.build.graph.limit(poly, _MOST_SHARED_BYTES)
 
 
 def _inner_calls(call: Call) -> list[Call]:

@@ -102,6 +102,14 @@ def function(build: Builder, name: str, arguments: list[Value], explicit: Type |
     return None
 
 
+def data_of(build: Builder, tensor: Value, layout: Layout, element: Type | None) -> Value:
+    pointer = build.fresh(layout.name, types.pointer_to(element or tensor.type.element or types.UNKNOWN))
+    if "Accessor32" in tensor.type.name and pointer.node.tensor:
+        build.graph.limit(layout.count(), types.INT.most)
+        pointer.node.tensor = replace(pointer.node.tensor, layout=layout)
+    return replace(pointer, on_chip=tensor.on_chip)
+
+
 def method(
     build: Builder, owner: Value, layout: Layout, name: str, arguments: list[Value], explicit: Type | None
 ) -> Value | None:
@@ -129,11 +137,7 @@ def method(
             sizes.thing.layout = layout
         return sizes
     if name in _POINTER_METHODS and not arguments:
-        pointer = build.fresh(layout.name, types.pointer_to(explicit or owner.type.element or types.UNKNOWN))
-        if "Accessor32" in owner.type.name and pointer.node.tensor:
-            build.graph.limit(layout.count(), types.INT.most)
-            pointer.node.tensor = replace(pointer.node.tensor, layout=layout)
-        return replace(pointer, on_chip=owner.on_chip)
+        return data_of(build, owner, layout, explicit)
     if name == "size" and owner.type.element and owner.type.record is None:
         return build.fresh(f"{layout.name}.size()", types.SIZE, Provenance.SIZE)
     return owner if name in _SAME_TENSOR else None

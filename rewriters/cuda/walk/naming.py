@@ -26,7 +26,7 @@ def _table(*rows: tuple[str, Role, bool]) -> _Table:
 # Each is matched against `names.words`, and the first match wins. The last column says that it is a guess.
 _STRIDES = _table(
     (r"_(smem|shared|sram|lds|tile|warp|thread|lane)_", Role.TILE, True),
-    (r"_(batch|expert|sample)_|_stride_b_$", Role.ELEMENTS, True),
+    (r"_(batch|expert|sample)_|_stride_[bh]_$", Role.ELEMENTS, True),
     (r"_(row|token|tok|page|block|seq|entry)_|_stride_[mn]_$|^_ld[a-dm]?_$", Role.HIDDEN, False),
     (r"_(head|h)_", Role.HEAD_SIZE, True),
     (r"_(col|dim|d|dstate|width|elem|element)_stride_|_stride_(col|d|dim)_$", Role.FEW, True),
@@ -139,8 +139,8 @@ def assign_roles(trace: Trace) -> None:
                 readings[symbol] = _of_constant(known, shared[symbol])
             elif symbol in trace.element_counts and (shared[symbol].guessed or _is_lettered(symbol, known)):
                 readings[symbol] = Reading(Role.ELEMENTS, guessed=True)
-            elif shared[symbol].role is Role.PAGES and any(symbol in axis.symbols for axis in graph.grid):
-                readings[symbol] = Reading(Role.TOKENS, guessed=True)  # blocks of the grid, not of a cache
+            elif _counts_the_grids_blocks(symbol, shared[symbol].role, graph):
+                readings[symbol] = Reading(Role.TOKENS, guessed=True)
             elif symbol.axis and not shared[symbol].definite and any(symbol in g.symbols for g in graph.grid):
                 readings[symbol] = _first(_SIZES, known) or Reading(Role.UNKNOWN, guessed=True)
             elif provenance is Provenance.SIZE and symbol in strided and shared[symbol].role is Role.UNKNOWN:
@@ -172,6 +172,12 @@ def assign_roles(trace: Trace) -> None:
             unbound = trace.provenance[symbol] in (Provenance.GRID_X, Provenance.GRID_YZ) and graph.launched
             if reading.guessed or unbound:
                 graph.guessed.add(symbol)
+
+
+def _counts_the_grids_blocks(symbol: Symbol, role: Role, graph: Graph) -> bool:
+    """Though its name suggests a cache's blocks, or one block's size."""
+    in_grid = role is Role.PAGES and any(symbol in axis.symbols for axis in graph.grid)
+    return in_grid or (role is Role.TILE and Poly.of(symbol) in graph.grid)
 
 
 def _is_lettered(symbol: Symbol, known: list[str]) -> bool:

@@ -30,6 +30,7 @@ class Walk(ABC):
             for spelling in macros.spellings(caller.place.unit, callee.named_by)
         }
         self.variables: dict[Variable, Value] = {}
+        self.held: dict[Variable, Value] = {}  # a product that was put in an array, and may be read back
         self.constants: dict[object, Value] = {}
         self.constant_depth = 0
 

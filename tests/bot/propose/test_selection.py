@@ -118,3 +118,19 @@ def test_a_pass_waits_while_the_other_cannot_be_mended():
     backward = replace(backward, entry=replace(backward.entry, path=forward.entry.path))
     assert candidates(Report(operations=(forward,))) == [forward]
     assert candidates(Report(operations=(forward, backward))) == []
+
+
+def test_bound_functions_of_one_autograd_function_go_together(scan):
+    source = """
+        __global__ void {0}_kernel(float* x, int hidden) {{ x[blockIdx.x * hidden] = 0; }}
+        void {0}(float* x, int rows, int hidden) {{ {0}_kernel<<<rows, 1>>>(x, hidden); }}
+        PYBIND11_MODULE(ext, m) {{ m.def("{0}_rows", &{0}, "in place"); }}
+    """
+    files = {f"{name}/{name}.cu": source.format(name) for name in ("gather", "spread", "wipe")}
+    files["ops.py"] = (
+        "import torch, ext\nfrom ext import spread_rows as spread\n"
+        "class Gather(torch.autograd.Function):\n"
+        "    def forward(ctx, x): return ext.gather_rows(x)\n"
+        "    def backward(ctx, x): return spread(x)\n"
+    )
+    assert sorted(names(chosen(scan(files), 1).operations)) == ["gather", "spread"]

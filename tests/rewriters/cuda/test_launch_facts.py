@@ -295,3 +295,93 @@ def test_a_dispatch_gives_the_smallest_element(macro, size):
     """
     (operation,) = analyse(tree_of(source_of(source))).operations
     assert operation.first.overflow.element_bytes == size
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    ["ceil(1.0f * rows / 256)", "rows / 256 + (rows & 255)", "rows / 256 + rows % 256", "planned(rows)"],
+)
+def test_a_grid_is_understood_however_it_is_rounded_or_named(blocks):
+    check_marks(f"""
+        __global__ void k(float* x, int rows, int hidden) {{
+          int row = blockIdx.x * 256 + threadIdx.x;
+          if (row < rows) x[row * hidden] = 0;  // high
+        }}
+        #define CHECK_DEVICE(x) check(x)
+        void run(float* x, int rows, int hidden) {{
+          unsigned block = {blocks};
+          k<<<block, 256>>>(x, rows, hidden);
+        }}
+    """)
+
+
+def test_a_flat_index_over_two_accessors_is_larger_than_either():
+    after = fixed(
+        source_of("""
+        __global__ void k(at::PackedTensorAccessor32<float, 1> x, int num_tokens, int hidden) {
+          int pair = blockIdx.x * blockDim.x + threadIdx.x;
+          int token = pair / hidden;
+          if (token < num_tokens) x[token] = 0;
+        }
+        void run(at::Tensor x, int num_tokens, int hidden) {
+          k<<<(num_tokens * hidden + 255) / 256, 256>>>(x.packed_accessor32<float, 1>(), num_tokens, hidden);
+        }
+    """)
+    )
+    assert "int64_t pair = static_cast<int64_t>(blockIdx.x)" in after
+
+
+def test_an_offset_that_goes_through_shared_memory_declines_its_operation():
+    source = """
+        __global__ void k(const int* rows, float* x, float* out, int hidden) {
+          __shared__ int starts[32];
+          starts[threadIdx.x] = rows[blockIdx.x] * hidden;
+          __syncthreads();
+          out[blockIdx.x * hidden] = x[starts[0] + threadIdx.x];
+        }
+        void run(int* rows, float* x, float* out, int n_rows, int hidden) {
+          k<<<n_rows, 32>>>(rows, x, out, hidden);
+        }
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert operation.outcome is Outcome.DECLINED and "rows[blockIdx.x] * hidden" in operation.reason
+
+
+@pytest.mark.parametrize(
+    "rest", ["at + 32 <= n_rows ? 32 : n_rows - at", "at + 32 > n_rows ? n_rows - at : 32"]
+)
+def test_the_rest_of_a_tile_is_no_larger_than_the_tile(rest):
+    check_marks(f"""
+        __global__ void k(float* x, int at, int n_rows, int hidden) {{
+          int rows = {rest};
+          for (int i = threadIdx.x; i < rows * hidden; i += 32) x[i] = 0;
+        }}
+        void run(float* x, int at, int n_rows, int hidden) {{ k<<<1, 32>>>(x, at, n_rows, hidden); }}
+    """)
+
+
+def test_a_check_on_the_other_sizes_leaves_the_rows_free():
+    check_marks("""
+        __global__ void k(float* x, int width, int depth) {
+          x[blockIdx.x * width * depth] = 0;  // high
+        }
+        void run(at::Tensor x, int64_t width, int64_t depth) {
+          if (width * depth < 200) k<<<x.size(0), 1>>>(x.data_ptr<float>(), width, depth);
+        }
+    """)
+
+
+def test_a_chunks_first_row_that_cannot_widen_is_a_limit():
+    source = """
+        __global__ void k(float* x, unsigned rows) {}
+        void run(float* x, unsigned num_rows, unsigned hidden, int n_tokens) {
+          for (int i = 0; i < num_rows; ++i) {
+            int first = i * n_tokens;
+            asm volatile("" ::"r"(first));
+            k<<<1, 1>>>(x + first * hidden, n_tokens);
+          }
+        }
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert operation.limits == ("i * n_tokens < 2**31",)
+    assert "static_cast<int64_t>(first) * hidden" in fixed(source_of(source))
