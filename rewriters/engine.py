@@ -83,7 +83,10 @@ def _entries_for(reports: list[Report], others: list[Report], wanted: set[str]) 
         # Overloads are one operation, and each file knows the ways to its own functions best.
         known = merged.get((entry.path, entry.name), entry)
         merged[entry.path, entry.name] = replace(
-            known, functions=tuple(dict.fromkeys(known.functions + entry.functions))
+            known,
+            functions=tuple(dict.fromkeys(known.functions + entry.functions)),
+            lacks=known.lacks | entry.lacks,
+            others=known.others | entry.others,
         )
     entries = list(merged.values())
     chosen = [entry for entry in entries if entry.path in wanted]

@@ -116,7 +116,7 @@ class Example:
 @dataclass(frozen=True)
 class Threshold:
     condition: str  # in the host code's names: "(batch * seq_len - 1) * heads * head_dim >= 2**31"
-    quantity: str  # the size that grows: "batch * seq_len"
+    quantity: str  # the size that grows: "batch * seq_len", or "q_len = k_len"
     unit: str  # what it counts, plural: "rows"
     edges: tuple[Edge, ...]  # never empty; the first is where the kernel starts to fail
     example: Example
@@ -131,6 +131,12 @@ class Threshold:
     is_term: bool = True  # false where it is divided on its way, so that no tensor need be as large
     factors: frozenset[str] = frozenset()  # the sizes that it grows with
     load: float = 0  # its share of the limit at typical sizes; 0 where its bound is not to be trusted
+
+    @property
+    def growing(self) -> list[str]:
+        """The names in `quantity`."""
+        whole = any(size.name == self.quantity for size in self.sizes)
+        return [self.quantity] if whole else re.split(" [*=] ", self.quantity)
 
     def precedes(self, other: "Threshold") -> bool:
         """`batch * rows * width` fails before `rows * width`, however unusual its own example is."""
@@ -264,6 +270,11 @@ class Entry:
     bound_as: tuple[str, ...] = ()  # the names by which Python calls a C++ function
     serves: frozenset[str] = frozenset()  # the autograd functions that do, each with its path
     back_ends: tuple["Entry", ...] = ()  # of which a call runs one; operations too, should it be declined
+    lacks: frozenset[tuple[str, Span]] = frozenset()  # places in shared kernels that only others overflow
+    others: frozenset[Location] = frozenset()  # launches of shared code that it does not make
+
+    def has(self, finding: Finding) -> bool:
+        return (finding.path, finding.span) not in self.lacks
 
 
 class Outcome(StrEnum):
@@ -299,7 +310,7 @@ class Operation:
         """Sorts first what is sure, in the main line and much used; then what a workload meets first."""
         entry, sure = self.entry, list(Confidence).index(self.confidence)
         used = entry.users.bit_length()  # twice as many files is more used; one more is not
-        rarity = min(finding.overflow.rarity for finding in self.findings)
+        rarity = min(f.overflow.rarity for f in self.findings if f is self.first or entry.has(f))
         lesser = rarity >= REMOTE, self.outcome is Outcome.GUARDED
         return sure, entry.aside, *lesser, -used, rarity, -entry.users, entry.path, entry.line
 

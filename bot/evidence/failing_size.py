@@ -17,7 +17,7 @@ def wide_arguments(
 ) -> dict[str, list[Any]]:
     """Only those that must be wide: with 1 for each open size, and whichever factor it is that grows."""
     sizes = {size.name: size.value for size in threshold.sizes}
-    growing = [threshold.quantity] if threshold.quantity in sizes else threshold.quantity.split(" * ")
+    growing = threshold.growing
     least = sizes | dict.fromkeys(growing, 1)
     ways = [
         Values(subject.trace.graph, options, least | {name: threshold.edges[0].size}, lambda role: 1)

@@ -262,7 +262,7 @@ class Variables:
             "condition": threshold.condition,
             "roughly": threshold.roughly,
             "basis": threshold.basis.value,
-            "is_example": any(s["name"] not in threshold.quantity.split(" * ") for s in sizes["table"]),
+            "is_example": any(s["name"] not in threshold.growing for s in sizes["table"]),
             "tensor": threshold.tensor,
             "is_term": threshold.is_term,
             "quantity": threshold.quantity,

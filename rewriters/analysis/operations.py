@@ -40,6 +40,9 @@ def operations(
         for entry in entries
         if (own := _needed([finding for function in entry.functions for finding in opened.get(function, ())]))
     ]
+    # One that only borrows its findings is left to the operations that have them.
+    owned = {f for each in found for f in each.findings if each.entry.has(f) and not each.entry.doubt}
+    found = [each for each in found if each.entry.has(each.first) or not owned.issuperset(each.findings)]
     return _sharing_findings(sorted(found, key=lambda operation: operation.rank))
 
 
@@ -63,10 +66,12 @@ def _operation(
     others = [finding for finding in findings if finding.rule != "cuda-narrow-size"] or findings
     fields = {f"{f.expression} < 2**{f.overflow.edges[0].bits}" for f in findings if f not in others}
     findings = others
-    findings = sorted(findings, key=lambda finding: finding.seriousness)
+    findings = sorted(
+        findings, key=lambda f: (not entry.has(f), f.seriousness[0], f.launch in entry.others, f.seriousness)
+    )
     surest = findings[0]
     first = surest
-    for other in findings:
+    for other in filter(entry.has, findings):
         first = other if other.overflow.precedes(first.overflow) else first
     findings.sort(key=lambda finding: finding is not first)
     confidence = surest.confidence if entry.confidence.at_least(surest.confidence) else entry.confidence

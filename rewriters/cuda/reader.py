@@ -165,6 +165,9 @@ class Body:
         in_order = sorted(parts, key=lambda part: (part.end_byte, -part.start_byte))
         return self._planner.plan(self._function, in_order)
 
+    def widened_by(self, edits: set[Edit]) -> set[Syntax]:
+        return set()
+
     def guard(self, syntax: Syntax, limit: int) -> tuple[Edit, ...]:
         if self._function.on_device or self._function.broken or self._alone is None:
             return ()

@@ -155,6 +155,7 @@ class Graph:
     limits: list[Guard] = field(default_factory=list)  # what types and hardware allow, unlike checks
     counts: list[Guard] = field(default_factory=list)  # limits that go once the host's value is widened
     grid: list[Poly] = field(default_factory=list)
+    sides: list[Poly] = field(default_factory=list)  # of a matrix that the grid cuts into tiles
     aliases: dict[Symbol, list[str]] = field(default_factory=dict)  # parameters that receive a size
     guessed: set[Symbol] = field(default_factory=set)  # sizes whose role the front end guessed
     constants: set[Symbol] = field(default_factory=set)  # fixed at compile time, so no workload sets them

@@ -1,6 +1,6 @@
 """A function of any language, as the scanner and the rules see it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -59,6 +59,9 @@ class Routine(Protocol):
 
     def plan(self, parts: Sequence[Syntax]) -> Plan:
         """Widens an expression, which comes first, and the open ones inside it."""
+
+    def widened_by(self, edits: set[Edit]) -> Collection[Syntax]:
+        """What its plans' edits are known to make 64-bit along the way."""
 
     def guard(self, syntax: Syntax, limit: int) -> tuple[Edit, ...]:
         """Refuses the sizes at which the expression reaches `limit`, if the language has a way to."""

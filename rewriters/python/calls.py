@@ -50,9 +50,9 @@ class Calls:
         """The nearest things that a user calls, and that lead to this host function."""
         return self._roots[host.outermost]
 
-    def reached_from(self, root: Root, face: str) -> list[tuple[str, str]]:
-        """The path and name of each kernel and helper. An unreadable file that may hold more has no name."""
-        depths = dict.fromkeys([*root.functions, *root.module.named.get(face, ())], 0)
+    def below(self, functions: Iterable[Function]) -> list[Function]:
+        """These, and all that they lead to."""
+        depths = dict.fromkeys(functions, 0)
         pending = list(depths)
         for function in pending:
             on_device = self._project.is_jit(function)
@@ -60,8 +60,13 @@ class Calls:
                 if callee not in depths:
                     depths[callee] = depths[function] + (not on_device)
                     pending.append(callee)
-        unread = [(path, "") for function in pending for path in self._project.unreadable_behind(function)]
-        return [(f.module.path, f.name) for f in pending if self._project.is_jit(f)] + unread
+        return pending
+
+    def reached_from(self, root: Root, face: str) -> list[tuple[str, str]]:
+        """The path and name of each kernel and helper. An unreadable file that may hold more has no name."""
+        reached = self.below([*root.functions, *root.module.named.get(face, ())])
+        unread = [(path, "") for function in reached for path in self._project.unreadable_behind(function)]
+        return [(f.module.path, f.name) for f in reached if self._project.is_jit(f)] + unread
 
     def is_handed_on(self, function: Function) -> bool:
         """Whether a module exports it, or stores it somewhere."""

@@ -5,6 +5,7 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 
 from rewriters.findings import Location, Options
@@ -49,6 +50,25 @@ class Launches:
         launching = [host for host in hosts if hosts[host] or not host.owner]
         return launching if any(hosts.values()) else list(hosts)
 
+    def by(self, root: Root, kernel: Function) -> list[Launch]:
+        """Those that an operation makes, from as far up as each is followed. Empty unless all are."""
+        calls, found = self._calls, []
+        reached = calls.below(root.functions)
+        for host in filter(reached.__contains__, self.hosts(kernel)):
+            callers = [caller for caller in calls.callers(host) if caller in reached]
+            walks = [self._walked(start, kernel) for start in callers]
+            # A walk that found one way to the launcher may have missed another.
+            whole = (
+                self._walked(root, kernel) if len(callers) < 2 or set(callers) <= {*root.functions} else []
+            )
+            if not whole and not (walks and all(walks)):
+                return []
+            found += whole or [launch for each in walks for launch in each]
+        return list(_telling(found))
+
+    def _walked(self, start: Root | Function | Module, kernel: Function) -> list[Launch]:
+        return [launch for launch in self._walks[start] if launch.kernel is kernel]
+
     def _launches_by_host(self, kernel: Function) -> dict[Function, list[Launch]]:
         hosts = (caller for caller in self._calls.callers(kernel) if not self._project.is_jit(caller))
         return {host: self._through(host, kernel) for host in hosts}
@@ -58,17 +78,14 @@ class Launches:
         found = [launch for launches in hosts.values() for launch in launches]
         if not found:  # it may be returned by one function, and launched by another
             starts = (start for host in hosts for start in calls.callers(host))
-            found = [launch for start in starts for launch in self._walks[start] if launch.kernel is kernel]
+            found = [launch for start in starts for launch in self._walked(start, kernel)]
         if any(map(_is_launch, kernel.module.tree.body)):
-            found += [launch for launch in self._walks[kernel.module] if launch.kernel is kernel]
+            found += self._walked(kernel.module, kernel)
         return list(_telling(found)) if len(found) > 1 else found
 
     def _through(self, host: Function, kernel: Function) -> list[Launch]:
         """Its operations know a launcher's tensors best. A public one has other callers too."""
-
-        def walked(start: Root | Function) -> list[Launch]:
-            return [launch for launch in self._walks[start] if launch.kernel is kernel]
-
+        walked = partial(self._walked, kernel=kernel)
         is_inner = host.is_private or (host.owner and host.name in ("forward", "backward"))
         if is_inner and (walks := list(map(walked, self._calls.roots(host)))) and all(walks):
             return [launch for found in walks for launch in found]
@@ -162,7 +179,8 @@ def bind_launch(host: Evaluator, call: KernelCall, kernel: Function) -> Launch:
     for name in (name for name in parameters if name not in arguments and name not in heuristics):
         if name in kernel.defaults and name not in tuned and complete:
             arguments[name] = host.evaluate(kernel.defaults[name], frame)
-        elif tuned.get(name) or (complete and tuned):
+        elif tuned.get(name) or (complete and (tuned or len(kernel.node.decorator_list) > 1)):
+            # What a whole launch leaves out comes from a tuner, whether or not its table is in sight.
             symbol = Symbol(name, role=Role.TILE)
             symbol.choices = tuned.get(name, ())
             arguments[name] = Poly.of(symbol)

@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from rewriters.ir.polynomial import ONE, Kind, Symbol
+from rewriters.ir.graph import Graph, Node, Op
+from rewriters.ir.polynomial import ONE, Kind, Poly, Symbol
 from rewriters.ranking import names
 from rewriters.ranking.plausible import Role
 
@@ -35,11 +36,12 @@ class Roles:
         aliases: Mapping[Symbol, Sequence[str]],
         uses: Mapping[Symbol, Role],
         blocks: Collection[Symbol] = (),
+        widths: Collection[Symbol] = (),
     ) -> None:
         """`aliases` are kernel parameters that receive a size; `uses` are what the kernel's use suggests."""
         self._aliases = aliases
         self._uses = uses
-        self._blocks = blocks
+        self._blocks, self._widths = blocks, widths
         self._readings: dict[Symbol, Reading] = {}
         known = [name for symbol in aliases for name in self.names_of(symbol)]
         self._letters = {_letter(name) for name in known}
@@ -163,6 +165,8 @@ class Roles:
         if symbol.layout is None or symbol.axis is None:
             return None
         rank, axis = symbol.layout.rank, symbol.layout.axis(symbol.axis)
+        if axis == 0 and symbol in self._widths:
+            return Role.HIDDEN  # a weight's rows are an activation's columns
         if axis == 0:
             return Role.BATCH if rank and rank >= 4 else Role.TOKENS
         if _in_thin_tensor(symbol):
@@ -176,8 +180,27 @@ class Roles:
         if rank is None and axis == 1 and len(symbol.layout.sizes) <= 2 and not self._has_heads:
             return Role.HIDDEN
         if self._has_heads and (axis == -2 or (rank and axis == rank - 2)):
-            return Role.HEADS
+            return None if symbol.names else Role.HEADS  # the code has another name for its heads
         return None
+
+
+def widths_in(graph: Graph) -> set[Symbol]:
+    """The sizes that a matrix of the launch has as its columns: by its shape, or by a mask on that axis."""
+    layouts = (node.tensor.layout for node in graph.nodes if node.tensor and node.tensor.layout)
+    found: list[Poly | None] = [layout.size(1) for layout in layouts if layout.rank == 2]
+    products = (node.operands for node in graph.nodes if node.op is Op.MULTIPLY)
+    columns = {a.number for pair in products for a, b in (pair, pair[::-1]) if _steps_over_columns(b)}
+    facts = (fact for sink in graph.sinks for fact in sink.facts)
+    found += [fact.limit.unwrapped().poly for fact in facts if fact.value.number in columns]
+    return {size.symbol for size in found if size and size.symbol}
+
+
+def _steps_over_columns(factor: Node) -> bool:
+    poly = factor.unwrapped().poly
+    stride = poly.symbol if poly else None
+    if stride is None or stride.kind is not Kind.STRIDE or stride.layout is None:
+        return False
+    return stride.axis == 1 and stride.layout.strides.keys() == {0, 1} and stride.layout.rank in (2, None)
 
 
 @lru_cache(maxsize=8192)

@@ -8,7 +8,7 @@ from rewriters.ir.graph import DIVISIONS, Graph, Guard, Node, Op, Sink, Source, 
 from rewriters.ir.polynomial import ONE, Atom, Call, Kind, Poly, Symbol, product
 from rewriters.ranking import names
 from rewriters.ranking.plausible import Role
-from rewriters.ranking.roles import Roles
+from rewriters.ranking.roles import Roles, widths_in
 
 _THIN = (Role.HEADS, Role.FEW, Role.EXPERTS, Role.TILE)
 
@@ -16,7 +16,7 @@ _THIN = (Role.HEADS, Role.FEW, Role.EXPERTS, Role.TILE)
 class Sizes:
     def __init__(self, graph: Graph, options: Options) -> None:
         self.options = options
-        self.roles = Roles(graph.aliases, _roles_by_use(graph), _blocks(graph))
+        self.roles = Roles(graph.aliases, _roles_by_use(graph), _blocks(graph), widths_in(graph))
         self.guessed, self._constants = graph.guessed, graph.constants
         self.estimates: dict[Symbol, Poly] = {}  # of strides, from how the kernel walks the tensor
         self.transposed: dict[Symbol | None, Poly] = {}  # of unit strides, with the axes in the other order
@@ -40,7 +40,8 @@ class Sizes:
                 self._ceilings[symbol] = min(max(guard.most, 1), self._ceilings.get(symbol, guard.most + 1))
         self._find_block_indices(graph)
         self._programs = self.settle(graph.grid[0]).symbol if graph.grid else None
-        rows = (symbol for extent in _rows(graph) for symbol in self.settle(extent).symbols)
+        rows = (symbol for extent in (*_rows(graph), *graph.sides) for symbol in self.settle(extent).symbols)
+        self.sides = {self.settle(side) for side in graph.sides}
         self._flat = self.settle(graph.grid[0]).symbols.difference(rows) if graph.grid else frozenset()
         loops = (node.operands[1] for node in graph.nodes if node.op is Op.RANGE and node.width.narrow)
         extents = [*graph.grid, *(node.poly for node in ancestors(loops) if node.op is Op.SIZE and node.poly)]

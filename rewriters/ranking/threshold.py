@@ -18,6 +18,7 @@ from rewriters.ranking.witness import Witness, first_reaching, with_estimates
 _LARGEST_SIZE = 2**62
 _UNUSUAL = 1001  # two such reasons make an overflow remote
 _PLAIN_WEIGHT = 24
+_SQUARE = 46_341  # the side of the least square that overflows
 _LONGEST_CONDITION = 80
 _LONG_ROLES = (Role.TOKENS, Role.SEQUENCE, Role.BLOCKS, Role.PAGES, Role.ELEMENTS)
 _SMALL_ROLES = (Role.TILE, Role.FEW, Role.PROCESSORS)
@@ -76,7 +77,12 @@ def _threshold(
     if (total - index * stride).evaluate(values.__getitem__) > (index * stride).evaluate(values.__getitem__):
         total = index * stride  # another term leads the sum, and has a finding of its own
 
-    grown, (grown_index, grown_stride, grown_total) = _rows_together(driver, [index, stride, total], sizes)
+    twins = _twins(driver, overflow.total, values, sizes)
+    tied = [
+        poly.substitute(lambda atom: Poly.of(driver) if atom in twins else None)
+        for poly in (index, stride, total)
+    ]
+    grown, (grown_index, grown_stride, grown_total) = _rows_together(driver, tied, sizes)
     element_bytes = overflow.element.bytes if overflow.element else DEFAULT_ELEMENT_BYTES
 
     def at(poly: Poly, size: int) -> int:
@@ -106,13 +112,14 @@ def _threshold(
         return None  # beside the user's example sizes it fails only past the declared limits
     if chosen[driver].origin is Origin.TABLE or grow:
         round_size = max(min(next_power_of_two(least), sizes.most(driver, witness.role)), least)
-        allowed = sizes.within_limits(values | {driver: round_size}, sizes.guards)
+        allowed = sizes.within_limits(values | dict.fromkeys([driver, *twins], round_size), sizes.guards)
         chosen[driver] = Size(driver.name, round_size if allowed else least, Origin.TABLE)
+    chosen |= {twin: replace(chosen[driver], name=twin.name) for twin in twins}
     example_size = chosen[driver].value * others
     example_index, example_stride = at(grown_index, example_size), at(grown_stride, example_size)
     true_value = example_index * example_stride
     role = Role.TOKENS if len(grown) > 1 else witness.role
-    alone = values | dict.fromkeys(set(grown) - {driver}, 1)
+    alone = values | dict.fromkeys(set(grown) - {driver}, 1) | dict.fromkeys(twins, edges[0].size)
     condition = _condition(index, stride, total, edges[0].bits, driver, alone)
     factors, divisors = _sway(total, alone | {driver: edges[0].size})
     is_plain = not (overflow.loose or divisors)
@@ -120,12 +127,12 @@ def _threshold(
     is_legible = is_plain and len(roughly or condition) <= _LONGEST_CONDITION
     # A condition on an index that is loaded only repeats the expression.
     basis = Basis.CONDITION if is_legible and not total.is_open else Basis.LIMIT
-    if is_users or (is_legible and _are_known(factors, witness, sizes)):
+    if is_users or (is_legible and _are_known([s for s in factors if s not in twins], witness, sizes)):
         basis = Basis.SIZES
-    oddities = _oddities(total, witness, sizes) + 2 * (overflow.loose or overflow.idle)
+    oddities = _oddities(tied[2], witness, sizes) + 2 * (overflow.loose or overflow.idle)
     return Threshold(
         condition=condition,
-        quantity=" * ".join(symbol.name for symbol in grown),
+        quantity=" = ".join([" * ".join(symbol.name for symbol in grown), *(s.name for s in twins)]),
         unit="blocks" if driver.name.startswith("gridDim.") else role.range.unit,
         edges=tuple(edges),
         example=Example(
@@ -183,6 +190,7 @@ def _oddities(total: Poly, witness: Witness, sizes: Sizes) -> int:
     roles = [sizes.role(symbol) for symbol in total.symbols]
     unrelated = sum(role in _LONG_ROLES for role in roles) > 1
     guessed = witness.driver.kind is Kind.OPEN and sizes.roles[witness.driver].guessed  # a load's range
+    guessed |= sizes.role(witness.driver) is Role.HIDDEN and witness.role is not Role.HIDDEN  # or a width's
     return guessed + witness.stretched + unrelated + (Role.UNKNOWN in roles) + (total.weight > _PLAIN_WEIGHT)
 
 
@@ -195,6 +203,15 @@ def _choose(symbol: Symbol, witness: Witness, sizes: Sizes, *, use_given: bool) 
         value = sizes.estimates[symbol].evaluate(lambda part: parts[part].value)
         return Size(symbol.name, value, origins.pop() if len(origins) == 1 else Origin.TABLE)
     return Size(symbol.name, witness.values.get(symbol) or sizes.typical(symbol), Origin.TABLE)
+
+
+def _twins(driver: Symbol, total: Poly, values: Mapping[Symbol, int], sizes: Sizes) -> list[Symbol]:
+    """The keys' length beside the queries' in one tensor's shape. In self-attention they grow as one."""
+    lengths = [s for s in total.ordered_symbols if sizes.role(s) is Role.SEQUENCE and s.kind is Kind.SIZE]
+    are_free = not any(sizes.is_guessed(s) or sizes.given(s) or sizes.most(s) < _SQUARE for s in lengths)
+    is_square = len(lengths) == 2 and driver in lengths and any({*lengths} <= {*m} for m in total.terms)
+    allowed = sizes.within_limits({**values, **dict.fromkeys(lengths, _SQUARE)}, sizes.guards)
+    return [s for s in lengths if s is not driver and is_square and are_free and allowed]
 
 
 def _rows_together(driver: Symbol, polys: list[Poly], sizes: Sizes) -> tuple[list[Symbol], list[Poly]]:
@@ -240,9 +257,10 @@ def _merged_term(monomial: Monomial, pair: list[Symbol], quantity: Symbol) -> Po
 
 def limit_text(value: Poly, limit: int, sizes: Sizes) -> str:
     """Such as `heads * head_dim < 2**31`. Empty where it would name nothing that a user can see."""
-    extent = leading_extent(value, sizes)
-    of_the_launch = all(sizes.role(symbol) in _SMALL_ROLES for symbol in extent.symbols)
-    visible = not (of_the_launch or extent.is_open or extent.quotients)
+    extent = leading_extent(with_estimates(value, sizes), sizes)
+    axes = sum(sizes.role(symbol) not in _SMALL_ROLES for symbol in extent.symbols)
+    is_telling = not extent.quotients or (axes > 1 and len(written(extent)) <= _LONGEST_CONDITION // 2)
+    visible = axes and is_telling and not extent.is_open
     factors = " * ".join(sorted(written(extent).split(" * "), key=lambda part: (part.isdigit(), part)))
     return (
         f"{written(extent) if '(' in written(extent) else factors} < 2**{limit.bit_length() - 1}"

@@ -8,6 +8,7 @@ from rewriters.findings import GIB
 from rewriters.ir.polynomial import Call, Kind, Poly, Symbol
 from rewriters.ranking.plausible import JOINT_LIMITS, Role
 from rewriters.ranking.sizes import Sizes
+from rewriters.ranking.strides import leading_extent
 
 # What a size is taken to be at least, where the question is whether a launch's tensors can fit.
 _LEAST = {Role.HEAD_SIZE: 64, Role.HIDDEN: 64}
@@ -86,6 +87,8 @@ class Search:
 
     def _find(self, value: Poly, limit: int, arguments: Sequence[Poly]) -> Witness | NoWitness:
         verdict = NoWitness("it spans one axis, or only sizes of the model")
+        if leading_extent(value, self._sizes) in self._sizes.sides:
+            return verdict
         quotients = value.quotients
         for start in self._starting_points(value, limit):
             values = dict(start.values)
@@ -176,30 +179,26 @@ class Search:
     def _objection(self, witness: Witness, arguments: Sequence[Poly]) -> NoWitness | None:
         """Why nobody can run at these sizes."""
         sizes, values = self._sizes, witness.values
-
-        def generous(symbol: Symbol) -> int:
-            return values.get(symbol) or (sizes.large(symbol) if sizes.role(symbol) is Role.TILE else 1)
-
         for guard in sizes.guards:
             guarded = with_estimates(guard.value, sizes)
-            if guarded.symbols & values.keys() and guarded.evaluate(generous) > guard.most:
+            if guarded.symbols & values.keys() and self._least(guarded, values, {}) > guard.most:
                 # Where it leaves a size free, a larger one than the table's may still overflow.
                 free = (s for s in values if s not in guarded.symbols and sizes.role(s) is not Role.TILE)
                 return NoWitness("the launch does not allow such a size", is_limit=any(free))
         if any(argument.evaluate(lambda symbol: values.get(symbol, 1)) >= 2**31 for argument in arguments):
             return NoWitness("a factor that large is 64-bit already", is_limit=False)
-        needs = (size * self._least(count, values) for count, size in self._extents())
+        needs = (size * self._least(count, values, _LEAST) for count, size in self._extents())
         if max(needs, default=0) > sizes.options.gpu_memory_gib * GIB:
             return NoWitness(
                 f"a tensor of the launch would not fit in {sizes.options.gpu_memory_gib} GiB at that size"
             )
         return None
 
-    def _least(self, count: Poly, values: Mapping[Symbol, int]) -> int:
-        """Of a tensor's elements. A size that the witness leaves free is small, or large where it divides."""
+    def _least(self, count: Poly, values: Mapping[Symbol, int], least: Mapping[Role, int]) -> int:
+        """A size that the witness leaves free is small, or large where it divides."""
         sizes, count = self._sizes, with_estimates(count, self._sizes)
         free = [symbol for symbol in count.ordered_symbols if symbol not in values]
-        least = {} if sizes.spans_planes(count) else _LEAST  # an image may have one channel
+        least = {} if sizes.spans_planes(count) else least  # an image may have one channel
         wide = {s: least.get(sizes.role(s), 1) for s in count.symbols if not sizes.is_guessed(s)}
         chosen = {s: values.get(s) or min(sizes.typical(s), wide.get(s, 1)) for s in count.symbols}
         for symbol in free:

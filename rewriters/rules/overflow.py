@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from rewriters.analysis.obligations import tensor_behind
-from rewriters.findings import Confidence, Finding, LeftAlone, Options, Plan
+from rewriters.findings import Confidence, Edit, Finding, LeftAlone, Options, Plan
 from rewriters.fingerprints import fingerprint
 from rewriters.ignores import IGNORED
 from rewriters.ir.graph import Op, Use
@@ -22,6 +22,7 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
     closed: dict[Syntax, Closed] = {}
     sums: set[Syntax] = set()
     by_themselves: set[Syntax] = set()  # open whatever the host's counts are
+    edits: set[Edit] = set()
     for lowering in routine.lowerings():
         judgement = judgement_of(lowering, options)
         for node, reason in judgement.closed.items():
@@ -63,6 +64,7 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
         else:
             if in_the_way:
                 plan = Plan(objection="it would change a line that is to be ignored")
+            edits.update(plan.edits)
             may_need_one = is_size and (plan.objection or plan.hands_on)
             yield replace(
                 finding(name, routine, syntax, verdict, lowering, plan),
@@ -72,16 +74,18 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
             )
             for limit in plan.limits:
                 yield LeftAlone(routine.path, span, routine.name, limit, "it is one axis's index", limit)
+    wide = routine.widened_by(edits)  # and so under no limit any more
     for syntax, reason in closed.items():
         if syntax not in opened and opened.keys().isdisjoint(routine.around(syntax)):
             span, text, _ = routine.spelling(syntax)
+            is_a_part = any(each in closed and each not in wide for each in routine.around(syntax))
             yield LeftAlone(
                 routine.path,
                 span,
                 routine.name,
                 text,
                 reason.reason,
-                reason.limit * closed.keys().isdisjoint(routine.around(syntax)),  # or the whole's holds
+                reason.limit * (syntax not in wide and not is_a_part),
                 reason.ignored,
                 reason.declared,
             )

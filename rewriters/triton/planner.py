@@ -42,10 +42,10 @@ class _Trial:
     def widens(self, values: Sequence[Node]) -> bool:
         return all(any(value in each.wide for each in self.spreads) for value in values)
 
-    @property
-    def is_plain(self) -> bool:
-        """No other edit follows from the casts, and no 64-bit division of each element, which is slow."""
-        return not self.objection and not any(each.narrowed or each.divides_lanes for each in self.spreads)
+    def is_plain(self, needed: "_Trial") -> bool:
+        """No other edit follows from the casts, and nothing slow that the open products do not need."""
+        pairs = zip(self.spreads, needed.spreads, strict=True)
+        return not self.objection and all(own.slow <= least.slow and not own.narrowed for own, least in pairs)
 
 
 def _indices_in(node: Node) -> list[Node]:
@@ -82,11 +82,14 @@ class Planner:
         The precedented form comes first: the program id, or the load, is widened where it gets its name.
         """
         groups = [group for group in groups if self._function in self._editable and self._left(group)]
+        sums = (product for group in groups for product in group)
+        seeds = (each.value if isinstance(each, ast.AugAssign) else each for each in sums)
+        needed = self._tried(frozenset(seeds))
         for group in groups:
             origins = [self._origins(v, uses) for product in group for uses, v in self._values(product)]
             chosen = frozenset().union(*filter(None, origins))
             left = None not in origins and 0 < len(chosen) <= _MOST_DEFINITIONS and self._left(group)
-            if left and (trial := self._tried(chosen)).is_plain and trial.widens(left):
+            if left and (trial := self._tried(chosen)).is_plain(needed) and trial.widens(left):
                 self._keep(trial)
         owners = {value: at for at, group in enumerate(groups) for value in self._left(group)}
 
@@ -100,7 +103,7 @@ class Planner:
             waiting = {product for other in groups if self._left(other) for product in other}
             found = dict.fromkeys(self._definitions(group))
             trials = (self._tried(each) for each in found if all(waiting.isdisjoint(walk(c)) for c in each))
-            fitting = (trial for trial in trials if trial.is_plain and trial.widens(self._left(group)))
+            fitting = (each for each in trials if each.is_plain(needed) and each.widens(self._left(group)))
             best = max(fitting, key=saving, default=None)
             if best and saving(best) + self._comes_free(best, group) > 0:
                 self._keep(best)
@@ -135,6 +138,12 @@ class Planner:
             if not trial.objection and trial.widens(narrow):
                 return Plan(tuple(sorted(self._keep(trial))))
         return Plan(objection=objection)
+
+    def widened_by(self, edits: set[Edit]) -> set[ast.AST]:
+        """The arithmetic that is 64-bit after these of the planned edits, in every kernel and branch."""
+        trial = self._tried(frozenset().union(*(each for each, own in self._edits.items() if own <= edits)))
+        sites = {node.site.node for spread in trial.spreads for node in spread.wide if node.site}
+        return {site for site in sites if trial.widens(self._narrow([site]))}
 
     def _narrow(self, products: Sequence[Product]) -> list[Node]:
         values = (pair for product in products for pair in self._values(product))

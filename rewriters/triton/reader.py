@@ -7,7 +7,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from rewriters.findings import Confidence, Edit, Entry, Options, Plan, Skipped
+from rewriters.analysis.obligations import obligations
+from rewriters.analysis.proofs import Proofs
+from rewriters.findings import Confidence, Edit, Entry, Location, Options, Plan, Skipped
 from rewriters.ignores import Ignores
 from rewriters.inputs import Memo
 from rewriters.ir.graph import Node, TooComplex
@@ -51,6 +53,7 @@ class Reader:
         self.exports = Exports(self.project, self.calls)
         self.launches = Launches(self.project, self.calls, self.options)
         self.lowerings = Memo(self.inputs, self._lowerings)
+        self.unproved_by = Memo(self.inputs, self._unproved_by)
         self._nodes = 0
         self.entries = Memo(self.inputs, self._entry)
 
@@ -101,6 +104,22 @@ class Reader:
             Lowering(t.trace.graph, t.launch.location if t.launch else None, doubt, detail=t) for t in traces
         ]
 
+    def _unproved_by(self, key: tuple[Root, Function]) -> dict[Location, set[ast.AST]] | None:
+        """What each of an operation's launches of a kernel runs and does not prove. None if that is all."""
+        root, kernel = key
+        if set(self.launches.hosts(kernel)) <= set(root.functions):
+            return None
+        found: dict[Location, set[ast.AST]] = {}
+        for launch in self.launches.by(root, kernel):
+            try:
+                graph = trace_kernel(self.project, kernel, launch, self.options).graph
+            except TooComplex:
+                return None
+            proofs = Proofs(graph)
+            sites = (each.node.site.node for each in obligations(graph) if not proofs.proof(each))
+            found.setdefault(launch.location, set()).update(sites)
+        return found or None
+
     def _entry(self, root: Root) -> Entry:
         back_ends = tuple(map(self._whole, self.exports.back_ends(root)))
         return replace(self._whole(root), back_ends=back_ends)
@@ -147,7 +166,27 @@ class Kernel:
         return next((gap.what for gap in gaps if gap.function is self.function), "")
 
     def entries(self) -> list[Entry]:
-        return [self._reader.entries[root] for kernel in self._kernels for root in self._reader.roots(kernel)]
+        roots = {kernel: self._reader.roots(kernel) for kernel in self._kernels}
+        return [
+            self._entry(root, [kernel for kernel in roots if root in roots[kernel]])
+            for root in dict.fromkeys(root for each in roots.values() for root in each)
+        ]
+
+    def _entry(self, root: Root, kernels: list[Function]) -> Entry:
+        """With what only other operations do in this function."""
+        reader, own = self._reader, set[ast.AST]()
+        others = {each.launch for each in self.lowerings() if each.launch}
+        for kernel in kernels:
+            ways = reader.unproved_by[root, kernel]
+            own.update(*ways.values() if ways else [self._opened])
+            others.difference_update(ways or (launch.location for launch in reader.launches.of(kernel)))
+        lacks = frozenset((self.path, self.spelling(part).span) for part in self._opened if part not in own)
+        return replace(reader.entries[root], lacks=lacks, others=frozenset(others))
+
+    @cached_property
+    def _opened(self) -> dict[Product, None]:
+        nodes = (n for each in self.lowerings() for n in judgement_of(each, self._reader.options).opened)
+        return dict.fromkeys(filter(None, map(self.syntax_of, nodes)))
 
     def syntax_of(self, node: Node) -> Product | None:
         return node.site.node if node.site.function is self.function else None
@@ -171,6 +210,9 @@ class Kernel:
         planner = self._planner
         return planner.plan(parts) if planner else Plan(objection="a caller is too large to follow")
 
+    def widened_by(self, edits: set[Edit]) -> set[ast.AST]:
+        return self._planner.widened_by(edits) if edits and self._planner else set()
+
     def guard(self, syntax: Product, limit: int) -> tuple[Edit, ...]:
         return ()  # Python's integers do not wrap
 
@@ -182,8 +224,7 @@ class Kernel:
             planner = Planner(self.project, self.function, launches, callers)
         except TooComplex:
             return None
-        nodes = (n for each in self.lowerings() for n in judgement_of(each, self._reader.options).opened)
-        opened = dict.fromkeys(filter(None, map(self.syntax_of, nodes)))
+        opened = self._opened
         groups: dict[ast.AST, list[Product]] = {}
         for part in sorted(opened, key=lambda part: (part.lineno, part.col_offset)):
             groups.setdefault([part, *filter(opened.__contains__, self.around(part))][-1], []).append(part)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from rewriters.analysis.same_results import Reading, SameResults
-from rewriters.ir.graph import DIVISIONS, TRUTHS, Node, Op, Use, Width
+from rewriters.ir.graph import DIVISIONS, TRUTHS, Node, Op, Source, Use, Width
 from rewriters.triton.trace import Site, Trace
 
 _PLAIN_STEPS = (Op.COPY, Op.ADD, Op.SUBTRACT, Op.MERGE, Op.CARRIED, Op.MINIMUM, Op.MAXIMUM)
@@ -16,7 +16,7 @@ class Spread:
     wide: set[Node] = field(default_factory=set)  # in all of them
     narrowed: set[Node] = field(default_factory=set)  # expressions that must be cast back
     lagging: list[Node] = field(default_factory=list)  # narrow values of a variable that has a wide one too
-    divides_lanes: bool = False
+    slow: set[Node] = field(default_factory=set)  # 64-bit counters, and divisions in each lane or round
     objection: str = ""
 
 
@@ -64,7 +64,9 @@ class Uses:
         for node in in_order:
             if node in self.trace.joins or self._is_wide(node, known):
                 result.wide.add(node)
-            result.divides_lanes |= node.op in DIVISIONS and node in self.trace.vectors and bool(node.site)
+            repeats = node in self.trace.vectors or node.sources & Source.LOOP
+            if node.op is Op.RANGE or (node.op in DIVISIONS and node.site and repeats):
+                result.slow.add(node)
         joins = filter(self.trace.joins.__contains__, in_order)
         result.lagging = [arm for join in joins for arm in _inputs(join) if arm not in known]
         return result

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rewriters.findings import Options
 from rewriters.ir.graph import Node, Op, Width
-from rewriters.ir.polynomial import Kind, Poly, Symbol
+from rewriters.ir.polynomial import Call, Kind, Poly, Symbol
 from rewriters.ir.tensors import Tensor
 from rewriters.python import host_values as host
 from rewriters.python.launches import Launch
@@ -35,6 +35,7 @@ def trace_kernel(
     walker = Walker(project, build, launch.grid if launch else None, planning is not None)
     if launch:
         graph.launched, graph.guards, graph.grid = True, list(launch.guards), launch.grid or []
+        graph.sides = _sides(graph.grid)
     scope: dict[str, Value] = {}
     tensors: dict[Node, Tensor] = {}
     for parameter in kernel.parameters:
@@ -63,6 +64,13 @@ def trace_kernel(
     walker.run(kernel, scope)
     assign_widths(build.trace, tensors)
     return build.trace
+
+
+def _sides(grid: Sequence[Poly]) -> list[Poly]:
+    """Where it cuts two extents into tiles, each is one axis of a matrix, and neither a count of elements."""
+    atoms = (atom for axis in grid if len(axis.terms) == 1 for atom in next(iter(axis.terms)))
+    tiled = [atom.arguments[0] for atom in atoms if isinstance(atom, Call) and atom.function == "cdiv"]
+    return tiled if len(tiled) > 1 else []
 
 
 def _declared_width(project: Project, kernel: Function, parameter: ast.arg) -> Width:
