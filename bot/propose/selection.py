@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from bot.repo.units import Unit, all_findings, files_of, findings_of, is_mended
+from bot.repo.units import Unit, all_findings, files_of, findings_of, homes_of, is_mended
 from rewriters.findings import Basis, Confidence, Declined, Family, Finding, Operation, Patch, Report
 from rewriters.front_ends import front_end_for
 
@@ -101,9 +101,9 @@ def _belongs(units: Sequence[Unit], chosen: Sequence[Unit], rest: Sequence[Unit]
         return True
     if _kind(unit)[1:] != _kind(lead)[1:]:
         return False
-    if _homes(unit) <= _homes(*chosen):
+    if homes_of(unit) <= homes_of(*chosen):
         return _lines(*chosen, *units) <= MOST_LINES
-    joined = {*chosen, *units, *(other for other in rest if _homes(other) <= _homes(*units))}
+    joined = {*chosen, *units, *(other for other in rest if homes_of(other) <= homes_of(*units))}
     is_plain = all(
         isinstance(each, Operation) and each.first.overflow.basis is Basis.SIZES for each in joined
     )
@@ -124,10 +124,6 @@ def _are_passes(one: Unit, other: Unit) -> bool:
         return True
     folders = {PurePosixPath(each.entry.path).parent for each in (one, other)}
     return len(folders) == 1 and _PASS.sub("", one.name) == _PASS.sub("", other.name)
-
-
-def _homes(*units: Unit) -> set[str]:
-    return {finding.path for finding in findings_of(*units)}
 
 
 def _lines(*units: Unit) -> int:

@@ -21,6 +21,11 @@ def files_of(*units: Unit) -> set[str]:
     return {edit.path for finding in _every(units) for edit in finding.edits}
 
 
+def homes_of(*units: Unit) -> set[str]:
+    """The files that overflow, without those that only follow a changed signature."""
+    return {finding.path for finding in _every(units)}
+
+
 def all_findings(report: Report) -> list[Finding]:
     """With those of its operations that lie outside the paths that were scanned."""
     return findings_of(*report.findings, *report.operations)

@@ -98,6 +98,9 @@ class Sizes:
     def widest(self, symbol: Symbol) -> int:
         """For a row at its longest, and any other size that is merely large."""
         is_long = self.role(symbol) is Role.HIDDEN or self._is_unnamed_extent(symbol)
+        is_long |= (
+            self.role(symbol) is Role.FEW and symbol.layout is not None and not self.roles[symbol].definite
+        )
         return self.most(symbol) if is_long else self.large(symbol)
 
     def spans_planes(self, value: Poly) -> bool:
@@ -116,8 +119,7 @@ class Sizes:
         reading = self.roles[symbol]
         if symbol.axis == 0 and reading.role is Role.TOKENS and self._spans_its_matrix(symbol, value):
             return Role.ROWS
-        is_unnamed = not reading.definite or (symbol.kind is Kind.OPEN and symbol in self.guessed)
-        if reading.role is Role.TOKENS and is_unnamed and (symbol.axis == 0 or symbol.kind is Kind.OPEN):
+        if self._may_count_any_rows(symbol):
             # Nodes or points are many more than tokens, in a row of as few numbers.
             others = value.symbols - {symbol}
             if others and all(self.role(s) not in _THIN or not self.roles[s].definite for s in others):
@@ -138,6 +140,15 @@ class Sizes:
         return (
             Role.ELEMENTS if whole and (not symbol.layout or (symbol.layout.rank or 1) == 1) else Role.TOKENS
         )
+
+    def _may_count_any_rows(self, symbol: Symbol) -> bool:
+        """An outermost axis or a loaded index, where no word says what it counts."""
+        reading = self.roles[symbol]
+        if symbol.kind is Kind.OPEN:
+            return reading.role is Role.TOKENS and self.is_guessed(symbol)
+        is_extent = reading.role is Role.UNKNOWN and symbol.layout is None and symbol in self._walked
+        is_outermost = symbol.axis == 0 and reading.role in (Role.TOKENS, Role.HIDDEN)
+        return is_extent or (is_outermost and symbol.kind is Kind.SIZE and not reading.definite)
 
     def _spans_its_matrix(self, rows: Symbol, value: Poly) -> bool:
         """Whether the value is the rows times their width, where that is more than a few numbers."""

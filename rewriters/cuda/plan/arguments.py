@@ -45,6 +45,7 @@ from rewriters.ir.graph import Op
 _SUM = re.compile(r"(?:[\w.]++(?!\s*\()|[\s()+*-])+")
 _QUOTIENT = re.compile(r"(?:\w++(?!\s*\()|[\s()+/-])+")
 _FACTORS = re.compile(r"(\w*)[\s)]*\*(?=[\s(]*(\w*))")
+_GIVES_OUT = re.compile(r"(?:u?int(?:32_t)?|unsigned(?: int)?)\s*[*&]")
 _OF_ONE_TYPE = (Op.MINIMUM, Op.MAXIMUM, Op.CEIL_DIVIDE)
 
 
@@ -193,8 +194,10 @@ def _helper(at: Use, call: Syntax, position: int, callees: list[Function], kinds
 
 
 def _is_a_size_for(at: Use, callee: Facts) -> bool:
-    """Whether the host hands it to a kernel as a size, whatever that then computes from it."""
-    return callee.function.is_kernel and at.facts.is_offset(at.node) and not callee.signature.problem
+    """Whether a kernel gets it as a size, or a helper splits it into indices, whatever becomes of those."""
+    if callee.function.is_kernel:
+        return at.facts.is_offset(at.node) and not callee.signature.problem
+    return at.facts.is_offset(at.node) and any(_GIVES_OUT.match(text(p)) for p in callee.function.parameters)
 
 
 def _takes_any_integer(facts: Facts, call: Syntax, callee: Function, position: int) -> bool:

@@ -39,6 +39,7 @@ from rewriters.cuda.source.syntax import (
 )
 from rewriters.cuda.walk import library
 from rewriters.findings import Edit
+from rewriters.ir.graph import Source
 
 _TAKE_ANY_EXPRESSION = ("init_declarator", "subscript_argument_list", "argument_list", "return_statement")
 
@@ -143,7 +144,8 @@ def shared_index(at: Scaled) -> tuple[Syntax, int] | None:
     for factor in map(bare, items(at.node) if is_product(at.node) else ()):
         for term in items(factor) if operator(factor) in ("+", "-") else [factor]:
             core, value = facts.variables.declarations.get(term), facts.value(term)
-            if core and value and value.node.sources and storage.is_set_once(facts, core):
+            is_outer = value is not None and value.node.sources & (Source.PROGRAM | Source.LOADED)
+            if core and is_outer and storage.is_set_once(facts, core):
                 products = {_product_scaling(use) for use in facts.variables.uses[core]} - {None}
                 # A wide type over a 32-bit product looks like a mistake, so it must spare more.
                 if len(products) > 1 + any(map(products_in, storage.sources(facts, core))):

@@ -58,6 +58,7 @@ _FILLINGS = (
     (re.compile(rb"if [A-Z_]{0,40}(?:CONSTEXPR|LIKELY)\w*(?= *\()"), b"if"),
     (re.compile(rb"template(?<=[.>]template)(?= \w+\()"), b""),
     (re.compile(rb"[A-Z][A-Z_]{0,40}(?:_ADDRESS_SPACE(?=\*)|INLINE(?= \{))"), b""),
+    (re.compile(rb"Py_(?:BEGIN|END)_ALLOW_THREADS"), b""),
     (re.compile(rb"= ?\{ ?\}(?=\s*[,)])"), b"=0"),
     (re.compile(rb"\*(?=\.\.\. ?\w)"), b""),
     (re.compile(rb"operator(?:\+\+|--)(?=\(\);)"), b"step"),

@@ -19,8 +19,8 @@ _DELIBERATE = re.compile(
 )
 # Each takes its sizes as `size_t` or `int64_t`.
 TAKES_WIDE_SIZES = re.compile(
-    r"(?:cuda|hip)(?:Malloc|Memcpy|Memset|HostAlloc|HostMalloc)(?:Async|Managed|Host)?|malloc|calloc|memcpy|memset"
-    r"|discard|skipahead"
+    r"(?:cuda|hip)(?:Malloc|Memcpy|Memset|HostAlloc|HostMalloc)(?:2D)?(?:Async|Managed|Host)?"
+    r"|malloc|calloc|memcpy|memset|discard|skipahead"
 )
 COMPARES = re.compile(r"_(?:EQ|NE|L[ET]|G[ET])$")
 # Each takes its integers by value, and makes no address of them.

@@ -385,3 +385,43 @@ def test_a_chunks_first_row_that_cannot_widen_is_a_limit():
     (operation,) = analyse(tree_of(source_of(source))).operations
     assert operation.limits == ("i * n_tokens < 2**31",)
     assert "static_cast<int64_t>(first) * hidden" in fixed(source_of(source))
+
+
+def test_a_matrix_is_large_whatever_letters_its_sides_have():
+    after = fixed(
+        source_of("""
+        __global__ void k(char* x, int n) {
+          int at = blockIdx.x * blockDim.x + threadIdx.x;
+          if (at < n) x[at] = 0;
+        }
+        void run(at::Tensor x) {
+          int h = x.size(0), w = x.size(1);
+          Py_BEGIN_ALLOW_THREADS
+          int n = h * w;
+          k<<<(n + 255) / 256, 256>>>(x.data_ptr<char>(), n);
+          Py_END_ALLOW_THREADS
+        }
+    """)
+    )
+    assert "int64_t n = static_cast<int64_t>(h) * w;" in after and "char* x, int64_t n" in after
+
+
+def test_a_helper_that_splits_a_flat_index_gets_all_of_it():
+    after = fixed(
+        source_of("""
+        __device__ void split(int flat, int width, int* row, int* column) {
+          *row = flat / width;
+          *column = flat % width;
+        }
+        __global__ void k(float* x, int64_t n, int width) {
+          int at = blockIdx.x * blockDim.x + threadIdx.x;
+          int row, column;
+          split(at, width, &row, &column);
+          if (at < n) x[at] = row + column;
+        }
+        void run(at::Tensor x, int width) {
+          k<<<(x.numel() + 255) / 256, 256>>>(x.data_ptr<float>(), x.numel(), width);
+        }
+    """)
+    )
+    assert "void split(int64_t flat," in after and "split(at, width" in after
