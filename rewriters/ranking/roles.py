@@ -132,6 +132,9 @@ class Roles:
 
     def _lettered(self, symbol: Symbol, spellings: Sequence[str]) -> Role | None:
         """One letter means different things in a matrix product and in attention."""
+        sizes = (size.symbol for size in symbol.layout.sizes.values()) if symbol.layout else ()
+        if {_letter(size.name) for size in sizes if size} == {"h", "w"}:
+            return None  # a matrix's height and width
         for letter in map(_letter, spellings):
             if letter in _PLAIN_LETTERS:
                 role = _PLAIN_LETTERS[letter]

@@ -98,9 +98,6 @@ class Sizes:
     def widest(self, symbol: Symbol) -> int:
         """For a row at its longest, and any other size that is merely large."""
         is_long = self.role(symbol) is Role.HIDDEN or self._is_unnamed_extent(symbol)
-        is_long |= (
-            self.role(symbol) is Role.FEW and symbol.layout is not None and not self.roles[symbol].definite
-        )
         return self.most(symbol) if is_long else self.large(symbol)
 
     def spans_planes(self, value: Poly) -> bool:
@@ -147,8 +144,7 @@ class Sizes:
         if symbol.kind is Kind.OPEN:
             return reading.role is Role.TOKENS and self.is_guessed(symbol)
         is_extent = reading.role is Role.UNKNOWN and symbol.layout is None and symbol in self._walked
-        is_outermost = symbol.axis == 0 and reading.role in (Role.TOKENS, Role.HIDDEN)
-        return is_extent or (is_outermost and symbol.kind is Kind.SIZE and not reading.definite)
+        return is_extent or (symbol.axis == 0 and reading.role is Role.TOKENS and not reading.definite)
 
     def _spans_its_matrix(self, rows: Symbol, value: Poly) -> bool:
         """Whether the value is the rows times their width, where that is more than a few numbers."""
