@@ -397,6 +397,6 @@ class Options:
     jobs: int = 1  # processes; the result does not depend on it
     cpp_cast: str = ""  # such as `(size_t)`; by default, the cast that the repository uses most
     rules_off: tuple[str, ...] = ()
-    limits: Mapping[str, int] = field(
-        default_factory=dict
-    )  # what a size, or a product `a * b`, never exceeds
+    # What a size, or a product `a * b`, never exceeds.
+    limits: Mapping[str, int] = field(default_factory=dict)
+    triton_2: bool = False  # fixes must compile there too, where `tl.cast` is missing

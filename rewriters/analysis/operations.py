@@ -54,9 +54,7 @@ def _needed(findings: list[Finding]) -> list[Finding]:
         return findings if any(f.rule == "cuda-size-overflow" and f.fixable for f in alone) else alone
     if not all(finding.fixable or finding.guard for finding in alone):
         return alone
-    guarded = [replace(f, edits=f.guard, unfixable_reason="") if f.guard else f for f in alone]
-    refused = {f.overflow.condition for f in guarded if f.guard}
-    return [f for f in guarded if f.guard or f.overflow.condition not in refused]
+    return [replace(f, edits=f.guard, unfixable_reason="") if f.guard else f for f in alone]
 
 
 def _operation(

@@ -1,10 +1,13 @@
 """Which autograd functions call the functions that a C++ extension binds to Python."""
 
 import ast
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from rewriters.findings import Entry
-from rewriters.python.modules import Module, is_autograd, last_name
+from rewriters.python.modules import is_autograd, last_name
 from rewriters.sources import SourceTree, UnreadableSource
 
 
@@ -13,19 +16,22 @@ def with_autograd_functions(tree: SourceTree, entries: list[Entry]) -> list[Entr
     bound = {name for entry in entries for name in entry.bound_as} - {"forward", "backward"}
     callers: dict[str, set[str]] = {}
     for path in (path for path in tree.paths if bound and path.endswith(".py")):
-        try:
+        with suppress(UnreadableSource, SyntaxError, ValueError, RecursionError, MemoryError):
             source = tree.read(path)
-            if b"Function" not in source or not any(name.encode() in source for name in bound):
-                continue
-            module = Module(path, source)
-        except UnreadableSource:
-            continue
-        for owner in filter(is_autograd, module.classes.values()):
-            names = set(map(last_name, ast.walk(owner)))
-            names.update(each.name or "" for name in list(names) for each in module.imports.get(name, ()))
-            for name in names & bound:
-                callers.setdefault(name, set()).add(f"{path}:{owner.name}")
+            if b"Function" in source and any(name.encode() in source for name in bound):
+                for owner, names in _names_by_class(source):
+                    for name in names & bound:
+                        callers.setdefault(name, set()).add(f"{path}:{owner}")
     return [
         replace(entry, serves=frozenset().union(*(callers.get(name, ()) for name in entry.bound_as)))
         for entry in entries
     ]
+
+
+def _names_by_class(source: bytes) -> Iterator[tuple[str, set[str]]]:
+    """What each autograd function refers to, as it is named where it comes from."""
+    with warnings.catch_warnings(action="ignore"):
+        nodes = list(ast.walk(ast.parse(source)))
+    imported = {node.asname: node.name for node in nodes if isinstance(node, ast.alias)}
+    for owner in (node for node in nodes if isinstance(node, ast.ClassDef) and is_autograd(node)):
+        yield owner.name, {imported.get(name, name) for name in map(last_name, ast.walk(owner))}

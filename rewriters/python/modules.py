@@ -327,7 +327,7 @@ def references_in(root: ast.AST) -> list[ast.Name | ast.Attribute]:
 
 
 def is_autograd(owner: ast.ClassDef) -> bool:
-    return any(ast.unparse(base).endswith("Function") for base in owner.bases)
+    return any(last_name(base).endswith("Function") for base in owner.bases)
 
 
 def last_name(node: ast.AST) -> str:

@@ -245,14 +245,16 @@ class _Examples:
     def _rows(self) -> set[Node]:
         """The terms of each named index that a run-time size scales in an address."""
         addresses = (sink.node for sink in self._graph.sinks if sink.use in (Use.ADDRESS, Use.ESCAPE))
-        products = (term for each in addresses for term in terms_of(each) if term.op is Op.MULTIPLY)
+        offsets = {term for each in addresses for term in terms_of(each)}
         return {
             term
-            for node in products
+            for node in offsets
+            if node.op is Op.MULTIPLY
             for index, scale in (node.operands, node.operands[::-1])
             if (index.operands[0] if index.op is Op.CAST else index).name and scale.uniform and index.sources
             if (size := scale.unwrapped().poly) and size.symbols
             for term in terms_of(index)
+            if term not in offsets  # which is an offset by itself too
         }
 
     def _leading_term(self, total: Node, view: View, *, is_count: bool) -> _Factors:

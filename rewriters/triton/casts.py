@@ -49,12 +49,14 @@ def operands_of(node: ast.expr, *, sums: bool) -> list[ast.expr]:
     return []
 
 
-def wrapping(project: Project, site: Site, dtype: str, *, has_methods: bool) -> Edit:
+def wrapping(project: Project, site: Site, dtype: str, *, has_methods: bool, triton_2: bool) -> Edit:
     """`.to` is the precedented form, but a value that may be a Python int at compile time lacks it."""
     module, language = site.function.module, language_name(project, site.function)
     span, method = module.span(site.node), f".to({language}.{dtype})"
     if not has_methods and _is_gluon(site.function):
         return Edit(module.path, span, f"{language}.to_tensor(", f"){method}")  # `gl.cast` is new in 3.6
+    if not has_methods and triton_2:
+        return Edit(module.path, span, f"{language}.full([], ", f", {language}.{dtype})")
     if not has_methods:
         return Edit(module.path, span, f"{language}.cast(", f", {language}.{dtype})")
     if isinstance(site.node, _NEEDS_NO_PARENTHESES):
@@ -70,9 +72,12 @@ def wrapping(project: Project, site: Site, dtype: str, *, has_methods: bool) -> 
 
 
 def cast_parts(call: ast.Call) -> tuple[ast.expr, str] | None:
-    """The operand and the type's name of `x.to(T)`, `x.cast(T)` or `tl.cast(x, T)`."""
+    """The operand and the type's name of `x.to(T)`, `x.cast(T)`, `tl.cast(x, T)` or `tl.full([], x, T)`."""
     match call.func, [*call.args, *(keyword.value for keyword in call.keywords)]:
-        case ast.Attribute(attr="cast"), [operand, dtype]:
+        case (ast.Attribute(attr="cast"), [operand, dtype]) | (
+            ast.Attribute(attr="full"),
+            [ast.List(elts=[]), operand, dtype],
+        ):
             return operand, last_name(dtype)
         case ast.Attribute(ast.Call(ast.Attribute(attr="to_tensor"), [operand]) | operand, "to" | "cast"), [
             dtype

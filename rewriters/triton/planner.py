@@ -32,9 +32,12 @@ _FOLLOWED_BACK = (Op.COPY, Op.ADD, Op.MULTIPLY, Op.SUBTRACT, Op.DIVIDE, Op.REMAI
 class _Trial:
     casts: Casts
     spreads: tuple[Spread, ...]  # one for each kernel
+    needs_triton_3: bool
 
     @property
     def objection(self) -> str:
+        if self.needs_triton_3:
+            return "only `tl.cast` would do, and the project allows a Triton without it"
         lagging = any(spread.lagging for spread in self.spreads)
         reasons = (spread.objection for spread in self.spreads)
         return next(filter(None, reasons), "a variable would have two types" if lagging else "")
@@ -56,10 +59,11 @@ def _indices_in(node: Node) -> list[Node]:
 
 class Planner:
     def __init__(
-        self, project: Project, function: Function, kernels: Kernels, callers: set[Function]
+        self, project: Project, function: Function, kernels: Kernels, callers: set[Function], triton_2: bool
     ) -> None:
         """`kernels` reach `function` through `callers`, which include it."""
         self._project, self._function = project, function
+        self._triton_2 = triton_2 and "tl.cast(" not in function.module.text
         traces = [trace_kernel(project, kernel, planning=launches) for kernel, launches in kernels.items()]
         self._unfollowed = any(trace.unfollowed & callers for trace in traces)
         # Of any other function, not every caller was traced.
@@ -185,7 +189,10 @@ class Planner:
         seeds = (
             [value for node in chosen for value in uses.trace.values.get(node, ())] for uses in self._uses
         )
-        return _Trial(chosen, tuple(map(Uses.spread, self._uses, seeds)))
+        # `tl.full([], ...)` takes no block.
+        plain = (node for node in chosen if self._triton_2 and not self._has_methods(node))
+        needs_3 = any(value in uses.trace.vectors for node in plain for uses, value in self._values(node))
+        return _Trial(chosen, tuple(map(Uses.spread, self._uses, seeds)), needs_3)
 
     def _completed(self, chosen: Casts) -> _Trial:
         """Where a variable would have two types, its other values are widened too."""
@@ -204,7 +211,9 @@ class Planner:
         for uses, spread in zip(self._uses, trial.spreads, strict=True):
             sites |= {uses.trace.expressions[node]: "int32" for node in spread.narrowed}
         edits = self._edits[trial.casts] = {
-            casts.wrapping(self._project, site, dtype, has_methods=self._has_methods(site.node))
+            casts.wrapping(
+                self._project, site, dtype, has_methods=self._has_methods(site.node), triton_2=self._triton_2
+            )
             for site, dtype in sites.items()
         }
         for spread in trial.spreads:

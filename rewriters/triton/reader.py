@@ -221,7 +221,7 @@ class Kernel:
         kernels, callers = self._reader.kernels_reaching(self.function, in_tests=True)
         launches = {kernel: self._reader.launches.of(kernel) for kernel in kernels}
         try:
-            planner = Planner(self.project, self.function, launches, callers)
+            planner = Planner(self.project, self.function, launches, callers, self._reader.options.triton_2)
         except TooComplex:
             return None
         opened = self._opened

@@ -9,6 +9,7 @@ from rewriters.cuda.plan.conversions import converted
 from rewriters.cuda.plan.facts import Facts
 from rewriters.cuda.plan.steps import (
     ARRIVAL,
+    Limit,
     Objection,
     Places,
     Steps,
@@ -70,7 +71,8 @@ def use(at: Use) -> Steps:
             yield from _arm(at, parent) if node != child(parent, "condition") else []
         case "subscript_argument_list":
             base = facts.type(child(parent.parent, "argument") or parent)
-            is_an_axis = "TensorAccessor" in base.name  # whose index fits, where it is in bounds
+            # PyTorch's own take any index that is in bounds.
+            is_an_axis = base.record is None and base.name.endswith(("Accessor32", "Accessor64"))
             if base.sort is Sort.RECORD and (base.record or not base.element) and not is_an_axis:
                 raise Objection(f"it goes to the `operator[]` of `{base.name}`, which may narrow it again")
             yield ARRIVAL
@@ -251,6 +253,8 @@ def _assignment(at: Use, assignment: Syntax) -> Steps:
         return  # a grid has 32 bits, whatever is done here
     elif storage.is_in_memory(target):
         yield narrowed(at)
+        if operator(bare(source)) == "/":  # one axis's index
+            yield Limit(f"{short(source)} < 2**{32 - kind.signed}")
     else:
         raise Objection(f"it is stored in `{short(target)}`, whose type other code relies on")
 

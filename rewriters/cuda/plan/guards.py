@@ -13,7 +13,7 @@ from rewriters.findings import Edit
 _CHECK = re.compile(
     rb'[;{}]\s*(\w*(?:CHECK|ENFORCE|EXPECTS|ASSERTM?))\([^;,"]*(?:[<=!>]=| [<>] )[^;,"]*(?:(,)\s*"|\)(?=;))'
 )
-_STOPS = re.compile(r"(?i)\b(?:throw|exit|\w*abort)\b")
+_NEVER_RETURNS = re.compile(rb"(?i)noreturn[^;{}#]{0,200}?\bvoid\s+(\w+)\s*\(")
 _PYTORCH = re.compile(rb"\b(?:torch|at)::Tensor\b|\bAT_DISPATCH_")
 _ACCESSOR = re.compile(rb"(?:\.|->)(?:numel|nbytes|size|stride|element_size|value)$")
 _BLOCKS = ("compound_statement", "case_statement")
@@ -121,7 +121,13 @@ def _stops(name: str, unit: Unit, project: Project) -> bool:
     if len(macros) != 1 or not macros[0].parameters or re.search(rb"undef\s+%s\b" % name.encode(), unit.code):
         return False
     body, holds = macros[0].body, re.escape(macros[0].parameters[0])
-    inner = (macro.body for word in re.findall(r"\w+", body) for macro in project.macro(unit, word))
-    whole = " ".join([body, *inner])
+    inner = [project.macro(unit, word) for word in re.findall(r"\w+", body)]
+    # One with several definitions may do nothing in some builds.
+    words = set(re.findall(r"\w+", " ".join([body, *(each[0].body for each in inner if len(each) == 1)])))
     negates = re.search(rf"\bif\s*\(\s*!\s*\(\s*{holds}\s*\)\s*\)", body)
-    return bool(negates and _STOPS.search(whole)) and not re.search(r"\breturn\b", whole)
+    if not negates or "return" in words:
+        return False
+    declared = (
+        found for path in project.closure(unit.path) for found in _NEVER_RETURNS.findall(project.source(path))
+    )
+    return bool(words & {"throw", "abort", "exit"}) or any(found.decode() in words for found in declared)

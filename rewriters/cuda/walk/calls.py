@@ -62,6 +62,11 @@ def evaluate_call(walk: Walk, node: Syntax, frame: Frame) -> Value:
         walk.variables[blocks] = library.resident_blocks(walk.build, blocks.name, blocks.type)
     if frame.observed or name in walk.leads_on:
         _note_call(walk, name, arguments, frame)
+    if frame.observed and not frame.on_device and path and library.takes_two(name):
+        # The repository's own `cdiv` may take 32 bits.
+        own = helpers.find_callee(walk, path, None, frame)
+        if own and len(own.functions) == 1:
+            arguments = helpers.hand_on(walk, node, own.functions[0][0], arguments)
     launched = len(walk.launches)
     known = _known(walk, node, name, owner, arguments, explicit, frame) if callee is None else None
     # A macro's own text is better evidence than the order of its arguments.

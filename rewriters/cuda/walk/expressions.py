@@ -19,7 +19,7 @@ from rewriters.cuda.source.types import Sort, Type
 from rewriters.cuda.source.units import is_constant
 from rewriters.cuda.walk import library, names, naming
 from rewriters.cuda.walk.state import Walk
-from rewriters.cuda.walk.trace import Closure, Frame, Provenance, Value
+from rewriters.cuda.walk.trace import Closure, Frame, Provenance, Value, Variable
 from rewriters.ir.graph import Node, Op, Source, Use, facts_of
 from rewriters.ir.polynomial import Poly
 
@@ -144,7 +144,7 @@ def _subscript(walk: Walk, node: Syntax, frame: Frame, *, address: bool = False)
     kind = base.type.element or types.UNKNOWN
     if address:
         return replace(place, type=types.pointer_to(kind))
-    if walk.held and (own := frame.variable(text(child(node, "argument")))) and own in walk.held:
+    if walk.held and not rows and (own := _array_of(node, frame)) and own in walk.held:
         return walk.held[own]
     if base.thing and (not frame.on_device or (naming.holds_extents(label) and not kind.is_pointer)):
         spelt = f"{label}[{text(child(node, 'indices'))[1:-1].strip()}]"
@@ -287,9 +287,7 @@ def assign(walk: Walk, target: Syntax, value: Value, frame: Frame, source: Synta
     if target.type not in ("identifier", "field_expression") or _is_macro(walk, text(target), frame):
         on_host = frame.observed and not frame.on_device
         stored = walk.build.converted(value, walk.evaluate(target, frame).type, source if on_host else None)
-        own = frame.variable(text(child(target, "argument"))) if frame.on_device else None
-        if own and stored.node in walk.build.suspect and stored.type.is_integer and not walk.trace.whole:
-            walk.held[own] = stored
+        hold(walk, _array_of(target, frame), stored, frame)
         array = child(target, "argument") if on_host and not walk.trace.whole else None
         holder = walk.trace.values.get(child(array, "argument") or target)
         if (
@@ -302,6 +300,20 @@ def assign(walk: Walk, target: Syntax, value: Value, frame: Frame, source: Synta
     owner = walk.evaluate(child(target, "argument"), frame) if child(target, "argument") else frame.this
     names.note_field(walk, target, owner, name, frame)
     return noted(walk, target, set_field(walk, owner, name, value, source, frame), frame)
+
+
+def hold(walk: Walk, array: Variable | None, value: Value, frame: Frame) -> None:
+    is_a_product = value.node in walk.build.suspect and value.type.width.narrow
+    if array and is_a_product and frame.on_device and not walk.trace.whole:
+        walk.held[array] = value
+
+
+def _array_of(element: Syntax, frame: Frame) -> Variable | None:
+    return (
+        frame.variable(text(element).partition("[")[0].strip())
+        if element.type == "subscript_expression"
+        else None
+    )
 
 
 def _is_macro(walk: Walk, name: str, frame: Frame) -> bool:

@@ -59,7 +59,7 @@ def enter(walk: Walk, node: Syntax, callee: Callee, arguments: list[Value], fram
     function, bindings = next((p for p in defined if p[0] in walk.chain[1:]), (defined or fitting)[0])
     configuration = next((part for part in node.children if part.type == "kernel_call_syntax"), None)
     if frame.observed and not frame.on_device:
-        arguments = _hand_on(walk, node, function, arguments)
+        arguments = hand_on(walk, node, function, arguments)
     if configuration is not None:
         shape = [walk.evaluate(part, frame) for part in configuration.named_children]
         return launches.launch(walk, node, function, bindings, shape[:2], arguments, frame)
@@ -87,7 +87,7 @@ def enter(walk: Walk, node: Syntax, callee: Callee, arguments: list[Value], fram
     return walk.build.converted(unknown, types.agreed(results) or types.UNKNOWN)
 
 
-def _hand_on(walk: Walk, call: Syntax, callee: Function, arguments: list[Value]) -> list[Value]:
+def hand_on(walk: Walk, call: Syntax, callee: Function, arguments: list[Value]) -> list[Value]:
     """The arguments as the callee takes them. A kernel, or a function of pointers, uses a count."""
     sources, kinds = items(child(call, "arguments")), walk.resolver.parameter_types(callee)
     works, taken = callee.is_kernel or any(value.type.is_pointer for value in arguments), list(arguments)

@@ -23,6 +23,8 @@ from rewriters.inputs import Memo
 _SUBSCRIPT = re.compile(rb"(?<=[\w\])])\[[^\[\]]*\]")
 _ADDRESS_OF = re.compile(rb"[^&\w\s)\]]\s*&\s*\(?\w")
 _FLOAT = re.compile(rb"(?:const\s+)?(?:float|double|bool)\s+\w")
+_SETS_AN_ELEMENT = re.compile(rb"(\w+)\[[^=;]*\]\s*=[^=]")
+_HOLDS_FLOATS = re.compile(rb"(?:\w+\s+){0,2}(?:float|double|half)")
 _MAY_STORE_A_SIZE = re.compile(rb"(?i)(?:size|range|bytes|len|numel|count|num_|stride)\w*\s*(?:=[^=]|[({,}])")
 _COUNT = re.compile(rb"\b(?:numel|nbytes)\(")
 _WIDE_SIZE = re.compile(rb"\b(?:u?int64_t|size_t|long)\s+\w+\s*[,)=]|size\(\)")
@@ -129,7 +131,7 @@ def _fed_by(outline: Outline, seeds: list[Step], names: set[bytes], ends: bytes)
                 continue
             carrying.add(step)
             if not (_FLOAT.match(step.text) or _GIVES_A_STATUS.search(step.text)):
-                found |= step.writes
+                found |= step.writes | _array_set_by(outline, step)
             # A lambda gives on what it computes, and takes its parameters from the statements that call it.
             holder = _lambda_around(step)
             carriers += [holder] if holder else []
@@ -145,6 +147,13 @@ def _fed_by(outline: Outline, seeds: list[Step], names: set[bytes], ends: bytes)
         new_names += found - names
         names |= found
     return fed
+
+
+def _array_set_by(outline: Outline, step: Step) -> set[bytes]:
+    """One of the function's own, unless it holds floats."""
+    array = _SETS_AN_ELEMENT.match(step.text)
+    declarations = outline.writers.get(array[1], ()) if array else ()
+    return {array[1] for each in declarations if array and not _HOLDS_FLOATS.match(each.text)}
 
 
 def _lambda_around(step: Step) -> Step | None:

@@ -266,6 +266,8 @@ def _declaration(walk: Walk, node: Syntax, frame: Frame) -> None:
                 kind = value.type
             value = _initialised(walk, value, kind, found.name, node, source, frame)
         loops.define(walk, found.name, value, frame, found.core)
+        for first in filter(None, map(walk.trace.values.get, items(source) if found.array else ())):
+            expressions.hold(walk, frame.variable(found.name), first, frame)
 
 
 def _initialised(

@@ -341,7 +341,7 @@ def test_a_product_that_ends_a_macros_loop_is_widened_with_its_counter():
 def test_a_check_that_takes_no_message_guards_too(tmp_path):
     source = source_of("""
         #include <cstdlib>
-        void my_abort(const char* why) { puts(why); exit(0); }
+        [[noreturn]] void my_abort(const char* why) { puts(why); exit(0); }
         #define MY_ASSERT(x) if (!(x)) my_abort(#x)
         extern "C" void library_sort(float* keys, int count);
         void sort_rows(float* keys, int num_tokens, int hidden) {
@@ -358,7 +358,7 @@ def test_a_check_that_takes_no_message_guards_too(tmp_path):
     assert (fits, wraps) == (f"{2**31 - 2}\n", "static_cast<int64_t>(num_tokens) * hidden < (1LL << 31)\n")
 
 
-def test_what_a_guard_refuses_is_not_widened_too():
+def test_a_guard_in_a_branch_stands_for_no_kernel():
     operation, after = patched(
         source_of("""
         __global__ void k(float* x, int rows, int hidden) {
@@ -366,10 +366,23 @@ def test_what_a_guard_refuses_is_not_widened_too():
           x[count - 1] = 0;
         }
         extern "C" void library_sort(float* keys, int count);
-        void run(torch::Tensor x, int rows, int hidden) {
-          library_sort(x.data_ptr<float>(), rows * hidden);
+        void run(torch::Tensor x, int rows, int hidden, bool sorted) {
+          if (sorted) library_sort(x.data_ptr<float>(), rows * hidden);
           k<<<1, 1>>>(x.data_ptr<float>(), rows, hidden);
         }
     """)
     )
-    assert operation.outcome is Outcome.GUARDED and "int count = rows * hidden;" in after
+    assert operation.outcome is Outcome.GUARDED and "int64_t count =" in after
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "#ifndef NDEBUG\n#define FAIL() abort()\n#else\n#define FAIL()\n#endif",
+        "void maybe_abort();\n#define FAIL() maybe_abort()",
+    ],
+)
+def test_a_check_that_may_go_on_is_no_guard(failure):
+    source = f"{failure}\n" + SORTS.replace("exit(0);", "FAIL();")
+    (operation,) = analyse(tree_of(source)).operations
+    assert operation.outcome is Outcome.DECLINED

@@ -425,3 +425,74 @@ def test_a_helper_that_splits_a_flat_index_gets_all_of_it():
     """)
     )
     assert "void split(int64_t flat," in after and "split(at, width" in after
+
+
+def test_the_repositorys_own_rounding_division_gets_the_whole_count():
+    after = fixed(
+        source_of("""
+        inline unsigned int cdiv(unsigned int a, unsigned int b) { return (a + b - 1) / b; }
+        __global__ void k(char* x, int n) {
+          int at = blockIdx.x * blockDim.x + threadIdx.x;
+          if (at < n) x[at] = 0;
+        }
+        void run(at::Tensor x) {
+          const auto numel = x.numel();
+          k<<<cdiv(numel, 256), 256>>>(x.data_ptr<char>(), numel);
+        }
+    """)
+    )
+    assert "cdiv(uint64_t a," in after
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "int starts[2] = {(int)blockIdx.x * hidden, 0}; y[blockIdx.x * hidden] = x[starts[0]];",
+        "int starts[2][2]; starts[0][0] = blockIdx.x * hidden; y[blockIdx.x * hidden] = x[starts[0][0]];",
+        "int starts[2]; starts[0] = blockIdx.x * hidden; x[starts[0]] = 0; y[blockIdx.x * hidden] = 0;",
+        "int at = blockIdx.x * hidden + threadIdx.x; y[at] = FlatTensorAccessor{x}[at];",
+        'int at = blockIdx.x * hidden + threadIdx.x; asm volatile("" ::"r"(at)); y[at] = x[at * by];',
+    ],
+)
+def test_an_offset_that_would_stay_32_bit_declines_its_operation(body):
+    source = f"""
+        struct FlatTensorAccessor {{ float* p; __device__ float& operator[](int i) {{ return p[i]; }} }};
+        __global__ void k(float* x, float* y, int hidden, int by) {{ {body} }}
+        void run(float* x, float* y, int num_tokens, int hidden, int by) {{
+          k<<<num_tokens, 32>>>(x, y, hidden, by);
+        }}
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert operation.outcome is Outcome.DECLINED
+
+
+def test_a_quotient_that_is_stored_in_32_bits_is_a_stated_limit():
+    source = """
+        __device__ void split(int flat, int n, int* row) { *row = flat / n; }
+        __global__ void k(float* x, float* y, int hidden) {
+          int at = blockIdx.x * hidden + threadIdx.x, row;
+          split(at, 2, &row);
+          x[at] = y[row];
+        }
+        void run(float* x, float* y, int num_tokens, int hidden) { k<<<num_tokens, 32>>>(x, y, hidden); }
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert operation.limits == ("flat / n < 2**31",)
+
+
+@pytest.mark.parametrize(
+    "python",
+    [
+        "# Function run_rows\ntype X = int\ny = " + "lambda: " * 5000 + "1",
+        "class A(a" + ".b" * 1500 + ".Function):\n  run_rows",
+    ],
+    ids=["newer and deep", "a long base"],
+)
+def test_python_beside_a_binding_stops_no_scan(python):
+    source = """
+        __global__ void k(float* x, int hidden) { x[blockIdx.x * hidden] = 0; }
+        void run(float* x, int rows, int hidden) { k<<<rows, 1>>>(x, hidden); }
+        PYBIND11_MODULE(ext, m) { m.def("run_rows", &run); }
+    """
+    (operation,) = analyse(tree_of(source_of(source), {"ops.py": python})).operations
+    assert operation.entry.bound_as == ("run_rows",)
