@@ -35,7 +35,7 @@ class Open:
     guess: str = ""
     follows_a_count: bool = False  # it fits for as long as the host's 32-bit counts do
     limit: str = ""  # under which it may stay, should it have no fix: it spans one axis
-    is_a_row: bool = False  # a pitch scales it, so that it spans one axis too
+    is_inner: bool = False  # it may stay so too: a pitch scales it, or an outer term steps over it
 
     @property
     def rank(self) -> tuple[int, float]:
@@ -239,7 +239,9 @@ class _Examples:
         one_axis = _steps_a_loop(node) and len(value.symbols) == 1 and not self._graph.counts
         limit = f"{witness.driver.name} < {arithmetic.edges[0].size:_}" if one_axis else ""
         shape = shape_of(node, each.total, [f for f, _ in factors])
-        return Open(each, shape, arithmetic, limit=limit, is_a_row=node in self._rows)
+        return Open(
+            each, shape, arithmetic, limit=limit, is_inner=node in self._rows or _is_enclosed(each, view)
+        )
 
     @cached_property
     def _rows(self) -> set[Node]:
@@ -341,6 +343,16 @@ def _steps_a_loop(total: Node) -> bool:
         and total.operands[0].op is Op.RANGE
         and total.operands[0].operands[2] is total.operands[1]
     )
+
+
+def _is_enclosed(each: Obligation, view: View) -> bool:
+    """As `row * width` is by `batch * rows * width`, in one address."""
+
+    def scales(node: Node) -> set[int]:
+        return {factor.number for factor, _ in _factors(node, view) if factor.uniform}
+
+    terms = [term for term in terms_of(each.sink.node) if term.op is Op.MULTIPLY and term.sources]
+    return each.node in terms and any(scales(each.node) < scales(term) for term in terms)
 
 
 def _factors(node: Node, view: View) -> _Factors:

@@ -57,7 +57,7 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
         if any(own.silences(each, name) for each in (span, *at_casts)):
             closed[syntax] = Closed(IGNORED, ignored=True)
             del opened[syntax]
-        elif plan.needless or (plan.objection and (verdict.limit or verdict.is_a_row)):
+        elif plan.needless or (plan.objection and (verdict.limit or verdict.is_inner)):
             limit = f"{routine.spelling(syntax).text} < 2**{verdict.obligation.limit.bit_length() - 1}"
             closed[syntax] = Closed(plan.needless or "it is one axis's index", verdict.limit or limit)
             del opened[syntax]

@@ -131,6 +131,8 @@ def _operand(at: Use, user: Syntax, sign: str) -> Steps:
         yield narrowed(at)
     elif kind.sort is Sort.RECORD:
         raise Objection(f"it is used in `{short(user)}`, whose operator may narrow it again")
+    elif kind.sort is Sort.FLOAT and kind.bits < 32 and "long long" in facts.spelling.signed:
+        yield narrowed(at)  # PyTorch's halves have operators for `int` and `int64_t` alone
     elif sign in _COMPARISONS and kind.sort is not Sort.FLOAT:
         yield from _compared(at, user, other)
     elif not kind.width.narrow and sign not in ("<<", ">>"):

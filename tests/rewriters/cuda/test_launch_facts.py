@@ -496,3 +496,30 @@ def test_python_beside_a_binding_stops_no_scan(python):
     """
     (operation,) = analyse(tree_of(source_of(source), {"ops.py": python})).operations
     assert operation.entry.bound_as == ("run_rows",)
+
+
+def test_an_inner_term_that_cannot_widen_is_a_limit():
+    source = """
+        __global__ void k(const int* rows, float* x, int n_rows, int hidden) {
+          int starts[2];
+          starts[0] = rows[threadIdx.x] * hidden;
+          x[blockIdx.x * n_rows * hidden + starts[0]] = 0;
+        }
+        void run(int* rows, float* x, int batch, int n_rows, int hidden) {
+          k<<<batch, 32>>>(rows, x, n_rows, hidden);
+        }
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert operation.outcome is Outcome.MENDED
+    assert "rows[threadIdx.x] * hidden < 2**31" in operation.limits
+
+
+def test_no_long_long_meets_what_may_be_a_half():
+    after = fixed(
+        "template <typename T> __global__ void k(T* x, int hidden) {\n"
+        "  T scale = T(0.5);\n"
+        "  int at = blockIdx.x * hidden;\n"
+        "  x[at] = at * scale;\n"
+        "}\n"
+    )
+    assert "long long at =" in after and "static_cast<int>(at) * scale" in after
