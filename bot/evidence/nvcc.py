@@ -141,9 +141,11 @@ def unlinked(builds: Builds) -> Iterator[tuple[str, str, str]]:
     """A unit, a function that it calls and that nothing defines any more, and the unit that used to."""
     whole = {unit: pair for unit, pair in builds.items() if not (pair[0].error or pair[1].error)}
     defined = frozenset().union(*(after.defined for _, after in whole.values()))
+    earlier = frozenset().union(*(before.defined for before, _ in whole.values()))
     for unit, (before, after) in whole.items():
+        missing = after.needed - defined - (before.needed - earlier)  # or a unit that was not built has it
         homes = {_name(s): home for home, pair in whole.items() for s in before.needed & pair[0].defined}
-        yield from ((unit, s, homes[_name(s)]) for s in sorted(after.needed - defined) if _name(s) in homes)
+        yield from ((unit, s, homes[_name(s)]) for s in sorted(missing) if _name(s) in homes)
 
 
 def _name(symbol: str) -> str:

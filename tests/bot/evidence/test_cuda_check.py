@@ -11,7 +11,7 @@ from bot.errors import UserError
 from bot.evidence.build_flags import read_database
 from bot.evidence.cuda_probes import probed
 from bot.evidence.includes import Includes
-from bot.evidence.nvcc import Builder
+from bot.evidence.nvcc import Build, Builder, unlinked
 from bot.evidence.results import Toolchain
 from bot.evidence.verify import verify
 from bot.repo.checkout import scan_checkout
@@ -172,3 +172,12 @@ def test_a_bad_database_is_a_clear_error(tmp_path, content):
     write_files(tmp_path, {"compile_commands.json": content})
     with pytest.raises(UserError, match="is not a compilation database"):
         read_database(tmp_path / "compile_commands.json", tmp_path)
+
+
+def test_an_overload_that_no_built_unit_ever_defined_is_not_called_unlinked():
+    calls = Build(needed=frozenset(["fill(float*, int)", "fill(half*, int)"]))
+    defines = Build(defined=frozenset(["fill(float*, int)"]))
+    assert list(unlinked({"a.cu": (calls, calls), "b.cu": (defines, defines)})) == []
+    widened = Build(defined=frozenset(["fill(float*, long)"]))
+    lost = unlinked({"a.cu": (calls, calls), "b.cu": (defines, widened)})
+    assert list(lost) == [("a.cu", "fill(float*, int)", "b.cu")]
