@@ -208,10 +208,11 @@ def _choose(symbol: Symbol, witness: Witness, sizes: Sizes, *, use_given: bool) 
 def _twins(driver: Symbol, total: Poly, values: Mapping[Symbol, int], sizes: Sizes) -> list[Symbol]:
     """The keys' length beside the queries' in one tensor's shape. In self-attention they grow as one."""
     lengths = [s for s in total.ordered_symbols if sizes.role(s) is Role.SEQUENCE and s.kind is Kind.SIZE]
+    if not (len(lengths) == 2 and driver in lengths and any({*lengths} <= {*m} for m in total.terms)):
+        return []
     are_free = not any(sizes.is_guessed(s) or sizes.given(s) or sizes.most(s) < _SQUARE for s in lengths)
-    is_square = len(lengths) == 2 and driver in lengths and any({*lengths} <= {*m} for m in total.terms)
-    allowed = sizes.within_limits({**values, **dict.fromkeys(lengths, _SQUARE)}, sizes.guards)
-    return [s for s in lengths if s is not driver and is_square and are_free and allowed]
+    allowed = are_free and sizes.within_limits({**values, **dict.fromkeys(lengths, _SQUARE)}, sizes.guards)
+    return [s for s in lengths if s is not driver and allowed]
 
 
 def _rows_together(driver: Symbol, polys: list[Poly], sizes: Sizes) -> tuple[list[Symbol], list[Poly]]:

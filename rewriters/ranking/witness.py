@@ -113,9 +113,8 @@ class Search:
         """One size over another is not zero. The table's values need not go together like that."""
         dividend, divisor = quotient.arguments
         for symbol in dividend.ordered_symbols:
-            while not quotient.evaluate(values.__getitem__) and 2 * values[symbol] <= self._sizes.most(
-                symbol
-            ):
+            most = self._sizes.most(symbol)
+            while not quotient.evaluate(values.__getitem__) and 2 * values[symbol] <= most:
                 values[symbol] *= 2
         for symbol in divisor.ordered_symbols:
             while not quotient.evaluate(values.__getitem__) and values[symbol] > 1:
@@ -208,8 +207,8 @@ class Search:
 
     def _breaks_joint_limit(self, witness: Witness, value: Poly) -> bool:
         sizes = self._sizes
+        loaded = {s for s in value.symbols if s.kind is Kind.OPEN and sizes.is_guessed(s)}
         for monomial in value.terms:
-            loaded = {s for s in value.symbols if s.kind is Kind.OPEN and sizes.is_guessed(s)}
             symbols = {symbol for atom in monomial for symbol in atom.symbols} - loaded
             multiplied = [atom for atom in monomial if isinstance(atom, Symbol)]
             for (first_role, second_role), most in JOINT_LIMITS.items():

@@ -151,9 +151,10 @@ def _fed_by(outline: Outline, seeds: list[Step], names: set[bytes], ends: bytes)
 
 def _array_set_by(outline: Outline, step: Step) -> set[bytes]:
     """One of the function's own, unless it holds floats."""
-    array = _SETS_AN_ELEMENT.match(step.text)
-    declarations = outline.writers.get(array[1], ()) if array else ()
-    return {array[1] for each in declarations if array and not _HOLDS_FLOATS.match(each.text)}
+    if not (array := _SETS_AN_ELEMENT.match(step.text)):
+        return set()
+    holds_integers = any(not _HOLDS_FLOATS.match(each.text) for each in outline.writers.get(array[1], ()))
+    return {array[1]} if holds_integers else set()
 
 
 def _lambda_around(step: Step) -> Step | None:
