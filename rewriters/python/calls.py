@@ -68,19 +68,22 @@ class Calls:
         unread = [(path, "") for function in reached for path in self._project.unreadable_behind(function)]
         return [(f.module.path, f.name) for f in reached if self._project.is_jit(f)] + unread
 
-    def is_handed_on(self, function: Function) -> bool:
+    def is_handed_on(self, home: Module, name: str) -> bool:
         """Whether a module exports it, or stores it somewhere."""
-        name, importing = function.name, self._project.importing(function.name)
+        importing = self._project.importing(name)
         return any(path.endswith("__init__.py") for path in importing) or any(
-            name in module.words_at_top for module in [function.module, *self._project.readable(importing)]
+            name in module.words_at_top for module in [home, *self._project.readable(importing)]
         )
+
+    def packages_around(self, module: Module) -> int:
+        folders = module.path.split("/")[:-1]
+        packages = ("/".join([*folders[:depth], "__init__.py"]) for depth in range(len(folders) + 1))
+        return sum(map(self._project.has, packages))
 
     def is_left_over(self, root: Root) -> bool:
         """Whether no other file has a use for it, and it lies deep in a package or is a spare variant."""
         module, names = root.module, [root.name.partition(".")[0]]
-        folders = module.path.split("/")[:-1]
-        packages = ("/".join([*folders[:depth], "__init__.py"]) for depth in range(len(folders) + 1))
-        is_deep = sum(map(self._project.has, packages)) > 1 and not module.path.endswith("__init__.py")
+        is_deep = self.packages_around(module) > 1 and not module.path.endswith("__init__.py")
         if not (is_deep or _is_passed_over(root)):
             return False
         for name in names:
@@ -159,16 +162,11 @@ class Calls:
     def _callers_of(self, key: tuple[Function, bool]) -> list[Function]:
         callee, in_tests = key
         home, project = callee.module, self._project
-        holders = [owner.name for owner in home.classes.values() if home.holds(owner, callee.name)]
-        spellings = [callee.name, *holders, *home.globals_with(callee.name)]
-        imported = spellings[bool(callee.owner) :]
+        imported = _names_at_home(callee)[bool(callee.owner) :]
         elsewhere = project.users(home, imported, in_tests=in_tests) if imported else []
         found: dict[Function, None] = {}
         for module in [home, *elsewhere]:
-            aliases = {name for name, imports in module.imports.items() if imports[0].name in spellings}
-            words = {*spellings, *aliases}
-            for _ in range(2):  # a table may be made from a list
-                words |= {held for w in words for held in module.globals_with(w) + module.fields_with(w)}
+            words = spellings(callee, module)
             for function in module.functions.values():
                 if function.may_use(words) and callee in self._mentioned_by(function, words):
                     found[function if project.is_jit(function) else function.outermost] = None
@@ -196,6 +194,21 @@ class Calls:
             served |= {Root.of(f): None for f in callers if _applies_with(f, host)}
             level = [caller for caller in callers if caller.owner is None and not declared(caller)]
         return list(served)
+
+
+def _names_at_home(function: Function) -> list[str]:
+    home, name = function.module, function.name
+    holders = [owner.name for owner in home.classes.values() if home.holds(owner, name)]
+    return [name, *holders, *home.globals_with(name)]
+
+
+def spellings(function: Function, module: Module) -> set[str]:
+    """The names by which a module may come to it."""
+    words = set(_names_at_home(function))
+    words |= {name for name, imports in module.imports.items() if imports[0].name in words}
+    for _ in range(2):  # a table may be made from a list
+        words |= {held for w in words for held in module.globals_with(w) + module.fields_with(w)}
+    return words
 
 
 def _is_passed_over(root: Root) -> bool:

@@ -41,7 +41,7 @@ class Exports:
         found: list[Function] = []
         seen, level = {launcher}, [launcher]
         for _ in range(_FURTHEST_EXPORT + 1):
-            found += filter(self._is_exported, level)
+            found += filter(self.is_exported, level)
             callers = (
                 caller
                 for callee in level
@@ -52,7 +52,7 @@ class Exports:
             seen.update(level)
         return [] if launcher in found else [Root.of(f) for f in found if not self._builds_a_model(f)]
 
-    def _is_exported(self, function: Function) -> bool:
+    def is_exported(self, function: Function) -> bool:
         """Whether a package's `__init__` defines it or imports it, as a public name."""
         project, home = self._project, function.module
         paths = [home.path, *project.importing(function.name), *project.importing(home.stem)]

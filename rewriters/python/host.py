@@ -22,22 +22,15 @@ from rewriters.python.host_values import (
     as_element,
     as_items,
     merged,
+    on_all_ways,
     truth,
 )
 from rewriters.python.modules import Function, assigned_names
 
 
 class Host(Evaluator):
-    def run(self, function: Function, context: Thing | None = None, *, by_user: bool = False) -> None:
-        """With nothing known about the arguments, but for an autograd function's `context`."""
-        scope: dict[str, Value] = {
-            p.arg: Thing(p.arg, None, ELEMENTS.get(_tensor_type(p)), from_caller=by_user)
-            for p in function.parameters
-        }
-        if context and function.parameters and function.name in ("forward", "backward"):
-            scope[function.parameters[0].arg] = context
-        self._calls.append(function.node)
-        self.block(function.node.body, Frame(function.module, scope, function))
+    def run(self, function: Function, scope: dict[str, Value]) -> None:
+        self._body(function.node, Frame(function.module, scope, function))
 
     def block(self, body: Sequence[ast.stmt], frame: Frame) -> bool:
         return all(self._statement(statement, frame) for statement in body)
@@ -65,7 +58,11 @@ class Host(Evaluator):
             case ast.With():
                 return self.block(node.body, frame)
             case ast.Try():
-                return self.block([*node.body, *node.orelse], frame) or bool(node.handlers)
+                guards = list(self.guards)
+                goes_on = self.block([*node.body, *node.orelse], frame)
+                if any(not isinstance(handler.body[-1], ast.Raise) for handler in node.handlers):
+                    self.guards = guards  # a failed check may be caught
+                return goes_on or bool(node.handlers)
             case ast.Match():
                 for case in node.cases:
                     self._arm(case.body, (), frame)
@@ -124,8 +121,8 @@ class Host(Evaluator):
             self._arm(node.orelse, test.if_false, frame, typed.get(False)),
         ]
         live = [arm for arm in arms if arm is not None]
-        if len(live) == 1:
-            self.guards = live[0][1]
+        if live:
+            self.guards = on_all_ways([guards for _, guards in live])
         for index, (scope, _) in enumerate(live):
             for name, value in scope.items():
                 joins = index and name in live[0][0]
@@ -184,6 +181,19 @@ class Host(Evaluator):
                     frame.scope[name] = {**mapping, key: value}
 
 
+def unknown_arguments(function: Function, *, by_user: bool = False) -> dict[str, Value]:
+    scope: dict[str, Value] = {}
+    for parameter in function.parameters:
+        name, hint = parameter.arg, parameter.annotation
+        annotation = (hint.attr if isinstance(hint, ast.Attribute) else ast.unparse(hint)) if hint else ""
+        # Only `IntTensor` is believed: `LongTensor` is commonly written for indices of either width.
+        element = ELEMENTS["IntTensor"] if "IntTensor" in annotation else None
+        thing = scope[name] = Thing(name, None, element, from_caller=by_user)
+        default = getattr(function.defaults.get(name), "value", None)
+        thing.is_float = annotation == "float" or isinstance(default, float)
+    return scope
+
+
 def _readable(name: str, value: Value) -> Value:
     """Arithmetic on a result that is not followed says less than the name of its variable."""
     if not isinstance(value, Poly) or value.symbol:
@@ -191,10 +201,3 @@ def _readable(name: str, value: Value) -> Value:
     unnamed = {s for s in value.symbols if s.label == "size" and not (s.names or s.choices)}
     known = {s for s in value.symbols - unnamed if s.name != name}
     return Thing(name) if unnamed and not known and "min(" not in written(value) else value
-
-
-def _tensor_type(parameter: ast.arg) -> str:
-    """Only `IntTensor` is believed: `LongTensor` is commonly written for indices of either width."""
-    hint = parameter.annotation
-    annotation = (hint.attr if isinstance(hint, ast.Attribute) else ast.unparse(hint)) if hint else ""
-    return "IntTensor" if "IntTensor" in annotation else ""

@@ -30,6 +30,7 @@ from rewriters.python.host_values import (
     as_size,
     limited,
     merged,
+    on_all_ways,
     truth,
 )
 from rewriters.python.modules import Function, Module, last_name
@@ -38,6 +39,7 @@ from rewriters.python.project import Class, Definition, External, Global, Packag
 _DEEPEST_CALL = 5
 _MOST_STATEMENTS = 4000
 _INT32_MAX = Poly.of(2**31 - 1)
+_VIEWS = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "t", "T", "transpose", "permute")
 
 
 @dataclass
@@ -55,6 +57,12 @@ class KernelCall:
     keywords: dict[str, Value]
     frame: Frame
     line: int
+
+
+def _as_view(result: Value, owner: Thing, method: str) -> Value:
+    if isinstance(result, Thing) and not result.name and method in _VIEWS:
+        result.viewed = owner.viewed or owner.name
+    return result
 
 
 class Evaluator(ABC):
@@ -173,7 +181,7 @@ class Evaluator(ABC):
         if isinstance(owner, External | Package):
             return self._defined(self.project.member(owner, name), name)
         if isinstance(owner, Thing):
-            return tensors.attribute(owner, name)
+            return _as_view(tensors.attribute(owner, name), owner, name)
         is_same = isinstance(owner, Kernels) or (isinstance(owner, Poly) and name == "value")
         return owner if is_same else Thing()
 
@@ -200,7 +208,7 @@ class Evaluator(ABC):
             return owner.item
         if position is not None and not (owner.known_layout or owner.element):
             return owner.member(str(position), f"[{position}]")
-        return views.sliced(owner, keys)
+        return _as_view(views.sliced(owner, keys), owner, "view")
 
     def _key(self, node: ast.expr, frame: Frame) -> Value | slice:
         if isinstance(node, ast.Slice):
@@ -248,11 +256,13 @@ class Evaluator(ABC):
         if name == "rearrange" and isinstance(first := next(iter(arguments), None), Thing):
             return views.rearranged(first, arguments[1:], keywords)
         if isinstance(owner, Thing) and owner.name != "self":
-            return tensors.method(owner, name, arguments, keywords)
+            return _as_view(tensors.method(owner, name, arguments, keywords), owner, name)
         if isinstance(owner, dict) and name == "update" and isinstance(node.func, ast.Attribute):
             added = arguments[0] if arguments and isinstance(arguments[0], dict) else {"**": Thing()}
             self._assign(node.func.value, {**owner, **(added if arguments else {}), **keywords}, frame)
             return Literal(None)
+        if isinstance(owner, Thing) and (method := self._method(name, frame)):
+            return self.invoke(method, [owner] * method.is_bound + arguments, keywords)
         callee = callee if owner is None else self._attribute(owner, name)
         if isinstance(callee, Kernels):
             grid = keywords.get("grid") if name == "run" else callee.grid
@@ -277,6 +287,26 @@ class Evaluator(ABC):
         result = self.invoke(callee, arguments, keywords)
         return arguments[0] if arguments and isinstance(arguments[0], Kernels) else result
 
+    def _body(self, node: ast.Lambda | ast.FunctionDef, frame: Frame) -> None:
+        """Leaves the guards that hold on every way out."""
+        self._calls.append(node)
+        before = list(self.guards)
+        if isinstance(node, ast.Lambda):
+            frame.returned.append((self.evaluate(node.body, frame), before))
+        goes_on = not isinstance(node, ast.Lambda) and self.block(node.body, frame)
+        ways = [guards for _, guards in frame.returned] + [self.guards] * goes_on
+        self.guards = on_all_ways(ways or [before])
+        self._calls.pop()
+
+    def _method(self, name: str, frame: Frame) -> Function | None:
+        """What `self.<name>(...)` runs, unless a subclass may have its own."""
+        owner = frame.function.outermost.owner if frame.function else None
+        method = self.project.member(Class(frame.module, owner), name) if owner else None
+        if owner is None or not isinstance(method, Function) or len(method.module.named[name]) > 1:
+            return None
+        sources = map(self.project.tree.read, self.project.importing(owner.name))
+        return None if any(f"def {name}(".encode() in source for source in sources) else method
+
     def invoke(self, callee: Value, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
         if not isinstance(callee, Function | Closure) or callee.node in self._calls:
             return Thing()
@@ -291,6 +321,7 @@ class Evaluator(ABC):
         defaults = callee.defaults if isinstance(callee, Function) and known == len(arguments) else {}
         scope = dict(callee.scope) if isinstance(callee, Closure) else {}
         frame = Frame(callee.module, scope, callee if isinstance(callee, Function) else None)
+        outer_names = {*scope, *(value.name for value in given.values() if isinstance(value, Thing))}
         lent: list[tuple[Symbol, str]] = []
         for name in [*positional, *(parameter.arg for parameter in signature.kwonlyargs)]:
             if name not in given and name in defaults and "**" not in given:
@@ -301,20 +332,18 @@ class Evaluator(ABC):
             scope[name] = self.named(name, argument)
         if signature.vararg and known >= len(positional):
             scope[signature.vararg.arg] = list(arguments[len(positional) :])
-        self._calls.append(callee.node)
         launched = self._launched
-        guards = list(self.guards)
-        if isinstance(callee.node, ast.Lambda):
-            frame.returned.append((self.evaluate(callee.node.body, frame), []))
-        else:
-            self.block(callee.node.body, frame)
-        self._calls.pop()
-        for symbol, name in lent if launched == self._launched else ():
-            # What a helper calls its parameter, such as `lhs`, is no name for the caller's size.
-            symbol.names[:] = [own for own in symbol.names if own != name]
+        self._body(callee.node, frame)
+        if launched == self._launched:
+            # What a helper calls a value, such as `lhs` or `result`, is no name for it in the caller.
+            for symbol, name in lent:
+                symbol.names[:] = [own for own in symbol.names if own != name]
+            for result, _ in frame.returned:
+                for each in result if isinstance(result, list) else [result]:
+                    if isinstance(each, Thing) and (each.known_layout or each.element or each.name in scope):
+                        each.forget(scope.keys() - outer_names)
         if len(frame.returned) < 2:
             return frame.returned[0][0] if frame.returned else Thing()
-        self.guards = guards  # those of the last way out do not hold for the others
         (value, held), *others = [way for way in frame.returned if way[0] != Literal(False)] or frame.returned
         if not others and (isinstance(value, Test) or value == Literal(True)):
             return Test((*held, *getattr(value, "if_true", ())))  # it says yes in one way only

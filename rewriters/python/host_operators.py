@@ -6,6 +6,7 @@ from functools import reduce
 
 from rewriters.ir.graph import Guard
 from rewriters.ir.polynomial import Kind, Poly, Symbol, apply, product
+from rewriters.ir.tensors import MAX_RANK
 from rewriters.python.host_values import (
     Axes,
     Literal,
@@ -21,6 +22,7 @@ from rewriters.python.host_values import (
     as_items,
     as_size,
     limited,
+    on_all_ways,
     truth,
 )
 from rewriters.python.project import External
@@ -38,6 +40,8 @@ def binary(operator: ast.operator, left: Value, right: Value) -> Value:
             return Thing("", operand.known_layout, operand.element if scaled else None)
         if not isinstance(operand, Poly | Thing):
             return Thing()
+    if any(isinstance(operand, Thing) and operand.is_float for operand in (left, right)):
+        return Thing()
     a, b = as_size(left), as_size(right)
     small = b.constant if b.constant is not None and 0 <= b.constant <= 64 else None
     match operator:
@@ -84,6 +88,8 @@ def all_of(values: Sequence[Value]) -> Value:
     if_true = tuple(guard for test in tests for guard in test.if_true)
     # Whichever part fails, the code knows of the 32-bit limit; a limit from one part alone is no fact.
     if_false = tuple(Guard(Poly.of(0), g.most) for test in tests for g in test.if_false)
+    if len(tests) == len(undecided):
+        if_false += tuple(on_all_ways([test.if_false for test in tests]))
     return Test(if_true, if_false, any(test.about_dtype for test in tests))
 
 
@@ -128,6 +134,8 @@ def _equal(left: Value, right: Value) -> Value:
         if a.constant is not None and b.constant is not None:
             return Literal(a == b)
         return Test(_at_most(a, b) + _at_most(b, a))
+    if isinstance(left, Axes) and (items := as_counted(right)) and len(items) <= MAX_RANK:
+        left = as_counted(left) or [left[axis] for axis in range(len(items))]
     tests = (_equal(*pair) for pair in _pairs(left, right))
     return Test(tuple(guard for test in tests if isinstance(test, Test) for guard in test.if_true))
 
@@ -182,7 +190,7 @@ def builtin(name: str, arguments: Sequence[Value]) -> Value | None:
             return first
         case "ceil", Poly():
             return apply("cdiv", *halves) if (halves := arguments_of(first, "floor")) else first
-        case "tuple" | "list" | "Size", list() | Axes():
+        case "tuple" | "list" | "Size" | "set" | "frozenset", list() | Axes():
             return first
         case "zip" | "enumerate", _ if any(isinstance(a, Thing) and a.item for a in arguments):
             together = Thing()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from rewriters.ir.graph import Guard
@@ -37,6 +38,8 @@ class Thing:
         from_caller: bool = False,
     ) -> None:
         self.name = name
+        self.viewed = ""  # the variable that a nameless view is taken from
+        self.is_float = False
         self._from_caller = from_caller
         self.known_layout = layout
         self.element = element
@@ -64,9 +67,17 @@ class Thing:
         if variable not in self._names:
             self._names.append(variable)
         if not self.name.isidentifier():
-            self.name = variable
+            self.name, self.viewed = variable, ""
         if self.known_layout and not self.known_layout.name:
             self.known_layout.name = variable
+
+    def forget(self, variables: Collection[str]) -> None:
+        """These names mean nothing outside a helper."""
+        self._names[:] = [name for name in self._names if name not in variables]
+        if self.name in variables:
+            self.name = ""
+        if self.known_layout and self.known_layout.name in variables:
+            self.known_layout.name = ""
 
     def member(self, name: str, spelling: str) -> Value:
         if name not in self.members:
@@ -74,7 +85,7 @@ class Thing:
         return self.members[name]
 
     def tensor(self, name: str) -> Tensor:
-        return Tensor(self.name or name, self.known_layout, self.element)
+        return Tensor(self.viewed or self.name or name, self.known_layout, self.element)
 
 
 @dataclass(frozen=True)
@@ -195,6 +206,15 @@ def truth(value: Value) -> bool | None:
         return bool(value.value)
     constant = as_int(value)
     return None if constant is None else bool(constant)
+
+
+def on_all_ways(ways: Sequence[Sequence[Guard]]) -> list[Guard]:
+    """The limits that hold whichever way is taken, each at its loosest."""
+    if all(way == ways[0] for way in ways):
+        return list(ways[0])
+    tightest = [dict(sorted(way, key=lambda guard: -guard.most)) for way in ways]
+    shared = (value for value in tightest[0] if all(value in way for way in tightest))
+    return [Guard(value, max(way[value] for way in tightest)) for value in shared]
 
 
 def merged(first: Value, second: Value) -> Value:

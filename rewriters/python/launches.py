@@ -14,7 +14,9 @@ from rewriters.ir.graph import Guard
 from rewriters.ir.notation import written
 from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.python.calls import Calls, Root
-from rewriters.python.host import Host
+from rewriters.python.checks import Checks
+from rewriters.python.exports import Exports
+from rewriters.python.host import Host, unknown_arguments
 from rewriters.python.host_expressions import Evaluator, Frame, KernelCall
 from rewriters.python.host_values import Closure, Literal, Run, Test, Thing, Value, as_counted, as_size
 from rewriters.python.modules import Function, Module, last_name, walk
@@ -35,8 +37,9 @@ class Launch:
 
 
 class Launches:
-    def __init__(self, project: Project, calls: Calls, options: Options) -> None:
+    def __init__(self, project: Project, calls: Calls, exports: Exports, options: Options) -> None:
         self._project, self._calls, self._options = project, calls, options
+        self._checks = Checks(project, calls, exports, options)
         self._walks = Memo(project.inputs, self._walk)
         self._of = Memo(project.inputs, self._launches_of)
         self._by_host = Memo(project.inputs, self._launches_by_host)
@@ -107,6 +110,7 @@ class Launches:
             found.extend(bind_launch(host, call, kernel) for kernel in call.kernels.functions)
 
         context = Thing("ctx")  # what `forward` saves in it, `backward` reads
+        checked: list[Guard] = []  # by `forward`, without which no `backward` runs
         functions = start.functions if isinstance(start, Root) else [start]
         for function in sorted(functions, key=lambda f: isinstance(f, Function) and f.name != "forward"):
             host = Host(self._project, self._options, record)
@@ -116,7 +120,13 @@ class Launches:
                     host.block(function.tree.body, Frame(function, {}))
                 elif not self._project.is_jit(function):
                     by_user = isinstance(start, Root) and not self._packs_its_tensors(function)
-                    host.run(function, context if len(functions) > 1 else None, by_user=by_user)
+                    scope = unknown_arguments(function, by_user=by_user)
+                    host.guards = self._checks.guards(function, scope)
+                    if len(functions) > 1 and scope and function.name in ("forward", "backward"):
+                        scope[function.parameters[0].arg] = context
+                        host.guards += checked
+                    host.run(function, scope)
+                    checked = host.guards if function.name == "forward" else checked
         return found
 
     def _packs_its_tensors(self, function: Function) -> bool:
@@ -190,7 +200,9 @@ def bind_launch(host: Evaluator, call: KernelCall, kernel: Function) -> Launch:
         arguments[name] = host.invoke(rule, [arguments], {})
     for name, value in arguments.items():
         if isinstance(value, Thing) and not value.name:
+            viewed = value.viewed
             value.call_it(name)
+            value.viewed = viewed
 
     grid = call.kernels.grid
     if isinstance(grid, Closure | Function):

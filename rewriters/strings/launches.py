@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from rewriters.findings import Options
 from rewriters.ir.graph import Guard
 from rewriters.python import host_tensors as tensors
-from rewriters.python.host import Host
+from rewriters.python.host import Host, unknown_arguments
 from rewriters.python.host_expressions import Frame
 from rewriters.python.host_values import Kernels, Thing, Value, as_counted, as_items
 from rewriters.python.modules import Function, Module, last_name
@@ -92,7 +92,7 @@ class _Walk(Host):
                 self.block(start.tree.body, Frame(start, {}))
             elif not self.project.is_jit(start):
                 self._start = start
-                self.run(start)
+                self.run(start, unknown_arguments(start))
         return self._found
 
     def evaluate(self, node: ast.expr, frame: Frame) -> Value:

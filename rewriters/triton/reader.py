@@ -51,7 +51,7 @@ class Reader:
         self.project.forget()
         self.calls = Calls(self.project)
         self.exports = Exports(self.project, self.calls)
-        self.launches = Launches(self.project, self.calls, self.options)
+        self.launches = Launches(self.project, self.calls, self.exports, self.options)
         self.lowerings = Memo(self.inputs, self._lowerings)
         self.unproved_by = Memo(self.inputs, self._unproved_by)
         self._nodes = 0
@@ -90,7 +90,9 @@ class Reader:
         """Or why there are none."""
         launches: list[Launch | None] = [*self.launches.of(kernel)]
         # A kernel that is handed to another package is an operation by itself.
-        is_launched = launches or (not self.calls.callers(kernel) and self.calls.is_handed_on(kernel))
+        is_launched = launches or (
+            not self.calls.callers(kernel) and self.calls.is_handed_on(kernel.module, kernel.name)
+        )
         doubt = "" if is_launched else NO_LAUNCH
         try:
             traces = [
@@ -126,7 +128,7 @@ class Reader:
 
     def _whole(self, root: Root) -> Entry:
         first, path, doubt = root.functions[0], root.module.path, ""
-        used = first.owner or self.calls.callers(first) or self.calls.is_handed_on(first)
+        used = first.owner or self.calls.callers(first) or self.calls.is_handed_on(first.module, first.name)
         on_device = self.project.is_jit(first)
         returns = on_device and any(isinstance(n, ast.Return) and n.value for n in first.nodes)
         if is_test(path, root.name if not first.parameters or "pytest" in root.module.imports else ""):

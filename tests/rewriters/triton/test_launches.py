@@ -11,6 +11,8 @@ from tests.support.kernels import (
     module,
     only_finding,
     row_kernel,
+    shown,
+    tree_of,
 )
 
 
@@ -163,3 +165,109 @@ def test_a_typed_constructor_gives_the_width_of_its_indices(kind, count):
             kernel[(2,)](x, torch.{kind}([0, last]).to(x.device), x.shape[1])
     """)
     assert len(findings) == count
+
+
+def opened_under(api, exports=""):
+    """The findings of a launcher in a package, whose callers are in `api`."""
+    inner = module(row_kernel("start = tl.program_id(0) * stride", STORE))
+    head = "from pkg.inner import launch\nMOST = 16\n"
+    tree = tree_of("", pkg__inner=inner, pkg__api=head + api)
+    return shown(tree.with_contents({"pkg/__init__.py": exports.encode()}))
+
+
+CHECKED = "def entry(x):\n    if x.shape[0] <= MOST:\n        launch(x)\n"
+LAYER = """
+class Layer:
+    def fits(self, x):
+        return self.enabled and {}
+    def forward(self, x):
+        if self.fits(x):
+            return launch(x=x)
+"""
+
+
+@pytest.mark.parametrize(
+    ("api", "is_open"),
+    [
+        (CHECKED, False),
+        (CHECKED.replace("<=", ">"), True),
+        (CHECKED + "    else:\n        launch(x)\n", True),
+        (CHECKED + "    return launch\n", True),
+        (CHECKED + "def other(x):\n    launch(x)\n", True),
+        (CHECKED + "def other(x):\n    assert len(x) < 64\n    launch(x)\n", False),
+        (CHECKED + f"def other(x):\n    assert len(x) < {2**24}\n    launch(x)\n", True),
+        ("def entry(x, y):\n    assert len(y) <= MOST\n    launch(x)\n", True),
+        ("def entry(x):\n    a, b = x.shape\n    assert a * b < 2**31\n    launch(x)\n", False),
+        ("def step(x):\n    launch(x)\ndef entry(x):\n    assert len(x) <= MOST\n    step(x)\n", False),
+        (LAYER.format("2 <= x.shape[0] <= MOST"), False),
+        (LAYER.format("x.shape == (1, self.width)"), False),
+        (
+            LAYER.format("len(x) < 9") + "class Any(Layer):\n    def fits(self, x):\n        return True\n",
+            True,
+        ),
+    ],
+)
+def test_a_limit_that_every_caller_checks_is_a_guard(api, is_open):
+    assert bool(opened_under(api)) is is_open
+
+
+def test_an_exported_launcher_has_callers_out_of_sight():
+    assert opened_under(CHECKED, "from pkg.inner import launch\n")
+
+
+@pytest.mark.parametrize(
+    ("check", "is_open"),
+    [
+        ("assert n_cols == 4 or n_cols == 8", False),
+        ("assert n_cols == 4 or x.is_cuda", True),
+        ("if n_cols not in frozenset({4, 8}): raise ValueError", False),
+        ("if x.is_cuda: assert n_cols <= 8\n    else: assert n_cols <= 4", False),
+        ("try: assert n_cols <= 8\n    except AssertionError: pass", True),
+        ("before_a_choice(x)", False),
+        ("after_a_return(x)", True),
+    ],
+)
+def test_a_guard_holds_on_every_way(check, is_open):
+    launch = ROWS.replace("    kernel[", f"    {check}\n    kernel[") + (
+        "def before_a_choice(t):\n    assert t.numel() < 2**31\n    if t.is_cuda: return 1\n    return 2\n"
+        "def after_a_return(t):\n    if t.is_cuda: return\n    assert t.numel() < 2**31\n"
+    )
+    assert bool(findings_in(row_kernel("start = tl.program_id(0) * stride", STORE, launch=launch))) is is_open
+
+
+def test_what_forward_checks_holds_in_backward():
+    launch = """
+class Op(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        n_rows, n_cols = x.shape
+        assert n_cols in {16, 32, 256}
+        ctx.save_for_backward(x)
+    @staticmethod
+    def backward(ctx, grad):
+        (x,) = ctx.saved_tensors
+        kernel[(x.shape[0],)](x, x.stride(0), x.shape[1], BLOCK=256)
+"""
+    finding = only_finding(row_kernel("start = tl.program_id(0) * stride", STORE, launch=launch))
+    assert {size.name: size.value for size in finding.threshold.sizes}["n_cols"] == 256
+
+
+@pytest.mark.parametrize(
+    ("step", "argument"), [("pass", "x.view(torch.uint8)"), ("pass", "x[:, :]"), ("x = scaled(x)", "x")]
+)
+def test_a_tensor_goes_by_its_name_in_the_launcher(step, argument):
+    launch = ROWS.replace("](x,", f"]({argument},").replace("    n_rows, n", f"    {step}\n    n_rows, n")
+    launch += "def scaled(t):\n    result = torch.empty_like(t)\n    return result\n"
+    source = row_kernel(
+        "tl.store(data + tl.program_id(0) * stride + cols, 0.0)",
+        signature="data, stride, n_cols, BLOCK: tl.constexpr",
+        launch=launch,
+    )
+    assert only_finding(source).threshold.tensor == "x"
+
+
+def test_a_float_is_no_factor_of_a_size():
+    launch = ROWS.replace("launch(x)", "launch(x, share=1.0)").replace("x.stride(0)", "width")
+    launch = launch.replace("    kernel[", "    width = int(n_cols * share)\n    kernel[")
+    finding = only_finding(row_kernel("start = tl.program_id(0) * stride", STORE, launch=launch))
+    assert finding.threshold.condition == "(n_rows - 1) * width >= 2**31"
