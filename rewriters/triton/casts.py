@@ -4,12 +4,13 @@ import ast
 import copy
 from dataclasses import replace
 
-from rewriters.findings import Edit
-from rewriters.python.modules import Function, Module, last_name, walk
+from rewriters.findings import Edit, Span
+from rewriters.python.modules import LINE_END, Function, Module, last_name, walk
 from rewriters.python.project import LANGUAGE, External, Project
 from rewriters.triton.trace import Site
 
 _NEEDS_NO_PARENTHESES = (ast.Name, ast.Call, ast.Subscript, ast.Attribute)
+_CONDITIONAL = (ast.IfExp, ast.BoolOp, ast.comprehension, ast.Lambda)
 
 
 def language_name(project: Project, function: Function) -> str | None:
@@ -69,6 +70,35 @@ def wrapping(project: Project, site: Site, dtype: str, *, has_methods: bool, tri
         bracketed = replace(span, column=span.column - 1, end_column=span.end_column + 1)
         return Edit(module.path, bracketed, suffix=method)
     return Edit(module.path, span, "(", f"){method}")
+
+
+def rebinding(project: Project, function: Function, use: ast.Name) -> tuple[Edit, frozenset[ast.expr]] | None:
+    """A statement that widens a variable just before this use of it, with the reads that it reaches."""
+    module, name = function.module, use.id
+    places = [node for node in function.nodes if isinstance(node, ast.Name) and node.id == name]
+    blocks = (getattr(node, field, None) for node in function.nodes for field in ("body", "orelse"))
+    block, statement = next(
+        ((block, each) for block in blocks if isinstance(block, list) for each in block
+         if isinstance(each, ast.Assign | ast.AugAssign | ast.Expr) and use in walk(each)),
+        ([], None),
+    )  # fmt: skip
+    if statement is None or any(isinstance(node, _CONDITIONAL) for node in walk(statement)):
+        return None
+    later = [node for node in places if node.lineno >= statement.lineno]
+    # A branch or a loop may not change the type of a variable from outside it.
+    is_own = block is function.node.body or (
+        name not in (parameter.arg for parameter in function.parameters)
+        and {node for each in block for node in walk(each)}.issuperset(places)
+    )
+    indent = module.lines[statement.lineno - 1][: statement.col_offset]
+    if not is_own or indent.strip() or any(isinstance(node.ctx, ast.Store) for node in later):
+        return None
+    line = statement.lineno
+    while module.lines[line - 2].startswith(f"{indent}#"):
+        line -= 1
+    ending = found[0] if (found := LINE_END.search(module.text)) else "\n"
+    text = f"{indent}{name} = {name}.to({language_name(project, function)}.int64){ending}"
+    return Edit(module.path, Span(line, 1, line, len(indent) + 1), prefix=text), frozenset(later)
 
 
 def cast_parts(call: ast.Call) -> tuple[ast.expr, str] | None:

@@ -24,6 +24,7 @@ Kernels = Mapping[Function, list[Launch]]
 Product = ast.expr | ast.AugAssign
 
 _MOST_DEFINITIONS = 2
+_WORTH_A_WIDE_MASK = 5  # casts saved
 _FURTHEST_DEFINITION = 60  # in nodes
 _FOLLOWED_BACK = (Op.COPY, Op.ADD, Op.MULTIPLY, Op.SUBTRACT, Op.DIVIDE, Op.REMAINDER, Op.MINIMUM, Op.RANGE)
 
@@ -50,6 +51,10 @@ class _Trial:
         pairs = zip(self.spreads, needed.spreads, strict=True)
         return not self.objection and all(own.slow <= least.slow and not own.narrowed for own, least in pairs)
 
+    def is_cheap(self, needed: "_Trial") -> bool:
+        pairs = zip(self.spreads, needed.spreads, strict=True)
+        return self.is_plain(needed) and all(own.tiles <= least.tiles for own, least in pairs)
+
 
 def _indices_in(node: Node) -> list[Node]:
     """The varying operands that it grows with, which a divisor is not."""
@@ -75,6 +80,8 @@ class Planner:
         for uses in self._uses:
             uses.find_refusals(lambda site: site.function in editable and site not in uncastable)
         self._owners: dict[ast.expr, Function] = {}  # of casts, where that may be a caller
+        self._rebound: dict[ast.AST, Edit] = {}  # the reads of variables that get a statement of their own
+        self._open: set[Product] = set()
         self._origins_of: dict[Node, Casts | None] = {}
         self._tried = cache(self._try)
         self._widened_by: dict[Node, _Trial] = {}
@@ -86,14 +93,14 @@ class Planner:
         The precedented form comes first: the program id, or the load, is widened where it gets its name.
         """
         groups = [group for group in groups if self._function in self._editable and self._left(group)]
-        sums = (product for group in groups for product in group)
-        seeds = (each.value if isinstance(each, ast.AugAssign) else each for each in sums)
+        self._open = {product for group in groups for product in group}
+        seeds = (each.value if isinstance(each, ast.AugAssign) else each for each in self._open)
         needed = self._tried(frozenset(seeds))
         for group in groups:
             origins = [self._origins(v, uses) for product in group for uses, v in self._values(product)]
             chosen = frozenset().union(*filter(None, origins))
             left = None not in origins and 0 < len(chosen) <= _MOST_DEFINITIONS and self._left(group)
-            if left and (trial := self._tried(chosen)).is_plain(needed) and trial.widens(left):
+            if left and (trial := self._tried(chosen)).is_cheap(needed) and trial.widens(left):
                 self._keep(trial)
         owners = {value: at for at, group in enumerate(groups) for value in self._left(group)}
 
@@ -108,9 +115,30 @@ class Planner:
             found = dict.fromkeys(self._definitions(group))
             trials = (self._tried(each) for each in found if all(waiting.isdisjoint(walk(c)) for c in each))
             fitting = (each for each in trials if each.is_plain(needed) and each.widens(self._left(group)))
-            best = max(fitting, key=saving, default=None)
+            worthy = (each for each in fitting if each.is_cheap(needed) or saving(each) >= _WORTH_A_WIDE_MASK)
+            best = max(worthy, key=saving, default=None)
             if best and saving(best) + self._comes_free(best, group) > 0:
                 self._keep(best)
+        self._share_rebindings(list(filter(self._left, groups)), needed)
+
+    def _share_rebindings(self, groups: Sequence[Sequence[Product]], needed: _Trial) -> None:
+        """One `x = x.to(tl.int64)` stands for a cast at each of several uses of a variable."""
+        uses: dict[str, dict[ast.Name, Sequence[Product]]] = {}
+        for group in groups:
+            for node in next(self._at_uses(group, frozenset())).casts:
+                variable = node.value if isinstance(node, ast.Subscript) else node
+                if isinstance(variable, ast.Name) and node not in self._owners:
+                    uses.setdefault(variable.id, {})[variable] = group
+        for own in uses.values():
+            first = min(own, key=lambda node: (node.lineno, node.col_offset))
+            served = [group for group in own.values() if self._left(group)]
+            if len(served) > 1 and (found := casts.rebinding(self._project, self._function, first)):
+                edit, reads = found
+                trial = self._tried(reads)
+                is_whole = all(trial.widens(self._narrow(group)) for group in served)
+                if is_whole and trial.is_cheap(needed) and all(map(self._has_methods, reads)):
+                    self._rebound |= dict.fromkeys(reads, edit)
+                    self._keep(trial)
 
     def _comes_free(self, trial: _Trial, group: Sequence[Product]) -> bool:
         """Whether it widens other products too, all scalars, which lifts their limits at no cost."""
@@ -211,7 +239,8 @@ class Planner:
         for uses, spread in zip(self._uses, trial.spreads, strict=True):
             sites |= {uses.trace.expressions[node]: "int32" for node in spread.narrowed}
         edits = self._edits[trial.casts] = {
-            casts.wrapping(
+            self._rebound.get(site.node)
+            or casts.wrapping(
                 self._project, site, dtype, has_methods=self._has_methods(site.node), triton_2=self._triton_2
             )
             for site, dtype in sites.items()
@@ -258,6 +287,8 @@ class Planner:
     def _index_in(self, node: ast.expr, inside_sums: bool = True, *, outermost: bool = True) -> ast.expr:
         """The first varying operand, which is widened before anything is added to it or multiplied by it."""
         operands = casts.operands_of(node, sums=inside_sums or outermost)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv) and node.left in self._open:
+            operands = [node.left]  # whose own cast serves the quotient too
         if not operands:
             return node
 

@@ -11,23 +11,35 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 from rewriters.findings import BadPatch, Edit, Span
 from rewriters.python.editing import editable, with_text
 from rewriters.triton.casts import without_casts
+from rewriters.triton.line_breaks import split_lines
 from rewriters.triton.wrapping import wrap_changed_statements
 
 
 def rewritten(path: str, source: bytes, edits: Sequence[Edit], line_limit: int | None) -> bytes:
     module = editable(path, source)
     text = module.text
+    statements = sorted((edit for edit in edits if edit.prefix.endswith(("\n", "\r"))), reverse=True)
+    edits = [edit for edit in edits if edit not in statements]
     # LibCST is slow, so it sees only the outermost expressions that change.
     for outer, inside in reversed(_by_outermost(edits).items()):
         begin, end = module.offsets(outer)
         text = text[:begin] + _rewritten_expression(text[begin:end], outer, inside) + text[end:]
     if len({edit.span for edit in edits}) < len(edits):
         raise BadPatch("two of the file's fixes change the same text")
+    if statements:
+        module, text = with_text(module, _inserted(module.text, statements)), _inserted(text, statements)
     if line_limit is not None:
         text = wrap_changed_statements(module.text, text, line_limit)
     if _differs_beyond_casts(module.tree, with_text(module, text).tree):
         raise BadPatch("the patch changes more than casts")
     return text.encode(module.encoding)
+
+
+def _inserted(text: str, statements: Sequence[Edit]) -> str:
+    lines = split_lines(text)
+    for edit in statements:
+        lines.insert(edit.span.line - 1, edit.prefix)
+    return "".join(lines)
 
 
 def _contains(outer: Span, inner: Span) -> bool:

@@ -17,6 +17,7 @@ class Spread:
     narrowed: set[Node] = field(default_factory=set)  # expressions that must be cast back
     lagging: list[Node] = field(default_factory=list)  # narrow values of a variable that has a wide one too
     slow: set[Node] = field(default_factory=set)  # 64-bit counters, and divisions in each lane or round
+    tiles: set[Node] = field(default_factory=set)  # masks that each round now computes in 64 bits
     objection: str = ""
 
 
@@ -67,9 +68,16 @@ class Uses:
             repeats = node in self.trace.vectors or node.sources & Source.LOOP
             if node.op is Op.RANGE or (node.op in DIVISIONS and node.site and repeats):
                 result.slow.add(node)
+            result.tiles.update(filter(self._spans_a_tile_in_a_loop, self._users.get(node, ())))
         joins = filter(self.trace.joins.__contains__, in_order)
         result.lagging = [arm for join in joins for arm in _inputs(join) if arm not in known]
         return result
+
+    def _spans_a_tile_in_a_loop(self, node: Node) -> bool:
+        """As the `rows[:, None] >= columns[None, :]` of a causal mask does."""
+        if node.op not in (Op.LESS, Op.AT_MOST, Op.SUBTRACT) or not node.sources & Source.LOOP:
+            return False
+        return self.trace.vectors.issuperset(node.operands) and self.wide.isdisjoint(node.operands)
 
     def _is_wide(self, node: Node, wide: "set[Node] | _Either") -> bool:
         if node in self.trace.declared:

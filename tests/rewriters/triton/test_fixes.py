@@ -162,6 +162,27 @@ PAIRS = {
         for row in range(n):
             tl.store(x_ptr + «tl.cast(»row«, tl.int64)» * stride, 0.0)
         """,
+    "one statement for several uses, after those that need 32 bits": """
+        row = tl.program_id(0)
+        tl.atomic_cas(index_ptr, 0, row)
+        «row = row.to(tl.int64)
+        »# the comment stays with its line
+        a = tl.load(x_ptr + row * stride)
+        tl.store(x_ptr + (row + 1) * stride, a)
+        """,
+    "no such statement in a branch, which may not change a type": """
+        row = tl.program_id(0)
+        tl.atomic_cas(index_ptr, 0, row)
+        if row < n:
+            a = tl.load(x_ptr + row«.to(tl.int64)» * stride)
+            tl.store(x_ptr + (row«.to(tl.int64)» + 1) * stride, a)
+        """,
+    "a mask over a tile in a loop stays 32-bit": """
+        rows = tl.program_id(0) * 16 + tl.arange(0, 16)
+        tile = x_ptr + rows[:, None]«.to(tl.int64)» * stride + tl.arange(0, 16)[None, :]
+        for start in range(0, n, 16):
+            tl.store(tile, 0.0, mask=rows[:, None] >= start + tl.arange(0, 16)[None, :])
+        """,
     "inner and outer product": """
         pid = tl.program_id(0)
         tl.atomic_cas(index_ptr, 0, pid)
@@ -195,7 +216,7 @@ def sides(marked):
     source = HEADER + SIGNATURE + textwrap.indent(textwrap.dedent(marked).lstrip("\n"), "    ")
     source = source.replace("import torch\n", "")
     source = re.sub(r"\bn\b", "n_rows", source)
-    return re.sub("«.*?»", "", source), re.sub("[«»]", "", source)
+    return re.sub("(?s)«.*?»", "", source), re.sub("[«»]", "", source)
 
 
 @pytest.mark.parametrize("name", PAIRS)

@@ -269,5 +269,6 @@ def test_a_tensor_goes_by_its_name_in_the_launcher(step, argument):
 def test_a_float_is_no_factor_of_a_size():
     launch = ROWS.replace("launch(x)", "launch(x, share=1.0)").replace("x.stride(0)", "width")
     launch = launch.replace("    kernel[", "    width = int(n_cols * share)\n    kernel[")
-    finding = only_finding(row_kernel("start = tl.program_id(0) * stride", STORE, launch=launch))
+    source = row_kernel("start = tl.program_id(0) * stride", STORE, launch=launch)
+    finding = only_finding(source.replace("stride", "width"))
     assert finding.threshold.condition == "(n_rows - 1) * width >= 2**31"
