@@ -1,6 +1,5 @@
 """Follows a value that has become 64-bit to one use, which keeps it wide or gets the 32-bit value back."""
 
-import re
 from dataclasses import replace
 
 from rewriters.analysis.same_results import Reading
@@ -25,7 +24,6 @@ from rewriters.cuda.plan.steps import (
     type_of_variable,
     wide_cast,
 )
-from rewriters.cuda.plan.variables import statement_of
 from rewriters.cuda.source.syntax import (
     Syntax,
     bare,
@@ -165,8 +163,7 @@ def _starts_an_int(facts: Facts, value: Syntax) -> bool:
     found = declarator(holder) if holder.type == "init_declarator" else None
     if not (found and found.core) or found.reference:
         return False
-    spelt = text(child(statement_of(found.core), "type"))
-    return not re.search("auto|decltype", spelt) and facts.type(found.core) == facts.type(value)
+    return not storage.is_deduced(found.core) and facts.type(found.core) == facts.type(value)
 
 
 def _is_a_whole_index(facts: Facts, value: Syntax) -> bool:

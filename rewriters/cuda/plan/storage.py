@@ -82,7 +82,7 @@ def local(facts: Facts, core: Syntax) -> Retype | Parameter:
 
 
 def is_deduced(core: Syntax) -> bool:
-    return text(child(statement_of(core), "type")) == "auto"
+    return text(child(statement_of(core), "type")) in ("auto", "decltype(auto)")
 
 
 def is_set_once(facts: Facts, core: Syntax) -> bool:

@@ -1,6 +1,5 @@
 """Gives each expression its type and its node. Calls and statements build on this."""
 
-import re
 from dataclasses import replace
 
 from rewriters.cuda.source import types
@@ -17,9 +16,9 @@ from rewriters.cuda.source.syntax import (
 )
 from rewriters.cuda.source.types import Sort, Type
 from rewriters.cuda.source.units import is_constant
-from rewriters.cuda.walk import library, names, naming
+from rewriters.cuda.walk import library, names, naming, stores
 from rewriters.cuda.walk.state import Walk
-from rewriters.cuda.walk.trace import Closure, Frame, Provenance, Value, Variable
+from rewriters.cuda.walk.trace import Closure, Frame, Provenance, Value
 from rewriters.ir.graph import Node, Op, Source, Use, facts_of
 from rewriters.ir.polynomial import Poly
 
@@ -30,13 +29,7 @@ _NAMES = ("identifier", "qualified_identifier", "template_function", "type_ident
 
 
 def evaluate(walk: Walk, node: Syntax | None, frame: Frame) -> Value:
-    return walk.build.unknown() if node is None else noted(walk, node, _compute(walk, node, frame), frame)
-
-
-def noted(walk: Walk, node: Syntax, value: Value, frame: Frame) -> Value:
-    if frame.observed and walk.trace.values.setdefault(node, value) is not value and walk.trace.whole:
-        walk.trace.repeats.setdefault(node, []).append(value)
-    return value
+    return walk.build.unknown() if node is None else walk.noted(node, _compute(walk, node, frame), frame)
 
 
 def _compute(walk: Walk, node: Syntax, frame: Frame) -> Value:
@@ -66,7 +59,7 @@ def _compute(walk: Walk, node: Syntax, frame: Frame) -> Value:
         case "update_expression":
             target = child(node, "argument") or node.children[0]
             before, one = walk.evaluate(target, frame), build.size(1, static=True)
-            assign(walk, target, binary(walk, operator(node)[:1], before, one, None, frame), frame)
+            stores.assign(walk, target, binary(walk, operator(node)[:1], before, one, None, frame), frame)
             return before
         case "unary_expression" | "pointer_expression":
             return _unary(walk, node, frame)
@@ -144,7 +137,7 @@ def _subscript(walk: Walk, node: Syntax, frame: Frame, *, address: bool = False)
     kind = base.type.element or types.UNKNOWN
     if address:
         return replace(place, type=types.pointer_to(kind))
-    if walk.held and not rows and (own := _array_of(node, frame)) and own in walk.held:
+    if walk.held and not rows and (own := stores.array_of(node, frame)) and own in walk.held:
         return walk.held[own]
     if base.thing and (not frame.on_device or (naming.holds_extents(label) and not kind.is_pointer)):
         spelt = f"{label}[{text(child(node, 'indices'))[1:-1].strip()}]"
@@ -224,7 +217,7 @@ def _chain(walk: Walk, node: Syntax, frame: Frame) -> Value:
             walk.build.facts += tuple(facts_of(value.node))
         right = walk.evaluate(sides(step)[1], frame)
         walk.build.facts = facts
-        value = noted(walk, step, binary(walk, sign, value, right, step, frame), frame)
+        value = walk.noted(step, binary(walk, sign, value, right, step, frame), frame)
     return value
 
 
@@ -275,90 +268,7 @@ def _assignment(walk: Walk, node: Syntax, frame: Frame) -> Value:
     value = walk.evaluate(source, frame)
     if (sign := operator(node)[:-1]) != "":
         value = binary(walk, sign, walk.evaluate(target, frame), value, node, frame)
-    return assign(walk, target, value, frame, source)
-
-
-def assign(walk: Walk, target: Syntax, value: Value, frame: Frame, source: Syntax | None = None) -> Value:
-    target, name = bare(target), last_name(bare(target))
-    variable = frame.variable(name) if target.type == "identifier" else None
-    if variable is not None:
-        walk.variables[variable] = stored_value(walk, value, variable.type, name, source, frame)
-        return noted(walk, target, walk.variables[variable], frame)
-    if target.type not in ("identifier", "field_expression") or _is_macro(walk, text(target), frame):
-        on_host = frame.observed and not frame.on_device
-        stored = walk.build.converted(value, walk.evaluate(target, frame).type, source if on_host else None)
-        hold(walk, _array_of(target, frame), stored, frame)
-        array = child(target, "argument") if on_host and not walk.trace.whole else None
-        holder = walk.trace.values.get(child(array, "argument") or target)
-        if (
-            holder
-            and stored.type.is_integer
-            and (field := names.declared_field(walk, holder, last_name(array)))
-        ):
-            walk.build.into_field(stored, field)
-        return stored
-    owner = walk.evaluate(child(target, "argument"), frame) if child(target, "argument") else frame.this
-    names.note_field(walk, target, owner, name, frame)
-    return noted(walk, target, set_field(walk, owner, name, value, source, frame), frame)
-
-
-def hold(walk: Walk, array: Variable | None, value: Value, frame: Frame) -> None:
-    is_a_product = value.node in walk.build.suspect and value.type.width.narrow
-    if array and is_a_product and frame.on_device and not walk.trace.whole:
-        walk.held[array] = value
-
-
-def _array_of(element: Syntax, frame: Frame) -> Variable | None:
-    return (
-        frame.variable(text(element).partition("[")[0].strip())
-        if element.type == "subscript_expression"
-        else None
-    )
-
-
-def _is_macro(walk: Walk, name: str, frame: Frame) -> bool:
-    return naming.is_constant(name) and bool(walk.resolver.project.macro(frame.context.place.unit, name))
-
-
-def set_field(
-    walk: Walk, owner: Value, name: str, value: Value, source: Syntax | None, frame: Frame
-) -> Value:
-    value = stored_value(walk, value, names.field_type(walk, owner, name), name, source, frame)
-    walk.build.named_offset(value)
-    walk.trace.leaves_the_chain |= value.node in walk.build.suspect
-    if (
-        frame.observed
-        and source
-        and value.type.is_integer
-        and (field := names.declared_field(walk, owner, name))
-    ):
-        if value.type.bits == 32:
-            walk.trace.stored_in[source] = field
-        if not (walk.trace.whole or frame.on_device):
-            walk.build.into_field(value, field)
-        elif not frame.on_device and value.type == types.INT:  # which nothing wraps on purpose
-            walk.build.sink(Use.WIDENING, value)
-    if walk.trace.whole and source is not None and source.parent and operator(source.parent):
-        walk.trace.handed.append(value.node)
-    if owner.type.name != "dim3" and re.search("size|range|bytes|len|numel|count|num_|stride", name.lower()):
-        walk.build.narrowing(value)
-    if owner.type.name == "dim3":
-        walk.build.graph.extents.add(value.node.number)
-    if owner.thing:
-        owner.thing.fields[name] = value
-    return value
-
-
-def stored_value(
-    walk: Walk, value: Value, kind: Type, name: str, source: Syntax | None, frame: Frame
-) -> Value:
-    value = walk.build.converted(value, kind, source if frame.observed else None)
-    if frame.observed and not value.type.is_pointer and frame.function.on_host and naming.is_count(name):
-        walk.build.sink(Use.SIZE, value, f"only its name says that `{name}` is a size")
-    value = walk.build.named(value, name)
-    if walk.trace.whole and frame.observed and source is not None:
-        walk.trace.stored.setdefault(source, value)
-    return value
+    return stores.assign(walk, target, value, frame, source)
 
 
 def constructed(
@@ -399,7 +309,9 @@ def constructed(
     order = [n for n, found in members.values.items() if not is_constant(found[0])] if members else []
     for position, (argument, source, value) in enumerate(zip(arguments, sources, values, strict=True)):
         if argument.type == "initializer_pair":
-            set_field(walk, made, text(child(argument, "designator")).lstrip("."), value, source, frame)
+            stores.set_field(
+                walk, made, text(child(argument, "designator")).lstrip("."), value, source, frame
+            )
         elif aggregate and position < len(order):
-            set_field(walk, made, order[position], value, source, frame)
+            stores.set_field(walk, made, order[position], value, source, frame)
     return made

@@ -15,7 +15,7 @@ from rewriters.cuda.source.syntax import (
     sides,
     text,
 )
-from rewriters.cuda.walk import expressions, names
+from rewriters.cuda.walk import names
 from rewriters.cuda.walk.state import Walk
 from rewriters.cuda.walk.trace import Frame, Value, Variable
 from rewriters.ir.graph import Node, Op, Source, Use, Width, facts_of
@@ -35,7 +35,7 @@ def define(walk: Walk, name: str, value: Value, frame: Frame, core: Syntax | Non
     if frame.observed and core is not None:
         walk.trace.declared[core] = value.type
         if walk.trace.whole:
-            expressions.noted(walk, core, value, frame)
+            walk.noted(core, value, frame)
 
 
 def run_condition(walk: Walk, clause: Syntax | None, frame: Frame) -> Value:

@@ -47,6 +47,11 @@ class Walk(ABC):
         self.expansions = 0
         self.macro_constants: dict[tuple[Unit, str], Value] = {}
 
+    def noted(self, node: Syntax, value: Value, frame: Frame) -> Value:
+        if frame.observed and self.trace.values.setdefault(node, value) is not value and self.trace.whole:
+            self.trace.repeats.setdefault(node, []).append(value)
+        return value
+
     @abstractmethod
     def evaluate(self, node: Syntax | None, frame: Frame) -> Value: ...
 

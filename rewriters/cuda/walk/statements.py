@@ -22,7 +22,7 @@ from rewriters.cuda.source.syntax import (
 )
 from rewriters.cuda.source.types import Sort, Type
 from rewriters.cuda.source.units import Function
-from rewriters.cuda.walk import expressions, helpers, launches, library, loops, naming
+from rewriters.cuda.walk import expressions, helpers, launches, library, loops, naming, stores
 from rewriters.cuda.walk.outline import EXITS, LOOPS
 from rewriters.cuda.walk.state import Walk
 from rewriters.cuda.walk.trace import Closure, Frame, Provenance, Value, Variable
@@ -67,7 +67,7 @@ def run(
             name, *rest = items(initialiser)
             given = [(source, walk.evaluate(source, frame)) for source in items(rest[-1] if rest else None)]
             if len(given) == 1:
-                expressions.set_field(walk, this, text(name), given[0][1], given[0][0], frame)
+                stores.set_field(walk, this, text(name), given[0][1], given[0][0], frame)
     result = build.converted(_body(walk, function.body, frame), returns)
     walk.stack.pop()
     if observed and walk.trace.whole:
@@ -267,7 +267,7 @@ def _declaration(walk: Walk, node: Syntax, frame: Frame) -> None:
             value = _initialised(walk, value, kind, found.name, node, source, frame)
         loops.define(walk, found.name, value, frame, found.core)
         for first in filter(None, map(walk.trace.values.get, items(source) if found.array else ())):
-            expressions.hold(walk, frame.variable(found.name), first, frame)
+            stores.hold(walk, frame.variable(found.name), first, frame)
 
 
 def _initialised(
@@ -286,7 +286,7 @@ def _initialised(
         return walk.build.fresh(name, kind)
     if static and value.node.poly and value.node.poly.symbol:
         walk.trace.provenance[value.node.poly.symbol] = Provenance.CONSTANT
-    stored = expressions.stored_value(walk, replace(value, static=static), kind, name, source, frame)
+    stored = stores.stored_value(walk, replace(value, static=static), kind, name, source, frame)
     return replace(
         stored, static=static, on_chip=stored.on_chip or (kind.is_pointer and naming.is_on_chip(name))
     )
