@@ -6,15 +6,21 @@ from rewriters.cuda.files import HEADER_SUFFIXES
 from rewriters.cuda.source.macros import spellings
 from rewriters.cuda.source.project import Project
 from rewriters.cuda.source.syntax import path_of
-from rewriters.cuda.source.units import Function
+from rewriters.cuda.source.units import Function, Unit
 from rewriters.inputs import Memo
 
 _MOST_FILES = 12  # a name that more files use is a library's, or is common
 _MOST_CALLERS = 16
 _MODULES = ("PYBIND11_MODULE", "TORCH_LIBRARY", "TORCH_LIBRARY_FRAGMENT", "TORCH_LIBRARY_IMPL")
-# Handed on, and not called, after a name in quotes or in a macro that registers it.
-_BINDS = rb'(?:"\s*,|(?:REGISTER|EXPORT)\w*\()[^;{}]{0,200}?\b%s\s*(?:<[^;(){}]*>\s*)?[,)]'
-_QUOTED = rb'"(?:\w+::)?(\w+)[^"\n]*'
+_QUOTED = rb'("[^"\n]*")(?:\s*"[^"\n]*")*\s*,'
+# A name in quotes, and then the function itself or a lambda that calls it.
+_BINDS = _QUOTED + (
+    rb'(?:[^;{}"]{0,200}?\b%(name)s\s*(?:<[^;(){}]*>\s*)?[,)]'
+    rb"|\s*\[[^\]]*\]\s*\([^;{}]*\{(?:[^{}]|\{[^{}]*\}){0,2000}?\b%(name)s\s*[(<])"
+)
+_REGISTERS = rb"(?:%s)\([^;{}]{0,200}?\b%s\s*(?:<[^;(){}]*>\s*)?[,)]"
+_NAMES_ITS_ARGUMENT = re.compile(r"\b(?:def|impl|op)\s*\(\s*#")
+AUTOGRAD = ("forward", "backward")
 
 
 class Bindings:
@@ -43,9 +49,22 @@ class Bindings:
 
     def names(self, function: Function) -> tuple[str, ...]:
         """Those that it is bound under."""
-        binds = re.compile(_QUOTED + _BINDS % re.escape(function.name.encode()))
-        found = (binds.findall(self._project.source(path)) for path in self._files(function))
-        return tuple(dict.fromkeys(name.decode() for names in found for name in names))
+        found, name = [], re.escape(function.name.encode())
+        for unit in self._units_handing_on(function):
+            for bound in re.finditer(_BINDS % {b"name": name}, unit.code):
+                quoted = re.match(rb'"(?:\w+::)?(\w+)[(."]', unit.source[slice(*bound.span(1))])
+                found += [quoted[1].decode()] if quoted else []
+            macros = [own for own, each in unit.macros.items() if _NAMES_ITS_ARGUMENT.search(each[0].body)]
+            if macros and re.search(_REGISTERS % ("|".join(macros).encode(), name), unit.code):
+                found.append(function.name)
+        return tuple(dict.fromkeys(found))
+
+    def _units_handing_on(self, function: Function) -> list[Unit]:
+        """Parsing is costly, so a file must first show a sign of a binding."""
+        name, sources = re.escape(function.name.encode()), self._project.source
+        sign = re.compile(rb"\b%s\s*(?:<[^;(){}]*>\s*)?[,)]|\.def\s*\(" % name)
+        paths = [] if _is_autograd(function) else self._files(function)
+        return [self._project.unit(path) for path in paths if sign.search(sources(path))]
 
     def _files(self, function: Function) -> list[str]:
         is_named = function.name.isidentifier()
@@ -53,11 +72,14 @@ class Bindings:
         return paths if len(paths) <= _MOST_FILES else []
 
     def _is_bound(self, function: Function) -> bool:
-        binds = re.compile(_BINDS % re.escape(function.name.encode()))
-        likely = (path for path in self._files(function) if binds.search(self._project.source(path)))
-        return any(binds.search(self._project.unit(path).code) for path in likely)
+        registers = re.compile(_REGISTERS % (rb"(?:REGISTER|EXPORT)\w*", re.escape(function.name.encode())))
+        units = self._units_handing_on(function)
+        return any(registers.search(unit.code) for unit in units) or bool(self.names(function))
 
     def _callers_of(self, callee: Function) -> list[Function]:
+        if callee.place.record and _is_autograd(callee):
+            applies = re.compile(rb"\b%s\s*::\s*apply\b" % re.escape(callee.place.record.name.encode()))
+            return [each for each in callee.place.unit.functions if applies.search(each.code)]
         callers: dict[tuple[str, int], Function] = {}
         for unit in map(self._project.unit, self._files(callee)):
             namesakes = [f for f in unit.functions if f.name == callee.name]
@@ -92,6 +114,11 @@ class Bindings:
             if len(word.findall(unit.code)) > known + sum(len(word.findall(f.code)) for f in callers):
                 return True
         return False
+
+
+def _is_autograd(function: Function) -> bool:
+    """Whether it is a half of a C++ autograd function, which its users reach by `apply`."""
+    return function.name in AUTOGRAD and b"AutogradContext" in function.parameter_words
 
 
 def _is_method(function: Function) -> bool:

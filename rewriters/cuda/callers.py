@@ -13,6 +13,7 @@ from rewriters.inputs import Memo
 _LONGEST_CHAIN = 24
 _MOST_CHAINS = 32
 _MOST_FILES = 12
+_QUERY = re.compile(rb"(?:Occupancy|Func[GS]et)\w+\s*\([^;{}]*")
 
 
 class Callers:
@@ -73,8 +74,20 @@ class Callers:
         if unit is not callee.place.unit and any(_is_overload(f, callee) for f in unit.functions):
             return []  # it has a function of its own by that name
         naming = reversed(unit.naming(spellings(unit, callee.named_by)))
-        callers = {each.syntax.start_byte: each for each in naming if not _is_overload(each, callee)}
+        callers = {
+            each.syntax.start_byte: each
+            for each in naming
+            if not (_is_overload(each, callee) or _only_asks_about(each, callee))
+        }
         return [callers[start] for start in sorted(callers)]
+
+
+def _only_asks_about(function: Function, callee: Function) -> bool:
+    """As a query of a kernel's occupancy or attributes does, which launches nothing."""
+    word = re.compile(rb"\b%s\b" % re.escape(callee.name.encode()))
+    return bool(
+        callee.is_kernel and word.search(function.code) and not word.search(_QUERY.sub(b"", function.code))
+    )
 
 
 def _is_overload(function: Function, callee: Function) -> bool:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from rewriters.cuda.bindings import Bindings
+from rewriters.cuda.bindings import AUTOGRAD, Bindings
 from rewriters.cuda.files import HEADER_SUFFIXES
 from rewriters.cuda.plan.signatures import definitions_of
 from rewriters.cuda.source.project import Project
 from rewriters.cuda.source.syntax import has_word, path_of
-from rewriters.cuda.source.units import Function, Record
+from rewriters.cuda.source.units import Function
 from rewriters.findings import Confidence, Entry
 from rewriters.inputs import Memo
 from rewriters.ir.routines import NO_LAUNCH
@@ -118,17 +118,17 @@ class Entries:
         for word in sorted(types) if not function.on_device or function.place.record else ():
             name = word.decode(errors="replace")
             records = (r for other in self._project.declaring(unit, "type", name) for r in other.records)
-            yield from (f for record in records if record.name == name for f in _call_operators(record))
+            ways = ("operator()", *(AUTOGRAD if b"apply" in called else ()))
+            tables = [record.members for record in records if record.name == name]
+            yield from (
+                f for table in tables for way in ways for f in table.functions.get(way, ()) if f.is_defined
+            )
 
 
 def _takes_memory(function: Function) -> bool:
     return any(
         re.search(rb"\*|Tensor|Params|Args", parameter.text or b"") for parameter in function.parameters
     )
-
-
-def _call_operators(record: Record) -> list[Function]:
-    return [function for function in record.members.functions.get("operator()", ()) if function.is_defined]
 
 
 def _place(function: Function) -> tuple[str, str]:

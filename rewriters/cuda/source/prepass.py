@@ -172,6 +172,7 @@ def prepare(source: bytes) -> Prepared:
     ):
         always[arm.start : arm.end] = blanked(code[arm.start : arm.end])
     _write_heads_out(text, macros)
+    _end_launches(text, macros)
     readable = plain(bytes(text))
     variants: list[Variant] = []
     while root.pending() and len(variants) < MAX_VARIANTS:
@@ -193,6 +194,14 @@ def _write_heads_out(text: bytearray, macros: dict[str, list[Macro]]) -> None:
                         use[0][4 : use.start(1) - use.start()]
                     )
                     text[use.start(2) : use.end(2)] = listed.ljust(len(use[2]))
+
+
+def _end_launches(text: bytearray, macros: dict[str, list[Macro]]) -> None:
+    """A macro that launches a kernel and takes no arguments gets the semicolon that it lacks."""
+    for name, (macro, *_) in macros.items():
+        if macro.parameters is None and "<<<" in macro.body:
+            for use in re.finditer(rb"\b%s[\r\n]*[ \t](?=\s*[\w}])" % name.encode("latin-1"), bytes(text)):
+                text[use.end() - 1] = ord(";")
 
 
 def _next_variant(readable: bytes, root: _Arm) -> Variant:

@@ -101,7 +101,11 @@ def launch_functors(walk: Walk, call: Syntax, arguments: Sequence[Value], frame:
 def _is_its_turn(walk: Walk, shape: Sequence[Value], arguments: Sequence[Value]) -> bool:
     grid = [axis for value in shape[:1] for axis in (value.thing.fields.values() if value.thing else [value])]
     sizes = tuple(walk.build.exact.get(value.node) for value in (*grid, *arguments) if value.type.is_integer)
-    return walk.trace.sizes.setdefault(sizes, len(walk.trace.sizes)) == walk.trace.turn
+    caps = ((walk.build.exact.get(fact.value), walk.build.exact.get(fact.limit)) for fact in walk.build.facts)
+    checks = frozenset(
+        (size, most) for size, most in caps if size and size.symbols and most and most.constant
+    )
+    return walk.trace.sizes.setdefault((sizes, checks), len(walk.trace.sizes)) == walk.trace.turn
 
 
 def launch_by_call(walk: Walk, node: Syntax, name: str, arguments: list[Value], frame: Frame) -> bool:

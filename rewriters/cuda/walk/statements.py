@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, takewhile
 from operator import is_not
 from typing import Any
 
@@ -26,7 +26,7 @@ from rewriters.cuda.walk import expressions, helpers, launches, library, loops, 
 from rewriters.cuda.walk.outline import EXITS, LOOPS
 from rewriters.cuda.walk.state import Walk
 from rewriters.cuda.walk.trace import Closure, Frame, Provenance, Value, Variable
-from rewriters.ir.graph import Op, Use, facts_of
+from rewriters.ir.graph import Fact, Op, Use, facts_of
 
 _CALLS_OF_ONE_CLOSURE = 3
 _CALLS_WITH_A_PRODUCT = 64
@@ -227,6 +227,10 @@ def run_statement(walk: Walk, node: Syntax, frame: Frame) -> bool:
         case kind if kind.endswith(("_statement", "_clause")) or kind == "ERROR":
             for part in node.named_children:
                 run_statement(walk, part, frame)
+        case "identifier" if text(node) in walk.leads_on:  # a macro
+            walk.evaluate(
+                node, replace(frame, line=frame.line or frame.function.place.unit.line(node.start_byte))
+            )
         case kind if kind.endswith("_expression"):
             walk.evaluate(node, frame)
     return True
@@ -302,6 +306,8 @@ def _branches(walk: Walk, node: Syntax, frame: Frame) -> bool:
         condition = loops.run_condition(walk, child(rest, "condition"), frame)
         before, facts = walk.variables, build.facts
         walk.variables, build.facts = dict(before), facts + tuple(facts_of(condition.node))
+        if not frame.on_device and (equality := build.equalities.get(condition.node)):
+            build.facts += (equality,)
         for holds in (True, False):
             launches.guard(walk, list(facts_of(condition.node, holds)), _NEAR_THE_32_BIT_LIMIT)
         if run_statement(walk, child(rest, "consequence") or rest.children[0], frame):
@@ -317,10 +323,16 @@ def _branches(walk: Walk, node: Syntax, frame: Frame) -> bool:
 
 
 def _switch(walk: Walk, node: Syntax, frame: Frame) -> None:
-    loops.run_condition(walk, child(node, "condition"), frame)
+    chosen, cases = loops.run_condition(walk, child(node, "condition"), frame), items(child(node, "body"))
     before, facts, ends = walk.variables, walk.build.facts, []
-    for case in items(child(node, "body")):
-        walk.variables, walk.build.facts = dict(before), facts
+    unseen = replace(frame, observed=False)
+    labels = [walk.evaluate(child(case, "value"), unseen) for case in cases if not frame.on_device]
+    known = list(takewhile(lambda label: walk.build.constant(label) is not None, labels))
+    # One case may fall into the next, so only the largest label before `default` caps them.
+    cap = max(known, key=lambda label: walk.build.constant(label) or 0, default=None)
+    for at, case in enumerate(cases):
+        capped = (Fact(chosen.node, cap.node, strict=False),) if cap and at < len(known) else ()
+        walk.variables, walk.build.facts = dict(before), facts + capped
         run_statement(walk, case, frame)
         ends.append(walk.variables)
     walk.variables, walk.build.facts = before, facts

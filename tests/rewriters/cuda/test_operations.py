@@ -1,0 +1,89 @@
+"""An operation is what its user calls, with every launch that it may make and the checks on the way."""
+
+import pytest
+
+from rewriters import analyse
+from tests.support.cpp import check_marks, source_of, tree_of
+
+KERNEL = "__global__ void k(float* x, int hidden) { x[blockIdx.x * hidden] = 0; }\n"
+RUN = KERNEL + "void run(float* x, int rows, int hidden) { k<<<rows, 1>>>(x, hidden); }\n"
+
+
+def operations_of(text, others=None):
+    return analyse(tree_of(source_of(text), others)).operations
+
+
+@pytest.mark.parametrize(
+    ("binding", "names"),
+    [
+        ('m.def("first", &other).def("second", &run);', ("second",)),
+        ('m.def("ops::fill(Tensor x, "\n "int n) -> ()", TORCH_FN(run));', ("fill",)),
+        ('// m.def("old", &run);\n m.def("new", &run, "its " "manual");', ("new",)),
+        ('m.def("a", [](float* x) { if (x) { log(); } run(x, f(), g()); }); m.def("b", [] { });', ("a",)),
+        ("BIND(other); BIND(run);", ("run",)),
+    ],
+)
+def test_an_operation_knows_its_names_in_python(binding, names):
+    module = f"#define BIND(f) m.def(#f, &f)\nPYBIND11_MODULE(ext, m) {{\n {binding}\n}}"
+    (operation,) = operations_of(RUN, {"src/module.cpp": module})
+    assert (operation.name, operation.entry.bound_as) == ("run", names)
+
+
+def test_an_autograd_function_is_one_operation():
+    module = """
+        void run(float* x, int rows, int hidden);
+        void run_back(float* x, int rows, int hidden);
+        struct Fill : torch::autograd::Function<Fill> {
+          static void forward(AutogradContext* ctx, Tensor x) { run(at(x), x.size(0), x.size(1)); }
+          static void backward(AutogradContext* ctx, Tensor x) { run_back(at(x), x.size(0), x.size(1)); }
+        };
+        void fill(Tensor x) { Fill::apply(x); }
+        static auto registry = torch::RegisterOperators().op("ops::fill", &fill);
+    """
+    back = RUN.replace("run", "run_back").replace(" k", " k_back")
+    (operation,) = operations_of(RUN + back, {"src/module.cpp": module})
+    assert operation.entry.bound_as == ("fill",)
+    assert {finding.function for finding in operation.findings} == {"k", "k_back"}
+
+
+def test_a_query_of_occupancy_is_no_launch():
+    (operation,) = operations_of("""
+        template <typename T> __global__ void k(T* x, int hidden) { x[blockIdx.x * hidden] = 0; }
+        template <typename T> int resident() {
+          int blocks;
+          cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, k<T>, 32, 0);
+          return blocks;
+        }
+        template <typename T> void run(T* x, int rows, int hidden) {
+          k<T><<<rows, resident<T>()>>>(x, hidden);
+        }
+    """)
+    assert operation.name == "run"
+
+
+def test_a_macro_without_arguments_launches():
+    check_marks("""
+        #define LAUNCH_IT auto kernel = k<TILE>; kernel<<<rows, TILE>>>(x, hidden);
+        template <int N> __global__ void k(float* x, int hidden) { x[blockIdx.x * hidden] = 0; }  // high
+        void run(float* x, int rows, int hidden) {
+          constexpr int TILE = 32;
+          LAUNCH_IT
+        }
+    """)
+
+
+@pytest.mark.parametrize(
+    ("dispatch", "fails"),
+    [
+        ("if (rows <= 8) LAUNCH;", False),
+        ("if (rows <= 8) LAUNCH; else LAUNCH;", True),
+        ("if (rows == 1 || rows == 4) LAUNCH;", False),
+        ("if (rows == 1) LAUNCH; else LAUNCH;", True),
+        ("switch (rows) { case 8: case 1: LAUNCH; break; default: abort(); }", False),
+        ("switch (rows) { case 1: LAUNCH; break; default: LAUNCH; }", True),
+        ("switch (rows) { default: case 1: LAUNCH; }", True),
+    ],
+)
+def test_a_dispatch_on_a_size_caps_only_its_own_launch(dispatch, fails):
+    body = dispatch.replace("LAUNCH", "k<<<rows, 1>>>(x, hidden)")
+    assert bool(operations_of(f"{KERNEL}void run(float* x, int rows, int hidden) {{ {body} }}")) == fails
