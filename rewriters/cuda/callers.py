@@ -13,6 +13,7 @@ from rewriters.inputs import Memo
 _LONGEST_CHAIN = 24
 _MOST_CHAINS = 32
 _MOST_FILES = 12
+_CAPS_A_SIZE = re.compile(rb"(?:CHECK|ASSERTM?|assert)\s*\([^;]*?(?:<=|\s<\s)\s*(?:\d\d|[A-Z_]{3}|k[A-Z])")
 _QUERY = re.compile(rb"(?:Occupancy|Func[GS]et)\w+\s*\([^;{}]*")
 
 
@@ -20,6 +21,7 @@ class Callers:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._callers = Memo(project.inputs, self._of)
+        self._wrappers = Memo(project.inputs, self._wrappers_of)
 
     def chains(self, function: Function, may_matter: Callable[[Chain], bool]) -> Iterator[Chain | str]:
         """Each starts at the outermost caller that can tell something of the sizes or types.
@@ -34,7 +36,7 @@ class Callers:
             wanted = first.on_device or bool(first.place.template and (len(chain) == 1 or chain[1].on_device))
             # In a program of its own, `main` says how large the sizes are.
             wanted |= "main" in first.place.unit.members.functions and first.name != "main"
-            callers, are_all = self._callers[first] if wanted else ([], True)
+            callers, are_all = self._callers[first] if wanted else (self._wrappers[first], True)
             longer = [(caller, *chain) for caller in callers if caller not in chain]
             if longer and len(chain) == _LONGEST_CHAIN:
                 yield f"its callers are nested more than {_LONGEST_CHAIN} deep"
@@ -64,6 +66,19 @@ class Callers:
         including = [path for path in mentions if not shown.isdisjoint(self._project.closure(path))]
         others = [caller for path in including[:_MOST_FILES] for caller in self._in(path, callee)]
         return own + others, len(including) <= _MOST_FILES
+
+    def _wrappers_of(self, launcher: Function) -> list[Function]:
+        """Those that hand it their tensors as pointers, if each first checks that a size is small."""
+        if (
+            b"Tensor" in launcher.parameter_words
+            or b"<<<" not in launcher.code
+            or not launcher.name.isidentifier()
+        ):
+            return []
+        paths = self._project.mentioning(launcher.name, launcher.place.unit.path)
+        callers = [each for path in paths[:_MOST_FILES] for each in self._in(path, launcher)]
+        are_all = len(paths) <= _MOST_FILES and all(b"Tensor" in each.parameter_words for each in callers)
+        return callers if are_all and all(_CAPS_A_SIZE.search(each.code) for each in callers) else []
 
     def _declares(self, path: str, kernel: Function) -> bool:
         prototype = rb"__global__[^;{}]*\b%s\s*\([^;{}]*;" % re.escape(kernel.name.encode())

@@ -200,8 +200,8 @@ def _end_launches(text: bytearray, macros: dict[str, list[Macro]]) -> None:
     """A macro that launches a kernel and takes no arguments gets the semicolon that it lacks."""
     for name, (macro, *_) in macros.items():
         if macro.parameters is None and "<<<" in macro.body:
-            for use in re.finditer(rb"\b%s[\r\n]*[ \t](?=\s*[\w}])" % name.encode("latin-1"), bytes(text)):
-                text[use.end() - 1] = ord(";")
+            for use in re.finditer(rb"[ \t](%s)(?=\s+[\w}])" % name.encode("latin-1"), bytes(text)):
+                text[use.start() : use.end()] = use[1] + b";"
 
 
 def _next_variant(readable: bytes, root: _Arm) -> Variant:

@@ -348,7 +348,7 @@ class Builder:
         if value.thing and value.thing.label in ("", "value"):
             value.thing.label = name
         if not (value.type.is_integer or value.type.is_unknown):
-            if value.node.tensor and value.node.tensor.name in ("pointer", "value"):
+            if value.node.tensor and value.node.tensor.name in ("pointer", "value", "nullptr"):
                 value.node.tensor = replace(value.node.tensor, name=name)
             return value
         origin = value.node.unwrapped()

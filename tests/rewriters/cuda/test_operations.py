@@ -61,6 +61,15 @@ def test_a_query_of_occupancy_is_no_launch():
     assert operation.name == "run"
 
 
+@pytest.mark.parametrize(("check", "fails"), [("x.size(0) <= 1024", False), ("x.dim() == 2", True)])
+def test_a_check_in_the_bound_function_holds_for_its_launcher(check, fails):
+    wrapper = f"""
+        void run(float* x, int rows, int hidden);
+        void fill(Tensor x) {{ TORCH_CHECK({check}); run(x.data_ptr<float>(), x.size(0), x.size(1)); }}
+    """
+    assert bool(operations_of(RUN, {"src/module.cpp": wrapper})) == fails
+
+
 def test_a_macro_without_arguments_launches():
     check_marks("""
         #define LAUNCH_IT auto kernel = k<TILE>; kernel<<<rows, TILE>>>(x, hidden);
