@@ -166,7 +166,7 @@ class Body:
         return self._planner.plan(self._function, in_order)
 
     def widened_by(self, edits: set[Edit]) -> set[Syntax]:
-        return set()
+        return self._planner.widened_by(edits)
 
     def guard(self, syntax: Syntax, limit: int) -> tuple[Edit, ...]:
         if self._function.on_device or self._function.broken or self._alone is None:

@@ -44,6 +44,7 @@ from rewriters.ir.graph import Op
 
 _SUM = re.compile(r"(?:[\w.]++(?!\s*\()|[\s()+*-])+")
 _QUOTIENT = re.compile(r"(?:\w++(?!\s*\()|[\s()+/-])+")
+_CALL = re.compile(r"::|\w\s*\(|>\(")
 _FACTORS = re.compile(r"(\w*)[\s)]*\*(?=[\s(]*(\w*))")
 _GIVES_OUT = re.compile(r"(?:u?int(?:32_t)?|unsigned(?: int)?)\s*[*&]")
 _OF_ONE_TYPE = (Op.MINIMUM, Op.MAXIMUM, Op.CEIL_DIVIDE)
@@ -151,14 +152,18 @@ def _of_one_type(at: Use, call: Syntax, other: Syntax, *, ordered: bool) -> Step
     if explicit or reading is Reading.NARROW or not (kind.is_integer or facts.indexes(call)):
         yield narrowed_for(at, call)
         return
-    if at.signed != kind.signed:
-        yield wide_cast(facts, at.node, signed=kind.signed)
+    # A macro's operators convert their operands themselves.
+    macros = facts.project.macro(facts.unit, last_name(call))
+    converts = bool(macros) and not any(_CALL.search(macro.body) for macro in macros)
+    signed = at.signed if converts and not ordered and reading is Reading.WIDE else kind.signed
+    if at.signed != signed:
+        yield wide_cast(facts, at.node, signed=signed)
     computed = is_ring(bare(other)) and not facts.is_static(other) and facts.reading(other) is Reading.WIDE
     if computed or not facts.extends(other):
         yield Widen(facts, other)
-    else:
-        yield lifted(facts, other, signed=kind.signed)
-    yield from (Use(facts, call, kind.signed), ARRIVAL)
+    elif not converts:
+        yield lifted(facts, other, signed=signed)
+    yield from (Use(facts, call, signed), ARRIVAL)
 
 
 def _helper(at: Use, call: Syntax, position: int, callees: list[Function], kinds: list[Type]) -> Steps:
@@ -181,7 +186,7 @@ def _helper(at: Use, call: Syntax, position: int, callees: list[Function], kinds
     cores = [(facts.of(c), declarator(child(c.parameters[position], "declarator")).core) for c in defined]
     inner, core = next(((inner, core) for inner, core in cores if core and inner.is_needed(core)), cores[0])
     if all(core is None or each.variables.is_unused(core) for each, core in cores):
-        yield narrowed(at, loses=False)
+        yield from [] if kind.bits == 32 and len(callees) == 1 else [narrowed(at, loses=False)]
     elif not (facts.is_needed(call) or (core and inner.is_needed(core)) or _is_a_size_for(at, inner)):
         yield narrowed(at)
     elif kind.is_unknown and len(defined) == 1 and _takes_any_integer(facts, call, defined[0], position):

@@ -61,9 +61,9 @@ def widen(at: Widen) -> Steps:
         raise may_wrap(node)
     if (core := facts.variables.declarations.get(node)) is not None:
         yield storage.local(facts, core)
-        yield from (
-            Widen(facts, s, True) for s in storage.sources(facts, core) if at.reach and facts.grows(s)
-        )
+        reached = facts.variables.sources(core) if at.reach else []
+        yield from (Widen(facts, source, True) for source in reached if facts.grows(source))
+        yield from (Widen(facts, source) for source in reached if _spans_the_grid(facts, source))
     elif is_ring(node):
         if facts.reading(node) is not Reading.WIDE:
             raise Objection(f"`{short(node)}` is not shown to be an offset, and may wrap on purpose")
@@ -98,6 +98,12 @@ def widen(at: Widen) -> Steps:
         raise may_wrap(node)
 
 
+def _spans_the_grid(facts: Facts, step: Syntax) -> bool:
+    """Such a step overflows along with the first index."""
+    spans = is_product(step) and "gridDim.x" in map(text, items(step))
+    return spans and facts.type(step).width.narrow and facts.reading(step) is Reading.WIDE
+
+
 def sign_extended(at: Factor) -> Steps:
     """Where its variable cannot widen. As an `int` it has its true value, below zero too."""
     facts, name = at.facts, bare(at.node)
@@ -118,7 +124,7 @@ def _helper_of(facts: Facts, call: Syntax) -> Facts | None:
 def _cast_an_operand(facts: Facts, node: Syntax) -> Steps:
     """The first run-time operand. Those before it are left to the compiler."""
     operands = [side for side in items(node) if facts.value(side) and not facts.is_static(side)]
-    products = [side for side in operands if _holds_a_product(facts, side)]
+    products = [side for side in operands if holds_a_product(facts, side)]
     if not (is_product(node) or all(map(facts.is_small, operands))):
         products = [side for side in products if not facts.is_small(side)]
     certain = [side for side in operands if facts.type(side).is_integer]
@@ -147,8 +153,8 @@ def shared_index(at: Scaled) -> tuple[Syntax, int] | None:
             is_outer = value is not None and value.node.sources & (Source.PROGRAM | Source.LOADED)
             if core and is_outer and storage.is_set_once(facts, core):
                 products = {_product_scaling(use) for use in facts.variables.uses[core]} - {None}
-                # A wide type over a 32-bit product looks like a mistake, so it must spare more.
-                if len(products) > 1 + any(map(products_in, storage.sources(facts, core))):
+                # A product in its own value takes a cast too, so it must spare more.
+                if len(products) > 1 + any(map(products_in, facts.variables.sources(core))):
                     return core, len(products)
     return None
 
@@ -157,14 +163,14 @@ def _product_scaling(use: Syntax) -> Syntax | None:
     return next(filter(is_product, takewhile(is_ring, enclosing(use))), None)
 
 
-def _holds_a_product(facts: Facts, operand: Syntax) -> bool:
+def holds_a_product(facts: Facts, operand: Syntax) -> bool:
     """The `b * h + y` of `(b * h + y) * w` is as large as the whole where `w` is 1."""
     node = bare(operand)
     if not is_ring(node) or facts.is_static(node) or facts.reading(node) is not Reading.WIDE:
         return False
     varies = not facts.is_small(node) and facts.grows(node)
     return is_product(operand) or (
-        varies and (is_product(node) or any(_holds_a_product(facts, s) for s in items(node)))
+        varies and (is_product(node) or any(holds_a_product(facts, s) for s in items(node)))
     )
 
 

@@ -160,6 +160,14 @@ class Facts:
             for n in nodes
         )
 
+    def may_be_large(self, core: Syntax) -> bool:
+        """Of a variable that shares its declaration."""
+        if core not in self.variables.uses:
+            return False
+        values = self.variables.sources(core)
+        fits = len(values) < 2 and all(map(self.is_small, values)) and not self.variables.is_stepped(core)
+        return not (fits and all(map(self.extends, self.variables.uses[core])))
+
     def grows(self, node: Syntax) -> bool:
         """Whether it is a 32-bit index that the grid or a loop drives up."""
         driven = any(value.sources & (Source.PROGRAM | Source.LOOP) for value in self._nodes(node))

@@ -1,5 +1,6 @@
 """Follows a value that has become 64-bit to one use, which keeps it wide or gets the 32-bit value back."""
 
+import re
 from dataclasses import replace
 
 from rewriters.analysis.same_results import Reading
@@ -144,7 +145,7 @@ def _operand(at: Use, user: Syntax, sign: str) -> Steps:
         hashes = sign == "%" and at.node == left  # what it selects stays in range
         yield narrowed(at) if hashes else narrowed_for(at, user)
     elif sign == "%" and facts.is_leaf(other) and facts.type(user).is_integer and _is_told(facts, other):
-        if _starts_an_int(facts, user) or _is_a_whole_index(facts, user):
+        if _starts_an_int(facts, user) or _takes_either_width(facts, user):
             yield ARRIVAL
         else:
             yield from _narrowed_result(at, user, _type_of(facts, other))
@@ -166,12 +167,19 @@ def _starts_an_int(facts: Facts, value: Syntax) -> bool:
     return not storage.is_deduced(found.core) and facts.type(found.core) == facts.type(value)
 
 
-def _is_a_whole_index(facts: Facts, value: Syntax) -> bool:
-    """Of a pointer, which takes either width."""
+def _takes_either_width(facts: Facts, value: Syntax) -> bool:
+    """Whether its user is a pointer, a `float` or a `double`, or a test against a small constant."""
     user = _outside_brackets(value)
     if user.type == "subscript_argument_list":
         return facts.type(child(user.parent, "argument") or user).is_pointer
-    return operator(user) == "+" and facts.type(user).is_pointer
+    if user.type != "binary_expression":
+        return False
+    if operator(user) in _COMPARISONS:
+        return re.fullmatch(r"\d{1,9}", text(sides(user)[1])) is not None
+    return any(
+        kind.is_pointer or (kind.sort is Sort.FLOAT and kind.bits >= 32)
+        for kind in map(facts.type, sides(user))
+    )
 
 
 def _outside_brackets(value: Syntax) -> Syntax:

@@ -40,6 +40,7 @@ def guard(
     while widening and first.type == "binary_expression":
         first = sides(first)[0]
     before, after = widening.around(bracketed=False) if widening else ("", "")
+    before, after = ("", "LL") if widening and unit.written(first).isdigit() else (before, after)
     exact = spelt.replace(unit.written(first), f"{before}{unit.written(first)}{after}", 1)
     exact = (
         f"({exact})" if value.type == "conditional_expression" or re.search("[<&|^]|[^-]>", spelt) else exact

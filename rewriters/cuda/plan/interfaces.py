@@ -105,6 +105,10 @@ def returned(at: Use) -> Steps:
         yield from converted(at, kind, at.node.parent or at.node)
     elif problem := why_result_stays(facts):
         raise Objection(f"`{function.name}` returns it as `{text(function.returns)}`, and {problem}")
+    elif text(function.returns) != "auto" and all(
+        storage.is_only_a_grid(outer, call) for call, outer in _callers(facts)
+    ):
+        return
     elif facts.is_offset(at.node) or any(outer.is_needed(call) for call, outer in _callers(facts)):
         yield Return(facts, function.syntax)
         if text(function.returns) == "auto":

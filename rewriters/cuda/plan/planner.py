@@ -35,12 +35,13 @@ from rewriters.cuda.source.syntax import (
     bare,
     child,
     declarator,
+    is_product,
     items,
     operator,
     sides,
     text,
 )
-from rewriters.cuda.source.types import LONG, UNSIGNED, Type
+from rewriters.cuda.source.types import INT, LONG, UNSIGNED, Type
 from rewriters.cuda.source.units import Declared, Function
 from rewriters.cuda.walk.walker import trace_chain
 from rewriters.findings import Edit, Plan, together
@@ -58,7 +59,7 @@ _WORK: dict[type, Callable[[Any], Steps]] = {
     Field: fields.widened,
 }
 
-_Outcome = frozenset[Step]  # without the tasks that are done, but for `Retype`
+_Outcome = frozenset[Step]  # without the tasks that are done, but for `Retype` and a product's `Use`
 
 
 class Planner:
@@ -71,11 +72,13 @@ class Planner:
         self._trying: set[Task] = set()
         self._steps: dict[Task, list[Step] | str] = {}
         self._closures: dict[Task, _Outcome | str] = {}
+        self._made_wide: list[tuple[set[Edit], set[Syntax]]] = []  # the edits of each plan, and its products
         # These tasks have two ways, and try the better one first.
         self._choices: dict[type, Callable[[Any], list[Step]]] = {
             Factor: self._factor,
             Scaled: self._scaled,
             Store: self._stored,
+            Widen: self._widened,
         }
 
     def plan(self, function: Function, products: list[Syntax]) -> Plan:
@@ -87,6 +90,9 @@ class Planner:
         except graph.TooComplex:
             return Plan(objection="its function is too large to follow every use")
         return plans.pop() if len(plans) == 1 else Plan(objection="its fix differs between `#if` arms")
+
+    def widened_by(self, edits: set[Edit]) -> set[Syntax]:
+        return {product for own, products in self._made_wide if own <= edits for product in products}
 
     def is_worked_with(self, writer: Function, field: Declared) -> bool:
         try:
@@ -116,7 +122,9 @@ class Planner:
         if cuts and not function.on_device and (hands_on or facts.type(products[0]).is_wide):
             raise Objection(f"{cuts[0]} takes it as 32 bits, and would go wrong on a large tensor")
         limits = sorted(step.text for step in outcome if isinstance(step, Limit))
-        return Plan(tuple(together(edits)), hands_on=hands_on, limits=tuple(limits))
+        kept = together(edits)
+        self._made_wide.append((set(kept), {step.node for step in outcome if isinstance(step, Use)}))
+        return Plan(tuple(kept), hands_on=hands_on, limits=tuple(limits))
 
     def _facts_of(self, function: Function) -> Facts:
         if function not in self._facts:
@@ -180,9 +188,11 @@ class Planner:
                 found.add(task)
                 if (variables := variables + 1) > _MOST_VARIABLES:
                     raise Objection("too many variables would have to change their type")
+            elif isinstance(task, Use) and is_product(task.node):
+                found.add(task)
             for step in self._step(task):
                 if not isinstance(step, Task):
-                    found.add(step)
+                    found |= {step, *_includes(task, step)}
                 elif step not in seen:
                     seen.add(step)
                     pending.append(step)
@@ -215,12 +225,30 @@ class Planner:
             return list(casting.sign_extended(task))
         return [whole]
 
+    def _widened(self, task: Widen) -> list[Step]:
+        """A block's own index is not widened for a comparison's sake, only to be narrowed again."""
+        facts, value = task.facts, task.facts.value(task.node)
+        core = facts.variables.declarations.get(bare(task.node))
+        of_a_block = (
+            value and value.node.sources & graph.Source.PROGRAM and not value.node.sources & graph.Source.LANE
+        )
+        if task.reach and core and of_a_block and facts.type(core) == INT and self._is_cut_again(facts, core):
+            return [Limit(f"{text(core)} < 2**31")]
+        return _run(task)
+
+    def _is_cut_again(self, facts: Facts, core: Syntax) -> bool:
+        uses = (Use(facts, use, facts.type(core).signed) for use in facts.variables.uses[core])
+        return any(isinstance(step, Cut) for use in uses for step in self._step(use))
+
     def _scaled(self, task: Scaled) -> list[Step]:
         if found := casting.shared_index(task):
             retype = Retype(task.facts, found[0], task.facts.type(found[0]).signed)
             with suppress(Objection):
                 if self._changes_few_types(retype, found[1]):
-                    return [retype]
+                    # A wide type over a 32-bit product would look like half a fix.
+                    values = task.facts.variables.sources(found[0])
+                    inside = [Widen(task.facts, v) for v in values if casting.holds_a_product(task.facts, v)]
+                    return [retype, *(() if self._objects(task, inside) else inside)]
         return list(casting.cast_in(task))
 
     def _changes_few_types(self, first: Retype, most: int) -> bool:
@@ -251,8 +279,10 @@ class Planner:
 
     def _stored(self, task: Store) -> list[Step]:
         """A variable that cannot be retyped, and holds no offset, gets the 32-bit value."""
+        if task.facts.type(task.core).bits == 32 and storage.is_only_a_grid(task.facts, task.core):
+            return []
         if operator(bare(task.node)) == "/" and (limit := self._kept_as_an_axis(task)):
-            return [narrowed(task, loses=False), limit]
+            return [limit]
         is_copy = task.facts.type(task.core).width.narrow and not declarator(task.core.parent).reference
         if task.facts.is_needed_once_stored(task.node) or not is_copy:
             return _run(task)
@@ -266,12 +296,22 @@ class Planner:
         return steps
 
     def _kept_as_an_axis(self, quotient: Store) -> Limit | None:
-        """A flat index over a size is one axis's index. Where its variable cannot widen, that is a limit."""
-        kind = quotient.facts.type(quotient.core)
+        """A flat index over a size is one axis's index. A limit, where its variable cannot stay wide."""
+        facts, core = quotient.facts, quotient.core
+        kind = facts.type(core)
+        if kind.bits != 32 or storage.is_deduced(core):
+            return None
         trial = (step for step in storage.stored(quotient) if isinstance(step, Task))
-        if kind.bits == 32 and self._objects(quotient, trial):
-            return Limit(f"{text(quotient.core)} < 2**{32 - kind.signed}")
+        if self._objects(quotient, trial) or self._is_cut_again(facts, core):
+            return Limit(f"{text(core)} < 2**{32 - kind.signed}")
         return None
+
+
+def _includes(task: Task, step: Step) -> list[Edit]:
+    edit = step.edit if isinstance(step, Lift) else step
+    names_it = isinstance(edit, Edit) and "int64_t" in edit.prefix + edit.replacement
+    include = task.facts.spelling.include if names_it else None
+    return [include] if include else []
 
 
 def _run(task: Task) -> list[Step]:

@@ -12,7 +12,18 @@ from typing import NamedTuple
 
 from rewriters.cuda.plan.facts import Facts, is_ring
 from rewriters.cuda.plan.variables import statement_of
-from rewriters.cuda.source.syntax import Syntax, bare, child, is_product, items, last_name, sides, text
+from rewriters.cuda.source.syntax import (
+    Syntax,
+    bare,
+    child,
+    declarator,
+    is_product,
+    items,
+    last_name,
+    operator,
+    sides,
+    text,
+)
 from rewriters.cuda.source.units import Declared, Function
 from rewriters.findings import Edit, Span
 
@@ -137,19 +148,22 @@ def lifted(facts: Facts, node: Syntax, *, signed: bool) -> Lift:
     for each in factors:  # and so is a sum
         if is_ring(inner := bare(each)):
             factors += (term for term in items(inner) if facts.type(term).signed == signed)
+        elif operator(inner) == "/" and facts.type(inner).signed == signed:
+            factors += sides(inner)[:1]
     cores = (facts.variables.declarations.get(bare(factor)) for factor in factors)
     return Lift(replace(edit, spared_by=sum((type_of_variable(facts, each) for each in cores), ())), core)
 
 
 def type_of_variable(facts: Facts, core: Syntax | None) -> Places:
-    """What its retyping replaces. Nothing where it shares its declaration."""
+    """What its retyping replaces. Nothing where its declaration may be split."""
     listed = core.parent if core else None
     if listed and listed.type == "comma_expression" and (loop := listed.parent and listed.parent.parent):
         return ((facts.unit.path, facts.unit.span(loop.start_byte, sides(listed)[1].start_byte)),)  # a macro
     statement = statement_of(core) if core else None
     kind = child(statement, "type")
-    is_alone = statement and len(statement.children_by_field_name("declarator")) == 1
-    return ((facts.unit.path, facts.unit.span_of(kind)),) if kind and is_alone else ()
+    parts = statement.children_by_field_name("declarator") if statement else []
+    together = len(parts) == 1 or all(facts.may_be_large(declarator(part).core or part) for part in parts)
+    return ((facts.unit.path, facts.unit.span_of(kind)),) if kind and together else ()
 
 
 def retyped(facts: Facts, specifier: Syntax, *, signed: bool) -> Edit:

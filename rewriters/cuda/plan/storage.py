@@ -1,6 +1,5 @@
 """Widens what holds a value: a variable, or a function's result."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 
 from rewriters.cuda.plan.conversions import converted
@@ -18,7 +17,7 @@ from rewriters.cuda.plan.steps import (
     retyped,
     short,
 )
-from rewriters.cuda.plan.variables import statement_of
+from rewriters.cuda.plan.variables import first_value, statement_of
 from rewriters.cuda.source import types
 from rewriters.cuda.source.loop_macros import MacroLoop, macro_loop
 from rewriters.cuda.source.syntax import (
@@ -29,6 +28,7 @@ from rewriters.cuda.source.syntax import (
     enclosing,
     has_word,
     items,
+    last_name,
     operator,
     sides,
     text,
@@ -60,7 +60,7 @@ def _columns_kept_narrow(flat: Store) -> Steps:
     """The compiler knew that `flat % width` has 32 bits. Without that, a loop takes more registers."""
     facts, value = flat.facts, flat.facts.value(flat.node)
     is_flat = value and value.type == types.UNSIGNED and value.node.sources == Source.PROGRAM | Source.LANE
-    if not is_flat or len(list(sources(facts, flat.core))) > 1 or not facts.extends(flat.node):
+    if not is_flat or len(facts.variables.sources(flat.core)) > 1 or not facts.extends(flat.node):
         return
     for remainder in (use.parent for use in facts.variables.uses[flat.core] if use.parent):
         core = declarator(remainder.parent).core if operator(remainder) == "%" else None
@@ -89,9 +89,29 @@ def is_set_once(facts: Facts, core: Syntax) -> bool:
     """A local of 32 bits, which no loop steps."""
     statement = statement_of(core)
     in_a_block = statement.type == "declaration" and statement.parent and statement.parent.type not in LOOPS
-    stepped = any(use.parent and use.parent.type == "update_expression" for use in facts.variables.uses[core])
-    is_plain = facts.type(core).bits == 32 and not is_deduced(core) and _first_value(core) is not None
-    return bool(in_a_block and is_plain and not stepped and len(list(sources(facts, core))) == 1)
+    is_kept = not facts.variables.is_stepped(core) and len(facts.variables.sources(core)) == 1
+    is_plain = facts.type(core).bits == 32 and not is_deduced(core) and first_value(core) is not None
+    return bool(in_a_block and is_plain and is_kept)
+
+
+def is_only_a_grid(facts: Facts, node: Syntax) -> bool:
+    """Whether a value, or a variable, goes nowhere but to a launch's grid, which has 32 bits."""
+    if node in facts.variables.uses:
+        uses = facts.variables.uses[node]
+        in_sight = not (is_deduced(node) or facts.variables.may_have_hidden_uses(node))
+        return in_sight and bool(uses) and all(_is_a_side(facts, use) for use in uses)
+    core = declarator(node.parent).core if node.parent and node.parent.type == "init_declarator" else None
+    return _is_a_side(facts, node) or (core in facts.variables.uses and is_only_a_grid(facts, core))
+
+
+def _is_a_side(facts: Facts, node: Syntax) -> bool:
+    if (listed := node.parent) and listed.type == "kernel_call_syntax":
+        return node == items(listed)[0]
+    owner = listed.parent if listed and listed.type in ("argument_list", "initializer_list") else None
+    made = declarator(owner).core if owner and owner.type == "init_declarator" else owner
+    return made is not None and (
+        last_name(made) == "dim3" or facts.trace.declared.get(made, types.UNKNOWN).name == "dim3"
+    )
 
 
 def is_in_memory(target: Syntax) -> bool:
@@ -99,21 +119,6 @@ def is_in_memory(target: Syntax) -> bool:
     while target.type == "field_expression":
         target = bare(child(target, "argument") or target.children[0])
     return target.type in ("subscript_expression", "pointer_expression")
-
-
-def sources(facts: Facts, core: Syntax) -> Iterator[Syntax]:
-    """The values that a variable is given, or that are added to it."""
-    if first := _first_value(core):
-        yield first
-    for use in facts.variables.uses[core]:
-        if use.parent and use.parent.type == "assignment_expression" and use == sides(use.parent)[0]:
-            yield sides(use.parent)[1]
-
-
-def _first_value(core: Syntax) -> Syntax | None:
-    value = child(core.parent, "value") if core.parent and core.parent.type == "init_declarator" else None
-    listed = value is not None and value.type in ("argument_list", "initializer_list")
-    return next(iter(items(value)), None) if listed else value
 
 
 def variable(at: Retype) -> Steps:
@@ -134,7 +139,7 @@ def variable(at: Retype) -> Steps:
         yield from _split(at, statement, specifier)
     elif not at.deduced:
         yield retyped(facts, specifier, signed=at.signed)
-    if not at.deduced and (first := _first_value(core)):
+    if not at.deduced and (first := first_value(core)):
         if first.parent and first.parent.type == "initializer_list" and not facts.is_static(first):
             raise Objection(f"`{text(core)}` is initialised with braces")
         yield from given(facts, first, kind)
@@ -201,7 +206,7 @@ def _split(at: Retype, statement: Syntax, specifier: Syntax) -> Steps:
     parts = statement.children_by_field_name("declarator")
     cores = [declarator(part).core or part for part in parts]
     in_block = statement.parent is not None and statement.parent.type == "compound_statement"
-    wide = [_is_plain(core) and (not in_block or _may_be_large(facts, core)) for core in cores]
+    wide = [_is_plain(core) and (not in_block or facts.may_be_large(core)) for core in cores]
     if is_deduced(at.node) or not wide[cores.index(at.node)] or not (in_block or all(wide)):
         raise Objection(f"`{text(at.node)}` shares its declaration with a variable that must keep its type")
     yield from (Retype(facts, core, at.signed) for core, changes in zip(cores, wide, strict=True) if changes)
@@ -218,17 +223,6 @@ def _split(at: Retype, statement: Syntax, specifier: Syntax) -> Steps:
             else:
                 gap = unit.gap_before(statement)
                 yield Edit(unit.path, unit.span(comma, second.start_byte), replacement=f";{gap}{kind}")
-
-
-def _may_be_large(facts: Facts, core: Syntax) -> bool:
-    stepped = any(use.parent and use.parent.type == "update_expression" for use in facts.variables.uses[core])
-    values = list(sources(facts, core))
-    return (
-        stepped
-        or not all(map(facts.extends, facts.variables.uses[core]))
-        or len(values) > 1
-        or not all(map(facts.is_small, values))
-    )
 
 
 def may_be_written_through(facts: Facts, argument: Syntax) -> bool:

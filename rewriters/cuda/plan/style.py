@@ -31,6 +31,7 @@ _HAS_INTEGER_TYPES = re.compile(
 _OPENING = re.compile(
     rb"\s*(#\s*(?:pragma\s+once|ifndef\s+(\w+)\s*#\s*define\s+\2)[ \t\r]*\n)|(\s*\n)(?=#\s*include)"
 )
+_DECLARES = re.compile(rb"\b(?:(unsigned(?: int)?|uint(?:32_t)?)|int|int32_t) \w+ ?[=,;)]")
 _ONLY_CPP = re.compile(rb"::|<<<|_cast\s*<|\b(?:auto|nullptr|new)\b")
 
 
@@ -43,6 +44,7 @@ class Spelling:
     unsigned: str
     prefers_signed: bool
     constant_one: str  # keeps a product of compile-time operands compile-time; empty if there is none
+    include: Edit | None  # that its types need
 
     def wide(self, *, signed: bool) -> str:
         return self.signed if signed else self.unsigned
@@ -77,20 +79,31 @@ class Styles:
         self._in_headers = Memo(self._project.inputs, self._is_in_a_header)
 
     def spelling(self, function: Function) -> Spelling:
-        """A cast adds no include: the file may be C, be compiled at run time, or stand in a namespace."""
-        path, context = function.place.unit.path, self._resolver.inside(function)
-        house = self._setting or self._habit([path], context)
-        house = house or self._habit(self._project.neighbours(path), context) or Cast()
+        unit, context = function.place.unit, self._resolver.inside(function)
+        house = self._setting or self._habit([unit.path], context) or self._default(unit, context)
         own = [house.type] if not (may_be_c(function) and "::" in house.type) else []
         prefers_signed, end = self._type(house.type, context).signed, function.syntax.end_byte
+        # Any other file may be C, be compiled at run time, or stand in a namespace.
+        may_include = b"<<<" in unit.code and re.search(rb"#\s*include\s*<", unit.prepared.always)
+        lacks = may_include and not self.is_visible("int64_t", unit, end)
 
         def first_visible(*names: str) -> str:
-            return next(name for name in names if self.is_visible(name, function.place.unit, end))
+            return next(n for n in names if (lacks and n.endswith("64_t")) or self.is_visible(n, unit, end))
 
         signed = first_visible(*own * prefers_signed, "int64_t", "long long")
         unsigned = first_visible(*own * (not prefers_signed), "uint64_t", "unsigned long long")
         form = _C_FORM if may_be_c(function) else house.form
-        return Spelling(form, signed, unsigned, prefers_signed, self._constant_one(function, signed))
+        one, include = self._constant_one(function, signed), include_for(signed, unit) if lacks else None
+        return Spelling(form, signed, unsigned, prefers_signed, one, include)
+
+    def _default(self, unit: Unit, context: Context) -> Cast:
+        """Its neighbours' habit, with the sign of its own variables, which their new types will keep."""
+        habit = self._habit(self._project.neighbours(unit.path), context) or Cast()
+        signs = Counter(map(bool, _DECLARES.findall(unit.code)))
+        is_signed = signs[False] >= signs[True]
+        if self._type(habit.type, context).signed == is_signed:
+            return habit
+        return Cast(habit.form, "int64_t" if is_signed else "uint64_t")
 
     def is_visible(self, name: str, unit: Unit, offset: int) -> bool:
         """A standard type is, if code that is always compiled before the offset names it."""

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from functools import cached_property
 
 from rewriters.cuda.source.project import Project
-from rewriters.cuda.source.syntax import Syntax, enclosing, matches, text
+from rewriters.cuda.source.syntax import Syntax, child, enclosing, items, matches, sides, text
 from rewriters.cuda.walk.trace import Trace
 
 _SCOPES = (
@@ -18,6 +18,12 @@ _NAME = re.compile(rb"(?<![.\w])(?<!->)[A-Za-z_]\w*")
 
 def statement_of(core: Syntax) -> Syntax:
     return next((node for node in enclosing(core) if not node.type.endswith("declarator")), core)
+
+
+def first_value(core: Syntax) -> Syntax | None:
+    value = child(core.parent, "value") if core.parent and core.parent.type == "init_declarator" else None
+    listed = value is not None and value.type in ("argument_list", "initializer_list")
+    return next(iter(items(value)), None) if listed else value
 
 
 def _scope_of(core: Syntax) -> Syntax:
@@ -43,6 +49,15 @@ class Variables:
             elif cores and name.type == "identifier":
                 self.declarations[name] = cores[-1][1]
                 self.uses[cores[-1][1]].append(name)
+
+    def sources(self, core: Syntax) -> list[Syntax]:
+        """The values that it is given, or that are added to it."""
+        writes = (use.parent for use in self.uses[core] if use.parent and use == child(use.parent, "left"))
+        later = (sides(write)[1] for write in writes if write.type == "assignment_expression")
+        return list(filter(None, [first_value(core), *later]))
+
+    def is_stepped(self, core: Syntax) -> bool:
+        return any(use.parent and use.parent.type == "update_expression" for use in self.uses[core])
 
     def is_unused(self, core: Syntax) -> bool:
         return self.uses.get(core) == [] and not self.may_have_hidden_uses(core)

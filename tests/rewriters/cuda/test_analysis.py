@@ -234,7 +234,7 @@ def test_a_grid_stride_loop_blames_its_counter():
     assert [finding.expression for finding in shown(tree_of(source))] == ["i += blockDim.x * gridDim.x"]
     assert fixed(source) == source.replace(
         "int i = blockIdx.x", "int64_t i = static_cast<int64_t>(blockIdx.x)"
-    )
+    ).replace("+= blockDim.x", "+= static_cast<int64_t>(blockDim.x)")
 
 
 def test_a_grid_that_is_not_followed_is_a_guess_and_counts_blocks():

@@ -157,7 +157,7 @@ def test_a_quotient_that_cannot_widen_is_a_limit():
         void run(torch::Tensor t, float* x) { k<<<(t.numel() + 255) / 256, 256>>>(x, t.numel(), t.size(1)); }
     """)
     operation, after = patched(source)
-    assert "row < 2**31" in operation.limits and "int row = static_cast<int>(i / width);" in after
+    assert "row < 2**31" in operation.limits and "int row = i / width;" in after
 
 
 def test_the_cast_of_an_images_offset_goes_on_the_outermost_index():
