@@ -37,6 +37,7 @@ class Builder:
         self.exact: dict[Node, Poly] = {}  # values that are a formula of sizes
         self.equalities: dict[Node, Fact] = {}  # tests such as `n == 1 || n == 3`, as the limit that they set
         self.suspect: set[Node] = set()  # values that hold a product of the function that is reported on
+        self.sizeofs: dict[Node, int] = {}  # with the bytes of each, or 0 where its type is unknown
         self._cut: set[Node] = set()  # those of them that a written cast has made 32-bit on purpose
         self._counts: set[Node] = set()  # casts that cut a tensor's count of elements short
 
@@ -82,7 +83,11 @@ class Builder:
     def fresh(self, label: str, kind: Type, provenance: Provenance | None = None) -> Value:
         """A value that the source does not compute: a parameter, a member, a load."""
         loaded = provenance in (Provenance.LOADED, Provenance.RESULT)
-        thing = None if kind.is_integer or kind.sort is Sort.FLOAT else Thing(label, loaded)
+        thing = (
+            None
+            if kind.is_integer or kind.sort is Sort.FLOAT
+            else Thing(label, provenance if loaded else None)
+        )
         if kind.constant is not None:
             return self.size(kind.constant, kind, static=True)
         if not (kind.is_integer or kind.is_unknown):
@@ -197,6 +202,18 @@ class Builder:
             return  # a kernel widens hashes too, and only a later use tells them from offsets
         elif value.node in self.suspect and not value.on_chip:
             self.graph.sinks.append(Sink(use, value.node, self.facts, guess))
+
+    def allocation(self, size: Value, element: int) -> None:
+        """`size` counts elements of so many bytes (0 if unknown). Times `sizeof(T)`, it counts `T`s."""
+        node = size.node.unwrapped()
+        for count, unit in (node.operands, node.operands[::-1]) if node.op is Op.MULTIPLY else ():
+            if unit in self.sizeofs and size.type.is_wide:
+                size, element = Value(size.type, count), self.sizeofs[unit]
+        if element and not self.trace.whole:
+            start = self.fresh("", types.pointer_to(types.UNKNOWN))
+            start.node.tensor = Tensor("", None, Element(element))
+            size = self.offset(start, size)
+        self.sink(Use.SIZE, size)
 
     def named_offset(self, value: Value) -> None:
         """For a value that goes where it is not followed."""

@@ -120,7 +120,7 @@ def _note_call(walk: Walk, name: str, arguments: list[Value], frame: Frame) -> N
     if (frame.function.on_host and library.is_allocation(name)) or library.TAKES_WIDE_SIZES.fullmatch(name):
         for argument in arguments:
             if not argument.type.is_pointer:
-                walk.build.sink(Use.SIZE, argument)
+                walk.build.allocation(argument, int(bool(library.TAKES_BYTES.fullmatch(name))))
 
 
 def _known(

@@ -1,5 +1,6 @@
 """Gives each expression its type and its node. Calls and statements build on this."""
 
+import re
 from dataclasses import replace
 
 from rewriters.cuda.source import types
@@ -7,6 +8,7 @@ from rewriters.cuda.source.syntax import (
     Syntax,
     bare,
     child,
+    enclosing,
     items,
     last_name,
     operator,
@@ -17,10 +19,11 @@ from rewriters.cuda.source.syntax import (
 from rewriters.cuda.source.types import Sort, Type
 from rewriters.cuda.source.units import is_constant
 from rewriters.cuda.walk import library, names, naming, stores
+from rewriters.cuda.walk.outline import LOOPS
 from rewriters.cuda.walk.state import Walk
 from rewriters.cuda.walk.trace import Closure, Frame, Provenance, Value
 from rewriters.ir.graph import Node, Op, Source, Use, facts_of
-from rewriters.ir.polynomial import Poly
+from rewriters.ir.polynomial import ONE, Poly
 
 _ARITHMETIC = {"+": Op.ADD, "-": Op.SUBTRACT, "*": Op.MULTIPLY, "/": Op.DIVIDE, "%": Op.REMAINDER}
 _BITWISE = {"&": Op.BIT_AND, "|": Op.BIT_OR, "^": Op.BIT_OR}
@@ -115,7 +118,9 @@ def cast(walk: Walk, value: Value, kind: Type, node: Syntax, frame: Frame, whole
 def _size_of(walk: Walk, operand: Syntax, frame: Frame) -> Value:
     kind = type_of(walk, operand, frame)
     # An element of unknown size is taken to have 2 bytes, as everywhere in the model.
-    return walk.build.size(max(kind.bits // 8, 0) or 2, types.SIZE, static=True)
+    size = walk.build.size(max(kind.bits // 8, 0) or 2, types.SIZE, static=True)
+    walk.build.sizeofs[size.node] = max(kind.bits // 8, 0)
+    return size
 
 
 def _subscript(walk: Walk, node: Syntax, frame: Frame, *, address: bool = False) -> Value:
@@ -124,6 +129,8 @@ def _subscript(walk: Walk, node: Syntax, frame: Frame, *, address: bool = False)
     label = base.thing.label if base.thing else base.node.name
     if kernel := next((item for item in (base.thing.listed if base.thing else ()) if item.callee), None):
         return kernel  # of a table, whose kernels take the same arguments
+    if base.thing and base.thing.length and frame.observed and index.node.op is Op.RANGE:
+        _cap_by_array(walk, node, index.node, base.thing.length)
     tensor = base.thing if "Accessor32" in base.type.name else None
     if base.thing and base.thing.layout and not tensor and (axis := build.constant(index)) is not None:
         return build.size(base.thing.layout.size(axis), base.type.element or types.UNKNOWN)
@@ -148,6 +155,30 @@ def _subscript(walk: Walk, node: Syntax, frame: Frame, *, address: bool = False)
     loaded = build.fresh(label, kind, Provenance.RESULT if scratch else Provenance.LOADED)
     # A row of an array of arrays is where the array is; what a table of pointers holds is elsewhere.
     return replace(loaded, on_chip=base.on_chip and rows)
+
+
+def _cap_by_array(walk: Walk, element: Syntax, counter: Node, length: int) -> None:
+    """A loop that visits a local array at each round has no more rounds than that holds."""
+    for outer in enclosing(element):
+        test = walk.trace.values.get(child(child(outer, "condition"), "value") or outer)
+        # Only a test of the thread's own place, which some thread passes at any size.
+        holds = test and test.node.sources & Source.PROGRAM and not test.node.sources & Source.LOOP
+        if outer.type in ("conditional_expression", "switch_statement") or (
+            outer.type == "if_statement" and not holds
+        ):
+            return
+        if outer.type in LOOPS and re.search(rb"\b(?:break|continue|return)\b|^[^{]*&&", outer.text or b""):
+            return
+    ends = [counter.operands[1]]
+    for end in ends:
+        if end.unwrapped().op is Op.MERGE:
+            ends += end.unwrapped().operands
+        elif (
+            (poly := walk.build.exact.get(end))
+            and poly.symbols
+            and walk.build.exact.get(counter.operands[2]) == ONE
+        ):
+            walk.build.graph.limit(poly, length)
 
 
 def _unary(walk: Walk, node: Syntax, frame: Frame) -> Value:
@@ -226,6 +257,8 @@ def binary(walk: Walk, sign: str, left: Value, right: Value, node: Syntax | None
     if sign in _ARITHMETIC:
         if sign == "+" and left.type.is_unknown and left.thing and naming.is_pointer(left.thing.label):
             left = build.fresh(left.thing.label, types.pointer_to(types.UNKNOWN))
+        if sign in "/%" and right.node.uniform and left.node.sources == Source.PROGRAM | Source.LANE:
+            build.sink(Use.BOUND, right)  # a flat index is split by it, and with one batch is no larger
         return build.arithmetic(_ARITHMETIC[sign], left, right, _site(node, frame))
     if sign in _BITWISE:
         result = build.arithmetic(_BITWISE[sign], left, right)
@@ -294,7 +327,7 @@ def constructed(
         }
         build.graph.extents.update(value.node.number for value in values)
     elif library.HOLDS_ITEMS.search(kind.name) and values:
-        build.sink(Use.SIZE, values[0])
+        build.allocation(values[0], kind.element.bits // 8 if kind.element else 0)
     elif made.thing and [value.type.name for value in values[:2]] == ["dim3", "dim3"]:
         made.thing.fields = {"gridDim": values[0], "blockDim": values[1]}  # a launch's configuration
     members = kind.record.members if kind.record else None

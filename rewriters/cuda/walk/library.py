@@ -17,11 +17,12 @@ CHECK = re.compile(r"(?i)assert|check(?!point|sum|er)|enforce|require|expects")
 _DELIBERATE = re.compile(
     rb"(?i)(?:32|64)_?bit_?index|use_?(?:int)?32|is_?32_?bit|fits_?(?:in_?)?int(?:32)?\b"
 )
-# Each takes its sizes as `size_t` or `int64_t`.
-TAKES_WIDE_SIZES = re.compile(
+TAKES_BYTES = re.compile(
     r"(?:cuda|hip)(?:Malloc|Memcpy|Memset|HostAlloc|HostMalloc)(?:2D)?(?:Async|Managed|Host)?"
-    r"|malloc|calloc|memcpy|memset|discard|skipahead"
+    r"|malloc|memcpy|memset"
 )
+# Each takes its sizes as `size_t` or `int64_t`.
+TAKES_WIDE_SIZES = re.compile(rf"{TAKES_BYTES.pattern}|calloc|discard|skipahead")
 COMPARES = re.compile(r"_(?:EQ|NE|L[ET]|G[ET])$")
 # Each takes its integers by value, and makes no address of them.
 TAKES_NO_OFFSET = re.compile(

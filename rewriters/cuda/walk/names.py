@@ -173,7 +173,7 @@ def member(walk: Walk, owner: Value, name: str, frame: Frame) -> Value:
         if found and is_constant(found[0][0]):
             return _declared_constant(walk, name, found, frame)
         kind = field_type(walk, owner, name)
-        provenance = Provenance.LOADED if thing.loaded and name in ("x", "y", "z", "w") else None
+        provenance = thing.origin if name in ("x", "y", "z", "w") else None
         value = walk.build.fresh(label, kind, provenance)
         if walk.trace.whole and kind.is_integer and kind.bits == 32:
             walk.build.suspect.add(value.node)  # another function's fix may widen it

@@ -238,6 +238,8 @@ def _of_index(provenance: Provenance, known: list[str], strided: bool) -> Readin
         if reading := _first(_INDICES, [name]):
             return reading
         if role := names.role_of_index(name):
+            # A page's number is loaded. What is computed is a tile's.
+            role = Role.TOKENS if role is Role.PAGES and provenance is Provenance.RESULT else role
             return Reading(role, guessed=provenance is Provenance.RESULT)
     if provenance in (Provenance.GRID_X, Provenance.LOADED, Provenance.ITEM):
         return Reading(Role.TOKENS, guessed=True)

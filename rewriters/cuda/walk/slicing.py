@@ -24,6 +24,7 @@ _SUBSCRIPT = re.compile(rb"(?<=[\w\])])\[[^\[\]]*\]")
 _ADDRESS_OF = re.compile(rb"[^&\w\s)\]]\s*&\s*\(?\w")
 _FLOAT = re.compile(rb"(?:const\s+)?(?:float|double|bool)\s+\w")
 _SETS_AN_ELEMENT = re.compile(rb"(\w+)\[[^=;]*\]\s*=[^=]")
+_UP_TO_A_SIZE = re.compile(rb"for\b[^<]*<=?\s*(?!k[A-Z])[a-z]\w*\s*;")
 _HOLDS_FLOATS = re.compile(rb"(?:\w+\s+){0,2}(?:float|double|half)")
 _MAY_STORE_A_SIZE = re.compile(rb"(?i)(?:size|range|bytes|len|numel|count|num_|stride)\w*\s*(?:=[^=]|[({,}])")
 _COUNT = re.compile(rb"\b(?:numel|nbytes)\(")
@@ -184,7 +185,11 @@ def _feeding(outline: Outline, wanted: list[Step]) -> set[Step]:
             needed.add(word)
             wanted += outline.writers.get(word, ())
             if word in outline.writers or word not in _KEYWORDS:
-                wanted += [reader for reader in outline.readers[word] if _limits_values(reader)]
+                wanted += [
+                    reader
+                    for reader in outline.readers[word]
+                    if _limits_values(reader) or _fills_an_array(outline, reader)
+                ]
     return kept
 
 
@@ -193,6 +198,14 @@ def _returns_in(step: Step) -> list[Step]:
     for inner in inside:
         inside += inner.children
     return [inner for inner in inside if inner.kind == "return_statement"]
+
+
+def _fills_an_array(outline: Outline, step: Step) -> bool:
+    """A local one, in a loop up to a size, which the array's length then caps."""
+    array = _SETS_AN_ELEMENT.match(step.text)
+    if not (array and step.parent and _UP_TO_A_SIZE.match(step.parent.text)):
+        return False
+    return any(b"%s[" % array[1] in each.text for each in outline.writers.get(array[1], ()))
 
 
 def _limits_values(step: Step) -> bool:

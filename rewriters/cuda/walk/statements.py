@@ -255,6 +255,9 @@ def _declaration(walk: Walk, node: Syntax, frame: Frame) -> None:
             else:
                 walk.evaluate(source, frame)
             value = replace(value, on_chip=found.array or has_word(node, "__shared__"))
+            if value.thing and part.type == "array_declarator" and child(part, "declarator") == found.core:
+                length = walk.evaluate(child(part, "size"), replace(frame, observed=False))
+                value.thing.length = build.constant(length)
             if kind.name == "dim3":
                 value = expressions.constructed(walk, kind, [], frame)
         else:

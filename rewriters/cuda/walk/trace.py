@@ -35,9 +35,10 @@ class Thing:
     """An object, with the members that have been read or written so far."""
 
     label: str
-    loaded: bool = False
+    origin: Provenance | None = None  # of one that is loaded, or that a call gives
     fields: dict[str, Value] = field(default_factory=dict)
     layout: Layout | None = None
+    length: int | None = None  # of a local array
     listed: list[Value] = field(default_factory=list)  # of an array of pointers: what they point to
 
 

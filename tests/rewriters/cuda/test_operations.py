@@ -96,3 +96,37 @@ def test_a_macro_without_arguments_launches():
 def test_a_dispatch_on_a_size_caps_only_its_own_launch(dispatch, fails):
     body = dispatch.replace("LAUNCH", "k<<<rows, 1>>>(x, hidden)")
     assert bool(operations_of(f"{KERNEL}void run(float* x, int rows, int hidden) {{ {body} }}")) == fails
+
+
+@pytest.mark.parametrize(
+    ("body", "fails"),
+    [("kept[i] = 0;", False), ("if (i < 8) kept[i] = 0;", True), ("if (i == 8) break; kept[i] = 0;", True)],
+)
+def test_a_local_array_caps_the_loop_that_fills_it(body, fails):
+    operations = operations_of(f"""
+        __global__ void k(float* x, int hidden) {{
+          float kept[8];
+          for (int i = 0; i < hidden; i++) {{ {body} }}
+          x[blockIdx.x * hidden] = kept[0];
+        }}
+        void run(float* x, int rows, int hidden) {{ k<<<rows, 1>>>(x, hidden); }}
+    """)
+    assert bool(operations) == fails
+
+
+@pytest.mark.parametrize(
+    ("allocation", "size"),
+    [
+        ("cudaMalloc(&x, rows * hidden * sizeof(double));", 8),
+        ("std::vector<float> copy(rows * hidden);", 4),
+        ("cudaMemset(x, 0, rows * hidden * 4);", 1),
+    ],
+)
+def test_an_allocation_knows_the_size_of_its_elements(allocation, size):
+    (operation,) = operations_of(
+        f"__global__ void k() {{}}\nvoid run(void* x, int rows, int hidden) {{ {allocation} }}"
+    )
+    assert (operation.first.overflow.element_bytes, operation.first.overflow.element_bytes_known) == (
+        size,
+        True,
+    )
