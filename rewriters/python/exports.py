@@ -37,6 +37,14 @@ class Exports:
             return []
         return found if _most_on_a_path(function.node.body, lambda node: len(launchers(node))) == 1 else []
 
+    def alias(self, root: Root, face: str) -> str:
+        """The one exported function that runs an autograd function's wrapper, and no other kernel."""
+        calls, own = self._calls, {*self._calls.reached_from(root, face)}
+        wrappers = root.module.named.get(face, ()) if root.functions[0].owner else ()
+        above = (each for wrapper in wrappers for each in self._above[wrapper])
+        alike = {each.name for each in above if {*calls.reached_from(each, "")} == own}
+        return alike.pop() if len(alike) == 1 else face
+
     def _exports_above(self, launcher: Function) -> list[Root]:
         found: list[Function] = []
         seen, level = {launcher}, [launcher]
@@ -58,7 +66,7 @@ class Exports:
         paths = [home.path, *project.importing(function.name), *project.importing(home.stem)]
         for package in project.readable(path for path in paths if path.endswith("__init__.py")):
             aliases = (name for name, imports in package.imports.items() if imports[0].name == function.name)
-            public = (name for name in (function.name, *aliases) if not name.startswith("_"))
+            public = (name for name in (function.name, *aliases) if package.offers(name))
             if any(project.lookup(package, name) is function for name in public):
                 return True
         return False

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from rewriters.ir.graph import Guard
 from rewriters.ir.notation import written
-from rewriters.ir.polynomial import Poly
+from rewriters.ir.polynomial import Poly, Symbol
 from rewriters.python import host_operators as operators
 from rewriters.python.host_expressions import Evaluator, Frame
 from rewriters.python.host_sequences import unpacked, without_conflict
@@ -25,7 +25,7 @@ from rewriters.python.host_values import (
     on_all_ways,
     truth,
 )
-from rewriters.python.modules import Function, assigned_names
+from rewriters.python.modules import Function, assigned_names, last_name
 
 
 class Host(Evaluator):
@@ -74,6 +74,8 @@ class Host(Evaluator):
                 )
             case ast.Return():
                 value = self.evaluate(node.value, frame) if node.value else Literal(None)
+                if isinstance(node.value, ast.Name):
+                    value = self._as_checked(value, node.value.id, frame)
                 frame.returned.append((value, list(self.guards)))
                 return False
             case ast.Raise() | ast.Continue() | ast.Break():
@@ -165,6 +167,17 @@ class Host(Evaluator):
                 self._assign(node.target, rounds.item, frame)
         if after := self._arm(node.body, (), frame):
             frame.scope.update(after[0])
+
+    def _as_checked(self, value: Value, name: str, frame: Frame) -> Value:
+        """A search returns its loop's variable under a test, and the limit goes out with the value."""
+        loops = (node for node in frame.function.nodes if isinstance(node, ast.For)) if frame.function else ()
+        if not (isinstance(value, Thing) and any(last_name(loop.target) == name for loop in loops)):
+            return value
+        found = Symbol("size")
+        found.ceiling = min(
+            (most for size, most in self.guards if size == value.size and most > 0), default=None
+        )
+        return Poly.of(found) if found.ceiling else value
 
     def _assign(self, target: ast.expr, value: Value, frame: Frame) -> None:
         match target:

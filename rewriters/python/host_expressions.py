@@ -71,6 +71,7 @@ class Evaluator(ABC):
     ) -> None:
         self.project = project
         self.guards: list[Guard] = []
+        self.shares_of_int32: set[int | None] = set()  # constants such as `2**31 // 16`
         self._launched = 0
         self._options = options
         self._on_launch = on_launch
@@ -105,6 +106,8 @@ class Evaluator(ABC):
         match node:
             case ast.Constant():
                 return Poly.of(node.value) if type(node.value) is int else Literal(node.value)
+            case ast.Name() if node.id not in frame.scope and node.id in frame.module.local_imports:
+                return self._defined(self.project.resolve(frame.module, node), node.id)
             case ast.Name():
                 return frame.scope[node.id] if node.id in frame.scope else self._global(frame.module, node.id)
             case ast.Attribute():
@@ -125,7 +128,11 @@ class Evaluator(ABC):
             ):
                 return apply("next_power_of_2", as_size(self.evaluate(below, frame)) + 1)
             case ast.BinOp():
-                return operators.binary(node.op, *(self.evaluate(o, frame) for o in (node.left, node.right)))
+                left, right = self.evaluate(node.left, frame), self.evaluate(node.right, frame)
+                result = operators.binary(node.op, left, right)
+                if isinstance(node.op, ast.FloorDiv) and as_int(left) in (2**31 - 1, 2**31):
+                    self.shares_of_int32.add(as_int(result))
+                return result
             case ast.UnaryOp(op=ast.Not()):
                 return operators.negated(self.evaluate(node.operand, frame))
             case ast.UnaryOp(op=ast.USub()):

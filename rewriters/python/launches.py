@@ -15,7 +15,6 @@ from rewriters.ir.notation import written
 from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.python.calls import Calls, Root
 from rewriters.python.checks import Checks
-from rewriters.python.exports import Exports
 from rewriters.python.host import Host, unknown_arguments
 from rewriters.python.host_expressions import Evaluator, Frame, KernelCall
 from rewriters.python.host_values import Closure, Literal, Run, Test, Thing, Value, as_counted, as_size
@@ -37,9 +36,8 @@ class Launch:
 
 
 class Launches:
-    def __init__(self, project: Project, calls: Calls, exports: Exports, options: Options) -> None:
-        self._project, self._calls, self._options = project, calls, options
-        self._checks = Checks(project, calls, exports, options)
+    def __init__(self, project: Project, calls: Calls, checks: Checks, options: Options) -> None:
+        self._project, self._calls, self._checks, self._options = project, calls, checks, options
         self._walks = Memo(project.inputs, self._walk)
         self._of = Memo(project.inputs, self._launches_of)
         self._by_host = Memo(project.inputs, self._launches_by_host)

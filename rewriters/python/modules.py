@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import io
 import re
 import sys
@@ -137,6 +138,7 @@ class Module:
         self.functions: dict[ast.FunctionDef, Function] = {}
         self.named: dict[str, list[Function]] = {}
         self.imports: dict[str, list[Import]] = {}  # several where one stands in for another that fails
+        self.local_imports: dict[str, list[tuple[ast.FunctionDef, Import]]] = {}
         self.star_imports: list[Import] = []
         self.globals: dict[str, ast.expr] = {}
         self.classes: dict[str, ast.ClassDef] = {}
@@ -167,9 +169,10 @@ class Module:
                     if alias.name == "*":
                         self.star_imports.append(Import(*source))
                     else:
-                        self.imports.setdefault(alias.asname or alias.name, []).append(
-                            Import(*source, alias.name)
-                        )
+                        name, imported = alias.asname or alias.name, Import(*source, alias.name)
+                        self.imports.setdefault(name, []).append(imported)
+                        if isinstance(scope, ast.FunctionDef):
+                            self.local_imports.setdefault(name, []).append((scope, imported))
             case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
                 _keep(self.globals, name, statement.value)
 
@@ -200,6 +203,17 @@ class Module:
         """How often each name is assigned or taken as a parameter, in any scope."""
         stored = (n.id for n in self.nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
         return Counter([*stored, *(node.arg for node in self.nodes if isinstance(node, ast.arg))])
+
+    def offers(self, name: str) -> bool:
+        """Whether it is public, and not just imported by a function for its own use."""
+        inside = [each for each, _ in self.local_imports.get(name, ()) if each.name != "__getattr__"]
+        is_local = 0 < len(inside) == len(self.imports.get(name, ()))
+        return not name.startswith("_") and (name in self.named or not is_local)
+
+    def lacks(self, name: str) -> bool:
+        """Whether nothing can have defined it."""
+        tables = self.imports, self.named, self.classes, vars(builtins)
+        return not (self.star_imports or any(name in each for each in tables) or name in self.bindings)
 
     @cached_property
     def words_at_top(self) -> frozenset[str]:

@@ -261,12 +261,20 @@ class Project:
         """What a global name, or a dotted one, stands for."""
         if isinstance(node, ast.Name):
             is_own = inside and node.id in ("self", "cls", "__class__")
-            return Class(module, inside) if inside and is_own else self.lookup(module, node.id)
+            return Class(module, inside) if inside and is_own else self._seen_from(module, node)
         if isinstance(node, ast.Attribute):
             return self.member(self.resolve(module, node.value, inside), node.attr)
         if isinstance(node, ast.Call) and last_name(node.func).lstrip("_")[:1].isupper():
             return made if isinstance(made := self.resolve(module, node.func), Class) else None
         return None
+
+    def _seen_from(self, module: Module, node: ast.Name) -> Definition:
+        """Functions may each import something else under one name."""
+        for function, imported in module.local_imports.get(node.id, ()):
+            is_inside = function.lineno <= node.lineno <= (function.end_lineno or 0)
+            if is_inside and (found := self._imported(module, imported)):
+                return found
+        return self.lookup(module, node.id)
 
     def lookup(self, module: Module, name: str) -> Definition:
         return self._resolved[module, name]

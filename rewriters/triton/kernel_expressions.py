@@ -289,6 +289,8 @@ class Expressions(ABC):
             self._globals[key] = self._build.literal(Poly.of(Symbol(name)), name)
             if definition := self._project.lookup(*key):
                 self._globals[key] = self._defined(definition, name, frame)
+            elif frame.module.lacks(name):
+                self._trace.fault = f"`{frame.function.name}` uses `{name}`, which is not defined"
         return self._globals[key]
 
     def _defined(self, definition: Definition, name: str, frame: Frame) -> Value:

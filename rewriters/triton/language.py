@@ -2,10 +2,10 @@
 
 import ast
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from rewriters.ir.graph import Guard, Node, Op, Sink, Source, Use, Width, facts_of
+from rewriters.ir.graph import Guard, Node, Op, Sink, Source, Use, Width, ancestors, facts_of
 from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.python.modules import Function
 from rewriters.python.project import External
@@ -21,6 +21,7 @@ WIDTHS = {
 }
 GRID_AXIS_LIMIT = 65_535
 _WIDEST_BLOCK = 2**18  # a large vocabulary. Triton's own limit is 2^20, but such blocks do not fit a GPU
+_WIDEST_MATRIX = 1024  # of an operand of `tl.dot`, which must fit in shared memory
 
 _SHORT = re.compile(r"int(8|16)$")
 _BINARY = {
@@ -78,6 +79,7 @@ class Language:
         self._build = build
         self._grid = grid
         self._extents: dict[int, Node] = {}
+        self._blocks: dict[Node, tuple[Node, ...]] = {}  # the sides of what a handle loads
 
     def call(self, call: Call) -> Value:
         build, name, first = self._build, call.name, call.get(0, "input", "x", "pointer")
@@ -101,10 +103,7 @@ class Language:
                 start, end = build.node(call.get(0, "start")), build.node(call.get(1, "end"))
                 extent = end if constant(start) == 0 else build.add(Op.SUBTRACT, end, start)
                 lanes = build.index(extent, Source.LANE, identity="lanes")
-                padded = extent.unwrapped().op is Op.POWER_OF_TWO
-                held = extent.unwrapped().operands[0] if padded else extent
-                if (size := held.unwrapped().poly) and size.symbols:
-                    build.trace.graph.limit(size, _WIDEST_BLOCK)
+                self._limit([extent], _WIDEST_BLOCK)
                 build.trace.ranges.append((call.site, extent))
                 return lanes if extent is end else build.add(Op.ADD, start, lanes)
             case "min" | "max" | "argmin" | "argmax" if isinstance(first, Node):
@@ -123,6 +122,9 @@ class Language:
                 return rounded
             case "next_power_of_2":
                 return build.add(Op.POWER_OF_TWO, build.node(first))
+            case "dot":
+                for operand in nodes_in(list(call.arguments[:2])):
+                    self._limit(self._sides_of(operand), _WIDEST_MATRIX)
             case "pointer_type":
                 return External("triton.language.pointer_type")
             case "assume" if isinstance(first, Node):
@@ -157,6 +159,20 @@ class Language:
         if inputs and static:
             return build.literal(Poly.of(Symbol(call.name)))
         return build.unknown(*inputs)
+
+    def _limit(self, extents: Iterable[Node], most: int) -> None:
+        for extent in map(Node.unwrapped, extents):
+            held = extent.operands[0].unwrapped() if extent.op is Op.POWER_OF_TWO else extent
+            if held.op is Op.SIZE and held.poly and held.poly.symbols:
+                self._build.trace.graph.limit(held.poly, most)
+
+    def _sides_of(self, tile: Node) -> Sequence[Node]:
+        """Of a tile as it was loaded."""
+        loaded = tile.unwrapped()
+        if (address := self._build.trace.addresses.get(loaded)) is None:
+            return self._blocks.get(loaded, ())
+        lanes = (n for n in ancestors([address]) if (n.op, n.sources) == (Op.INDEX, Source.LANE))
+        return [node.operands[0] for node in lanes]
 
     def _is_reduction(self, call: Call) -> bool:
         """`tl.max(x, 0)` reduces along an axis; Python's `max(x, 0)` compares."""
@@ -216,7 +232,10 @@ class Language:
         by_offsets = "tensor" in call.name or call.name == "advance" or isinstance(offsets, list)
         if isinstance(address, Handle) or by_offsets:
             build.demand(offsets if by_offsets else None, "the offsets of a block pointer or descriptor")
-            return address if call.name == "advance" and address else self._vector(build.unknown())
+            if call.name == "advance" and address:
+                return address
+            self._blocks[tile := build.unknown()] = address.sides if isinstance(address, Handle) else ()
+            return self._vector(tile)
         pointer = build.node(address)
         if call.name == "atomic_cas":
             build.demand(others, "`atomic_cas`")
@@ -248,4 +267,6 @@ class Language:
             last = build.cast(build.index(size, Source.LANE | Source.LOOP), Width.INT64)
             corner = build.add(Op.ADD, corner, build.add(Op.MULTIPLY, last, stride))
         build.access(corner)
-        return Handle(base)
+        sides = tuple(nodes_in(call.get(4 if call.name == "make_block_ptr" else 3, "block_shape")))
+        self._limit(sides, _WIDEST_BLOCK)
+        return Handle(base, sides)

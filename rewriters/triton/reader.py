@@ -15,6 +15,7 @@ from rewriters.inputs import Memo
 from rewriters.ir.graph import Node, TooComplex
 from rewriters.ir.routines import NO_LAUNCH, Lowering, Spelling
 from rewriters.python.calls import Calls, Root
+from rewriters.python.checks import Checks
 from rewriters.python.exports import Exports
 from rewriters.python.launches import Launch, Launches
 from rewriters.python.modules import Function
@@ -51,7 +52,8 @@ class Reader:
         self.project.forget()
         self.calls = Calls(self.project)
         self.exports = Exports(self.project, self.calls)
-        self.launches = Launches(self.project, self.calls, self.exports, self.options)
+        self.checks = Checks(self.project, self.calls, self.exports, self.options)
+        self.launches = Launches(self.project, self.calls, self.checks, self.options)
         self.lowerings = Memo(self.inputs, self._lowerings)
         self.unproved_by = Memo(self.inputs, self._unproved_by)
         self._nodes = 0
@@ -103,7 +105,8 @@ class Reader:
             return str(error)
         self._nodes += sum(len(each.trace.graph.nodes) for each in traces)
         return [
-            Lowering(t.trace.graph, t.launch.location if t.launch else None, doubt, detail=t) for t in traces
+            Lowering(t.trace.graph, t.launch.location if t.launch else None, t.trace.fault or doubt, detail=t)
+            for t in traces
         ]
 
     def _unproved_by(self, key: tuple[Root, Function]) -> dict[Location, set[ast.AST]] | None:
@@ -141,7 +144,10 @@ class Reader:
         name, users = self.calls.public_face(root)
         if not (doubt or users or on_device) and self.calls.is_left_over(root):
             confidence, doubt = Confidence.MEDIUM, f"no other file uses `{name}`"
+        elif not (doubt or on_device) and (cap := self.checks.cap(first)):
+            confidence, doubt = Confidence.MEDIUM, f"it refuses a size above {cap:,}, to stay within 32 bits"
         reached = tuple(dict.fromkeys(self.calls.reached_from(root, name)))
+        name = self.exports.alias(root, name)
         return Entry(name, path, root.line, reached, confidence, doubt, is_aside(path) or on_device, users)
 
 

@@ -23,6 +23,7 @@ class Handle:
     """A block pointer or a tensor descriptor."""
 
     base: Node
+    sides: tuple[Node, ...] = ()  # of its block
 
 
 Value = Node | Literal | Handle | Function | External | Package | list["Value"]
@@ -70,6 +71,7 @@ class Trace:
     unread: dict[Node, Gap] = field(default_factory=dict)  # results of code that is not followed
     values: dict[ast.AST, list[Node]] = field(default_factory=dict)  # what each expression gave
     unfollowed: set[Function] = field(default_factory=set)  # used in a way that was not traced
+    fault: str = ""  # why it does not compile
     accesses: list[Access] = field(default_factory=list)
     ranges: list[tuple[Site, Node]] = field(default_factory=list)  # each `arange`, with its extent
 

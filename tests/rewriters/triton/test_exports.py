@@ -140,3 +140,20 @@ def test_a_variant_that_its_module_passes_over_needs_a_user(user, spare):
     tree = tree_of(module(source + "scale = scale_v2\n"), user=f"from kernels import {user}\n")
     found = {each.name: each.confidence for each in analyse(tree).operations}
     assert found == {"scale_v1": spare, "scale_v2": Confidence.HIGH, "shift": Confidence.HIGH}
+
+
+def test_functions_may_import_namesakes_for_themselves():
+    exports = "".join(
+        f"def {name}(x):\n    from pkg.{file} import run\n    run(x)\n"
+        for name, file in (("old", "first"), ("new", "second"))
+    )
+    assert kernels_by_operation(package("", exports)) == {"old": {"first_kernel"}, "new": {"second_kernel"}}
+
+
+def test_an_autograd_function_goes_by_the_exported_name():
+    inner = launched("_run", "first_kernel") + (
+        "class _Op(torch.autograd.Function):\n    def forward(ctx, x):\n        _run(x)\n"
+        "def run(x):\n    return _Op.apply(x)\n"
+    )
+    tree = package("def attend(x):\n    return one(x)\n", first=module(inner))
+    assert kernels_by_operation(tree, ["pkg/first.py"]) == {"attend": {"first_kernel"}}

@@ -272,3 +272,46 @@ def test_a_float_is_no_factor_of_a_size():
     source = row_kernel("start = tl.program_id(0) * stride", STORE, launch=launch)
     finding = only_finding(source.replace("stride", "width"))
     assert finding.threshold.condition == "(n_rows - 1) * width >= 2**31"
+
+
+def test_a_kernel_with_an_undefined_name_is_in_doubt():
+    finding = only_finding(row_kernel("row = tl.program_id(0)", "start = row * stride + shfit", STORE))
+    assert finding.confidence is Confidence.MEDIUM
+    assert finding.guesses == ("`kernel` uses `shfit`, which is not defined",)
+
+
+@pytest.mark.parametrize(("most", "confidence"), [("2**31 // 16", "medium"), ("2**27", "high")])
+def test_a_cap_that_is_worked_out_from_32_bits_may_cover_what_is_not_followed(most, confidence):
+    launch = ROWS.replace(
+        "launch(x):", f"launch(points):\n    assert len(points) <= {most}\n    x = tree(points)"
+    )
+    finding = only_finding(row_kernel("start = tl.program_id(0) * stride", STORE, launch=launch))
+    assert finding.confidence == confidence
+
+
+@pytest.mark.parametrize(
+    "tile",
+    [
+        "tl.load(x + start + tl.arange(0, 16)[:, None] * D + tl.arange(0, D)[None, :])",
+        "tl.load(tl.make_block_ptr(x + start, (16, D), (D, 1), (0, 0), (16, D), (1, 0)))",
+    ],
+)
+def test_a_side_of_a_matrix_product_fits_in_shared_memory(tile):
+    finding = only_finding(f"""
+        @triton.jit
+        def kernel(x, D: tl.constexpr):
+            start = tl.program_id(0) * 16 * D
+            tile = {tile}
+            tl.store(x, tl.sum(tl.dot(tile, tl.trans(tile))))
+        def launch(x):
+            n_rows, hidden = x.shape
+            kernel[(n_rows // 16,)](x, hidden)
+        """)
+    assert {size.name: size.value for size in finding.threshold.sizes}["hidden"] == 1024
+
+
+def test_what_a_search_returns_keeps_the_limit_that_it_was_tested_for():
+    launch = ROWS.replace("x.stride(0)", "divisor(n_cols)")
+    launch += "def divisor(n):\n    for d in ALL:\n        if n % d == 0 and d <= 8:\n            return d\n"
+    source = row_kernel("start = tl.program_id(0) * stride", STORE, launch=launch)
+    assert findings_in(source.replace("stride", "step")) == []
