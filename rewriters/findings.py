@@ -131,6 +131,7 @@ class Threshold:
     is_term: bool = True  # false where it is divided on its way, so that no tensor need be as large
     factors: frozenset[str] = frozenset()  # the sizes that it grows with
     load: float = 0  # its share of the limit at typical sizes; 0 where its bound is not to be trusted
+    as_view: bool = False  # only a transposed tensor, or a part of a wider one, has such a stride
 
     @property
     def growing(self) -> list[str]:

@@ -70,12 +70,12 @@ def _fitting(units: Sequence[Unit], room: Room) -> list[Unit]:
     lead_files = files_of(units[0])
     # What shares a file with the first could be in no other open pull request.
     rest = sorted(units[1:], key=lambda u: (-_share_offered(u, room), lead_files.isdisjoint(files_of(u))))
-    rest.sort(key=lambda unit: not _are_passes(unit, units[0]))
+    rest.sort(key=lambda unit: not (_are_passes(unit, units[0]) or _are_copies(unit, units[0])))
     chosen, findings = [units[0]], set(findings_of(units[0]))
     for unit in rest:
         pair = [unit, *(u for u in rest if _are_passes(u, unit) and u not in chosen)]
         added = [finding for finding in findings_of(*pair) if finding not in findings]
-        if _are_passes(unit, units[0]):
+        if _are_passes(unit, units[0]) or any(_are_copies(unit, each) for each in chosen):
             fits = True
         else:
             stays = any(finding.fingerprint in room.offered for finding in added)
@@ -124,6 +124,14 @@ def _are_passes(one: Unit, other: Unit) -> bool:
         return True
     folders = {PurePosixPath(each.entry.path).parent for each in (one, other)}
     return len(folders) == 1 and _PASS.sub("", one.name) == _PASS.sub("", other.name)
+
+
+def _are_copies(one: Unit, other: Unit) -> bool:
+    """Such as a CUDA operation and its HIP twin, which a maintainer would not review twice."""
+    if not (isinstance(one, Operation) and isinstance(other, Operation)) or one.name != other.name:
+        return False
+    first, second = ({(f.function, f.expression) for f in each.findings} for each in (one, other))
+    return 2 * len(first & second) > len(first | second)
 
 
 def _lines(*units: Unit) -> int:

@@ -187,8 +187,12 @@ class Variables:
 
     def _operation(self, operation: Operation, limit: int) -> Data:
         kernels = list(dict.fromkeys((finding.path, finding.function) for finding in operation.findings))
+        tensors = list(dict.fromkeys(filter(None, (f.overflow.tensor for f in operation.findings))))
         return {
             "name": operation.name,
+            "has_a_namesake": any(
+                o.name == operation.name and o not in self._operations[0] for o in self.report.operations
+            ),
             **self._line(operation.entry.path, operation.entry.line),
             "confidence": operation.confidence.value,
             "guesses": list(operation.guesses[:limit]),
@@ -201,10 +205,13 @@ class Variables:
                 :limit
             ],
             "kernels": [name for _, name in kernels[:limit]],
+            "tensors": tensors[:limit],
+            "for_views": [self._place(f) for f in operation.findings if f.overflow.as_view][:limit],
             "limits": list(operation.limits[:limit]),
             "only_axes_limit_it": all(ONE_AXIS.fullmatch(each) for each in operation.limits),
             "count": {
                 "kernels": len(kernels),
+                "tensors": len(tensors),
                 "products": len(operation.findings),
                 "limits": len(operation.limits),
             },

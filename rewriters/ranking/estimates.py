@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rewriters.analysis.proofs import dividend_of
 from rewriters.ir.graph import TRUTHS, Fact, Node, Op, Source, Width, ancestors
-from rewriters.ir.polynomial import ZERO, Kind, Poly, Symbol, apply
+from rewriters.ir.polynomial import ZERO, Call, Kind, Poly, Symbol, apply
 from rewriters.ranking.plausible import Role
 from rewriters.ranking.sizes import Sizes
 
@@ -154,7 +154,7 @@ class View:
                 last = self._within_axis(last, node.operands[0])
                 return Bound(first.poly * last.poly, first.loose or last.loose)
             case Op.DIVIDE:
-                return Bound(first.poly // last.poly, loose)
+                return Bound(_last_group(first.poly, last.poly) or first.poly // last.poly, loose)
             case Op.CEIL_DIVIDE:
                 return Bound(apply("cdiv", first.poly, last.poly), loose)
             case Op.POWER_OF_TWO:
@@ -253,6 +253,13 @@ class View:
             return self._shared.unknown(node, None)
         rounds = self[node.trips]
         return Bound(first.poly + (rounds.poly - 1) * step.poly, first.loose or rounds.loose or step.loose)
+
+
+def _last_group(index: Poly, members: Poly) -> Poly | None:
+    """`(heads - 1) // (heads // groups)` is `groups - 1`, for groups of one size."""
+    calls = (atom for atoms in members.terms for atom in atoms if isinstance(atom, Call))
+    whole = (c for c in calls if c.function == "floor" and members == Poly.of(c))
+    return next((c.arguments[1] - 1 for c in whole if c.arguments[0] == index + 1), None)
 
 
 def _accumulates(carried: Node) -> bool:

@@ -233,6 +233,8 @@ class _Examples:
             is_term=each.is_term,
             loose=view[node].loose,
             idle=each.sink.use is Use.WIDENING and node.uniform,
+            loaded=bool(node.sources & Source.LOADED),
+            as_view=as_view,
         )
         if (arithmetic := threshold(overflow, witness, self._sizes)) is None:
             return Closed("a mask keeps it small")

@@ -152,4 +152,5 @@ def _encloses(outer: Symbol, inner: Symbol, extents: dict[Symbol, Poly], sizes: 
     def depth(stride: Symbol) -> int:
         return min((_DEPTH.get(sizes.role(s), 2) for s in extents[stride].symbols), default=2)
 
-    return (depth(outer), outer.key) < (depth(inner), inner.key)
+    counts_heads = any(sizes.role(s) is Role.HEADS for s in extents[outer].symbols)
+    return (counts_heads and depth(inner) == 1) or (depth(outer), outer.key) < (depth(inner), inner.key)

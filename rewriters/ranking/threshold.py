@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, islice
 
-from rewriters.findings import Basis, Edge, Example, Origin, Size, Threshold
+from rewriters.findings import GIB, Basis, Edge, Example, Origin, Size, Threshold
 from rewriters.ir.notation import written, written_product
 from rewriters.ir.polynomial import Atom, Call, Kind, Monomial, Poly, Symbol, apply, next_power_of_two
 from rewriters.ir.tensors import Element
@@ -17,7 +17,8 @@ from rewriters.ranking.witness import Witness, first_reaching, with_estimates
 
 _LARGEST_SIZE = 2**62
 _UNUSUAL = 1001  # two such reasons make an overflow remote
-_PLAIN_WEIGHT = 24
+_PLAIN_WEIGHT, _PLAIN_ARGUMENT = 24, 3
+_CROWDED_GIB = 24, 60  # one tensor of that size leaves a common GPU little room, or none
 _SQUARE = 46_341  # the side of the least square that overflows
 _LONGEST_CONDITION = 80
 _LONG_ROLES = (Role.TOKENS, Role.SEQUENCE, Role.BLOCKS, Role.PAGES, Role.ELEMENTS)
@@ -39,6 +40,8 @@ class Overflow:
     is_term: bool = True
     loose: bool = False  # no run may reach its bound
     idle: bool = False  # no address and no size in sight is made of it
+    loaded: bool = False  # its index comes from memory
+    as_view: bool = False
 
 
 def wrapped(value: int, *, signed: bool, bits: int = 32) -> int:
@@ -127,9 +130,18 @@ def _threshold(
     is_legible = is_plain and len(roughly or condition) <= _LONGEST_CONDITION
     # A condition on an index that is loaded only repeats the expression.
     basis = Basis.CONDITION if is_legible and not total.is_open else Basis.LIMIT
-    if is_users or (is_legible and _are_known([s for s in factors if s not in twins], witness, sizes)):
+    unfollowed = driver.kind is Kind.OPEN and not overflow.loaded  # so its name is all that is known of it
+    known = (
+        is_legible and not unfollowed and _are_known([s for s in factors if s not in twins], witness, sizes)
+    )
+    if is_users or known:
         basis = Basis.SIZES
-    oddities = _oddities(tied[2], witness, sizes) + 2 * (overflow.loose or overflow.idle)
+    oddities = _oddities(tied[2], witness, sizes) + unfollowed + 2 * (overflow.loose or overflow.idle)
+    oddities += names.is_thin_tensor(overflow.tensor)
+    rarity = edges[0].size / role.range.large
+    if role is Role.PAGES and overflow.loaded and overflow.is_term:
+        rarity = min(rarity, 1)  # a pool is made as large as the GPU allows, whatever the workload
+    multiplies_loads = total.is_open and _has_two_lengths(tied[2], sizes)
     return Threshold(
         condition=condition,
         quantity=" = ".join([" * ".join(symbol.name for symbol in grown), *(s.name for s in twins)]),
@@ -145,13 +157,16 @@ def _threshold(
         sizes=tuple(chosen[s] for s in symbols if s in total.symbols | index.symbols | stride.symbols),
         element_bytes=element_bytes,
         element_bytes_known=overflow.element is not None,
-        rarity=edges[0].size / role.range.large + _UNUSUAL**oddities - 1,
+        rarity=rarity + _UNUSUAL**oddities - 1,
         basis=basis,
         roughly=roughly,
         tensor=overflow.tensor * overflow.is_term,
         is_term=overflow.is_term,
         factors=frozenset(symbol.name for symbol in factors),
-        load=with_estimates(total, sizes).evaluate(sizes.typical) / limit * is_plain,
+        load=with_estimates(total, sizes).evaluate(sizes.typical)
+        / limit
+        * (is_plain and not multiplies_loads),
+        as_view=overflow.as_view,
     )
 
 
@@ -181,17 +196,27 @@ def _are_known(factors: list[Symbol], witness: Witness, sizes: Sizes) -> bool:
 
     as_read = witness.role in (sizes.role(witness.driver), Role.ROWS) and not witness.stretched
     as_read &= not names.is_stride(witness.driver.name)  # no user knows a size by its stride
-    long = sum(sizes.role(symbol) in _LONG_ROLES for symbol in factors)
+    roles = [sizes.role(symbol) for symbol in factors]
+    # Heads are the parts of a row, so one of the two is misread where a whole row stands beside them.
+    as_read &= not (Role.HIDDEN in roles and (Role.HEADS in roles or Role.HEAD_SIZE in roles))
+    long = sum(role in _LONG_ROLES for role in roles)
     return factors == [witness.driver] or (all(map(is_known, factors)) and as_read and long < 2)
+
+
+def _has_two_lengths(total: Poly, sizes: Sizes) -> bool:
+    """Whether a term multiplies two sizes that the workload sets, which need not be large together."""
+    terms = ({symbol for atom in atoms for symbol in atom.symbols} for atoms in total.terms)
+    return any(sum(sizes.role(symbol) in _LONG_ROLES for symbol in term) > 1 for term in terms)
 
 
 def _oddities(total: Poly, witness: Witness, sizes: Sizes) -> int:
     """Reasons why these sizes may not occur together. An operation leads with an example that has few."""
-    roles = [sizes.role(symbol) for symbol in total.symbols]
-    unrelated = sum(role in _LONG_ROLES for role in roles) > 1
+    unknown = any(sizes.role(symbol) is Role.UNKNOWN for symbol in total.symbols)
     guessed = witness.driver.kind is Kind.OPEN and sizes.roles[witness.driver].guessed  # a load's range
     guessed |= sizes.role(witness.driver) is Role.HIDDEN and witness.role is not Role.HIDDEN  # or a width's
-    return guessed + witness.stretched + unrelated + (Role.UNKNOWN in roles) + (total.weight > _PLAIN_WEIGHT)
+    crowded = sum(witness.largest_bytes > gib * GIB for gib in _CROWDED_GIB)
+    tangled = total.weight > _PLAIN_WEIGHT
+    return guessed + witness.stretched + _has_two_lengths(total, sizes) + unknown + tangled + crowded
 
 
 def _choose(symbol: Symbol, witness: Witness, sizes: Sizes, *, use_given: bool) -> Size:
@@ -257,17 +282,23 @@ def _merged_term(monomial: Monomial, pair: list[Symbol], quantity: Symbol) -> Po
 
 
 def limit_text(value: Poly, limit: int, sizes: Sizes) -> str:
-    """Such as `heads * head_dim < 2**31`. Empty where it would name nothing that a user can see."""
-    extent = leading_extent(with_estimates(value, sizes), sizes)
-    axes = sum(sizes.role(symbol) not in _SMALL_ROLES for symbol in extent.symbols)
-    is_telling = not extent.quotients or (axes > 1 and len(written(extent)) <= _LONGEST_CONDITION // 2)
-    visible = axes and is_telling and not extent.is_open
+    """Such as `heads * head_dim < 2**31`. Empty where a user could make nothing of it."""
+
+    def unrounded(atom: Atom) -> Poly | None:
+        if not isinstance(atom, Call):
+            return None
+        return apply(atom.function, *(leading_extent(argument - 1, sizes) for argument in atom.arguments))
+
+    extent = leading_extent(with_estimates(value, sizes), sizes).substitute(unrounded)
+    axes = [symbol for symbol in extent.symbols if sizes.role(symbol) not in _SMALL_ROLES]
+    calls = [atom for atoms in extent.terms for atom in atoms if isinstance(atom, Call)]
+    is_tangled = any(a.weight > _PLAIN_ARGUMENT for call in calls for a in call.arguments)
+    # A tile's rows times one width of the model, or a part of one axis, is met only after any other limit.
+    is_slight = len(axes) == 1 and (calls or not (extent.symbol or sizes.role(axes[0]).range.grows))
+    if not axes or extent.is_open or is_tangled or is_slight:
+        return ""
     factors = " * ".join(sorted(written(extent).split(" * "), key=lambda part: (part.isdigit(), part)))
-    return (
-        f"{written(extent) if '(' in written(extent) else factors} < 2**{limit.bit_length() - 1}"
-        if visible
-        else ""
-    )
+    return f"{written(extent) if calls else factors} < 2**{limit.bit_length() - 1}"
 
 
 def _condition(

@@ -1,6 +1,9 @@
-"""Operations that more files use come first."""
+"""Which operation comes first, and which of its failures leads."""
+
+from textwrap import dedent
 
 from rewriters import SourceTree, analyse
+from rewriters.findings import REMOTE, Basis
 from tests.support.github.kernels import faulty
 
 
@@ -17,3 +20,82 @@ def test_an_import_counts_for_its_own_module_and_not_for_a_namesake():
         "ops/fast.py": 1,
         "ops/draft.py": 0,
     }
+
+
+HEAD = "import torch\nimport triton\nimport triton.language as tl\n\n\n"
+
+
+def operations(source):
+    contents = {"ops.py": (HEAD + dedent(source)).encode()}
+    return analyse(SourceTree("p", contents, contents)).operations
+
+
+def test_an_operation_that_fails_only_beside_a_huge_tensor_comes_last():
+    found = operations("""
+        @triton.jit
+        def maxima(x, out, width, per_row, BLOCK: tl.constexpr):
+            row, part = tl.program_id(0), tl.program_id(1)
+            values = tl.load(x + row.to(tl.int64) * width + part * 32 + tl.arange(0, 32))
+            tl.store(out + row * per_row + part, tl.max(values))
+
+        def amax(x):
+            n_rows, hidden = x.shape
+            out = torch.empty(n_rows, hidden // 32)
+            maxima[(n_rows, hidden // 32)](x, out, hidden, hidden // 32, 32)
+    """)
+    assert found[0].first.overflow.rarity >= REMOTE
+
+
+ATTEND = """
+    @triton.jit
+    def attend_kernel(q, k, slots, q_row, k_row, k_head, DIM: tl.constexpr, GROUP):
+        token, head = tl.program_id(0), tl.program_id(1)
+        lanes = tl.arange(0, DIM)
+        slot = tl.load(slots + token)
+        keys = tl.load(k + slot * k_row + head // GROUP * k_head + lanes)
+        tl.store(q + token * q_row + head * DIM + lanes, keys)
+
+    def attend(q, k_cache, slots):
+        tokens, heads, head_dim = q.shape
+        _, kv_heads, head_dim = k_cache.shape
+        attend_kernel[(tokens, heads)](
+            q, k_cache, slots, q.stride(0), k_cache.stride(0), k_cache.stride(1), head_dim, heads // kv_heads
+        )
+"""
+
+
+def test_a_pool_fails_before_the_tokens_that_use_it():
+    (attend,) = operations(ATTEND)
+    assert [each.overflow.tensor for each in attend.findings] == ["k_cache", "q"]
+
+
+def test_the_last_head_of_a_group_is_told_by_the_number_of_groups():
+    (attend,) = operations(ATTEND)
+    assert "//" not in attend.first.overflow.condition + "".join(attend.limits)
+
+
+def test_heads_may_be_outside_the_tokens_where_the_caller_chooses_the_axes():
+    (copy,) = operations("""
+        @triton.jit
+        def zero_kernel(k, stride_s, stride_h, DIM: tl.constexpr):
+            token, head = tl.program_id(0), tl.program_id(1)
+            tl.store(k + token * stride_s + head * stride_h + tl.arange(0, DIM), 0)
+
+        def zero(k, layout, seq_len, num_heads, head_dim):
+            s, h = layout.index("s"), layout.index("h")
+            zero_kernel[(seq_len, num_heads)](k, k.stride(s), k.stride(h), head_dim)
+    """)
+    assert {each.expression for each in copy.findings} == {"token * stride_s", "head * stride_h"}
+
+
+def test_a_whole_row_beside_heads_is_no_example():
+    (scale,) = operations("""
+        @triton.jit
+        def zero_kernel(x, size):
+            tl.store(x + tl.program_id(0) * size, 0)
+
+        def zero(x):
+            batch, num_heads, seq_len, hidden = x.shape
+            zero_kernel[(batch * num_heads,)](x, seq_len * hidden)
+    """)
+    assert scale.first.overflow.basis is Basis.CONDITION

@@ -79,7 +79,7 @@ def test_an_operation_has_one_size_and_one_example_and_its_kernels_are_a_table(t
     assert description.title == "Fix 32-bit offset overflow in Norm"
     assert "Norm fails from 419,432 rows" in text and "777" not in text
     assert text.count("Example:") == 1 and "ops/scale.py:9 overflows" in text
-    assert "Limits that remain: a, b, c and 5 more." in text
+    assert "Limits that remain: a, b, c, d, e, f and 2 more." in text
     assert "scale_rows 2 row * row_stride backward 1 row * row_stride" in " ".join(text.split())
     assert "- Norm (ops/scale.py)\n  fails: row * row_stride overflows when" in description.commit_message
 
@@ -182,7 +182,7 @@ def test_a_precedent_without_an_address_is_plain_text(tmp_path):
     [
         ([("a.py", "f")], "f"),
         ([("a.py", "f"), ("b.py", "g")], "f and g"),
-        ([("x/a.py", "f"), ("y/a.py", "f")], "f and 1 more operation"),
+        ([("x/a.py", "f"), ("y/a.py", "f")], "f"),
         ([("a.py", "f"), ("b.py", "g"), ("c.py", "h")], "f and 2 more operations"),
     ],
 )

@@ -75,15 +75,20 @@ def test_a_backward_pass_goes_with_its_forward_one_whatever_the_room(scan):
     assert sorted(names(chosen(found, 1).operations)) == ["blur_bwd", "blur_fwd"]
 
 
+def test_the_copies_of_an_operation_go_together_from_any_folder(scan):
+    files = {"cuda/ops.py": faulty("blur"), "hip/ops.py": faulty("blur"), "other/ops.py": faulty("crop")}
+    assert [change.path for change in chosen(scan(files), 1).changes] == ["cuda/ops.py", "hip/ops.py"]
+
+
 def test_an_operation_whose_sizes_are_guesses_takes_no_other_file_along():
     guessed = operation(finding("a.py", threshold=replace(THRESHOLD, basis=Basis.CONDITION)))
-    units = [guessed, operation(finding("b.py"))]
+    units = [guessed, operation(finding("b.py", "shift_rows"))]
     assert choose_patch(units, Room(5), lambda units: patch_of(*units)).operations == (guessed,)
 
 
 def test_a_large_operation_goes_alone():
     edits = tuple(Edit("a.py", Span(line, 1, line, 2), suffix=")") for line in range(1, MOST_LINES + 2))
-    large, small = operation(finding("a.py", edits=edits)), operation(finding("b.py"))
+    large, small = operation(finding("a.py", edits=edits)), operation(finding("b.py", "shift_rows"))
     assert choose_patch([large, small], Room(5), lambda units: patch_of(*units)).operations == (large,)
 
 

@@ -234,7 +234,7 @@ def test_a_sum_with_a_retyped_term_needs_no_cast():
     assert "int64_t end = at + hidden - threadIdx.x % 32;" in after
 
 
-def test_a_padded_condition_is_also_told_roughly_and_one_multiple_of_a_size_is_a_limit():
+def test_a_padded_condition_is_also_told_roughly_and_a_tile_of_the_models_rows_is_no_limit():
     source = """
         __global__ void k(float* x, int hidden) {
           int row = blockIdx.x * 24, column = blockIdx.y * 256 + threadIdx.x;
@@ -248,7 +248,7 @@ def test_a_padded_condition_is_also_told_roughly_and_one_multiple_of_a_size_is_a
     (operation,) = analyse(tree_of(source_of(source))).operations
     assert "cdiv" in operation.first.overflow.condition
     assert operation.first.overflow.roughly == "rows * hidden >= 2**31"
-    assert operation.limits == ("hidden * 23 < 2**31",)
+    assert operation.limits == ()
 
 
 def test_a_remainder_needs_no_cast_where_an_int_or_a_pointer_takes_it():
