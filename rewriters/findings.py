@@ -8,7 +8,8 @@ from enum import StrEnum
 GIB = 2**30
 NOT_WHOLE = "cannot be mended whole"  # in the reason of a finding that only its operation holds back
 ONE_AXIS = re.compile(r"\S+ <=? 2\*\*3[12]")  # a limit on one size alone
-REMOTE = 1e6  # the rarity from which no ordinary workload is likely to meet an overflow
+UNUSUAL = 1000  # the rarity of an overflow whose sizes have one reason not to occur together
+REMOTE = UNUSUAL**2  # with two, no ordinary workload is likely to meet it
 
 RULES: Mapping[str, str] = {
     "triton-offset-overflow": "A Triton kernel computes an offset in 32 bits that can pass 2^31",
@@ -131,7 +132,7 @@ class Threshold:
     is_term: bool = True  # false where it is divided on its way, so that no tensor need be as large
     factors: frozenset[str] = frozenset()  # the sizes that it grows with
     load: float = 0  # its share of the limit at typical sizes; 0 where its bound is not to be trusted
-    as_view: bool = False  # only a transposed tensor, or a part of a wider one, has such a stride
+    untyped: str = ""  # the tensor that its index is loaded from, if that may be 64-bit already
 
     @property
     def growing(self) -> list[str]:
@@ -143,7 +144,8 @@ class Threshold:
         """`batch * rows * width` fails before `rows * width`, however unusual its own example is."""
         is_outer = self.tensor == other.tensor != "" and len(self.factors) > len(other.factors)
         is_larger = self.factors >= other.factors and self.load > 1.5 * other.load > 0
-        return is_larger or (is_outer and self.load > 0)
+        is_told = self.basis is not Basis.LIMIT or other.basis is Basis.LIMIT
+        return is_told and (is_larger or (is_outer and self.load > 0))
 
     @property
     def evidence(self) -> "Threshold":
@@ -307,12 +309,16 @@ class Operation:
         return self.findings[0]
 
     @property
+    def rarity(self) -> float:
+        return min(f.overflow.rarity for f in self.findings if f is self.first or self.entry.has(f))
+
+    @property
     def rank(self) -> tuple[object, ...]:
         """Sorts first what is sure, in the main line and much used; then what a workload meets first."""
         entry, sure = self.entry, list(Confidence).index(self.confidence)
         used = entry.users.bit_length()  # twice as many files is more used; one more is not
-        rarity = min(f.overflow.rarity for f in self.findings if f is self.first or entry.has(f))
-        lesser = rarity >= REMOTE, self.outcome is Outcome.GUARDED
+        rarity = self.rarity
+        lesser = rarity >= REMOTE, self.outcome is Outcome.GUARDED, rarity >= UNUSUAL
         return sure, entry.aside, *lesser, -used, rarity, -entry.users, entry.path, entry.line
 
 

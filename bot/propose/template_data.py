@@ -187,7 +187,11 @@ class Variables:
 
     def _operation(self, operation: Operation, limit: int) -> Data:
         kernels = list(dict.fromkeys((finding.path, finding.function) for finding in operation.findings))
-        tensors = list(dict.fromkeys(filter(None, (f.overflow.tensor for f in operation.findings))))
+        first, into = operation.first, [f for f in operation.findings if f.overflow.tensor]
+        beside = (
+            f for f in into if (f.function, f.overflow.tensor) == (first.function, first.overflow.tensor)
+        )
+        untyped = (f.overflow.untyped for f in operation.findings)
         return {
             "name": operation.name,
             "has_a_namesake": any(
@@ -205,13 +209,15 @@ class Variables:
                 :limit
             ],
             "kernels": [name for _, name in kernels[:limit]],
-            "tensors": tensors[:limit],
-            "for_views": [self._place(f) for f in operation.findings if f.overflow.as_view][:limit],
+            "beside": [e for e in dict.fromkeys(f.expression for f in beside) if e != first.expression][
+                :limit
+            ],
+            "tensors": list(dict.fromkeys(f.overflow.tensor for f in into))[:limit],
+            "untyped": list(dict.fromkeys(filter(None, untyped)))[:limit],
             "limits": list(operation.limits[:limit]),
             "only_axes_limit_it": all(ONE_AXIS.fullmatch(each) for each in operation.limits),
             "count": {
                 "kernels": len(kernels),
-                "tensors": len(tensors),
                 "products": len(operation.findings),
                 "limits": len(operation.limits),
             },

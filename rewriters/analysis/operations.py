@@ -8,6 +8,7 @@ from dataclasses import replace
 from rewriters.findings import (
     NOT_WHOLE,
     ONE_AXIS,
+    UNUSUAL,
     Confidence,
     Entry,
     Family,
@@ -64,9 +65,13 @@ def _operation(
     others = [finding for finding in findings if finding.rule != "cuda-narrow-size"] or findings
     fields = {f"{f.expression} < 2**{f.overflow.edges[0].bits}" for f in findings if f not in others}
     findings = others
-    findings = sorted(
-        findings, key=lambda f: (not entry.has(f), f.seriousness[0], f.launch in entry.others, f.seriousness)
-    )
+
+    def place(finding: Finding) -> tuple[object, ...]:
+        doubt, rarity, *_ = finding.seriousness
+        is_unsure = rarity >= UNUSUAL, bool(finding.overflow.untyped)
+        return not entry.has(finding), doubt, finding.launch in entry.others, is_unsure, finding.seriousness
+
+    findings = sorted(findings, key=place)
     surest = findings[0]
     first = surest
     for other in filter(entry.has, findings):

@@ -154,7 +154,9 @@ class View:
                 last = self._within_axis(last, node.operands[0])
                 return Bound(first.poly * last.poly, first.loose or last.loose)
             case Op.DIVIDE:
-                return Bound(_last_group(first.poly, last.poly) or first.poly // last.poly, loose)
+                if (group := _last_group(first.poly, last.poly)) is not None:
+                    return first if self._sizes.is_soft(group) else Bound(group, loose)
+                return Bound(first.poly // last.poly, loose)
             case Op.CEIL_DIVIDE:
                 return Bound(apply("cdiv", first.poly, last.poly), loose)
             case Op.POWER_OF_TWO:
@@ -177,6 +179,8 @@ class View:
         symbol = poly.symbol if poly else None
         if symbol and symbol.kind is Kind.STRIDE and symbol.layout and symbol.axis is not None:
             size = symbol.layout.sizes.get(symbol.layout.axis(symbol.axis))
+            if (index.loose or index.poly.is_open) and symbol.axis > 1:
+                return Bound(self._sizes.settle(symbol.layout.size(symbol.axis)) - 1)  # two axes enclose it
             if size and (index.loose or index.poly.is_open):
                 size = self._sizes.settle(size)
                 if all(self._sizes.roles.names_of(s) for s in size.symbols) and not self._sizes.is_soft(size):

@@ -1,13 +1,14 @@
 """Gives each obligation its verdict: proved, limited, or open with the size at which it first fails."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rewriters.analysis.limits import declared
 from rewriters.analysis.obligations import Obligation, obligations, tensor_behind
 from rewriters.analysis.proofs import Proofs
-from rewriters.findings import Confidence, Options, Shape, Threshold
-from rewriters.ir.graph import Graph, Guard, Node, Op, Sink, Source, Use, Width
+from rewriters.findings import UNUSUAL, Confidence, Options, Shape, Threshold
+from rewriters.ir.graph import Graph, Guard, Node, Op, Sink, Source, Use, Width, ancestors
 from rewriters.ir.polynomial import ONE, Kind, Poly, Symbol, common_factor, product
 from rewriters.ir.routines import Lowering
 from rewriters.ir.tensors import Element, Tensor
@@ -17,7 +18,7 @@ from rewriters.ranking.plausible import DEFAULT_ELEMENT_BYTES, Role
 from rewriters.ranking.sizes import Sizes, terms_of
 from rewriters.ranking.strides import estimate_strides, may_be_the_outer
 from rewriters.ranking.threshold import Overflow, limit_text, threshold
-from rewriters.ranking.witness import NoWitness, Search, Witness
+from rewriters.ranking.witness import NoWitness, Search, Witness, with_estimates
 
 _DELIBERATE_LIMIT = 2**30
 
@@ -36,10 +37,16 @@ class Open:
     follows_a_count: bool = False  # it fits for as long as the host's 32-bit counts do
     limit: str = ""  # under which it may stay, should it have no fix: it spans one axis
     is_inner: bool = False  # it may stay so too: a pitch scales it, or an outer term steps over it
+    values: Mapping[Symbol, int] = field(default_factory=dict)  # of its witness
 
     @property
     def rank(self) -> tuple[int, float]:
         return list(Confidence).index(self.confidence), self.threshold.rarity
+
+    def passes(self, limited: "Closed") -> bool:
+        """Whether its witness is beyond that limit."""
+        value, known = limited.value or ONE, self.values
+        return value.symbols <= known.keys() and value.evaluate(known.__getitem__) >= self.obligation.limit
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,7 @@ class Closed:
     limit: str = ""
     ignored: bool = False
     declared: tuple[str, ...] = ()  # the project's limits, without which it would be open
+    value: Poly | None = None  # that `limit` is on
 
 
 @dataclass
@@ -150,6 +158,14 @@ class _Examples:
                 elif earlier is None or verdict.rank < earlier.rank:
                     result.opened[node] = verdict
                     opened |= 1 << node.number
+        limited = {n: each for n, each in result.closed.items() if each.value and n not in result.opened}
+        for node, doubtful in list(result.opened.items()):
+            inputs = (each for n, each in limited.items() if node.ancestry >> n.number & 1)
+            if doubtful.threshold.rarity >= UNUSUAL and (
+                first := next(filter(doubtful.passes, inputs), None)
+            ):
+                result.closed[node] = first  # what it is computed from fails before it, so no cast here helps
+                del result.opened[node]
 
     def _verdict(self, each: Obligation, view: View) -> Open | Closed:
         node, is_count = each.node, each.sink.use is Use.COUNT
@@ -208,9 +224,8 @@ class _Examples:
             in_bounds = search.find(count, each.limit)
             witness, value = (witness, value) if isinstance(in_bounds, Witness) else (in_bounds, count)
         if isinstance(witness, NoWitness):
-            return Closed(
-                witness.reason, limit_text(value, each.limit, self._sizes) if witness.is_limit else ""
-            )
+            limit = limit_text(value, each.limit, self._sizes) if witness.is_limit else ""
+            return Closed(witness.reason, limit, value=with_estimates(value, self._sizes) if limit else None)
         leading = [poly for factor, poly in factors if not factor.uniform and node.op is Op.MULTIPLY]
         leading = (
             leading or [poly for _, poly in factors if witness.driver in poly.symbols][:1] or [factors[0][1]]
@@ -226,7 +241,8 @@ class _Examples:
             product(leading),
             product(rest),
             total,
-            each.signed,
+            # Beside an unsigned term, the product's sign is lost before the sum is used.
+            each.signed and (each.narrowed_by is not None or each.total.width is not Width.UINT32),
             tensor.element if tensor else None,
             each.bits,
             tensor=tensor.name if tensor else "",
@@ -234,6 +250,7 @@ class _Examples:
             loose=view[node].loose,
             idle=each.sink.use is Use.WIDENING and node.uniform,
             loaded=bool(node.sources & Source.LOADED),
+            untyped=_untyped_load(node),
             as_view=as_view,
         )
         if (arithmetic := threshold(overflow, witness, self._sizes)) is None:
@@ -242,7 +259,12 @@ class _Examples:
         limit = f"{witness.driver.name} < {arithmetic.edges[0].size:_}" if one_axis else ""
         shape = shape_of(node, each.total, [f for f, _ in factors])
         return Open(
-            each, shape, arithmetic, limit=limit, is_inner=node in self._rows or _is_enclosed(each, view)
+            each,
+            shape,
+            arithmetic,
+            limit=limit,
+            is_inner=node in self._rows or _is_enclosed(each, view),
+            values=witness.values,
         )
 
     @cached_property
@@ -345,6 +367,12 @@ def _steps_a_loop(total: Node) -> bool:
         and total.operands[0].op is Op.RANGE
         and total.operands[0].operands[2] is total.operands[1]
     )
+
+
+def _untyped_load(product: Node) -> str:
+    loads = (n for n in ancestors([product]) if n.op is Op.OPEN and n.sources & Source.LOADED and n.poly)
+    unknown = (load.poly.symbol for load in loads if load.poly and load.width is Width.UNKNOWN)
+    return next((symbol.label for symbol in unknown if symbol), "")
 
 
 def _is_enclosed(each: Obligation, view: View) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, islice
 
-from rewriters.findings import GIB, Basis, Edge, Example, Origin, Size, Threshold
+from rewriters.findings import GIB, UNUSUAL, Basis, Edge, Example, Origin, Size, Threshold
 from rewriters.ir.notation import written, written_product
 from rewriters.ir.polynomial import Atom, Call, Kind, Monomial, Poly, Symbol, apply, next_power_of_two
 from rewriters.ir.tensors import Element
@@ -16,9 +16,9 @@ from rewriters.ranking.strides import leading_extent, unpadded
 from rewriters.ranking.witness import Witness, first_reaching, with_estimates
 
 _LARGEST_SIZE = 2**62
-_UNUSUAL = 1001  # two such reasons make an overflow remote
 _PLAIN_WEIGHT, _PLAIN_ARGUMENT = 24, 3
-_CROWDED_GIB = 24, 60  # one tensor of that size leaves a common GPU little room, or none
+_CROWDED_GIB = 40, 80  # tensors of that size leave a common GPU little room, or none
+_ESTIMATE_DOUBT = 4  # how far off a stride may be that only the kernel's walk shows
 _SQUARE = 46_341  # the side of the least square that overflows
 _LONGEST_CONDITION = 80
 _LONG_ROLES = (Role.TOKENS, Role.SEQUENCE, Role.BLOCKS, Role.PAGES, Role.ELEMENTS)
@@ -41,6 +41,7 @@ class Overflow:
     loose: bool = False  # no run may reach its bound
     idle: bool = False  # no address and no size in sight is made of it
     loaded: bool = False  # its index comes from memory
+    untyped: str = ""
     as_view: bool = False
 
 
@@ -137,11 +138,12 @@ def _threshold(
     if is_users or known:
         basis = Basis.SIZES
     oddities = _oddities(tied[2], witness, sizes) + unfollowed + 2 * (overflow.loose or overflow.idle)
-    oddities += names.is_thin_tensor(overflow.tensor)
+    oddities += names.is_thin_tensor(overflow.tensor) + overflow.as_view
     rarity = edges[0].size / role.range.large
     if role is Role.PAGES and overflow.loaded and overflow.is_term:
         rarity = min(rarity, 1)  # a pool is made as large as the GPU allows, whatever the workload
-    multiplies_loads = total.is_open and _has_two_lengths(tied[2], sizes)
+    doubt = 1 if parts[2] == overflow.total else _ESTIMATE_DOUBT
+    is_trusted = is_plain and not (total.is_open and _has_two_lengths(tied[2], sizes))
     return Threshold(
         condition=condition,
         quantity=" = ".join([" * ".join(symbol.name for symbol in grown), *(s.name for s in twins)]),
@@ -157,25 +159,26 @@ def _threshold(
         sizes=tuple(chosen[s] for s in symbols if s in total.symbols | index.symbols | stride.symbols),
         element_bytes=element_bytes,
         element_bytes_known=overflow.element is not None,
-        rarity=rarity + _UNUSUAL**oddities - 1,
+        rarity=rarity * doubt + (UNUSUAL + 1) ** oddities - 1,
         basis=basis,
         roughly=roughly,
         tensor=overflow.tensor * overflow.is_term,
         is_term=overflow.is_term,
         factors=frozenset(symbol.name for symbol in factors),
-        load=with_estimates(total, sizes).evaluate(sizes.typical)
-        / limit
-        * (is_plain and not multiplies_loads),
-        as_view=overflow.as_view,
+        load=with_estimates(total, sizes).evaluate(sizes.typical) / limit / doubt * is_trusted,
+        untyped=overflow.untyped,
     )
 
 
 def _roughly(total: Poly, condition: str, limit: int, at_edge: Mapping[Symbol, int], sizes: Sizes) -> str:
-    """The leading product alone, where it is as good as the whole and much easier to read."""
+    """The leading product alone, where it is much easier to read, or holds for a batch of one too."""
     extent = leading_extent(total, sizes)
     text = f"{written(extent)} >= 2**{limit.bit_length() - 1}"
-    is_close = abs(extent.evaluate(at_edge.__getitem__) - limit) < limit // 16
-    return text if is_close and len(text) + 12 < len(condition) else ""
+    error = abs(extent.evaluate(at_edge.__getitem__) / limit - 1)
+    has_few = any(sizes.role(symbol) in (Role.BATCH, Role.HEADS) for symbol in extent.symbols)
+    if has_few and " - 1)" in condition and not extent.quotients and 1 / 4096 < error <= 1:
+        return text
+    return text if error < 1 / 16 and len(text) + 12 < len(condition) else ""
 
 
 def _sway(total: Poly, values: Mapping[Symbol, int]) -> tuple[list[Symbol], list[Symbol]]:
@@ -214,7 +217,8 @@ def _oddities(total: Poly, witness: Witness, sizes: Sizes) -> int:
     unknown = any(sizes.role(symbol) is Role.UNKNOWN for symbol in total.symbols)
     guessed = witness.driver.kind is Kind.OPEN and sizes.roles[witness.driver].guessed  # a load's range
     guessed |= sizes.role(witness.driver) is Role.HIDDEN and witness.role is not Role.HIDDEN  # or a width's
-    crowded = sum(witness.largest_bytes > gib * GIB for gib in _CROWDED_GIB)
+    guessed |= witness.role is Role.ELEMENTS and sizes.role(witness.driver) is not Role.ELEMENTS
+    crowded = sum(witness.bytes_held > gib * GIB for gib in _CROWDED_GIB)
     tangled = total.weight > _PLAIN_WEIGHT
     return guessed + witness.stretched + _has_two_lengths(total, sizes) + unknown + tangled + crowded
 

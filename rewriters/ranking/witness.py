@@ -23,7 +23,7 @@ class Witness:
     role: Role  # what it is taken to count
     values: Mapping[Symbol, int]  # with the driver at the first size that overflows
     stretched: bool = False  # the other sizes are larger than is typical
-    largest_bytes: int = 0  # of the launch's tensors, at least
+    bytes_held: int = 0  # by the launch's tensors, at least
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Search:
                 if (objection := self._objection(witness, arguments)) is not None:
                     verdict = objection
                 elif not self._breaks_joint_limit(witness, value):
-                    return replace(witness, largest_bytes=self._largest_bytes(witness.values))
+                    return replace(witness, bytes_held=sum(self._bytes(witness.values)))
         return verdict
 
     def _make_it_a_size(self, quotient: Call, values: dict[Symbol, int]) -> None:
@@ -187,14 +187,14 @@ class Search:
                 return NoWitness("the launch does not allow such a size", is_limit=any(free))
         if any(argument.evaluate(lambda symbol: values.get(symbol, 1)) >= 2**31 for argument in arguments):
             return NoWitness("a factor that large is 64-bit already", is_limit=False)
-        if self._largest_bytes(values) > sizes.options.gpu_memory_gib * GIB:
+        if max(self._bytes(values), default=0) > sizes.options.gpu_memory_gib * GIB:
             return NoWitness(
                 f"a tensor of the launch would not fit in {sizes.options.gpu_memory_gib} GiB at that size"
             )
         return None
 
-    def _largest_bytes(self, values: Mapping[Symbol, int]) -> int:
-        return max((size * self._least(count, values, _LEAST) for count, size in self._extents()), default=0)
+    def _bytes(self, values: Mapping[Symbol, int]) -> list[int]:
+        return [size * self._least(count, values, _LEAST) for count, size in self._extents()]
 
     def _least(self, count: Poly, values: Mapping[Symbol, int], least: Mapping[Role, int]) -> int:
         """A size that the witness leaves free is small, or large where it divides."""

@@ -99,3 +99,33 @@ def test_a_whole_row_beside_heads_is_no_example():
             zero_kernel[(batch * num_heads,)](x, seq_len * hidden)
     """)
     assert scale.first.overflow.basis is Basis.CONDITION
+
+
+def test_what_is_computed_from_a_limited_index_shares_its_limit():
+    assert not operations("""
+        @triton.jit
+        def unpack_kernel(packed, out, total, columns, bits, BLOCK: tl.constexpr):
+            at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+            word = tl.load(packed + at % columns + columns * (at // columns // (32 // bits)))
+            tl.store(out + at, word, mask=at < total)
+
+        def unpack(packed, scales, groups, bits):
+            rows, columns = groups.shape[0], scales.shape[1]
+            out = torch.empty((rows, columns))
+            unpack_kernel[(triton.cdiv(out.numel(), 1024),)](packed, out, out.numel(), columns, bits, 1024)
+    """)
+
+
+def test_a_loaded_index_stays_within_an_inner_axis():
+    (gather,) = operations("""
+        @triton.jit
+        def zero_kernel(k, picks, stride_b, stride_h, stride_n, DIM: tl.constexpr):
+            base = k + tl.program_id(0) * stride_b + tl.program_id(1) * stride_h
+            block_idx = tl.load(picks)
+            tl.store(base + (block_idx * 64 + tl.arange(0, 64))[:, None] * stride_n + tl.arange(0, DIM), 0)
+
+        def zero(k, picks, batch, num_heads, head_dim):
+            k = k.contiguous()
+            zero_kernel[(batch, num_heads)](k, picks, k.stride(0), k.stride(1), k.stride(2), head_dim)
+    """)
+    assert not any("stride_n" in each.expression for each in gather.findings)
