@@ -133,6 +133,7 @@ class Threshold:
     factors: frozenset[str] = frozenset()  # the sizes that it grows with
     load: float = 0  # its share of the limit at typical sizes; 0 where its bound is not to be trusted
     untyped: str = ""  # the tensor that its index is loaded from, if that may be 64-bit already
+    ends_unsigned: bool = False  # a signed product in an unsigned sum: undefined, and sure to fail from 2^32
 
     @property
     def growing(self) -> list[str]:

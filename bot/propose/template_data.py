@@ -278,6 +278,7 @@ class Variables:
             "is_example": any(s["name"] not in threshold.growing for s in sizes["table"]),
             "tensor": threshold.tensor,
             "is_term": threshold.is_term,
+            "ends_unsigned": threshold.ends_unsigned,
             "quantity": threshold.quantity,
             "unit": threshold.unit,
             "edges": [asdict(edge) for edge in threshold.edges],

@@ -3,10 +3,11 @@
 import contextlib
 import difflib
 import io
+import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bot.errors import UserError
@@ -21,9 +22,21 @@ def unified_diff(changes: Iterable[FileChange]) -> bytes:
         before, after = (io.BytesIO(side).readlines() for side in (change.before, change.after))
         old_name, new_name = (_header_name(side + os.fsencode(change.path)) for side in (b"a/", b"b/"))
         old_name = old_name if change.before else b"/dev/null"
-        for line in difflib.diff_bytes(difflib.unified_diff, before, after, old_name, new_name):
+        lines = list(difflib.diff_bytes(difflib.unified_diff, before, after, old_name, new_name))
+        for line in (*lines[:2], *_tightened(lines[2:])):
             patch.append(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n")
     return b"".join(patch)
+
+
+def _tightened(hunks: list[bytes]) -> Iterator[bytes]:
+    """difflib takes a line that is common in the file, such as `}`, for changed when its neighbours are."""
+    for is_change, group in itertools.groupby(hunks, key=lambda line: line[:1] in b"-+"):
+        lines = list(group)
+        old, new = ([line[1:] for line in lines if line[:1] == sign] for sign in (b"-", b"+"))
+        yield from () if is_change else lines
+        for tag, a, b, c, d in difflib.SequenceMatcher(None, old, new).get_opcodes():
+            yield from ((b" " if tag == "equal" else b"-") + line for line in old[a:b])
+            yield from (b"+" + line for line in new[c:d] if tag != "equal")
 
 
 def _header_name(name: bytes) -> bytes:

@@ -241,8 +241,7 @@ class _Examples:
             product(leading),
             product(rest),
             total,
-            # Beside an unsigned term, the product's sign is lost before the sum is used.
-            each.signed and (each.narrowed_by is not None or each.total.width is not Width.UINT32),
+            each.signed,
             tensor.element if tensor else None,
             each.bits,
             tensor=tensor.name if tensor else "",
@@ -252,6 +251,7 @@ class _Examples:
             loaded=bool(node.sources & Source.LOADED),
             untyped=_untyped_load(node),
             as_view=as_view,
+            ends_unsigned=each.signed and not each.narrowed_by and each.total.width is Width.UINT32,
         )
         if (arithmetic := threshold(overflow, witness, self._sizes)) is None:
             return Closed("a mask keeps it small")

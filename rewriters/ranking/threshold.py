@@ -43,6 +43,7 @@ class Overflow:
     loaded: bool = False  # its index comes from memory
     untyped: str = ""
     as_view: bool = False
+    ends_unsigned: bool = False
 
 
 def wrapped(value: int, *, signed: bool, bits: int = 32) -> int:
@@ -167,6 +168,7 @@ def _threshold(
         factors=frozenset(symbol.name for symbol in factors),
         load=with_estimates(total, sizes).evaluate(sizes.typical) / limit / doubt * is_trusted,
         untyped=overflow.untyped,
+        ends_unsigned=overflow.ends_unsigned,
     )
 
 

@@ -64,9 +64,14 @@ ATTEND = """
 """
 
 
-def test_a_pool_fails_before_the_tokens_that_use_it():
-    (attend,) = operations(ATTEND)
-    assert [each.overflow.tensor for each in attend.findings] == ["k_cache", "q"]
+def test_a_pool_leads_unless_its_index_may_be_wide_already():
+    (typed,) = operations(ATTEND.replace("k_cache, slots, q.stride", "k_cache, slots.int(), q.stride"))
+    assert [each.overflow.tensor for each in typed.findings] == ["k_cache", "q"]
+    (untyped,) = operations(ATTEND)
+    assert [(f.overflow.tensor, f.overflow.untyped) for f in untyped.findings] == [
+        ("q", ""),
+        ("k_cache", "slots"),
+    ]
 
 
 def test_the_last_head_of_a_group_is_told_by_the_number_of_groups():
@@ -104,15 +109,15 @@ def test_a_whole_row_beside_heads_is_no_example():
 def test_what_is_computed_from_a_limited_index_shares_its_limit():
     assert not operations("""
         @triton.jit
-        def unpack_kernel(packed, out, total, columns, bits, BLOCK: tl.constexpr):
+        def unpack_kernel(packed, out, total, width, bits, BLOCK: tl.constexpr):
             at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-            word = tl.load(packed + at % columns + columns * (at // columns // (32 // bits)))
+            word = tl.load(packed + at % width + width * (at // width // (32 // bits)))
             tl.store(out + at, word, mask=at < total)
 
         def unpack(packed, scales, groups, bits):
-            rows, columns = groups.shape[0], scales.shape[1]
-            out = torch.empty((rows, columns))
-            unpack_kernel[(triton.cdiv(out.numel(), 1024),)](packed, out, out.numel(), columns, bits, 1024)
+            depth, breadth = groups.shape[0], scales.shape[1]
+            out = torch.empty((depth, breadth))
+            unpack_kernel[(triton.cdiv(out.numel(), 1024),)](packed, out, out.numel(), breadth, bits, 1024)
     """)
 
 

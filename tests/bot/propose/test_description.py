@@ -19,6 +19,7 @@ from rewriters.findings import (
     Example,
     FileChange,
     LeftAlone,
+    Origin,
     Report,
     Skipped,
     Span,
@@ -34,6 +35,8 @@ from tests.support.descriptions import (
     page,
     patch_of,
 )
+
+FROM_THE_TABLE = tuple(replace(size, origin=Origin.TABLE) for size in THRESHOLD.sizes)
 
 
 def text_of(root, *arguments, **changes):
@@ -73,24 +76,51 @@ def test_the_product_and_its_launch_have_permalinks_if_the_commit_is_on_the_web(
 
 def test_an_operation_has_one_size_and_one_example_and_its_kernels_are_a_table(tmp_path):
     later = finding(function="backward", threshold=replace(THRESHOLD, edges=(Edge(31, 777, 776, 2**32),)))
-    norm = operation(with_threshold(9), finding(), later, name="Norm", limits=tuple("abcdefgh"))
+    norm = operation(with_threshold(9), finding(), later, name="Norm", limits=tuple("abcdefghij"))
     description = described(tmp_path, patch_of(norm))
     text = page(description.body).text
     assert description.title == "Fix 32-bit offset overflow in Norm"
     assert "Norm fails from 419,432 rows" in text and "777" not in text
     assert text.count("Example:") == 1 and "ops/scale.py:9 overflows" in text
-    assert "Limits that remain: a, b, c, d, e, f and 2 more." in text
-    assert "scale_rows 2 row * row_stride backward 1 row * row_stride" in " ".join(text.split())
+    assert "Limits that remain: a, b, c, d, e, f, g, h and 2 more." in text
+    assert "scale_rows row * row_stride scale.py:9 backward row * row_stride scale.py:8" in " ".join(
+        text.split()
+    )
     assert "- Norm (ops/scale.py)\n  fails: row * row_stride overflows when" in description.commit_message
 
 
 @pytest.mark.parametrize("basis", [Basis.CONDITION, Basis.LIMIT])
 def test_guessed_sizes_give_way_to_the_tensor(tmp_path, basis):
-    description = described(tmp_path, patch_of(with_threshold(basis=basis, tensor="logits")))
+    guessed = with_threshold(basis=basis, tensor="logits", sizes=FROM_THE_TABLE)
+    description = described(tmp_path, patch_of(guessed))
     text = page(description.body).text
-    assert "fails from 2^31 elements of logits" in text and "That far into logits is 4 GiB" in text
+    assert "fails from 2^31 elements of logits" in text
     for told in text, description.commit_message:
         assert "419,432" not in told and (THRESHOLD.condition in told) == (basis is Basis.CONDITION)
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_bytes_are_given_only_for_a_known_element_type(tmp_path, known):
+    product = with_threshold(tensor="logits", sizes=FROM_THE_TABLE, element_bytes_known=known)
+    text = text_of(tmp_path, patch_of(product))
+    assert "with sizes that the bot chose: at batch = 4, seq_len = 420,000, width = 5,120 it is" in text
+    assert ("GiB" in text) == ("That is 4 GiB into logits." in text) == known
+
+
+def test_every_tensor_is_named_and_every_term_of_the_first(tmp_path):
+    first = with_threshold(tensor="q", sizes=FROM_THE_TABLE)
+    term = replace(with_threshold(9, tensor="q"), expression="head * head_stride")
+    pool = with_threshold(10, tensor="cache", untyped="slots")
+    text = text_of(tmp_path, patch_of(operation(first, term, pool)))
+    assert "fails from 2^31 elements in one tensor" in text
+    assert "is a 32-bit offset into q, as is head * head_stride." in text
+    assert "offsets into cache are 32-bit too" in text and "could not tell the type of slots" in text
+
+
+def test_a_title_tells_namesakes_apart(tmp_path):
+    own, other = operation(finding("ops/fast.py")), operation(finding("ops/slow.py"))
+    description = described(tmp_path, patch_of(own), report=Report(operations=(own, other)))
+    assert description.title == "Fix 32-bit offset overflow in scale_rows (fast.py)"
 
 
 def test_sizes_too_small_to_overflow_are_not_said_to_wrap(tmp_path):
@@ -149,8 +179,8 @@ def test_what_is_not_mended_is_explained_or_counted_and_nothing_is_called_safe(t
     assert "a * b" not in text and "judged safe" not in text
 
 
-def proposed(root, source):
-    scan = scan_checkout(write_files(root, {"a.py": source}), jobs=1)
+def proposed(root, source, path="a.py"):
+    scan = scan_checkout(write_files(root, {path: source}), jobs=1)
     return propose(scan, Published(), candidates(scan.report)).description
 
 
@@ -161,6 +191,15 @@ def test_a_cast_back_to_32_bits_is_explained(tmp_path):
     )
     text = page(proposed(tmp_path, FAULTY.replace("start = x_ptr + row * row_stride", use)).body).text
     assert "cast back to 32 bits (.to(tl.int32)) where a use must keep its result: a.py:10." in text
+
+
+@pytest.mark.parametrize(("lane", "told"), [("threadIdx.x", True), ("lane", False)])
+def test_an_unsigned_sum_is_sure_to_fail_only_later(tmp_path, lane, told):
+    source = f"""__global__ void k(float* x, int hidden) {{
+      int row = blockIdx.x, lane = threadIdx.x; x[row * hidden + {lane}] = 0;
+    }}
+    void run(float* x, int num_tokens, int hidden) {{ k<<<num_tokens, hidden>>>(x, hidden); }}"""
+    assert ("may stay right up to 2^32" in page(proposed(tmp_path, source, "a.cu").body).text) == told
 
 
 def test_a_16_bit_overflow_is_not_called_one_of_32(tmp_path):

@@ -68,3 +68,10 @@ def test_a_link_inside_the_checkout_stays_a_link(tmp_path):
     write(tmp_path, "link.py")
     assert (tmp_path / "link.py").is_symlink()
     assert (tmp_path / "a.py").read_text() == "new"
+
+
+def test_a_common_line_between_two_changes_is_not_shown_as_changed():
+    before = b"".join(b"line %d\n}\n" % n for n in range(200))
+    after = before.replace(b"line 50\n", b"wide 50\n").replace(b"line 51\n", b"wide 51\n")
+    diff = unified_diff([FileChange("a.cu", before, after)])
+    assert b"-line 50\n+wide 50\n }\n-line 51\n+wide 51\n" in diff
