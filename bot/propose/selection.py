@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from bot.repo.units import Unit, all_findings, files_of, findings_of, homes_of, is_mended
-from rewriters.findings import REMOTE, Confidence, Declined, Family, Finding, Operation, Patch, Report
+from rewriters.findings import REMOTE, Basis, Confidence, Declined, Family, Finding, Operation, Patch, Report
 from rewriters.front_ends import front_end_for
 
 # Small pull requests merge. No limit ever splits an operation, or keeps out the first.
 MOST_LINES = 40
+MOST_OPERATIONS, FEW_LINES = 3, 12  # where they are in different files
 _PASS = re.compile(r"(?i)_?(?:forward|backward|[fb]wd|(?<=_)[fb]w\b)")
 
 
@@ -79,7 +80,7 @@ def _fitting(units: Sequence[Unit], room: Room) -> list[Unit]:
         else:
             stays = any(finding.fingerprint in room.offered for finding in added)
             fits = len(files_of(*findings, *added)) <= max(room.max_files, len(lead_files))
-            fits &= room.chosen_by_hand or stays or _belongs(pair, chosen)
+            fits &= room.chosen_by_hand or stays or _belongs(pair, chosen, rest)
         if added and fits:
             chosen += (each for each in pair if each not in chosen)
             findings.update(added)
@@ -93,13 +94,26 @@ def _share_offered(unit: Unit, room: Room) -> float:
     return len(offered) / len({(f.path, f.function) for f in findings})
 
 
-def _belongs(units: Sequence[Unit], chosen: Sequence[Unit]) -> bool:
-    """What overflows in the same files goes along, unless it is less sure, less likely or of no use."""
+def _belongs(units: Sequence[Unit], chosen: Sequence[Unit], rest: Sequence[Unit]) -> bool:
+    """What overflows in the same files goes along, as do a folder's plainest fixes, by whole files."""
     unit, lead = units[0], chosen[0]
     if not (isinstance(unit, Operation) and isinstance(lead, Operation)):
         return True
-    is_alike = _kind(unit) == _kind(lead) and (unit.entry.users or not lead.entry.users)
-    return bool(is_alike) and homes_of(unit) <= homes_of(*chosen) and _lines(*chosen, *units) <= MOST_LINES
+    if _kind(unit) != _kind(lead) or (lead.entry.users and not unit.entry.users):
+        return False
+    if homes_of(unit) <= homes_of(*chosen):
+        return _lines(*chosen, *units) <= MOST_LINES
+    joined = {*chosen, *units, *(other for other in rest if homes_of(other) <= homes_of(*units))}
+    is_plain = all(
+        isinstance(each, Operation) and each.first.overflow.basis is Basis.SIZES and not each.limits
+        for each in joined
+    )
+    is_short = len(joined) <= MOST_OPERATIONS and _lines(*joined) <= FEW_LINES
+    return _folder(unit) == _folder(lead) and is_plain and is_short
+
+
+def _folder(operation: Operation) -> PurePosixPath:
+    return PurePosixPath(operation.entry.path).parent
 
 
 def _kind(operation: Operation) -> tuple[object, ...]:
@@ -113,8 +127,7 @@ def _are_passes(one: Unit, other: Unit) -> bool:
         return False
     if one.entry.serves & other.entry.serves:
         return True
-    folders = {PurePosixPath(each.entry.path).parent for each in (one, other)}
-    return len(folders) == 1 and _PASS.sub("", one.name) == _PASS.sub("", other.name)
+    return _folder(one) == _folder(other) and _PASS.sub("", one.name) == _PASS.sub("", other.name)
 
 
 def _are_copies(one: Unit, other: Unit) -> bool:

@@ -4,7 +4,7 @@ import pytest
 
 from bot.propose.selection import MOST_LINES, Room, candidates, choose_patch
 from bot.repo.checkout import scan_checkout
-from rewriters.findings import REMOTE, Confidence, Edit, Report, Span
+from rewriters.findings import REMOTE, Basis, Confidence, Edit, Report, Span
 from tests.support.command_line import KERNEL, write_files
 from tests.support.descriptions import THRESHOLD, finding, operation, patch_of
 from tests.support.github.kernels import faulty
@@ -50,9 +50,9 @@ def test_max_files_splits_no_operation_and_never_keeps_out_the_first(scan):
     assert names(chosen(both, 4, chosen_by_hand=True).operations) == ["A", "B"]
 
 
-def test_operations_of_other_files_go_along_only_if_a_person_chose_them(scan):
+def test_a_few_of_one_folder_go_together_unless_a_person_chose_them(scan):
     files = {f"ops/{name}.py": faulty(name) for name in "acde"} | {"ops/b/b.py": faulty("b")}
-    assert names(chosen(found := scan(files)).operations) == ["a"]
+    assert names(chosen(found := scan(files)).operations) == ["a", "c", "d"]
     assert names(chosen(found, chosen_by_hand=True).operations) == list("abcde")
 
 
@@ -78,6 +78,13 @@ def test_a_backward_pass_goes_with_its_forward_one_whatever_the_room(scan):
 def test_the_copies_of_an_operation_go_together_from_any_folder(scan):
     files = {"cuda/ops.py": faulty("blur"), "hip/ops.py": faulty("blur"), "other/ops.py": faulty("crop")}
     assert [change.path for change in chosen(scan(files), 1).changes] == ["cuda/ops.py", "hip/ops.py"]
+
+
+def test_an_operation_with_guessed_sizes_or_limits_takes_no_other_file_along():
+    guessed = operation(finding("a.py", threshold=replace(THRESHOLD, basis=Basis.CONDITION)))
+    for lead in guessed, operation(finding("a.py"), limits=("a * b < 2**31",)):
+        units = [lead, operation(finding("b.py", "shift_rows"))]
+        assert choose_patch(units, Room(5), lambda units: patch_of(*units)).operations == (lead,)
 
 
 def test_an_operation_of_the_same_file_stays_out_if_it_is_remote_or_unused():

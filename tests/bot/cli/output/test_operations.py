@@ -34,7 +34,7 @@ def test_the_first_failing_size_is_the_same_everywhere_though_it_is_in_another_f
     assert "= operation: Norm, which fails from 262,145 rows" in text
     assert "a part of `Norm`, which fails from 262,145 rows" in sarif
     assert re.findall("fails from .*", pull_request) == [
-        "fails from 2^31 elements of `grad`, such as 262,145 rows"
+        "fails from 2^31 elements in one tensor, such as 262,145 rows"
     ]
 
 
