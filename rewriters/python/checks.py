@@ -1,13 +1,16 @@
-"""The limits that every caller of an inner function puts on its arguments."""
+"""What every caller of an inner function makes sure of: limits on its sizes, and types of its tensors."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
+from typing import NamedTuple
 
 from rewriters.findings import Options
 from rewriters.inputs import Memo
 from rewriters.ir.graph import Guard
 from rewriters.ir.polynomial import Poly, product
+from rewriters.ir.tensors import Element
 from rewriters.python.calls import Calls, declared, spellings
 from rewriters.python.exports import Exports
 from rewriters.python.host import Host, unknown_arguments
@@ -15,6 +18,7 @@ from rewriters.python.host_expressions import Frame
 from rewriters.python.host_values import Run, Thing, Value, as_size
 from rewriters.python.modules import Function
 from rewriters.python.project import Project
+from rewriters.ranking.importance import is_test
 
 _FURTHEST_CHECK = 3  # in calls
 
@@ -23,19 +27,36 @@ _Size = tuple[str, int | str]
 _Limits = dict[frozenset[_Size], int]  # on products of sizes
 
 
+class _Known(NamedTuple):
+    limits: _Limits
+    elements: dict[str, Element]
+
+    def shared_with(self, other: "_Known") -> "_Known":
+        limits = {
+            key: max(most, other.limits[key]) for key, most in self.limits.items() if key in other.limits
+        }
+        return _Known(limits, dict(self.elements.items() & other.elements.items()))
+
+
+_NOTHING = _Known({}, {})
+
+
 class Checks:
     def __init__(self, project: Project, calls: Calls, exports: Exports, options: Options) -> None:
         self._project, self._calls, self._exports, self._options = project, calls, exports, options
-        self._limits = Memo(project.inputs, self._limits_on)
+        self._known = Memo(project.inputs, self._known_of)
 
-    def guards(
+    def teach(
         self, function: Function, scope: Mapping[str, Value], reach: int = _FURTHEST_CHECK
     ) -> list[Guard]:
-        """In terms of these values for its parameters."""
-        limits = self._limits[function, reach] if reach else {}
+        """Gives these arguments their element types, and returns the limits on their sizes."""
+        known = self._known[function, reach] if reach else _NOTHING
+        for name, element in known.elements.items():
+            if isinstance(tensor := scope[name], Thing):
+                tensor.element = element
         return [
             Guard(product(_size_of(scope[name], part) for name, part in sorted(sizes, key=str)), most)
-            for sizes, most in limits.items()
+            for sizes, most in known.limits.items()
         ]
 
     def cap(self, function: Function) -> int | None:
@@ -46,50 +67,45 @@ class Checks:
         limits = (guard.most for guard in host.guards if guard.value.symbol)
         return next((most for most in limits if {most, most + 1} & host.shares_of_int32), None)
 
-    def _limits_on(self, key: tuple[Function, int]) -> _Limits:
+    def _known_of(self, key: tuple[Function, int]) -> _Known:
         function, reach = key
-        common: _Limits | None = None
+        common: _Known | None = None
         for caller in self._calls.callers(function) if self._is_inner(function) else ():
             for own in self._at_calls(caller, function, reach):
-                common = own if common is None else {k: max(own[k], common[k]) for k in common if k in own}
-                if not common:
-                    return {}
-        return common or {}
+                common = own.shared_with(common or own)
+                if common == _NOTHING:
+                    return common
+        return common or _NOTHING
 
     def _is_inner(self, function: Function) -> bool:
         """Whether all its callers are in sight. Those of a method may be in any subclass."""
-        in_a_package = self._calls.packages_around(function.module)
-        if (
-            function.owner
-            or function.parent
-            or declared(function)
-            or not (function.is_private or in_a_package)
-        ):
+        calls, home = self._calls, function.module
+        if function.owner or function.parent or declared(function):
             return False
-        handed_on = self._calls.is_handed_on(function.module, function.name)
-        return not handed_on and not self._exports.is_exported(function)
+        is_offered = calls.is_handed_on(home, function.name) or self._exports.is_exported(function)
+        return not is_offered and (function.is_private or calls.packages_around(home) > 0)
 
-    def _at_calls(self, caller: Function, callee: Function, reach: int) -> list[_Limits]:
-        """A use that is no call, or that the walk does not come to, has no limits."""
+    def _at_calls(self, caller: Function, callee: Function, reach: int) -> Iterator[_Known]:
+        """Nothing is known at a use that is no call, or that the walk does not come to."""
         words = spellings(callee, caller.module)
         references = (node for nodes in caller.references for node in nodes)
         mentions = (n for n in references if callee in self._calls.mentioned_in(caller, [n], only=words))
         host = _Caller(self._project, self._options, lambda *_: None)
         host.seen = {node: [] for node in mentions}
         scope = unknown_arguments(caller)
-        host.guards = self.guards(caller, scope, reach - 1)
+        host.guards = self.teach(caller, scope, reach - 1)
         with suppress(RecursionError):
             host.run(caller, scope)
-        if not host.seen or not all(host.seen.values()):
-            return [{}]
+        is_a_demo = not caller.parameters or is_test(caller.module.path, caller.name)  # of use from outside
+        if is_a_demo or not host.seen or not all(host.seen.values()):
+            yield _NOTHING
         names = [parameter.arg for parameter in callee.parameters]
-        return [
-            _limits(
-                dict(zip(names, given, strict=False)) | {k: keywords[k] for k in names if k in keywords}, held
-            )
-            for calls in host.seen.values()
-            for given, keywords, held in calls
-        ]
+        for given, keywords, guards in chain(*host.seen.values()):
+            arguments = dict(zip(names, given, strict=False)) | {
+                k: keywords[k] for k in names if k in keywords
+            }
+            typed = {k: v.element for k, v in arguments.items() if isinstance(v, Thing) and v.element}
+            yield _Known(_limits(arguments, guards), typed)
 
 
 class _Caller(Host):

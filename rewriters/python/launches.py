@@ -119,7 +119,7 @@ class Launches:
                 elif not self._project.is_jit(function):
                     by_user = isinstance(start, Root) and not self._packs_its_tensors(function)
                     scope = unknown_arguments(function, by_user=by_user)
-                    host.guards = self._checks.guards(function, scope)
+                    host.guards = self._checks.teach(function, scope)
                     if len(functions) > 1 and scope and function.name in ("forward", "backward"):
                         scope[function.parameters[0].arg] = context
                         host.guards += checked

@@ -191,6 +191,7 @@ class Layer:
     [
         (CHECKED, False),
         (CHECKED.replace("<=", ">"), True),
+        (CHECKED.replace("entry", "test_launch"), True),
         (CHECKED + "    else:\n        launch(x)\n", True),
         (CHECKED + "    return launch\n", True),
         (CHECKED + "def other(x):\n    launch(x)\n", True),
@@ -209,6 +210,15 @@ class Layer:
 )
 def test_a_limit_that_every_caller_checks_is_a_guard(api, is_open):
     assert bool(opened_under(api)) is is_open
+
+
+@pytest.mark.parametrize(("other", "size"), [("torch.int8", 1), ("torch.float64", 2)])
+def test_a_type_that_every_caller_passes_is_known(other, size):
+    api = "import torch\n" + "".join(
+        f"def {name}(n):\n    launch(torch.empty((n, n), dtype={dtype}))\n"
+        for name, dtype in (("one", "torch.int8"), ("two", other))
+    )
+    assert [finding.threshold.element_bytes for finding in opened_under(api)] == [size]
 
 
 def test_an_exported_launcher_has_callers_out_of_sight():
