@@ -21,6 +21,7 @@ from rewriters.cuda.source.syntax import (
     enclosing,
     forget_readings,
     is_in_a_branch,
+    is_product,
     items,
     last_name,
     matches,
@@ -176,7 +177,13 @@ class Body:
         own = {node.number for node in counts if node.site == syntax}
         if own & self._alone.wide_in_a_branch and not is_in_a_branch(syntax):
             return ()  # that branch may work at any size
-        syntax = first_on_the_way([node.site for node in counts if node.number in own], syntax)
+        equals = [node.site for node in counts if node.number in own]
+        if not equals and syntax in values:
+            number = values[syntax].node.number
+            equals = [
+                each for each, value in values.items() if value.node.number == number and is_product(each)
+            ]
+        syntax = first_on_the_way(equals, syntax)
         if syntax in values and not values[syntax].type.is_wide:  # it may be a cast of the count
             operands = (*items(child(syntax, "arguments")), child(syntax, "value"))
             syntax = next((o for o in operands if o in values and values[o].type.is_wide), syntax)

@@ -153,8 +153,9 @@ class Facts:
         return any(self.trace.provenance.get(symbol) is Provenance.RESULT for symbol in symbols if symbol)
 
     def is_small(self, node: Syntax) -> bool:
-        """Whether it is a leaf, a remainder, or made of a thread's index alone."""
+        """Whether it is a leaf or a remainder, a share of one, or made of a thread's index alone."""
         nodes = [value.unwrapped() for value in self._nodes(node)]
+        nodes = [n.operands[0].unwrapped() if n.op is Op.DIVIDE else n for n in nodes]
         return self.is_static(node) or all(
             n.op in (*_LEAVES, *_SMALL) or (n.sources == Source.LANE and n not in self._holding_a_size)
             for n in nodes

@@ -144,7 +144,7 @@ def _operand(at: Use, user: Syntax, sign: str) -> Steps:
     elif facts.reading(user) is not Reading.WIDE:
         hashes = sign == "%" and at.node == left  # what it selects stays in range
         yield narrowed(at) if hashes else narrowed_for(at, user)
-    elif sign == "%" and facts.is_leaf(other) and facts.type(user).is_integer and _is_told(facts, other):
+    elif sign == "%" and facts.type(user).is_integer and _stays_narrow(facts, other):
         if _starts_an_int(facts, user) or _takes_either_width(facts, user):
             yield ARRIVAL
         else:
@@ -192,8 +192,10 @@ def _type_of(facts: Facts, leaf: Syntax) -> Places:
     return type_of_variable(facts, facts.variables.declarations.get(bare(leaf)))
 
 
-def _is_told(facts: Facts, leaf: Syntax) -> bool:
-    """Whether a fix that widens it can be told by its edit."""
+def _stays_narrow(facts: Facts, leaf: Syntax) -> bool:
+    """Whether no fix widens it, or one that does can be told by its edit."""
+    if not facts.is_leaf(leaf):
+        return facts.is_static(leaf)
     is_held = bare(leaf) in facts.variables.declarations or bare(leaf).type == "field_expression"
     return bool(_type_of(facts, leaf)) or not is_held or text(leaf).startswith(("blockDim.", "gridDim."))
 

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from rewriters.cuda.casts import Cast
 from rewriters.cuda.source import types
@@ -83,9 +84,7 @@ class Styles:
         house = self._setting or self._habit([unit.path], context) or self._default(unit, context)
         own = [house.type] if not (may_be_c(function) and "::" in house.type) else []
         prefers_signed, end = self._type(house.type, context).signed, function.syntax.end_byte
-        # Any other file may be C, be compiled at run time, or stand in a namespace.
-        may_include = b"<<<" in unit.code and re.search(rb"#\s*include\s*<", unit.prepared.always)
-        lacks = may_include and not self.is_visible("int64_t", unit, end)
+        lacks = not self.is_visible("int64_t", unit, end) and self._may_include(unit)
 
         def first_visible(*names: str) -> str:
             return next(n for n in names if (lacks and n.endswith("64_t")) or self.is_visible(n, unit, end))
@@ -95,6 +94,14 @@ class Styles:
         form = _C_FORM if may_be_c(function) else house.form
         one, include = self._constant_one(function, signed), include_for(signed, unit) if lacks else None
         return Spelling(form, signed, unsigned, prefers_signed, one, include)
+
+    def _may_include(self, unit: Unit) -> bool:
+        """If it has includes and is built with a launch. Others may be fragments, or built at run time."""
+        if b"RTC" in unit.code or not re.search(rb"#\s*include", unit.code):
+            return False
+        users = self._project.mentioning(PurePosixPath(unit.path).stem, unit.path)[:_MOST_HEADERS]
+        built = (path for path in (unit.path, *users) if unit.path in self._project.closure(path))
+        return any(b"<<<" in self._project.source(path) for path in built)
 
     def _default(self, unit: Unit, context: Context) -> Cast:
         """Its neighbours' habit, with the sign of its own variables, which their new types will keep."""
