@@ -125,11 +125,8 @@ def assign_roles(trace: Trace) -> None:
     """Gives each symbol the role that its names and its use suggest, and notes which are guesses."""
     graph = trace.graph
     shared, spans = Roles(graph.aliases, {}), pitches(graph.sinks)
-    scales, strided, flat = (
-        _scales(graph, spans),
-        _strided(graph) if trace.target.on_device else set(),
-        _flat_extents(graph),
-    )
+    scales, flat = _scales(graph, spans), _flat_extents(graph)
+    strided = _strided(graph) | _ends_of_rows(graph, scales) if trace.target.on_device else set()
     readings: dict[Symbol, Reading | None] = {}
     for symbol, provenance in trace.provenance.items():
         if symbol.role is None:
@@ -310,6 +307,20 @@ def _strided(graph: Graph) -> set[Symbol]:
                     leaves = (term for term in terms_of(index) if term.op in (Op.OPEN, Op.SIZE))
                     found |= {leaf.poly.symbol for leaf in leaves if leaf.poly and leaf.poly.symbol}
     return found
+
+
+def _ends_of_rows(graph: Graph, lengths: set[Symbol]) -> set[Symbol]:
+    """The `n` of `if (row < n) x[row * length]`, where the grid does not show that it counts rows."""
+    rows = {
+        index.number
+        for node in graph.nodes
+        if node.op is Op.MULTIPLY and node.site is not None
+        for index, scale in (node.operands, node.operands[::-1])
+        if index.sources & Source.PROGRAM and not lengths.isdisjoint(_in_other_units(scale))
+    }
+    ends = {f.limit.unwrapped() for sink in graph.sinks for f in sink.facts if f.value.number in rows}
+    sizes = (o.unwrapped().poly for end in ends for o in (end.operands if end.op is Op.MINIMUM else [end]))
+    return {size.symbol for size in sizes if size and size.symbol and size.symbol.kind is Kind.SIZE}
 
 
 def _is_small_stride(name: str) -> bool:

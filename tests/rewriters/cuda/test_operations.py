@@ -130,3 +130,25 @@ def test_an_allocation_knows_the_size_of_its_elements(allocation, size):
         size,
         True,
     )
+
+
+def test_what_bounds_a_row_counts_rows():
+    check_marks("""
+        __global__ void k(float* x, int n1, int n2) {
+          int row = blockIdx.y * ((n1 + 15) / 16) + threadIdx.y;
+          if (row < n1) x[row * n2 + threadIdx.x] = 0;  // high
+        }
+        void run(float* x, int n1, int n2) { k<<<dim3(1, 16), dim3(32, 4)>>>(x, n1, n2); }
+    """)
+
+
+def test_one_guard_serves_equal_products():
+    (operation,) = operations_of("""
+        extern "C" void launch(float* x, int n);
+        __global__ void k(float* x) {}
+        void run(at::Tensor x, int rows, int hidden) {
+          launch(x.data_ptr<float>(), rows * hidden);
+          launch(x.data_ptr<float>(), rows * hidden);
+        }
+    """)
+    assert len(operation.findings) == 2 and len({finding.guard for finding in operation.findings}) == 1
