@@ -314,13 +314,17 @@ class Operation:
         return min(f.overflow.rarity for f in self.findings if f is self.first or self.entry.has(f))
 
     @property
+    def standing(self) -> tuple[object, ...]:
+        """Sorts first what is sure, in the main line, within a workload's reach, and widened."""
+        sure = list(Confidence).index(self.confidence)
+        return sure, self.entry.aside, self.rarity >= REMOTE, self.outcome is Outcome.GUARDED
+
+    @property
     def rank(self) -> tuple[object, ...]:
-        """Sorts first what is sure, in the main line and much used; then what a workload meets first."""
-        entry, sure = self.entry, list(Confidence).index(self.confidence)
+        """Then what fails at ordinary sizes, is much used, and is met first."""
+        entry, rarity = self.entry, self.rarity
         used = entry.users.bit_length()  # twice as many files is more used; one more is not
-        rarity = self.rarity
-        lesser = rarity >= REMOTE, self.outcome is Outcome.GUARDED, rarity >= UNUSUAL
-        return sure, entry.aside, *lesser, -used, rarity, -entry.users, entry.path, entry.line
+        return *self.standing, rarity >= UNUSUAL, -used, rarity, -entry.users, entry.path, entry.line
 
 
 @dataclass(frozen=True)

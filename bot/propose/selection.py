@@ -6,7 +6,19 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from bot.repo.units import Unit, all_findings, files_of, findings_of, homes_of, is_mended
-from rewriters.findings import REMOTE, Basis, Confidence, Declined, Family, Finding, Operation, Patch, Report
+from rewriters.findings import (
+    REMOTE,
+    UNUSUAL,
+    Basis,
+    Confidence,
+    Declined,
+    Family,
+    Finding,
+    Operation,
+    Patch,
+    Report,
+    Shape,
+)
 from rewriters.front_ends import front_end_for
 
 # Small pull requests merge. No limit ever splits an operation, or keeps out the first.
@@ -35,8 +47,11 @@ def candidates(
     refused = {edit for f in all_findings(report) if f.fingerprint in withheld for edit in f.edits}
     blocks = (finding for finding in report.findings if finding.family is Family.BLOCKS)
     declined = [each for each in report.operations if each.reason and each.confidence is Confidence.HIGH]
+    whole = [
+        o for o in report.operations if not (o.reason or any(_are_passes(o, other) for other in declined))
+    ]
     units: Sequence[Unit] = (
-        [o for o in report.operations if not (o.reason or any(_are_passes(o, other) for other in declined))]
+        sorted(whole, key=_turn)
         if family is Family.OVERFLOW
         else sorted(blocks, key=lambda finding: finding.seriousness)
     )
@@ -46,6 +61,18 @@ def candidates(
         if unit.confidence.at_least(least)
         and all(finding.fixable and not refused.issuperset(finding.edits) for finding in findings_of(unit))
     ]
+
+
+def _turn(operation: Operation) -> tuple[object, ...]:
+    """By rank, but what is plain to check goes before what is much used: a first pull request earns trust."""
+    return *operation.standing, _doubts(operation)
+
+
+def _doubts(operation: Operation) -> int:
+    """In steps that double: casts for unusual sizes, or of an index whose range the source does not show."""
+    unusual = sum(finding.overflow.rarity >= UNUSUAL for finding in operation.findings)
+    unseen = sum(finding.shape in (Shape.LOADED, Shape.LOOP) for finding in operation.findings)
+    return (unusual + 2 * unseen).bit_length()
 
 
 def choose_patch(units: Sequence[Unit], room: Room, rewrite: Callable[[list[Unit]], Patch]) -> Patch:
@@ -99,7 +126,8 @@ def _belongs(units: Sequence[Unit], chosen: Sequence[Unit], rest: Sequence[Unit]
     unit, lead = units[0], chosen[0]
     if not (isinstance(unit, Operation) and isinstance(lead, Operation)):
         return True
-    if _kind(unit) != _kind(lead) or (lead.entry.users and not unit.entry.users):
+    is_lesser = (lead.entry.users and not unit.entry.users) or _doubts(unit) > _doubts(lead) + 1
+    if is_lesser or _kind(unit) != _kind(lead):
         return False
     if homes_of(unit) <= homes_of(*chosen):
         return _lines(*chosen, *units) <= MOST_LINES

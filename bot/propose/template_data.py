@@ -17,6 +17,7 @@ from rewriters.findings import (
     ONE_AXIS,
     Confidence,
     Declined,
+    Edit,
     Family,
     FileChange,
     Finding,
@@ -174,8 +175,11 @@ class Variables:
         return [d for d in declined if d not in echoes], remaining + [d.finding for d in echoes]
 
     @cached_property
-    def _rewritten(self) -> dict[str, dict[int, str]]:
-        return {change.path: _rewritten_lines(change) for change in self.patch.changes}
+    def _rewritten(self) -> dict[str, tuple[list[bytes], dict[int, str]]]:
+        return {
+            change.path: (change.before.splitlines(), _rewritten_lines(change))
+            for change in self.patch.changes
+        }
 
     def _by_reason(self, items: Sequence[LeftAlone]) -> list[Data]:
         """An expression that a function repeats is listed once."""
@@ -212,6 +216,10 @@ class Variables:
             "beside": [e for e in dict.fromkeys(f.expression for f in beside) if e != first.expression][
                 :limit
             ],
+            "is_surely_first": all(
+                f.overflow.factors <= first.overflow.factors or f.overflow.edges == first.overflow.edges
+                for f in into
+            ),
             "tensors": list(dict.fromkeys(f.overflow.tensor for f in into))[:limit],
             "untyped": list(dict.fromkeys(filter(None, untyped)))[:limit],
             "limits": list(operation.limits[:limit]),
@@ -228,8 +236,15 @@ class Variables:
         edits = sorted(
             (e for f in findings for e in f.edits), key=lambda e: (not e.suffix and not e.prefix, e)
         )
-        edited = dict.fromkeys((edit.path, edit.span.line) for edit in edits if "#include" not in edit.prefix)
-        return list(dict.fromkeys(filter(None, (self._rewritten.get(p, {}).get(n) for p, n in edited))))
+        quoted = (self._quoted(edit) for edit in edits if "#include" not in edit.prefix)
+        return list(dict.fromkeys(filter(None, quoted)))
+
+    def _quoted(self, edit: Edit) -> str:
+        before, rewritten = self._rewritten.get(edit.path, ([], {}))
+        first, last = edit.span.line, edit.span.end_line
+        if first in rewritten or last not in rewritten:
+            return rewritten.get(first, "")
+        return _joined([*before[first - 1 : last - 1], rewritten[last].encode()])
 
     def _launch(self, finding: Finding) -> Data | None:
         return self._line(finding.launch.path, finding.launch.line) if finding.launch else None
@@ -278,6 +293,7 @@ class Variables:
             "is_example": any(s["name"] not in threshold.growing for s in sizes["table"]),
             "tensor": threshold.tensor,
             "is_term": threshold.is_term,
+            "untyped": threshold.untyped,
             "ends_unsigned": threshold.ends_unsigned,
             "quantity": threshold.quantity,
             "unit": threshold.unit,
@@ -322,7 +338,7 @@ def _rewritten_lines(change: FileChange) -> dict[int, str]:
     front_end = front_end_for(change.path)
     rewritten: dict[int, str] = {}
     for tag, start, end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
-        if tag != "replace":
+        if tag not in ("replace", "insert"):
             continue
         lines = after[new_start:new_end]
         if front_end:
@@ -330,7 +346,7 @@ def _rewritten_lines(change: FileChange) -> dict[int, str]:
         if len(lines) == end - start:
             rewritten |= {number: _joined([line]) for number, line in enumerate(lines, start + 1)}
         else:
-            rewritten |= dict.fromkeys(range(start + 1, end + 1), _joined(lines))
+            rewritten |= dict.fromkeys(range(start + 1, max(end, start + 1) + 1), _joined(lines))
     return rewritten
 
 

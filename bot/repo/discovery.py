@@ -17,7 +17,7 @@ from rewriters.sources import SourceTree, UnreadableSource
 _NEVER_READ = re.compile(r"\..*|__pycache__|node_modules|(site|dist)-packages", re.IGNORECASE)
 _TESTS_OR_VENDORED = re.compile(
     r"""
-      _?vendor(ed)? | (third|3rd)[-_]?party | extern(als?)?
+      _?vendor(ed)? | (third|3rd)[-_]?party | 3rd | extern(als?)?
     | (.*[-_]|unit)?tests? | test[-_]?data
     """,
     re.VERBOSE | re.IGNORECASE,

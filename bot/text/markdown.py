@@ -13,7 +13,7 @@ _REFERENCE_START = re.compile(r"@|#|(?<![a-z0-9])gh(?=-\d)|:(?=//)|www(?=\.)", r
 _EMOJI_START = re.compile(r":(?=[\w+-]+:)")
 _COMMIT_ID = re.compile(r"(?<![a-z0-9])(?=[0-9]*[a-f])[0-9a-f]{7,}(?![a-z0-9])", re.IGNORECASE | re.ASCII)
 _INLINE_MARKUP = re.compile(r"[\\`*\[\]|~$#]|!$|(?<![^\W_])_|_(?![^\W_])")
-_BLOCK_MARKUP = re.compile(r"^(?=[-+=:^])|^[0-9]+(?=[.)](?: |$))")
+_BLOCK_MARKUP = re.compile(r"^(?=[-+=:^])(?!-[0-9])|^[0-9]+(?=[.)](?: |$))")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"})
 # What ends a code span, a table cell or a link's label, or is live where backticks mean nothing (in HTML).
 _UNSAFE_IN_BACKTICKS = re.compile(r"[`|<]|\]:")

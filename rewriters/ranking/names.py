@@ -108,6 +108,10 @@ def is_thin_tensor(name: str) -> bool:
     return bool(_THIN.search(words(name)))
 
 
+def is_weight(name: str) -> bool:
+    return "weight" in words(name)
+
+
 def is_batch_stride(name: str) -> bool:
     return bool(_BATCH_STRIDE.search(words(name)))
 

@@ -43,7 +43,10 @@ class Sizes:
         rows = (symbol for extent in (*_rows(graph), *graph.sides) for symbol in self.settle(extent).symbols)
         self.sides = {self.settle(side) for side in graph.sides}
         self._flat = self.settle(graph.grid[0]).symbols.difference(rows) if graph.grid else frozenset()
-        loops = (node.operands[1] for node in graph.nodes if node.op is Op.RANGE and node.width.narrow)
+        ranges = (node for node in graph.nodes if node.op is Op.RANGE)
+        loops = (
+            n.operands[1] for n in ranges if n.width.narrow or n.operands[1].unwrapped().op is Op.MULTIPLY
+        )
         extents = [*graph.grid, *(node.poly for node in ancestors(loops) if node.op is Op.SIZE and node.poly)]
         self._pitches = {symbol for poly in pitches(graph.sinks) for symbol in self.settle(poly).symbols}
         facts = {fact for sink in graph.sinks for fact in sink.facts}

@@ -139,7 +139,7 @@ def _threshold(
     if is_users or known:
         basis = Basis.SIZES
     oddities = _oddities(tied[2], witness, sizes) + unfollowed + 2 * (overflow.loose or overflow.idle)
-    oddities += names.is_thin_tensor(overflow.tensor) + overflow.as_view
+    oddities += overflow.as_view + _stays_small(overflow.tensor, factors, sizes)
     rarity = edges[0].size / role.range.large
     if role is Role.PAGES and overflow.loaded and overflow.is_term:
         rarity = min(rarity, 1)  # a pool is made as large as the GPU allows, whatever the workload
@@ -208,6 +208,12 @@ def _are_known(factors: list[Symbol], witness: Witness, sizes: Sizes) -> bool:
     return factors == [witness.driver] or (all(map(is_known, factors)) and as_read and long < 2)
 
 
+def _stays_small(tensor: str, factors: list[Symbol], sizes: Sizes) -> bool:
+    """One layer's weight, or a few values for each token, is seldom the largest tensor."""
+    is_a_stack = any(sizes.role(symbol) in (Role.EXPERTS, Role.VOCABULARY) for symbol in factors)
+    return names.is_thin_tensor(tensor) or (names.is_weight(tensor) and not is_a_stack)
+
+
 def _has_two_lengths(total: Poly, sizes: Sizes) -> bool:
     """Whether a term multiplies two sizes that the workload sets, which need not be large together."""
     terms = ({symbol for atom in atoms for symbol in atom.symbols} for atoms in total.terms)
@@ -217,9 +223,10 @@ def _has_two_lengths(total: Poly, sizes: Sizes) -> bool:
 def _oddities(total: Poly, witness: Witness, sizes: Sizes) -> int:
     """Reasons why these sizes may not occur together. An operation leads with an example that has few."""
     unknown = any(sizes.role(symbol) is Role.UNKNOWN for symbol in total.symbols)
-    guessed = witness.driver.kind is Kind.OPEN and sizes.roles[witness.driver].guessed  # a load's range
-    guessed |= sizes.role(witness.driver) is Role.HIDDEN and witness.role is not Role.HIDDEN  # or a width's
-    guessed |= witness.role is Role.ELEMENTS and sizes.role(witness.driver) is not Role.ELEMENTS
+    # A load's range is a guess, as is a size that has to count something else than it seems to.
+    driver, read = witness.driver, sizes.role(witness.driver)
+    as_read = witness.role in (read, Role.TOKENS if read is Role.UNKNOWN else Role.ROWS)
+    guessed = (driver.kind is Kind.OPEN and sizes.is_guessed(driver)) or not as_read
     crowded = sum(witness.bytes_held > gib * GIB for gib in _CROWDED_GIB)
     tangled = total.weight > _PLAIN_WEIGHT
     return guessed + witness.stretched + _has_two_lengths(total, sizes) + unknown + tangled + crowded

@@ -278,3 +278,15 @@ def test_github_takes_the_title_and_body_whatever_the_input(tmp_path):
     assert len(description.title.encode()) <= 256
     assert len(description.body.encode()) < 65_536
     assert set() < fingerprints_in(description.body) <= {f.fingerprint for f in findings}
+
+
+def test_no_offset_is_called_the_first_where_others_grow_with_other_sizes(tmp_path):
+    rows = with_threshold(tensor="x", sizes=FROM_THE_TABLE, factors=frozenset(["batch", "width"]))
+    states = with_threshold(9, tensor="h", factors=frozenset(["chunks"]), edges=(Edge(31, 777, 776, 2**32),))
+    text = text_of(tmp_path, patch_of(operation(rows, states)))
+    assert "Which offset wraps first depends on your shapes" in text and "419,432" not in text
+
+
+def test_the_quoted_fix_is_whole_where_it_ends_a_statement_of_several_lines(tmp_path):
+    source = FAULTY.replace("tl.program_id(0)", "tl.program_id(\n        0,\n    )")
+    assert "Fix: row = tl.program_id(0,).to(tl.int64)" in page(proposed(tmp_path, source).body).text

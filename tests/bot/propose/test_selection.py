@@ -4,7 +4,7 @@ import pytest
 
 from bot.propose.selection import MOST_LINES, Room, candidates, choose_patch
 from bot.repo.checkout import scan_checkout
-from rewriters.findings import REMOTE, Basis, Confidence, Edit, Report, Span
+from rewriters.findings import REMOTE, Basis, Confidence, Edit, Report, Shape, Span
 from tests.support.command_line import KERNEL, write_files
 from tests.support.descriptions import THRESHOLD, finding, operation, patch_of
 from tests.support.github.kernels import faulty
@@ -147,3 +147,13 @@ def test_bound_functions_of_one_autograd_function_go_together(scan):
         "    def backward(ctx, x): return spread(x)\n"
     )
     assert sorted(names(chosen(scan(files), 1).operations)) == ["gather", "spread"]
+
+
+def test_a_plain_operation_takes_its_turn_before_a_more_used_one_with_loaded_indices():
+    plain, gather = (
+        operation(finding("a.py", "plain")),
+        operation(finding("b.py", "gather", shape=Shape.LOADED)),
+    )
+    gather = replace(gather, entry=replace(gather.entry, users=9))
+    assert gather.rank < plain.rank
+    assert names(candidates(Report(operations=(gather, plain)))) == ["plain", "gather"]

@@ -523,3 +523,13 @@ def test_no_long_long_meets_what_may_be_a_half():
         "}\n"
     )
     assert "long long at =" in after and "static_cast<int>(at) * scale" in after
+
+
+def test_a_product_that_bounds_a_wide_counter_can_grow():
+    check_marks("""
+        struct Box { int a, b, c; };
+        __global__ void k(Box box, float* x) {
+          for (size_t i = threadIdx.x; i < box.a * box.b * box.c; i += 256) x[i] = 0;  // high
+        }
+        void run(Box box, float* x) { k<<<1, 256>>>(box, x); }
+    """)
