@@ -249,7 +249,7 @@ class _Examples:
             loose=view[node].loose,
             idle=each.sink.use is Use.WIDENING and node.uniform,
             loaded=bool(node.sources & Source.LOADED),
-            untyped=_untyped_load(node),
+            untyped=self._untyped_load(node),
             as_view=as_view,
             ends_unsigned=each.signed and not each.narrowed_by and each.total.width is Width.UINT32,
         )
@@ -263,12 +263,21 @@ class _Examples:
             shape,
             arithmetic,
             limit=limit,
-            is_inner=node in self._rows or _is_enclosed(each, view),
+            is_inner=node in self._row_terms or _is_enclosed(each, view),
             values=witness.values,
         )
 
+    def _untyped_load(self, value: Node) -> str:
+        loads = (n.poly for n in ancestors([value]) if n.op is Op.OPEN and n.width is Width.UNKNOWN)
+        labels = (poly.symbol.label for poly in loads if poly and poly.symbol)
+        return next((label for label in labels if label in self._tensor_names), "")
+
     @cached_property
-    def _rows(self) -> set[Node]:
+    def _tensor_names(self) -> set[str]:
+        return {node.tensor.name for node in self._graph.nodes if node.tensor}
+
+    @cached_property
+    def _row_terms(self) -> set[Node]:
         """The terms of each named index that a run-time size scales in an address."""
         addresses = (sink.node for sink in self._graph.sinks if sink.use in (Use.ADDRESS, Use.ESCAPE))
         offsets = {term for each in addresses for term in terms_of(each)}
@@ -367,12 +376,6 @@ def _steps_a_loop(total: Node) -> bool:
         and total.operands[0].op is Op.RANGE
         and total.operands[0].operands[2] is total.operands[1]
     )
-
-
-def _untyped_load(product: Node) -> str:
-    loads = (n for n in ancestors([product]) if n.op is Op.OPEN and n.sources & Source.LOADED and n.poly)
-    unknown = (load.poly.symbol for load in loads if load.poly and load.width is Width.UNKNOWN)
-    return next((symbol.label for symbol in unknown if symbol), "")
 
 
 def _is_enclosed(each: Obligation, view: View) -> bool:

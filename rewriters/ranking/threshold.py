@@ -15,8 +15,9 @@ from rewriters.ranking.sizes import Sizes
 from rewriters.ranking.strides import leading_extent, unpadded
 from rewriters.ranking.witness import Witness, first_reaching, with_estimates
 
+AS_WRITTEN = "<expression>"  # in a limit whose own source text says it better than the launch's sizes do
 _LARGEST_SIZE = 2**62
-_PLAIN_WEIGHT, _PLAIN_ARGUMENT = 24, 3
+_PLAIN_WEIGHT = 24
 _CROWDED_GIB = 40, 80  # tensors of that size leave a common GPU little room, or none
 _ESTIMATE_DOUBT = 4  # how far off a stride may be that only the kernel's walk shows
 _SQUARE = 46_341  # the side of the least square that overflows
@@ -296,22 +297,18 @@ def _merged_term(monomial: Monomial, pair: list[Symbol], quantity: Symbol) -> Po
 
 def limit_text(value: Poly, limit: int, sizes: Sizes) -> str:
     """Such as `heads * head_dim < 2**31`. Empty where a user could make nothing of it."""
-
-    def unrounded(atom: Atom) -> Poly | None:
-        if not isinstance(atom, Call):
-            return None
-        return apply(atom.function, *(leading_extent(argument - 1, sizes) for argument in atom.arguments))
-
-    extent = leading_extent(with_estimates(value, sizes), sizes).substitute(unrounded)
+    extent = leading_extent(with_estimates(value, sizes), sizes)
     axes = [symbol for symbol in extent.symbols if sizes.role(symbol) not in _SMALL_ROLES]
     calls = [atom for atoms in extent.terms for atom in atoms if isinstance(atom, Call)]
-    is_tangled = any(a.weight > _PLAIN_ARGUMENT for call in calls for a in call.arguments)
     # A tile's rows times one width of the model, or a part of one axis, is met only after any other limit.
     is_slight = len(axes) == 1 and (calls or not (extent.symbol or sizes.role(axes[0]).range.grows))
-    if not axes or extent.is_open or is_tangled or is_slight:
+    if not axes or extent.is_open or is_slight:
         return ""
-    factors = " * ".join(sorted(written(extent).split(" * "), key=lambda part: (part.isdigit(), part)))
-    return f"{written(extent) if calls else factors} < 2**{limit.bit_length() - 1}"
+    text = " * ".join(sorted(written(extent).split(" * "), key=lambda part: (part.isdigit(), part)))
+    if calls:
+        is_plain = all(argument.symbol or argument.constant for call in calls for argument in call.arguments)
+        text = written(extent) if is_plain else AS_WRITTEN
+    return f"{text} < 2**{limit.bit_length() - 1}"
 
 
 def _condition(

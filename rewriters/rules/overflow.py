@@ -5,12 +5,13 @@ from dataclasses import replace
 from functools import partial
 
 from rewriters.analysis.obligations import tensor_behind
-from rewriters.findings import Confidence, Edit, Finding, LeftAlone, Options, Plan
+from rewriters.findings import Basis, Confidence, Edit, Finding, LeftAlone, Options, Plan
 from rewriters.fingerprints import fingerprint
 from rewriters.ignores import IGNORED
 from rewriters.ir.graph import Op, Use
 from rewriters.ir.routines import Lowering, Routine, Syntax
 from rewriters.ranking.judge import Closed, Open, judgement_of
+from rewriters.ranking.threshold import AS_WRITTEN
 from rewriters.rules.registry import rule
 
 _Found = tuple[Open, Lowering]
@@ -42,6 +43,10 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
     groups = _outermost(routine, (syntax for syntax in opened if syntax not in covered))
     for syntax, parts in sorted(groups.items(), key=lambda group: routine.spelling(group[0]).span):
         verdict, lowering = min((opened[part] for part in parts), key=lambda found: _doubt(*found))
+        if verdict is not (whole := opened[syntax][0]) and whole.threshold.basis is not Basis.LIMIT:
+            # A part is surer only of its sizes. The whole product still fails first.
+            told = replace(whole.threshold, basis=Basis.CONDITION, rarity=verdict.threshold.rarity)
+            verdict = replace(verdict, threshold=told) if lowering is opened[syntax][1] else verdict
         narrowed_by, sink = verdict.obligation.narrowed_by, verdict.obligation.sink
         span = routine.spelling(syntax).span
         is_size = sink.use in (Use.SIZE, Use.COUNT)
@@ -85,7 +90,7 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
                 routine.name,
                 text,
                 reason.reason,
-                reason.limit * (syntax not in wide and not is_a_part),
+                reason.limit.replace(AS_WRITTEN, text) * (syntax not in wide and not is_a_part),
                 reason.ignored,
                 reason.declared,
             )

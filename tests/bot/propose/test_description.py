@@ -284,7 +284,7 @@ def test_no_offset_is_called_the_first_where_others_grow_with_other_sizes(tmp_pa
     rows = with_threshold(tensor="x", sizes=FROM_THE_TABLE, factors=frozenset(["batch", "width"]))
     states = with_threshold(9, tensor="h", factors=frozenset(["chunks"]), edges=(Edge(31, 777, 776, 2**32),))
     text = text_of(tmp_path, patch_of(operation(rows, states)))
-    assert "Which offset wraps first depends on your shapes" in text and "419,432" not in text
+    assert "Which wraps first depends on your shapes" in text and "419,432" not in text
 
 
 def test_the_quoted_fix_is_whole_where_it_ends_a_statement_of_several_lines(tmp_path):

@@ -533,3 +533,30 @@ def test_a_product_that_bounds_a_wide_counter_can_grow():
         }
         void run(Box box, float* x) { k<<<1, 256>>>(box, x); }
     """)
+
+
+def test_a_limit_on_a_formula_is_told_as_the_kernel_writes_it():
+    source = """
+        __global__ void k(float* x, int heads, int kept) {
+          int row = blockIdx.x, size = heads * kept;
+          x[row * size + (int)threadIdx.x] = 0;
+        }
+        void run(float* x, int num_tokens, int num_heads, int head_dim, int rope_dim) {
+          k<<<num_tokens, 128>>>(x, num_heads, (head_dim + rope_dim) / 3);
+        }
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert operation.limits == ("heads * kept < 2**31",)
+
+
+def test_a_product_is_told_whole_though_only_its_part_has_believable_sizes():
+    source = """
+        __global__ void k(float* x, int c, int m) {
+          int batch_index = blockIdx.x;
+          x += batch_index * m * c;
+          for (int i = threadIdx.x; i < c; i += 256) x[i] = 0;
+        }
+        void run(float* x, int b, int c, int m) { k<<<b, 256>>>(x, c, m); }
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert operation.first.overflow.factors == {"b", "c", "m"}
