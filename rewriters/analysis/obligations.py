@@ -20,7 +20,7 @@ class Obligation(NamedTuple):
 
     @property
     def signed(self) -> bool:
-        return (self.narrowed_by or self.node).width is not Width.UINT32
+        return self.node.width is Width.INT32 or (self.narrowed_by or self.node).width is not Width.UINT32
 
     @property
     def bits(self) -> int:

@@ -20,6 +20,7 @@ _LARGEST_SIZE = 2**62
 _PLAIN_WEIGHT = 24
 _CROWDED_GIB = 40, 80  # tensors of that size leave a common GPU little room, or none
 _ESTIMATE_DOUBT = 4  # how far off a stride may be that only the kernel's walk shows
+_ANY_SIZE = 256  # two launches may read one size differently, so offsets are compared at this
 _SQUARE = 46_341  # the side of the least square that overflows
 _LONGEST_CONDITION = 80
 _LONG_ROLES = (Role.TOKENS, Role.SEQUENCE, Role.BLOCKS, Role.PAGES, Role.ELEMENTS)
@@ -167,7 +168,10 @@ def _threshold(
         tensor=overflow.tensor * overflow.is_term,
         is_term=overflow.is_term,
         factors=frozenset(symbol.name for symbol in factors),
-        load=with_estimates(total, sizes).evaluate(sizes.typical) / limit / doubt * is_trusted,
+        load=total.evaluate((alone | dict.fromkeys(factors, _ANY_SIZE)).__getitem__)
+        / limit
+        / doubt
+        * is_trusted,
         untyped=overflow.untyped,
         ends_unsigned=overflow.ends_unsigned,
     )
