@@ -302,7 +302,10 @@ def _merged_term(monomial: Monomial, pair: list[Symbol], quantity: Symbol) -> Po
 def limit_text(value: Poly, limit: int, sizes: Sizes) -> str:
     """Such as `heads * head_dim < 2**31`. Empty where a user could make nothing of it."""
     extent = leading_extent(with_estimates(value, sizes), sizes)
-    axes = [symbol for symbol in extent.symbols if sizes.role(symbol) not in _SMALL_ROLES]
+    capped = (
+        s for s in extent.symbols if sizes.role(s) in _LONG_ROLES and sizes.most(s) <= Role.TILE.range.most
+    )
+    axes = [s for s in extent.symbols.difference(capped) if sizes.role(s) not in _SMALL_ROLES]
     calls = [atom for atoms in extent.terms for atom in atoms if isinstance(atom, Call)]
     # A tile's rows times one width of the model, or a part of one axis, is met only after any other limit.
     is_slight = len(axes) == 1 and (calls or not (extent.symbol or sizes.role(axes[0]).range.grows))

@@ -560,3 +560,16 @@ def test_a_product_is_told_whole_though_only_its_part_has_believable_sizes():
     """
     (operation,) = analyse(tree_of(source_of(source))).operations
     assert operation.first.overflow.factors == {"b", "c", "m"}
+
+
+def test_a_launch_that_only_few_rows_take_leaves_no_limit_on_the_rows():
+    source = """
+        __global__ void few(float* x, int hidden) { int row = blockIdx.x; x[row * hidden] = 0; }
+        __global__ void many(float* x, int hidden) { int row = blockIdx.x; x[row * hidden] = 1; }
+        void run(float* x, int num_tokens, int hidden) {
+          if (num_tokens <= 48) few<<<num_tokens, 1>>>(x, hidden);
+          else many<<<num_tokens, 1>>>(x, hidden);
+        }
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert [each.function for each in operation.findings] == ["many"] and operation.limits == ()
