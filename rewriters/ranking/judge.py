@@ -17,8 +17,9 @@ from rewriters.ranking.estimates import Bounds, View
 from rewriters.ranking.plausible import DEFAULT_ELEMENT_BYTES, Role
 from rewriters.ranking.sizes import Sizes, terms_of
 from rewriters.ranking.strides import estimate_strides, may_be_the_outer
-from rewriters.ranking.threshold import Overflow, limit_text, threshold
+from rewriters.ranking.threshold import Overflow, threshold
 from rewriters.ranking.witness import NoWitness, Search, Witness, with_estimates
+from rewriters.ranking.wording import limit_text
 
 _DELIBERATE_LIMIT = 2**30
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from rewriters.ir.tags import Tag
 
 DEFAULT_ELEMENT_BYTES = 2
+LARGEST_SIZE = 2**62
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Role(Tag):
     def __init__(self, plausible: Range) -> None:
         self.range = plausible
 
+
+LONG_ROLES = (Role.TOKENS, Role.SEQUENCE, Role.BLOCKS, Role.PAGES, Role.ELEMENTS)
 
 # Sizes that are never both large: the most that their product reaches.
 JOINT_LIMITS: dict[tuple[Role, Role], int] = {

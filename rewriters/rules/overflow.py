@@ -11,7 +11,7 @@ from rewriters.ignores import IGNORED
 from rewriters.ir.graph import Op, Use
 from rewriters.ir.routines import Lowering, Routine, Syntax
 from rewriters.ranking.judge import Closed, Open, judgement_of
-from rewriters.ranking.threshold import AS_WRITTEN
+from rewriters.ranking.wording import AS_WRITTEN
 from rewriters.rules.registry import rule
 
 _Found = tuple[Open, Lowering]
