@@ -1,15 +1,16 @@
-"""The operation that a C++ function is a part of: its binding or its launcher, with all that that names."""
+"""The operation that a C++ function is a part of: its binding, class or launcher, with all that it names."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rewriters.cuda.bindings import AUTOGRAD, Bindings
+from rewriters.cuda.classes import Classes
 from rewriters.cuda.files import HEADER_SUFFIXES
 from rewriters.cuda.plan.signatures import definitions_of
 from rewriters.cuda.source.project import Project
 from rewriters.cuda.source.syntax import has_word, path_of
-from rewriters.cuda.source.units import Function
+from rewriters.cuda.source.units import Function, Record
 from rewriters.findings import Confidence, Entry
 from rewriters.inputs import Memo
 from rewriters.ir.routines import NO_LAUNCH
@@ -22,6 +23,8 @@ class Entries:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._bindings = Bindings(project)
+        self._classes = Classes(project)
+        self._wholes = Memo(project.inputs, self._whole)
         self._roots = Memo(project.inputs, self._entry)
         self._launchers = Memo(project.inputs, self._around)
         self._named: Memo[Function, list[Function]] = Memo(
@@ -40,7 +43,12 @@ class Entries:
     def _around(self, launcher: Function) -> Entry:
         own = self._roots[launcher]
         bound = [] if launcher.on_device else self._bindings.nearest(launcher)
-        if root := min(bound, key=lambda each: len(self._roots[each].functions), default=None):
+        root = min(bound, key=lambda each: len(self._roots[each].functions), default=None)
+        for record in filter(None, map(self._classes.of, filter(None, (root, launcher)))):
+            if whole := self._wholes[record]:
+                more = self._roots[root or launcher].functions + own.functions
+                return replace(whole, functions=tuple(dict.fromkeys(whole.functions + more)))
+        if root:
             entry = self._roots[root]
             return replace(
                 entry,
@@ -54,6 +62,24 @@ class Entries:
             return replace(own, confidence=Confidence.MEDIUM, doubt=f"no binding reaches `{own.name}`")
         return own
 
+    def _whole(self, record: Record) -> Entry | None:
+        """A class, if several of its methods share its buffers and one of them reaches the GPU."""
+        methods = self._classes.sharing[record]
+        if len({method.name for method in methods} - {record.name, f"~{record.name}"}) < 2:
+            return None
+        parts = [self._roots[method] for method in methods]
+        if not (first := next((part for part in parts if not (part.aside or part.doubt)), None)):
+            return None
+        return replace(
+            first,
+            name=record.name,
+            functions=tuple(dict.fromkeys(place for part in parts for place in part.functions)),
+            users=len(self._project.mentioning(record.name, first.path)) - 1,
+            bound_as=tuple(
+                dict.fromkeys(name for method in methods for name in self._bindings.names(method))
+            ),
+        )
+
     def _entry(self, root: Function) -> Entry:
         unit, doubt = root.place.unit, ""
         reached = {root: None}
@@ -66,8 +92,10 @@ class Entries:
         elif self._is_never_built(root):
             doubt = f"nothing calls `{root.name}`"
         is_called_by_name = root.place.record is None and root.name != "main"
-        owner = root.place.record.name if root.place.record else ""
         spelt = [part.name for part in path_of(root.declarator.core)] or [root.name]
+        owner = root.place.record.name if root.place.record else ""
+        if not owner and re.fullmatch("[a-z]+", "::".join(spelt)):  # one word leans on its namespace
+            owner = "".join(root.place.namespace[-1:])
         return Entry(
             "::".join(filter(None, [owner, *spelt])),
             unit.path,

@@ -44,6 +44,7 @@ _KEYWORD = re.compile(
 )
 _TWO_WORDS = re.compile(rb"\s+(?!const\b)[A-Za-z_][\w:]*(?:\s*<|[\s*&]+[A-Za-z_])")
 _WORD = re.compile(rb"\s+[A-Za-z_~]")
+_NEXT_BLANK = re.compile(rb"[\r\n]*[ \t]")
 _NEXT_STATEMENT = re.compile(rb"[ \t]*\r?\n\s*(?:[A-Za-z_}]|\Z)")
 # `dim3 grid(a, b);` and `vector<T> v(n * m);` would be read as declarations of functions.
 _CONSTRUCTED = (rb"dim3(?<!\wdim3)(?:\s+const)?", rb"vector<ITEM>", rb"uffer(?<=[bB]uffer)<ITEM>")
@@ -308,8 +309,8 @@ def _macro_repair(
         yield start, b"while" + blanked(match[0][5:])
     elif called and (starts_statement or follows_label) and not qualifies and ends:
         # The arguments may be code, so the macro stays, and gets the semicolon that it lacks.
-        if (space := code.find(b" ", end, _end_of_blanks(code, end))) >= 0:
-            yield space, b";"
+        if space := _NEXT_BLANK.match(code, end):
+            yield space.end() - 1, b";"
         elif not re.search(rb"[{*]", code[start:end]):  # or else it stays an error, and is listed
             yield start, (b";" if follows_label else b" ") + blanked(code[start + 1 : end])
     elif qualifies and called:
@@ -347,8 +348,3 @@ def _as_block(code: bytes, start: int, end: int) -> Iterator[tuple[int, bytes]]:
             return
     yield start, b"{" + blanked(code[start + 1 : first + 1])
     yield end - 1, b";}" if code[end : end + 1] == b";" else b"}"
-
-
-def _end_of_blanks(code: bytes, start: int) -> int:
-    ahead = code[start : start + 200]
-    return start + len(ahead) - len(ahead.lstrip())

@@ -152,3 +152,60 @@ def test_one_guard_serves_equal_products():
         }
     """)
     assert len(operation.findings) == 2 and len({finding.guard for finding in operation.findings}) == 1
+
+
+TABLE = """
+    class Table {
+     public:
+      Table(int rows, int hidden);
+      void load(const float* from);
+      void clear();
+      void other(float* x, int rows, int hidden);
+     private:
+      int rows_, hidden_;
+      thrust::device_vector<float> cells_;
+    };
+"""
+METHODS = f"""
+    #include "table.h"
+    {KERNEL}
+    Table::Table(int rows, int hidden) {{ cells_.resize(rows * hidden); }}
+    void Table::clear() {{ k<<<rows_, 1>>>(raw(cells_), hidden_); }}
+    void Table::other(float* x, int rows, int hidden) {{ cudaMemset(x, 0, rows * hidden); }}
+"""
+
+
+def test_the_methods_that_share_a_buffer_are_one_operation():
+    load = """
+        #include "table.h"
+        void Table::load(const float* from) { thrust::copy(from, from + rows_ * hidden_, cells_.begin()); }
+    """
+    found = operations_of(METHODS, {"src/table.h": TABLE, "src/load.cu": load})
+    functions = {each.name: {finding.function for finding in each.findings} for each in found}
+    assert functions == {"Table": {"Table", "load", "k"}, "Table::other": {"other"}}
+
+
+def test_a_class_without_buffers_is_no_operation():
+    found = operations_of(f"""
+        {KERNEL}
+        struct Tools {{
+          int hidden;
+          void clear(float* x, int rows) {{ k<<<rows, 1>>>(x, hidden); }}
+          void wipe(float* x, int rows) {{ cudaMemset(x, 0, rows * hidden); }}
+        }};
+    """)
+    assert {each.name for each in found} == {"Tools::clear", "Tools::wipe"}
+
+
+@pytest.mark.parametrize(("name", "shown"), [("run", "norm::run"), ("run_norm", "run_norm")])
+def test_a_name_of_one_word_carries_its_namespace(name, shown):
+    (operation,) = operations_of(f"namespace lib {{ namespace norm {{ {RUN.replace('run', name)} }} }}")
+    assert operation.name == shown
+
+
+def test_a_launch_in_a_macro_is_found_among_tabs():
+    (operation,) = operations_of(
+        KERNEL + "#define ARM(N) case N: k<<<rows, N>>>(x, hidden); break;\n"
+        "void run(float* x, int rows, int hidden, int n) {\n\tswitch (n) {\n\t\tARM(1)\n\t\tARM(2)\n\t}\n}"
+    )
+    assert operation.name == "run"
