@@ -20,6 +20,7 @@ from rewriters.cuda.plan.steps import (
     may_wrap,
     narrowed,
     narrowed_for,
+    retyped,
     short,
     wide_cast,
 )
@@ -149,6 +150,10 @@ def _of_one_type(at: Use, call: Syntax, other: Syntax, *, ordered: bool) -> Step
         yield from converted(at, kind, call)
         return
     reading = facts.reading(call, as_order=ordered)
+    takes_both = facts.type(other).is_integer and facts.extends(other) and reading is Reading.WIDE
+    if len(explicit) == 1 and kind == types.INT and takes_both and facts.is_needed(call):
+        yield from (retyped(facts, explicit[0], signed=True), Use(facts, call, True), ARRIVAL)
+        return
     if explicit or reading is Reading.NARROW or not (kind.is_integer or facts.indexes(call)):
         yield narrowed_for(at, call)
         return

@@ -153,11 +153,13 @@ class Facts:
         return any(self.trace.provenance.get(symbol) is Provenance.RESULT for symbol in symbols if symbol)
 
     def is_small(self, node: Syntax) -> bool:
-        """Whether it is a leaf or a remainder, a share of one, or made of a thread's index alone."""
+        """Whether it is a leaf, a remainder or a short count, a share of one, or a thread's own index."""
         nodes = [value.unwrapped() for value in self._nodes(node)]
         nodes = [n.operands[0].unwrapped() if n.op is Op.DIVIDE else n for n in nodes]
         return self.is_static(node) or all(
-            n.op in (*_LEAVES, *_SMALL) or (n.sources == Source.LANE and n not in self._holding_a_size)
+            n.op in (*_LEAVES, *_SMALL)
+            or _is_capped(n)
+            or (n.sources == Source.LANE and n not in self._holding_a_size)
             for n in nodes
         )
 
@@ -249,6 +251,16 @@ class Facts:
             parent.type == "subscript_argument_list"
             or (operator(parent) in ("+", "-", "+=", "-=") and self.type(parent).is_pointer)
         )
+
+
+def _is_capped(value: Node) -> bool:
+    """A small constant, a minimum with one, or a counter from one leaf up to either."""
+    node = value.unwrapped()
+    if node.op is Op.RANGE:
+        return node.operands[0].unwrapped().op in _LEAVES and _is_capped(node.operands[1])
+    if node.op is Op.MINIMUM:
+        return any(map(_is_capped, node.operands))
+    return node.op is Op.SIZE and node.poly is not None and 0 < (node.poly.constant or 0) <= 2**16
 
 
 def is_ring(node: Syntax) -> bool:

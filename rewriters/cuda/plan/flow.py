@@ -37,6 +37,7 @@ from rewriters.cuda.source.syntax import (
     text,
 )
 from rewriters.cuda.source.types import Sort
+from rewriters.cuda.walk import library
 from rewriters.findings import Edit
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -71,7 +72,7 @@ def use(at: Use) -> Steps:
         case "subscript_argument_list":
             base = facts.type(child(parent.parent, "argument") or parent)
             # PyTorch's own take any index that is in bounds.
-            is_an_axis = base.record is None and base.name.endswith(("Accessor32", "Accessor64"))
+            is_an_axis = library.is_accessor(base)
             if base.sort is Sort.RECORD and (base.record or not base.element) and not is_an_axis:
                 raise Objection(f"it goes to the `operator[]` of `{base.name}`, which may narrow it again")
             yield ARRIVAL

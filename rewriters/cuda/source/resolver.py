@@ -226,7 +226,9 @@ class Resolver:
             return types.TENSOR
         if part.name in ("grid_group", "thread_block"):
             return Type(Sort.RECORD, name=part.name)
-        if part.arguments and _CONTAINERS.fullmatch(part.name):
+        if part.arguments and (
+            _CONTAINERS.fullmatch(part.name) or part.name.endswith(("Accessor32", "Accessor64"))
+        ):
             return Type(Sort.RECORD, element=self.type_of(part.arguments[0], context), name=part.name)
         if "Accessor" in part.name and part.arguments:
             return Type(Sort.RECORD, name=part.name)

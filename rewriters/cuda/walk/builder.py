@@ -12,7 +12,7 @@ from rewriters.cuda.walk import naming
 from rewriters.cuda.walk.trace import Provenance, Thing, Trace, Value
 from rewriters.ir.graph import Fact, Guard, Node, Op, Sink, Source, Sources, Use, Width, ancestors
 from rewriters.ir.polynomial import Call, Kind, Poly, Symbol, apply
-from rewriters.ir.tensors import Element, Tensor
+from rewriters.ir.tensors import Element, Layout, Tensor
 from rewriters.ranking.plausible import Role
 
 MOST_BLOCKS = {"x": 2**31 - 1, "y": 65_535, "z": 65_535}
@@ -38,6 +38,7 @@ class Builder:
         self.equalities: dict[Node, Fact] = {}  # tests such as `n == 1 || n == 3`, as the limit that they set
         self.suspect: set[Node] = set()  # values that hold a product of the function that is reported on
         self.sizeofs: dict[Node, int] = {}  # with the bytes of each, or 0 where its type is unknown
+        self.elements: dict[Layout, Element] = {}  # of the tensors whose pointers were taken
         self._cut: set[Node] = set()  # those of them that a written cast has made 32-bit on purpose
         self._counts: set[Node] = set()  # casts that cut a tensor's count of elements short
 
@@ -144,6 +145,9 @@ class Builder:
                 and value.node.number == node.number
             ):
                 node = self.add(Op.CAST, types.INT, *node.operands, site=node.site)  # the sign takes a bit
+            count = self.exact[node].symbol if node in self.exact else None
+            if count and count.layout and count.kind is Kind.COUNT:
+                node.tensor = Tensor(count.layout.name, None, self.elements.get(count.layout))
             self.graph.sinks.append(Sink(use, node, self.facts))
 
     def count_in(self, size: Symbol, arguments: Sequence[Value]) -> None:

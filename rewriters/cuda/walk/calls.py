@@ -139,7 +139,11 @@ def _known(
             return of_group
         if owner.thing is None or (owner.type.record and not _is_tensor(walk, owner.type, name)):
             return None
-        return library.method(build, owner, names.layout_of(owner.thing), name, arguments, explicit)
+        layout = names.layout_of(owner.thing)
+        for rank in path_of(child(child(node, "function"), "field"))[-1:] if "accessor" in name else ():
+            for digits in filter(str.isdigit, map(text, rank.arguments[1:2])):
+                layout.learn_rank(int(digits))
+        return library.method(build, owner, layout, name, arguments, explicit)
     if library.CHECK.search(name) and arguments and name not in walk.leads_on:
         if name.endswith(("_LE", "_LT")) and len(arguments) > 1:
             launches.guard(walk, [Fact(arguments[0].node, arguments[1].node, strict=name.endswith("_LT"))])

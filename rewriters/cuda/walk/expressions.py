@@ -131,34 +131,38 @@ def _subscript(walk: Walk, node: Syntax, frame: Frame, *, address: bool = False)
         return kernel  # of a table, whose kernels take the same arguments
     if base.thing and base.thing.length and frame.observed and index.node.op is Op.RANGE:
         _cap_by_array(walk, node, index.node, base.thing.length)
-    tensor = base.thing if "Accessor32" in base.type.name else None
+    tensor = base.thing if library.is_accessor(base.type) else None
     if base.thing and base.thing.layout and not tensor and (axis := build.constant(index)) is not None:
         return build.size(base.thing.layout.size(axis), base.type.element or types.UNKNOWN)
     place = build.offset(
         library.data_of(build, base, names.layout_of(tensor), None) if tensor else base, index
     )
-    build.sink(Use.ESCAPE if address else Use.ADDRESS, place)
     rows = node.parent is not None and node.parent.type == "subscript_expression"
+    kind = base.type.element or types.UNKNOWN
+    if not rows and library.is_handle(kind):  # a table of them has an entry for each device, layer or tensor
+        place = replace(place, on_chip=True)
+    build.sink(Use.ESCAPE if address else Use.ADDRESS, place)
     if tensor and rows and not address:
         return base  # of one axis fewer
-    kind = base.type.element or types.UNKNOWN
     if address:
         return replace(place, type=types.pointer_to(kind))
     if walk.held and not rows and (own := stores.array_of(node, frame)) and own in walk.held:
         return walk.held[own]
+    spelt = f"{label}[{text(child(node, 'indices'))[1:-1].strip()}]"
     if base.thing and (not frame.on_device or (naming.holds_extents(label) and not kind.is_pointer)):
-        spelt = f"{label}[{text(child(node, 'indices'))[1:-1].strip()}]"
         if spelt not in base.thing.fields:
             base.thing.fields[spelt] = build.fresh(spelt, kind, Provenance.SIZE)
         return base.thing.fields[spelt]
     scratch = base.on_chip and "." not in text(child(node, "argument"))  # an argument's array is input
+    label = spelt if kind.is_pointer else label
     loaded = build.fresh(label, kind, Provenance.RESULT if scratch else Provenance.LOADED)
     # A row of an array of arrays is where the array is; what a table of pointers holds is elsewhere.
     return replace(loaded, on_chip=base.on_chip and rows)
 
 
-def _cap_by_array(walk: Walk, element: Syntax, counter: Node, length: int) -> None:
-    """A loop that visits a local array at each round has no more rounds than that holds."""
+def _cap_by_array(walk: Walk, element: Syntax, counter: Node, length: Node) -> None:
+    """A loop that visits a local or shared array at each round has no more rounds than that holds."""
+    graph, inside = walk.build.graph, True
     for outer in enclosing(element):
         test = walk.trace.values.get(child(child(outer, "condition"), "value") or outer)
         # Only a test of the thread's own place, which some thread passes at any size.
@@ -167,18 +171,25 @@ def _cap_by_array(walk: Walk, element: Syntax, counter: Node, length: int) -> No
             outer.type == "if_statement" and not holds
         ):
             return
-        if outer.type in LOOPS and re.search(rb"\b(?:break|continue|return)\b|^[^{]*&&", outer.text or b""):
-            return
-    ends = [counter.operands[1]]
+        if inside and outer.type in LOOPS:
+            if re.search(rb"\b(?:break|continue|return)\b|^[^{]*&&", outer.text or b""):
+                return
+            inside = counter.name not in map(text, items(child(outer, "condition")))
+    start, stop, step = counter.operands
+    if stop in walk.build.suspect and stop not in walk.build.exact and not walk.trace.whole:
+        # No limit can be put on what has no formula, so the length takes its place.
+        graph.sinks = [sink for sink in graph.sinks if sink.use is not Use.BOUND or sink.node is not stop]
+        counter.operands = (start, length, step) if length.serial < counter.serial else counter.operands
+    ends = [stop]
     for end in ends:
         if end.unwrapped().op is Op.MERGE:
             ends += end.unwrapped().operands
         elif (
             (poly := walk.build.exact.get(end))
             and poly.symbols
-            and walk.build.exact.get(counter.operands[2]) == ONE
+            and (walk.build.exact.get(step) == ONE or step.name == "block_size")
         ):
-            walk.build.graph.limit(poly, length)
+            graph.limit(poly, walk.build.exact[length].constant or 0)
 
 
 def _unary(walk: Walk, node: Syntax, frame: Frame) -> Value:
@@ -246,7 +257,7 @@ def _chain(walk: Walk, node: Syntax, frame: Frame) -> Value:
         sign, facts = operator(step), walk.build.facts
         if _LOGICAL.get(sign) is Op.BIT_AND:
             walk.build.facts += tuple(facts_of(value.node))
-        right = walk.evaluate(sides(step)[1], frame)
+        right = walk.ends.pop(operand := sides(step)[1], None) or walk.evaluate(operand, frame)
         walk.build.facts = facts
         value = walk.noted(step, binary(walk, sign, value, right, step, frame), frame)
     return value
@@ -276,6 +287,8 @@ def binary(walk: Walk, sign: str, left: Value, right: Value, node: Syntax | None
         shifted.node.shifts = True
         return shifted
     for side, other in ((left, right), (right, left)):
+        if sign == "==" and other.type == types.INT and other.node not in build.suspect and _is_checked(node):
+            continue  # wherever the check is meant to pass, it equals a value that fits
         if not frame.on_device or side.node.uniform:
             build.sink(Use.BOUND if frame.on_device else Use.SIZE, side)
         elif other.type.is_wide and side.type.is_integer and not side.type.is_wide:
@@ -287,6 +300,11 @@ def binary(walk: Walk, sign: str, left: Value, right: Value, node: Syntax | None
         return build.equal(left, right) if sign == "==" else build.test(Op.TEST, left, right)
     low, high = (left, right) if "<" in sign else (right, left)
     return build.test(Op.AT_MOST if "=" in sign else Op.LESS, low, high)
+
+
+def _is_checked(test: Syntax | None) -> bool:
+    call = test.parent.parent if test and test.parent and test.parent.type == "argument_list" else None
+    return call is not None and library.CHECK.search(last_name(call)) is not None
 
 
 def _site(product: Syntax | None, frame: Frame) -> Syntax | None:

@@ -21,7 +21,7 @@ _LAUNCHES = re.compile("(?i)launch")
 _LAUNCHES_DIRECTLY = re.compile(r"Launch\w*Kernel")
 _STREAM = re.compile(r"(?i)stream(\(\))?$")
 _DEEPEST_FORMULA = 40
-_MOST_SHARED_BYTES = 2**20  # of one block; no GPU has a third of that
+MOST_SHARED_BYTES = 2**20  # of one block; no GPU has a third of that
 
 
 class TurnOver(Exception):
@@ -226,7 +226,7 @@ def note_launch_sizes(walk: Walk, values: Sequence[Value]) -> None:
 def limit_shared_memory(walk: Walk, size: Value) -> None:
     for term in terms_of(size.node):
         if (poly := walk.build.exact.get(term)) and poly.symbols:
-            walk.build.graph.limit(poly, _MOST_SHARED_BYTES)
+            walk.build.graph.limit(poly, MOST_SHARED_BYTES)
 
 
 def _inner_calls(call: Call) -> list[Call]:

@@ -35,6 +35,7 @@ MAKES_TENSOR = re.compile(r"(?:new_)?(?:empty|zeros|ones|full)")
 
 _GROUPS = {"this_grid": "grid_group", "this_thread_block": "thread_block"}
 _ALLOCATES = re.compile(r"(?i)alloc|memcpy|memset|resize|reserve|copy|fill")
+_HANDLE = re.compile(r"(?:cuda|hip)[A-Z]\w+_t")
 _EXTREMES = ("min", "max", "MIN", "MAX")
 _CEIL_DIVIDE = re.compile(
     r"(?i)(?:aten|thc)?ceil_?div|div_?(?:ceil|up|round_?up)|cdiv|(?:integer_)?divide_(?:ceil|round_up)"
@@ -65,6 +66,15 @@ def is_allocation(name: str) -> bool:
     return bool(_ALLOCATES.search(name) or MAKES_TENSOR.fullmatch(name))
 
 
+def is_accessor(kind: Type) -> bool:
+    return kind.record is None and kind.name.endswith(("Accessor32", "Accessor64"))
+
+
+def is_handle(kind: Type) -> bool:
+    """A pointer, or one of the runtime's streams, events and textures."""
+    return kind.is_pointer or _HANDLE.fullmatch(kind.name) is not None
+
+
 def takes_two(name: str) -> bool:
     return name in _EXTREMES or bool(_CEIL_DIVIDE.fullmatch(name))
 
@@ -79,12 +89,10 @@ def resident_blocks(build: Builder, name: str, kind: Type) -> Value:
 def function(build: Builder, name: str, arguments: list[Value], explicit: Type | None) -> Value | None:
     """`explicit` is the first template argument. None for a function that is not known here."""
     numbers = all(value.type.is_integer or value.type.is_unknown for value in arguments)
-    if len(arguments) == 2 and numbers:
-        if name in _EXTREMES:
-            left, right = (build.converted(value, explicit) if explicit else value for value in arguments)
-            return build.arithmetic(Op.MINIMUM if name.lower() == "min" else Op.MAXIMUM, left, right)
-        if _CEIL_DIVIDE.fullmatch(name):
-            return build.arithmetic(Op.CEIL_DIVIDE, arguments[0], arguments[1])
+    if len(arguments) == 2 and numbers and takes_two(name):
+        op = {"min": Op.MINIMUM, "max": Op.MAXIMUM}.get(name.lower(), Op.CEIL_DIVIDE)
+        left, right = (build.converted(value, explicit) if explicit else value for value in arguments)
+        return build.arithmetic(op, left, right)
     if len(arguments) == 1 and numbers and (wide := types.by_name(name)):
         return build.converted(arguments[0], wide)
     if arguments and _SAME_VALUE.fullmatch(name):
@@ -105,6 +113,8 @@ def function(build: Builder, name: str, arguments: list[Value], explicit: Type |
 
 def data_of(build: Builder, tensor: Value, layout: Layout, element: Type | None) -> Value:
     pointer = build.fresh(layout.name, types.pointer_to(element or tensor.type.element or types.UNKNOWN))
+    if pointer.node.tensor and pointer.node.tensor.element:
+        build.elements[layout] = pointer.node.tensor.element
     if "Accessor32" in tensor.type.name and pointer.node.tensor:
         build.graph.limit(layout.count(), types.INT.most)
         pointer.node.tensor = replace(pointer.node.tensor, layout=layout)
@@ -123,9 +133,11 @@ def method(
         return build.fresh(
             f"{layout.name}.{name}({arguments[0].node.name or 'dim'})", types.LONG, Provenance.SIZE
         )
-    if name.startswith("packed_accessor32"):  # it throws on a larger tensor
-        build.graph.limit(layout.count(), types.INT.most)
-        return replace(owner, type=Type(types.Sort.RECORD, name="PackedTensorAccessor32"))
+    if name in ("packed_accessor32", "packed_accessor64"):
+        if name.endswith("32"):  # it throws on a larger tensor
+            build.graph.limit(layout.count(), types.INT.most)
+        kind = Type(types.Sort.RECORD, element=explicit, name=f"PackedTensorAccessor{name[-2:]}")
+        return replace(owner, type=kind)
     if name == "numel":
         return build.size(layout.count(), types.LONG)
     if name == "nbytes":

@@ -136,7 +136,7 @@ def _counter(walk: Walk, loop: Syntax, frame: Frame) -> tuple[Variable | None, N
     if not (kind.is_integer or kind.is_unknown):
         return None, None
     one = build.size(1, static=True)
-    stop = walk.evaluate(sides(condition)[1], frame)
+    stop = walk.ends[sides(condition)[1]] = walk.evaluate(sides(condition)[1], frame)
     stop = build.arithmetic(Op.ADD, stop, one) if operator(condition) == "<=" else stop
     step = walk.evaluate(child(update, "right"), frame) if child(update, "right") else one
     trips = build.add(Op.CEIL_DIVIDE, kind, stop.node, step.node)
@@ -154,7 +154,8 @@ def _note_step(walk: Walk, update: Syntax, counter: Node, trips: Node, stop: Val
     length = build.exact.get(step.node)
     if stop.type.is_wide:
         end = stop.node.unwrapped().poly
-        walk.trace.element_counts |= end.symbols if end and end.symbol else set()
+        if end and end.symbol and not (end.symbol.layout and (end.symbol.layout.rank or 1) > 1):
+            walk.trace.element_counts.add(end.symbol)
         rounds = build.add(Op.INDEX, kind, trips, source=Source.LOOP)
         build.sink(Use.BOUND, Value(kind, build.add(Op.MULTIPLY, kind, rounds, step.node, site=update)))
     elif length and build.graph.grid and (sizes := _grow_with(build.graph.grid[0])) == length.symbols:

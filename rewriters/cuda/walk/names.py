@@ -54,7 +54,11 @@ def of_name(walk: Walk, node: Syntax, frame: Frame) -> Value:
         return _declared_constant(walk, name, found, frame)
     if meaning := walk.function_or_macro(node, path, frame):
         return meaning
-    if len(path) > 1 or naming.is_constant(name):
+    # Capitals that nothing declares are a macro from the command line, unless they may be a member.
+    is_defined_outside = (
+        len(name) > 1 and name.isupper() and not (context.place.record or frame.variable(name))
+    )
+    if len(path) > 1 or naming.is_constant(name) or is_defined_outside:
         # It may come from a base class that is a template parameter.
         inherited = walk.resolver.lookup(path, types.UNKNOWN, context, "value", lambda m: m.values)
         if context.place.record and inherited and all(is_constant(found) for found, _ in inherited):

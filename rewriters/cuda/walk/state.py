@@ -31,6 +31,7 @@ class Walk(ABC):
         }
         self.variables: dict[Variable, Value] = {}
         self.held: dict[Variable, Value] = {}  # a product that was put in an array, and may be read back
+        self.ends: dict[Syntax, Value] = {}  # of a counter, until its loop's test takes the same value
         self.constants: dict[object, Value] = {}
         self.constant_depth = 0
 

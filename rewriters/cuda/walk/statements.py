@@ -256,8 +256,9 @@ def _declaration(walk: Walk, node: Syntax, frame: Frame) -> None:
                 walk.evaluate(source, frame)
             value = replace(value, on_chip=found.array or has_word(node, "__shared__"))
             if value.thing and part.type == "array_declarator" and child(part, "declarator") == found.core:
-                length = walk.evaluate(child(part, "size"), replace(frame, observed=False))
-                value.thing.length = build.constant(length)
+                length = build.constant(walk.evaluate(child(part, "size"), replace(frame, observed=False)))
+                length = length or launches.MOST_SHARED_BYTES * has_word(node, "__shared__")
+                value.thing.length = build.size(length).node if length else None
             if kind.name == "dim3":
                 value = expressions.constructed(walk, kind, [], frame)
         else:

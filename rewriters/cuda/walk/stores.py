@@ -87,7 +87,9 @@ def stored_value(
 ) -> Value:
     value = walk.build.converted(value, kind, source if frame.observed else None)
     if frame.observed and not value.type.is_pointer and frame.function.on_host and naming.is_count(name):
-        walk.build.sink(Use.SIZE, value, f"only its name says that `{name}` is a size")
+        uses = re.findall(rb"\b%s\b(\s*%%\s*\d)?" % re.escape(name.encode()), frame.function.code)[1:]
+        if not (uses and all(uses)):  # or else it only tests alignment
+            walk.build.sink(Use.SIZE, value, f"only its name says that `{name}` is a size")
     value = walk.build.named(value, name)
     if walk.trace.whole and frame.observed and source is not None:
         walk.trace.stored.setdefault(source, value)

@@ -38,7 +38,7 @@ class Thing:
     origin: Provenance | None = None  # of one that is loaded, or that a call gives
     fields: dict[str, Value] = field(default_factory=dict)
     layout: Layout | None = None
-    length: int | None = None  # of a local array
+    length: Node | None = None  # of a local or shared array, at most; a constant
     listed: list[Value] = field(default_factory=list)  # of an array of pointers: what they point to
 
 
