@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from rewriters.inputs import Memo
 from rewriters.python.modules import Function, Module, is_autograd, last_name, references_in
 from rewriters.python.project import Class, Definition, Global, Package, Project
+from rewriters.ranking.importance import is_test
 
 _REGISTERS_AN_OP = re.compile(r"custom_op|triton_op|library\.impl|register_kernel")
 _HAS_A_GRADIENT = re.compile(r"@[^\n]*custom_(?:vjp|jvp|gradient)")  # JAX; its passes are nested in it
 _REGISTERS = re.compile(r"_op\b|impl|regist|dispatch|patch|export")
 _FURTHEST_OPERATION = 3  # plain functions between a public launcher and an operation that it serves
 _DEEPEST_CALL = 8
+_MOST_STEPS = 4  # a function with more launchers is a model, and they are unrelated
 _MOST_USERS = 6  # that are read, to count their users in turn
 
 
@@ -83,7 +85,9 @@ class Calls:
     def is_left_over(self, root: Root) -> bool:
         """Whether no other file has a use for it, and it lies deep in a package or is a spare variant."""
         module, names = root.module, [root.name.partition(".")[0]]
-        is_deep = self.packages_around(module) > 1 and not module.path.endswith("__init__.py")
+        # A folder inside a package needs no `__init__.py` to be one.
+        is_loose = not self._project.has(f"{module.path.rpartition('/')[0]}/__init__.py".lstrip("/"))
+        is_deep = self.packages_around(module) > (not is_loose) and not module.path.endswith("__init__.py")
         if not (is_deep or _is_passed_over(root)):
             return False
         for name in names:
@@ -106,12 +110,35 @@ class Calls:
         face = max(faces, key=lambda each: len(project.importing(each)), default=root.name)
         names = {name, *wrappers}
         users = {path for each in names for path in project.importing(each)}
-        for module in project.readable(sorted(users)[:_MOST_USERS]):
+        naming = {path for path in users if root.module.stem.encode() in project.tree.read(path)}
+        read = project.readable(sorted(users, key=lambda path: (path not in naming, path))[:_MOST_USERS])
+        if strangers := {each.path for each in read if project.means_a_namesake(each, names, root.module)}:
+            users = (naming | {each.path for each in read}) - strangers
+        for module in (each for each in read if each.path in users):
             layers = (layer for each in names for layer in module.built_on(each))
             users |= {path for layer in layers for path in project.importing(layer)}
-        # If none of them names its module, they mean a namesake.
-        is_meant = any(root.module.stem.encode() in project.tree.read(path) for path in users)
-        return root.name if "." in root.name else face, len(users) * is_meant
+        return root.name if "." in root.name else face, len(users) * bool(naming)
+
+    def steps_served(self, launcher: Function) -> frozenset[str]:
+        """Each tensor that a caller of a few launchers hands to this one, with that caller's place."""
+        served: set[str] = set()
+        for caller in self.callers(launcher):
+            calls = [node for node in caller.nodes if isinstance(node, ast.Call)]
+            words = spellings(launcher, caller.module)
+            tensors = {
+                ast.unparse(argument)
+                for call in calls
+                if last_name(call.func) in words
+                for name, argument in _bound(launcher, call)
+                if re.search(rf"\b{name}\.(?:stride|shape|size)\b", launcher.text)
+            }
+            steps = sum(map(self._launches, self._mentions[caller])) if tensors else 0
+            if 1 < steps <= _MOST_STEPS and not is_test(caller.module.path, caller.name):
+                served |= {f"{caller.module.path}:{caller.node.lineno}:{each}" for each in tensors}
+        return frozenset(served)
+
+    def _launches(self, function: Function) -> bool:
+        return any(map(self._project.is_jit, self._mentions[function])) if "](" in function.text else False
 
     def _mentioned_by(self, function: Function, only: set[str] | None = None) -> list[Function]:
         """Resolving a name parses the file that it comes from, so `only` spares those that cannot matter."""
@@ -194,6 +221,11 @@ class Calls:
             served |= {Root.of(f): None for f in callers if _applies_with(f, host)}
             level = [caller for caller in callers if caller.owner is None and not declared(caller)]
         return list(served)
+
+
+def _bound(function: Function, call: ast.Call) -> list[tuple[str, ast.expr]]:
+    by_place = zip((parameter.arg for parameter in function.parameters), call.args, strict=False)
+    return [*by_place, *((keyword.arg, keyword.value) for keyword in call.keywords if keyword.arg)]
 
 
 def _names_at_home(function: Function) -> list[str]:

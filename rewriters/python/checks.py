@@ -1,4 +1,4 @@
-"""What every caller of an inner function makes sure of: limits on its sizes, and types of its tensors."""
+"""What every caller of an inner function makes sure of: limits on its sizes, and facts about its tensors."""
 
 import ast
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,7 @@ from rewriters.python.calls import Calls, declared, spellings
 from rewriters.python.exports import Exports
 from rewriters.python.host import Host, unknown_arguments
 from rewriters.python.host_expressions import Frame
-from rewriters.python.host_values import Run, Thing, Value, as_size
+from rewriters.python.host_values import Run, Thing, Value, as_int, as_size
 from rewriters.python.modules import Function
 from rewriters.python.project import Project
 from rewriters.ranking.importance import is_test
@@ -30,15 +30,19 @@ _Limits = dict[frozenset[_Size], int]  # on products of sizes
 class _Known(NamedTuple):
     limits: _Limits
     elements: dict[str, Element]
+    packed: frozenset[str]  # the contiguous ones
+    origins: dict[str, str]  # the exported function's parameter that each one is
 
     def shared_with(self, other: "_Known") -> "_Known":
         limits = {
             key: max(most, other.limits[key]) for key, most in self.limits.items() if key in other.limits
         }
-        return _Known(limits, dict(self.elements.items() & other.elements.items()))
+        elements = dict(self.elements.items() & other.elements.items())
+        origins = dict(self.origins.items() & other.origins.items())
+        return _Known(limits, elements, self.packed & other.packed, origins)
 
 
-_NOTHING = _Known({}, {})
+_NOTHING = _Known({}, {}, frozenset(), {})
 
 
 class Checks:
@@ -46,18 +50,27 @@ class Checks:
         self._project, self._calls, self._exports, self._options = project, calls, exports, options
         self._known = Memo(project.inputs, self._known_of)
 
-    def teach(
-        self, function: Function, scope: Mapping[str, Value], reach: int = _FURTHEST_CHECK
-    ) -> list[Guard]:
-        """Gives these arguments their element types, and returns the limits on their sizes."""
+    def arguments(
+        self, function: Function, *, by_user: bool, reach: int = _FURTHEST_CHECK
+    ) -> tuple[dict[str, Value], list[Guard]]:
+        """As every caller passes them, and the limits on their sizes."""
         known = self._known[function, reach] if reach else _NOTHING
-        for name, element in known.elements.items():
-            if isinstance(tensor := scope[name], Thing):
-                tensor.element = element
-        return [
+        packs_all = self._packs_its_tensors(function)
+        scope = unknown_arguments(function, by_user=by_user)
+        for name, tensor in scope.items():
+            if isinstance(tensor, Thing):
+                tensor.name = known.origins.get(name, name)
+                tensor.element = known.elements.get(name, tensor.element)
+                tensor.is_packed = packs_all or name in known.packed
+        return scope, [
             Guard(product(_size_of(scope[name], part) for name, part in sorted(sizes, key=str)), most)
             for sizes, most in known.limits.items()
         ]
+
+    def _packs_its_tensors(self, function: Function) -> bool:
+        decorators = (getattr(each, "func", each) for each in function.node.decorator_list)
+        found = (self._project.resolve(function.module, each) for each in decorators)
+        return any(isinstance(each, Function) and ".contiguous()" in each.text for each in found)
 
     def cap(self, function: Function) -> int | None:
         """The size above which it refuses to run, where that is worked out from the 32-bit limit."""
@@ -80,7 +93,9 @@ class Checks:
     def _is_inner(self, function: Function) -> bool:
         """Whether all its callers are in sight. Those of a method may be in any subclass."""
         calls, home = self._calls, function.module
-        if function.owner or function.parent or declared(function):
+        # Users call a custom op through `torch.ops`, unless it is a step that lies in a private module.
+        is_hidden = home.stem.startswith("_") and function not in home.passes
+        if function.owner or function.parent or (declared(function) and not is_hidden):
             return False
         is_offered = calls.is_handed_on(home, function.name) or self._exports.is_exported(function)
         return not is_offered and (function.is_private or calls.packages_around(home) > 0)
@@ -92,11 +107,12 @@ class Checks:
         mentions = (n for n in references if callee in self._calls.mentioned_in(caller, [n], only=words))
         host = _Caller(self._project, self._options, lambda *_: None)
         host.seen = {node: [] for node in mentions}
-        scope = unknown_arguments(caller)
-        host.guards = self.teach(caller, scope, reach - 1)
+        scope, host.guards = self.arguments(caller, by_user=False, reach=reach - 1)
+        own = self._origins(caller, reach - 1)
         with suppress(RecursionError):
             host.run(caller, scope)
-        is_a_demo = not caller.parameters or is_test(caller.module.path, caller.name)  # of use from outside
+        is_a_script = not caller.parameters and not any(f.parameters for f in self._calls.callers(caller))
+        is_a_demo = is_a_script or is_test(caller.module.path, caller.name)  # of use from outside
         if is_a_demo or not host.seen or not all(host.seen.values()):
             yield _NOTHING
         names = [parameter.arg for parameter in callee.parameters]
@@ -104,8 +120,18 @@ class Checks:
             arguments = dict(zip(names, given, strict=False)) | {
                 k: keywords[k] for k in names if k in keywords
             }
-            typed = {k: v.element for k, v in arguments.items() if isinstance(v, Thing) and v.element}
-            yield _Known(_limits(arguments, guards), typed)
+            things = {name: value for name, value in arguments.items() if isinstance(value, Thing)}
+            yield _Known(
+                _limits(arguments, guards),
+                {name: each.element for name, each in things.items() if each.element},
+                frozenset(name for name, each in things.items() if each.is_packed),
+                {name: each.name for name, each in things.items() if each.known_layout and each.name in own},
+            )
+
+    def _origins(self, function: Function, reach: int) -> set[str]:
+        if self._exports.is_exported(function):
+            return {parameter.arg for parameter in function.parameters}
+        return set(self._known[function, reach].origins.values()) if reach else set()
 
 
 class _Caller(Host):
@@ -136,7 +162,12 @@ def _limits(arguments: Mapping[str, Value], guards: list[Guard]) -> _Limits:
             parts = ["value"] if isinstance(value, Poly | Thing) else []
         for part in parts:
             sizes.setdefault(_size_of(value, part), []).append((name, part))
-    limits: _Limits = {}
+    limits: _Limits = {
+        frozenset([(name, "elements")]): count
+        for name, value in arguments.items()
+        if isinstance(value, Thing) and value.known_layout
+        if (count := as_int(value.known_layout.elements()))
+    }
     for value, most in sorted((guard for guard in guards if guard.value.symbols), key=lambda g: -g.most):
         limits |= {frozenset([size]): most for size in sizes.get(value, ())}
         factors = next(iter(value.terms))

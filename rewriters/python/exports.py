@@ -38,12 +38,30 @@ class Exports:
         return found if _most_on_a_path(function.node.body, lambda node: len(launchers(node))) == 1 else []
 
     def alias(self, root: Root, face: str) -> str:
-        """The one exported function that runs an autograd function's wrapper, and no other kernel."""
+        """The one public function that runs a private one, or an autograd function's wrapper, and no more."""
+        if face.startswith("_") and not root.functions[0].owner:
+            return self._public_caller(root.functions[0]) or face
         calls, own = self._calls, {*self._calls.reached_from(root, face)}
         wrappers = root.module.named.get(face, ()) if root.functions[0].owner else ()
         above = (each for wrapper in wrappers for each in self._above[wrapper])
         alike = {each.name for each in above if {*calls.reached_from(each, "")} == own}
         return alike.pop() if len(alike) == 1 else face
+
+    def _public_caller(self, function: Function) -> str:
+        project, calls = self._project, self._calls
+        # A package looks its back ends up by name, in a function of that name.
+        package = f"{function.module.path.rpartition('/')[0]}/__init__.py"
+        fronts = [
+            f
+            for m in project.readable(filter(project.has, [package]))
+            for f in m.named.get(function.name, ())
+        ]
+        callers = {caller for each in (function, *fronts) for caller in calls.callers(each)} - {*fronts}
+        public = [caller for caller in callers if not caller.is_private]
+        if len(public) != 1 or public[0].owner:
+            return ""
+        others = {*calls.reached_from(Root.of(public[0]), "")} - {*calls.reached_from(Root.of(function), "")}
+        return "" if others else public[0].name
 
     def _exports_above(self, launcher: Function) -> list[Root]:
         found: list[Function] = []

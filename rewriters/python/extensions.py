@@ -23,7 +23,7 @@ def with_autograd_functions(tree: SourceTree, entries: list[Entry]) -> list[Entr
                     for name in names & bound:
                         callers.setdefault(name, set()).add(f"{path}:{owner}")
     return [
-        replace(entry, serves=frozenset().union(*(callers.get(name, ()) for name in entry.bound_as)))
+        replace(entry, serves=entry.serves.union(*(callers.get(name, ()) for name in entry.bound_as)))
         for entry in entries
     ]
 

@@ -100,7 +100,10 @@ class Host(Evaluator):
                 self._assume(operand, frame, holds=not holds)
             case ast.Call(ast.Attribute(owner, "is_contiguous"), [], []) if holds:
                 if isinstance(tensor := self.evaluate(owner, frame), Thing):
-                    tensor.layout.from_caller = False
+                    tensor.layout.from_caller, tensor.is_packed = False, True
+            case ast.Call(ast.Name("all"), [ast.GeneratorExp() | ast.ListComp() as each]) if holds:
+                for inner in self._rounds(each, frame) or ():
+                    self._assume(each.elt, inner)
             case ast.Compare(ast.Attribute(owner, "dtype"), [ast.In() | ast.NotIn() as operator], [listed]):
                 tensor, types = self.evaluate(owner, frame), as_items(self.evaluate(listed, frame)) or []
                 if isinstance(tensor, Thing) and isinstance(operator, ast.In) == holds:
@@ -117,10 +120,9 @@ class Host(Evaluator):
         if (known := truth(test)) is not None:
             return self.block(node.body if known else node.orelse, frame)
         test = test if isinstance(test, Test) else Test()
-        typed = self._typed_by(node.test, frame)
         arms = [
-            self._arm(node.body, test.if_true, frame, typed.get(True)),
-            self._arm(node.orelse, test.if_false, frame, typed.get(False)),
+            self._arm(node.body, test.if_true, frame, self._shown_by(node.test, frame, holds=True)),
+            self._arm(node.orelse, test.if_false, frame, self._shown_by(node.test, frame, holds=False)),
         ]
         live = [arm for arm in arms if arm is not None]
         if live:
@@ -130,15 +132,6 @@ class Host(Evaluator):
                 joins = index and name in live[0][0]
                 frame.scope[name] = self.named(name, merged(frame.scope[name], value)) if joins else value
         return bool(live)
-
-    def _typed_by(self, test: ast.expr, frame: Frame) -> dict[bool, dict[str, Value]]:
-        """The outcome of `x.dtype == ...` after which the type of `x` is known, with `x` as it then is."""
-        match test:
-            case ast.Compare(ast.Attribute(ast.Name(name), "dtype"), [ast.Eq() | ast.NotEq() as op], [dtype]):
-                tensor, element = frame.scope.get(name), as_element(self.evaluate(dtype, frame))
-                if isinstance(tensor, Thing) and element:
-                    return {isinstance(op, ast.Eq): {name: Thing(tensor.name, tensor.layout, element)}}
-        return {}
 
     def _arm(
         self,

@@ -11,12 +11,13 @@ from functools import reduce
 from rewriters.findings import Options
 from rewriters.ir.graph import Guard
 from rewriters.ir.polynomial import Poly, Symbol, apply
-from rewriters.ir.tensors import MAX_RANK
+from rewriters.ir.tensors import MAX_RANK, Element
 from rewriters.python import host_operators as operators
 from rewriters.python import host_tensors as tensors
 from rewriters.python import host_views as views
 from rewriters.python.host_sequences import item_of
 from rewriters.python.host_values import (
+    ELEMENTS,
     Axes,
     Closure,
     Kernels,
@@ -25,6 +26,8 @@ from rewriters.python.host_values import (
     Test,
     Thing,
     Value,
+    as_counted,
+    as_element,
     as_int,
     as_items,
     as_size,
@@ -38,8 +41,9 @@ from rewriters.python.project import Class, Definition, External, Global, Packag
 
 _DEEPEST_CALL = 5
 _MOST_STATEMENTS = 4000
+_MOST_ROUNDS = 16
 _INT32_MAX = Poly.of(2**31 - 1)
-_VIEWS = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "t", "T", "transpose", "permute")
+_VIEWS = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "t", "T", "mT", "transpose", "permute")
 
 
 @dataclass
@@ -110,6 +114,11 @@ class Evaluator(ABC):
                 return self._defined(self.project.resolve(frame.module, node), node.id)
             case ast.Name():
                 return frame.scope[node.id] if node.id in frame.scope else self._global(frame.module, node.id)
+            case ast.Attribute(ast.Name("self"), name) if isinstance(own := frame.scope.get("self"), Thing):
+                is_new, member = name not in own.members, self._attribute(own, name)
+                if is_new and isinstance(member, Thing):
+                    member.element = self._element_of_field(name, frame)
+                return member
             case ast.Attribute():
                 return self._attribute(self.evaluate(node.value, frame), node.attr)
             case ast.Subscript():
@@ -118,6 +127,8 @@ class Evaluator(ABC):
                 return self._call(node, frame)
             case ast.Tuple() | ast.List() | ast.Set():
                 return self._items(node.elts, frame)
+            case ast.ListComp() | ast.GeneratorExp():
+                return self._comprehension(node, frame)
             case ast.Dict():
                 keys = [None if key is None else str(getattr(key, "value", "")) for key in node.keys]
                 return self._keywords(list(zip(keys, node.values, strict=True)), frame)
@@ -151,6 +162,70 @@ class Evaluator(ABC):
                 return frame.scope[node.target.id]
         return Thing()
 
+    def _rounds(self, node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> list[Frame] | None:
+        """The variables of each round of a comprehension over a few known items."""
+        loop, *inner = node.generators
+        is_listed = isinstance(loop.iter, ast.Tuple | ast.List | ast.Name) and not (inner or loop.ifs)
+        items = as_counted(self.evaluate(loop.iter, frame)) if is_listed else None
+        if items is None or len(items) > _MOST_ROUNDS:
+            return None
+        rounds = [replace(frame, scope=dict(frame.scope)) for _ in items]
+        for each, item in zip(rounds, items, strict=True):
+            if isinstance(loop.target, ast.Name):
+                each.scope[loop.target.id] = item  # whose name is not the item's
+            else:
+                self._assign(loop.target, item, each)
+        return rounds
+
+    def _comprehension(self, node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> Value:
+        if (rounds := self._rounds(node, frame)) is not None:
+            return [self.evaluate(node.elt, each) for each in rounds]
+        result = Thing()
+        if element := self._stated_element(node.elt, frame.module):
+            result.item = Thing("", None, element)
+        return result
+
+    def _stated_element(self, node: ast.expr | None, module: Module) -> Element | None:
+        """Of `torch.zeros(..., dtype=torch.int32)`, `x.to(torch.long)` or `x.long()`, whatever `x` is."""
+        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)):
+            return None
+        if node.func.attr in ELEMENTS or node.func.attr in ("cuda", "contiguous"):
+            return ELEMENTS.get(node.func.attr) or self._stated_element(node.func.value, module)
+        given = [keyword.value for keyword in node.keywords if keyword.arg == "dtype"]
+        given += node.args * (node.func.attr == "to")
+        types = (self.project.resolve(module, each) for each in given if last_name(each) in ELEMENTS)
+        return next((as_element(each) for each in types if isinstance(each, External)), None)
+
+    def _element_of_field(self, name: str, frame: Frame) -> Element | None:
+        """Where all that set it give one type: in its file, and in those that import its class."""
+        owner, module = frame.function.outermost.owner if frame.function else None, frame.module
+        elements = {self._stated_element(value, module) for value in module.stores.get(name, ())}
+        if owner is None or len(elements) != 1 or None in elements:
+            return None
+        sources = map(self.project.tree.read, self.project.importing(owner.name))
+        return None if any(f".{name} = ".encode() in source for source in sources) else elements.pop()
+
+    def _shown_by(self, test: ast.expr, frame: Frame, *, holds: bool) -> dict[str, Value]:
+        """The tensors whose type or contiguity follows from this outcome of a test, as they then are."""
+        match test:
+            case ast.UnaryOp(ast.Not(), operand):
+                return self._shown_by(operand, frame, holds=not holds)
+            case ast.BoolOp(op, parts) if isinstance(op, ast.And) == holds:
+                return {k: v for part in parts for k, v in self._shown_by(part, frame, holds=holds).items()}
+            case ast.BoolOp(_, [ast.Compare(ast.Name(name), [_], [ast.Constant(None)]), rest]):
+                return {k: v for k, v in self._shown_by(rest, frame, holds=holds).items() if k == name}
+            case ast.Call(ast.Attribute(ast.Name(name), "is_contiguous"), [], []) if holds:
+                return {name: tensor.packed()} if isinstance(tensor := frame.scope.get(name), Thing) else {}
+            case ast.Compare(
+                ast.Attribute(ast.Name(name), "dtype"), [ast.Eq() | ast.NotEq() as is_], [dtype]
+            ):
+                tensor, element = frame.scope.get(name), as_element(self.evaluate(dtype, frame))
+                if isinstance(tensor, Thing) and element and isinstance(is_, ast.Eq) == holds:
+                    typed = Thing(tensor.name, tensor.layout, element)
+                    typed.is_packed = tensor.is_packed
+                    return {name: typed}
+        return {}
+
     def _boolean(self, node: ast.BoolOp, frame: Frame) -> Value:
         values = [self.evaluate(value, frame) for value in node.values]
         if isinstance(node.op, ast.And):
@@ -163,7 +238,10 @@ class Evaluator(ABC):
         test = self.evaluate(node.test, frame)
         if (known := truth(test)) is not None:
             return self.evaluate(node.body if known else node.orelse, frame)
-        arms = self.evaluate(node.body, frame), self.evaluate(node.orelse, frame)
+        arms = []
+        for arm, holds in ((node.body, True), (node.orelse, False)):
+            shown = self._shown_by(node.test, frame, holds=holds)
+            arms.append(self.evaluate(arm, replace(frame, scope=frame.scope | shown) if shown else frame))
         if isinstance(test, Test) and {truth(arm) for arm in arms} == {True, False} and test.chooses_width:
             return test if truth(arms[0]) else operators.negated(test)
         return merged(*arms)

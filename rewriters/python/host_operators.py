@@ -23,6 +23,7 @@ from rewriters.python.host_values import (
     as_size,
     limited,
     on_all_ways,
+    promoted,
     truth,
 )
 from rewriters.python.project import External
@@ -37,7 +38,9 @@ def binary(operator: ast.operator, left: Value, right: Value) -> Value:
     for operand in (left, right):
         if isinstance(operand, Thing) and (operand.known_layout or operand.element):
             scaled = isinstance(left, Poly) or isinstance(right, Poly)
-            return Thing("", operand.known_layout, operand.element if scaled else None)
+            element = operand.element if scaled else promoted([left, right])
+            is_a_fraction = isinstance(operator, ast.Div) and element and element.integer
+            return Thing("", operand.known_layout, None if is_a_fraction else element)
         if not isinstance(operand, Poly | Thing):
             return Thing()
     if any(isinstance(operand, Thing) and operand.is_float for operand in (left, right)):

@@ -33,6 +33,8 @@ def item_of(items: list[Value], key: Value | slice | None) -> Value:
 def unpacked(targets: Sequence[ast.expr], value: Value) -> list[Value]:
     if isinstance(value, Thing) and value.item:
         return [value.item for _ in targets]
+    if isinstance(value, Thing) and "indices" in value.members and len(targets) == 2:
+        return [value.member("values", ".values"), value.members["indices"]]
     items = as_items(value) or [Run()]
     star = next((index for index, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
     runs = [item for item in items if isinstance(item, Run)]

@@ -8,6 +8,7 @@ from rewriters.python import host_views as views
 from rewriters.python.host_values import (
     ELEMENTS,
     Axes,
+    Literal,
     Property,
     Run,
     Thing,
@@ -15,11 +16,20 @@ from rewriters.python.host_values import (
     as_element,
     as_int,
     as_size,
+    promoted,
 )
 
 _ALLOCATORS = ("empty", "zeros", "ones", "full", "rand", "randn")
 _SAME_TENSOR = ("detach", "cuda", "cpu", "requires_grad_", "zero_", "fill_", "copy_", "pin_memory")
-_LONG_RESULTS = ("argsort", "argmax", "argmin", "nonzero", "bincount", "randperm", "randint", "multinomial")
+_LONG_RESULTS = (
+    "argsort", "argmax", "argmin", "argwhere", "nonzero", "count_nonzero", "bincount", "bucketize",
+    "searchsorted", "randperm", "randint", "multinomial",
+)  # fmt: skip
+_SAME_ELEMENT = (
+    "flatten", "unflatten", "squeeze", "unsqueeze", "expand", "expand_as", "view_as", "reshape_as", "repeat",
+    "repeat_interleave", "tile", "gather", "index_select", "masked_fill", "narrow", "flip", "roll", "pad",
+)  # fmt: skip
+_STAYS_PACKED = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "to", "type", "type_as", *ELEMENTS)
 _LONG = ELEMENTS["int64"]
 
 
@@ -32,6 +42,8 @@ def attribute(tensor: Thing, name: str) -> Value:
         return Property(tensor, name)
     if name == "T":
         return method(tensor, "t", [], {})
+    if name == "mT":
+        return method(tensor, "transpose", [Poly.of(-2), Poly.of(-1)], {})
     return tensor if name == "data" else tensor.member(name, f".{name}")
 
 
@@ -42,9 +54,19 @@ def function(name: str, arguments: Sequence[Value], keywords: Mapping[str, Value
     if name in _ALLOCATORS:
         if name != "full" and keywords.keys().isdisjoint(["dtype", "**"]):
             element = ELEMENTS["float32"]
-        return _allocated(arguments[:1] if name == "full" else arguments, keywords, element)
+        elif keywords.keys().isdisjoint(["dtype", "**"]):
+            element = (
+                _LONG if any(isinstance(each, Poly) and each.is_extent for each in arguments[1:]) else None
+            )
+        return _allocated(arguments[:1] if name == "full" else arguments, keywords, element).packed()
     if name.endswith("_like") and isinstance(first, Thing):
-        return Thing("", first.layout.packed(), element if "dtype" in keywords else first.element)
+        like = Thing("", first.layout.packed(), element if "dtype" in keywords else first.element)
+        like.is_packed = first.is_packed
+        return like
+    if name in ("cat", "concat", "stack") and isinstance(first, list):
+        return Thing("", None, promoted(first)).packed()
+    if name == "where" and len(arguments) == 3:
+        return Thing("", None, promoted(arguments[1:]))
     if name == "arange":
         layout = Layout("", [as_size(first)]) if len(arguments) == 1 else None
         return Thing("", layout, element if "dtype" in keywords else _LONG)
@@ -52,10 +74,18 @@ def function(name: str, arguments: Sequence[Value], keywords: Mapping[str, Value
         return Thing("", None, ELEMENTS[name])
     if isinstance(first, Thing):
         return method(first, name, arguments[1:], keywords)
-    return Thing("", None, element or (_LONG if name in _LONG_RESULTS and "dtype" not in keywords else None))
+    is_long = name in _LONG_RESULTS and keywords.keys().isdisjoint(["dtype", "out_int32"])
+    return Thing("", None, _LONG if is_long else element)
 
 
 def method(tensor: Thing, name: str, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+    result = _result_of(tensor, name, arguments, keywords)
+    if isinstance(result, Thing) and (name == "pad" or (tensor.is_packed and name in _STAYS_PACKED)):
+        result.is_packed = True
+    return result
+
+
+def _result_of(tensor: Thing, name: str, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
     axis = as_int(arguments[0] if arguments else keywords.get("dim"))
     match name:
         case "size" | "stride":
@@ -70,10 +100,11 @@ def method(tensor: Thing, name: str, arguments: Sequence[Value], keywords: Mappi
         case "element_size":
             return Poly.of(tensor.element.bytes) if tensor.element else tensor.member(name, f".{name}()")
         case "contiguous" | "clone":
-            packed = tensor.layout.packed()
-            return tensor if packed is tensor.layout else Thing(tensor.name, packed, tensor.element)
+            return tensor.packed()
         case "to" | "type" | "type_as":
-            return _converted(tensor, [*arguments, *keywords.values()])
+            return _converted(
+                tensor, [*arguments, *(keywords[key] for key in ("dtype", "other") if key in keywords)]
+            )
         case "view" | "reshape":
             return views.reshaped(tensor, arguments)
         case "flatten" | "ravel" if not arguments and not keywords:
@@ -88,19 +119,27 @@ def method(tensor: Thing, name: str, arguments: Sequence[Value], keywords: Mappi
         case "unsqueeze" if axis is not None and (sizes := tensor.layout.all_sizes()) is not None:
             sizes.insert(axis if axis >= 0 else len(sizes) + 1 + axis, Poly.of(1))
             return Thing("", Layout("", sizes), tensor.element)
-        case "flatten" | "unflatten" | "squeeze" | "unsqueeze" | "expand" | "repeat" | "repeat_interleave":
-            return Thing("", None, tensor.element)
+        case "clamp" | "clamp_min" | "clamp_max" | "clip" | "minimum" | "maximum":
+            return Thing("", None, promoted([tensor, *arguments, *keywords.values()]))
+        case "sort" | "topk" | "max" | "min" if name in ("sort", "topk") or axis is not None:
+            pair, values, indices = Thing(), Thing("", None, tensor.element), Thing("", None, _LONG)
+            pair.members = {"values": values, "0": values, "indices": indices, "1": indices}
+            return pair
+    if name in _SAME_ELEMENT:
+        return Thing("", None, tensor.element)
     if name in ELEMENTS:
         return Thing(tensor.name, tensor.layout, ELEMENTS[name])
     if name.removeprefix("new_") in _ALLOCATORS:
         element = as_element(keywords["dtype"]) if "dtype" in keywords else tensor.element
-        return _allocated(arguments[:1] if name == "new_full" else arguments, keywords, element)
+        return _allocated(arguments[:1] if name == "new_full" else arguments, keywords, element).packed()
     if name in _SAME_TENSOR:
         return tensor
     if "dtype" in keywords:
         return Thing("", None, as_element(keywords["dtype"]))
-    promoted = name in ("cumsum", "sum") and tensor.element is not None and tensor.element.integer
-    return Thing("", None, _LONG if promoted or name in _LONG_RESULTS else None)
+    if "out_int32" in keywords:
+        return Thing("", None, ELEMENTS["int32"] if keywords["out_int32"] == Literal(True) else None)
+    adds_up = name in ("cumsum", "sum") and tensor.element is not None and tensor.element.integer
+    return Thing("", None, _LONG if adds_up or name in _LONG_RESULTS else None)
 
 
 def _allocated(arguments: Sequence[Value], keywords: Mapping[str, Value], element: Element | None) -> Thing:
@@ -118,6 +157,6 @@ def _converted(tensor: Thing, arguments: Sequence[Value]) -> Thing:
     for argument in arguments:
         if as_element(argument) or isinstance(argument, Property):
             element = as_element(argument)
-        elif isinstance(argument, Thing) and "device" not in argument.name:
+        elif isinstance(argument, Thing) and not argument.is_device:
             element = argument.element
     return Thing(tensor.name, tensor.layout, element)

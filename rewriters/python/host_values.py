@@ -40,6 +40,8 @@ class Thing:
         self.name = name
         self.viewed = ""  # the variable that a nameless view is taken from
         self.is_float = False
+        self.is_device = "device" in name
+        self.is_packed = False  # shown to be contiguous, which is more than that no view was seen
         self._from_caller = from_caller
         self.known_layout = layout
         self.element = element
@@ -52,7 +54,7 @@ class Thing:
     def layout(self) -> Layout:
         if self.known_layout is None:
             self.known_layout = Layout(self.name)
-            self.known_layout.from_caller = self._from_caller
+            self.known_layout.from_caller = self._from_caller and not self.is_packed
         return self.known_layout
 
     @property
@@ -63,9 +65,18 @@ class Thing:
             self._size = Poly.of(symbol)
         return self._size
 
+    def packed(self) -> Thing:
+        """As `.contiguous()` returns it."""
+        if self.is_packed:
+            return self
+        twin = Thing(self.name, self.layout.packed(), self.element)
+        twin.viewed, twin.is_packed = self.viewed, True
+        return twin
+
     def call_it(self, variable: str) -> None:
         if variable not in self._names:
             self._names.append(variable)
+        self.is_device |= "device" in variable
         if not self.name.isidentifier():
             self.name, self.viewed = variable, ""
         if self.known_layout and not self.known_layout.name:
@@ -201,6 +212,14 @@ def as_element(value: Value | None) -> Element | None:
     return ELEMENTS.get(value.name.rpartition(".")[2]) if isinstance(value, External) else None
 
 
+def promoted(operands: Sequence[Value]) -> Element | None:
+    """The type of a sum of these, where all are whole numbers and one is a tensor."""
+    numbers = (each for each in operands if not (isinstance(each, Poly) and each.is_extent))
+    elements = [each.element if isinstance(each, Thing) else None for each in numbers]
+    integers = [each for each in elements if each and each.integer and each.signed]
+    return max(integers, key=lambda each: each.bytes) if 0 < len(integers) == len(elements) else None
+
+
 def truth(value: Value) -> bool | None:
     if isinstance(value, Literal):
         return bool(value.value)
@@ -244,6 +263,7 @@ def merged(first: Value, second: Value) -> Value:
         best = next((t for t in (first, second) if t.known_layout and t.known_layout.is_strided), best)
         result = Thing(first.name or second.name, best.known_layout)
         result.element = first.element if first.element == second.element else None
+        result.is_packed = first.is_packed and second.is_packed
         return result
     for one, other in ((first, second), (second, first)):
         if isinstance(one, Poly) and isinstance(other, Thing):

@@ -34,7 +34,10 @@ def sliced(tensor: Thing, indices: Sequence[Value | slice]) -> Thing:
     if sizes is None and len(cuts) == 2 and cuts[0] == Literal(...) and isinstance(cuts[1], slice):
         return _columns(tensor, _length(cuts[1]))
     if sizes is None and len(cuts) > 1 and cuts[0] == slice(None) and isinstance(cuts[-1], slice):
-        return _columns(tensor, _length(cuts[-1])) if cuts[-1] != slice(None) else tensor
+        if cuts[-1] == slice(None):
+            return tensor
+        if not _counts_rows_by_name(tensor.layout.sizes.get(len(cuts) - 1)):  # or else more axes follow
+            return _columns(tensor, _length(cuts[-1]))
     if sizes is None or len(cuts) > len(sizes) or not all(isinstance(cut, slice) for cut in cuts):
         piece = Thing("", None, tensor.element)
         if cuts and (length := _length(cuts[0])) is not None:
@@ -115,9 +118,16 @@ def reshaped(tensor: Thing, arguments: Sequence[Value]) -> Thing:
     return Thing("", layout, tensor.element)
 
 
+def _counts_rows_by_name(size: Poly | None) -> bool | None:
+    """None where its name says nothing."""
+    role = names.role_of_size(size.symbol.names[0] if size and size.symbol and size.symbol.names else "")
+    return role in (Role.BATCH, Role.SEQUENCE, Role.TOKENS) if role else None
+
+
 def _counts_rows(size: Poly) -> bool:
-    if (symbol := size.symbol) and (role := names.role_of_size(symbol.names[0] if symbol.names else "")):
-        return role in (Role.BATCH, Role.SEQUENCE, Role.TOKENS)
+    if (by_name := _counts_rows_by_name(size)) is not None:
+        return by_name
+    symbol = size.symbol
     is_outer = symbol and symbol.axis in (0, 1) and symbol.layout and symbol.layout.name
     return bool(is_outer or (symbol and symbol.name.lower() in ("s", "t", "l")))
 

@@ -15,7 +15,7 @@ from rewriters.ir.notation import written
 from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.python.calls import Calls, Root
 from rewriters.python.checks import Checks
-from rewriters.python.host import Host, unknown_arguments
+from rewriters.python.host import Host
 from rewriters.python.host_expressions import Evaluator, Frame, KernelCall
 from rewriters.python.host_values import Closure, Literal, Run, Test, Thing, Value, as_counted, as_size
 from rewriters.python.modules import Function, Module, last_name, walk
@@ -67,6 +67,9 @@ class Launches:
             found += whole or [launch for each in walks for launch in each]
         return list(_telling(found))
 
+    def made_by(self, function: Function) -> list[Launch]:
+        return self._walks[function]
+
     def _walked(self, start: Root | Function | Module, kernel: Function) -> list[Launch]:
         return [launch for launch in self._walks[start] if launch.kernel is kernel]
 
@@ -117,20 +120,13 @@ class Launches:
                 if isinstance(function, Module):
                     host.block(function.tree.body, Frame(function, {}))
                 elif not self._project.is_jit(function):
-                    by_user = isinstance(start, Root) and not self._packs_its_tensors(function)
-                    scope = unknown_arguments(function, by_user=by_user)
-                    host.guards = self._checks.teach(function, scope)
+                    scope, host.guards = self._checks.arguments(function, by_user=isinstance(start, Root))
                     if len(functions) > 1 and scope and function.name in ("forward", "backward"):
                         scope[function.parameters[0].arg] = context
                         host.guards += checked
                     host.run(function, scope)
                     checked = host.guards if function.name == "forward" else checked
         return found
-
-    def _packs_its_tensors(self, function: Function) -> bool:
-        decorators = (getattr(each, "func", each) for each in function.node.decorator_list)
-        found = (self._project.resolve(function.module, each) for each in decorators)
-        return any(isinstance(each, Function) and ".contiguous()" in each.text for each in found)
 
 
 def _is_stride(value: Value) -> bool:

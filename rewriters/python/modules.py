@@ -191,6 +191,27 @@ class Module:
         return found
 
     @cached_property
+    def stores(self) -> dict[str, list[ast.expr]]:
+        """All that is assigned to each attribute of any object, or registered as a buffer, but for `None`."""
+        found: dict[str, list[ast.expr]] = {}
+        for statement, _ in statements_in(self.tree.body):
+            match statement:
+                case ast.Assign(value=ast.Constant(None)) | ast.AnnAssign(value=ast.Constant(None)):
+                    pass
+                case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
+                    for target in (
+                        statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+                    ):
+                        for each in getattr(target, "elts", [target]):
+                            if isinstance(each, ast.Attribute):
+                                found.setdefault(each.attr, []).append(value if each is target else target)
+                case ast.Expr(
+                    ast.Call(ast.Attribute(attr="register_buffer"), [ast.Constant(name), value, *_])
+                ):
+                    found.setdefault(str(name), []).append(value)
+        return found
+
+    @cached_property
     def lines(self) -> list[str]:
         return LINE_END.split(self.text) if "\r" in self.text else self.text.split("\n")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -187,10 +187,23 @@ class Project:
             with suppress(UnreadableSource):
                 if path != module.path and _holds_word(source := self.tree.read(path), stem):
                     self.inputs.file(path)
-                    whole = re.search(rb"\b%s( +import +\*|['\"])" % re.escape(stem), source)
-                    if whole or any(_holds_word(source, name) for name in wanted):
+                    # Only a loader means a module by a string that is no dotted path.
+                    is_a_loader = path.endswith("__init__.py") or b"import_module" in source
+                    word, start = re.escape(stem), rb"\b" if is_a_loader else rb"\."
+                    if re.search(rb"\b%s +import +\*|%s%s['\"]" % (word, start, word), source):
+                        return True
+                    held = [name.decode() for name in wanted if _holds_word(source, name)]
+                    if held and not self.means_a_namesake(self.module(path), held, module):
                         return True
         return False
+
+    def means_a_namesake(self, user: Module, names: Collection[str], home: Module) -> bool:
+        """Whether all that it imports or defines by these names lies in other files than `home`."""
+        imports = [each for each in chain(*user.imports.values()) if each.name in names]
+        found = [self._imported(user, each) for each in imports]
+        if not imports and home.stem not in user.imports:
+            found = [self.lookup(user, name) for name in names if name in user.named or name in user.classes]
+        return bool(found) and all(getattr(each, "module", home) is not home for each in found)
 
     def users(self, module: Module, names: Iterable[str], *, in_tests: bool = False) -> list[Module]:
         """The other files that may refer to these names of `module`; tests and vendored code on request."""

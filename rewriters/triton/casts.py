@@ -72,8 +72,8 @@ def wrapping(project: Project, site: Site, dtype: str, *, has_methods: bool, tri
     return Edit(module.path, span, "(", f"){method}")
 
 
-def rebinding(project: Project, function: Function, use: ast.Name) -> tuple[Edit, frozenset[ast.expr]] | None:
-    """A statement that widens a variable just before this use of it, with the reads that it reaches."""
+def rebinding(function: Function, use: ast.Name, cast: Edit) -> tuple[Edit, frozenset[ast.expr]] | None:
+    """A statement that makes this use's cast just before it instead, with the reads that it reaches."""
     module, name = function.module, use.id
     places = [node for node in function.nodes if isinstance(node, ast.Name) and node.id == name]
     blocks = (getattr(node, field, None) for node in function.nodes for field in ("body", "orelse"))
@@ -97,7 +97,7 @@ def rebinding(project: Project, function: Function, use: ast.Name) -> tuple[Edit
     while module.lines[line - 2].startswith(f"{indent}#"):
         line -= 1
     ending = found[0] if (found := LINE_END.search(module.text)) else "\n"
-    text = f"{indent}{name} = {name}.to({language_name(project, function)}.int64){ending}"
+    text = f"{indent}{name} = {cast.prefix}{name}{cast.suffix}{ending}"
     return Edit(module.path, Span(line, 1, line, len(indent) + 1), prefix=text), frozenset(later)
 
 

@@ -132,11 +132,13 @@ class Planner:
         for own in uses.values():
             first = min(own, key=lambda node: (node.lineno, node.col_offset))
             served = [group for group in own.values() if self._left(group)]
-            if len(served) > 1 and (found := casts.rebinding(self._project, self._function, first)):
+            cast = self._cast(Site(self._function, first), "int64")
+            if len(served) > 1 and (found := casts.rebinding(self._function, first, cast)):
                 edit, reads = found
                 trial = self._tried(reads)
                 is_whole = all(trial.widens(self._narrow(group)) for group in served)
-                if is_whole and trial.is_cheap(needed) and all(map(self._has_methods, reads)):
+                is_static = any(v in uses.trace.static for read in reads for uses, v in self._values(read))
+                if is_whole and trial.is_cheap(needed) and not is_static:
                     self._rebound |= dict.fromkeys(reads, edit)
                     self._keep(trial)
 
@@ -239,16 +241,16 @@ class Planner:
         for uses, spread in zip(self._uses, trial.spreads, strict=True):
             sites |= {uses.trace.expressions[node]: "int32" for node in spread.narrowed}
         edits = self._edits[trial.casts] = {
-            self._rebound.get(site.node)
-            or casts.wrapping(
-                self._project, site, dtype, has_methods=self._has_methods(site.node), triton_2=self._triton_2
-            )
-            for site, dtype in sites.items()
+            self._rebound.get(site.node) or self._cast(site, dtype) for site, dtype in sites.items()
         }
         for spread in trial.spreads:
             for node in spread.wide:
                 self._widened_by.setdefault(node, trial)
         return edits
+
+    def _cast(self, site: Site, dtype: str) -> Edit:
+        has_methods = self._has_methods(site.node)
+        return casts.wrapping(self._project, site, dtype, has_methods=has_methods, triton_2=self._triton_2)
 
     def _values(self, node: ast.AST) -> list[tuple[Uses, Node]]:
         return [(uses, value) for uses in self._uses for value in uses.trace.values.get(node, ())]

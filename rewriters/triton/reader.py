@@ -3,6 +3,7 @@
 import ast
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from rewriters.ignores import Ignores
 from rewriters.inputs import Memo
 from rewriters.ir.graph import Node, TooComplex
 from rewriters.ir.routines import NO_LAUNCH, Lowering, Spelling
-from rewriters.python.calls import Calls, Root
+from rewriters.python.calls import Calls, Root, declared
 from rewriters.python.checks import Checks
 from rewriters.python.exports import Exports
 from rewriters.python.launches import Launch, Launches
@@ -83,6 +84,11 @@ class Reader:
             order += [caller for caller in callers if caller not in order]
         return kernels or [function], set(order)
 
+    def is_dead(self, function: Function) -> bool:
+        if not function.is_private or function.owner or self.calls.callers(function):
+            return False
+        return not self.calls.is_handed_on(function.module, function.name)
+
     def roots(self, kernel: Function) -> list[Root]:
         inner = (root for host in self.launches.hosts(kernel) for root in self.calls.roots(host))
         roots = dict.fromkeys(root for each in inner for root in self.exports.serving(each))
@@ -131,24 +137,45 @@ class Reader:
 
     def _whole(self, root: Root) -> Entry:
         first, path, doubt = root.functions[0], root.module.path, ""
-        used = first.owner or self.calls.callers(first) or self.calls.is_handed_on(first.module, first.name)
         on_device = self.project.is_jit(first)
         returns = on_device and any(isinstance(n, ast.Return) and n.value for n in first.nodes)
         if is_test(path, root.name if not first.parameters or "pytest" in root.module.imports else ""):
             doubt = f"only `{root.name}` reaches it, which is named like a test"
         elif returns and not self.launches.of(first):
             doubt = "no caller of this helper was found"
-        elif first.is_private and not used and (on_device or not first.node.decorator_list):
+        elif self.is_dead(first) and (on_device or not first.node.decorator_list):
             doubt = f"nothing calls `{root.name}`"
         confidence = Confidence.LOW if doubt else Confidence.HIGH
         name, users = self.calls.public_face(root)
         if not (doubt or users or on_device) and self.calls.is_left_over(root):
             confidence, doubt = Confidence.MEDIUM, f"no other file uses `{name}`"
-        elif not (doubt or on_device) and (cap := self.checks.cap(first)):
+        elif not (doubt or on_device) and (cap := self._cap(root, is_used=users > 0)):
             confidence, doubt = Confidence.MEDIUM, f"it refuses a size above {cap:,}, to stay within 32 bits"
         reached = tuple(dict.fromkeys(self.calls.reached_from(root, name)))
         name = self.exports.alias(root, name)
-        return Entry(name, path, root.line, reached, confidence, doubt, is_aside(path) or on_device, users)
+        entry = Entry(name, path, root.line, reached, confidence, doubt, is_aside(path) or on_device, users)
+        if on_device or first.owner or declared(first) or self.exports.is_exported(first):
+            return entry
+        return replace(entry, serves=self.calls.steps_served(first))
+
+    def _cap(self, root: Root, *, is_used: bool) -> int | None:
+        """Its own; or, for a step of a backward pass, that of the forward pass before it."""
+        first = root.functions[0]
+        others = () if is_used else dict.fromkeys(root.module.passes.values())
+        forwards = [first, *(each[0] for each in others if first in self.calls.below(each))]
+        return self.checks.cap(first) or next(filter(None, map(self._checked_limit, forwards)), None)
+
+    def _checked_limit(self, forward: Function) -> int | None:
+        """The 32-bit limit, if a forward pass checks it and has nothing open after that."""
+        launches = self.launches.made_by(forward) if declared(forward) else []
+        limits = [max((g.most for g in each.guards if g.most <= 2**31), default=0) for each in launches]
+        if min(limits, default=0) < 2**31 - 1:
+            return None
+        with suppress(TooComplex):
+            traces = (trace_kernel(self.project, each.kernel, each, self.options) for each in launches)
+            if not any(judgement_of(Lowering(each.graph, None, ""), self.options).opened for each in traces):
+                return limits[0]
+        return None
 
 
 class Kernel:
@@ -157,7 +184,11 @@ class Kernel:
     def __init__(self, reader: Reader, function: Function) -> None:
         self._reader, self.function, self.project = reader, function, reader.project
         self.path, self.name, self.line = function.module.path, function.name, function.node.lineno
-        self._kernels = reader.kernels_reaching(function)[0]
+        kernels = reader.kernels_reaching(function)[0]
+        # What only a dead kernel would ask of a helper is no part of the fix for a live one.
+        self._kernels = [
+            kernel for kernel in kernels if reader.launches.of(kernel) or not reader.is_dead(kernel)
+        ] or kernels
 
     def lowerings(self) -> list[Lowering]:
         found = (self._reader.lowerings[kernel] for kernel in self._kernels)

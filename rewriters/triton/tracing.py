@@ -46,7 +46,10 @@ def trace_kernel(
         passed = [each.arguments.get(name) for each in planning or ()]
         if passed and all(isinstance(each, Poly) and each.is_extent for each in passed):
             argument = Poly.of(Symbol(name, Kind.OPEN))  # any size, but not a negative one
-        value = scope[name] = _parameter(build, name, argument, _declared_width(project, kernel, parameter))
+        width = _declared_width(project, kernel, parameter)
+        value = scope[name] = _parameter(build, name, argument, width or Width.INT32)
+        if width is Width.INT32 and isinstance(value, Node) and value.poly and value.poly.symbols:
+            graph.limit(value.poly, 2**31 - 1)  # the launch refuses more
         if isinstance(value, Node) and isinstance(argument, host.Thing):
             tensors[value] = argument.tensor(name)
         for given in passed:
@@ -73,17 +76,17 @@ def _sides(grid: Sequence[Poly]) -> list[Poly]:
     return tiled if len(tiled) > 1 else []
 
 
-def _declared_width(project: Project, kernel: Function, parameter: ast.arg) -> Width:
+def _declared_width(project: Project, kernel: Function, parameter: ast.arg) -> Width | None:
     annotation = parameter.annotation
     if annotation is None:
-        return Width.INT32
+        return None
     if is_constexpr(annotation):
         return Width.LITERAL
     if isinstance(annotation, ast.Constant):
         spelling = str(annotation.value)
-        return _SPELT_TYPES.get(spelling) or width_of_type(External(spelling)) or Width.INT32
+        return _SPELT_TYPES.get(spelling) or width_of_type(External(spelling))
     definition = project.resolve(kernel.module, annotation)
-    return (isinstance(definition, External) and width_of_type(definition)) or Width.INT32
+    return width_of_type(definition) if isinstance(definition, External) else None
 
 
 def _parameter(build: Builder, name: str, argument: host.Value | None, width: Width) -> Value:
