@@ -90,7 +90,12 @@ class Bindings:
             call = re.compile(rf"{before}\b(?:{names})\s*[(<]".encode())
             for function in unit.functions:
                 is_other = function.name != callee.name or _is_method(function) != _is_method(callee)
-                if is_other and function.body and call.search(function.body.text or b""):
+                if (
+                    is_other
+                    and function.body
+                    and call.search(function.body.text or b"")
+                    and not is_hidden(callee, function)
+                ):
                     callers.setdefault((unit.path, function.syntax.start_byte), function)
         return [function for function in callers.values() if not function.on_device]
 
@@ -114,6 +119,15 @@ class Bindings:
             if len(word.findall(unit.code)) > known + sum(len(word.findall(f.code)) for f in callers):
                 return True
         return False
+
+
+def is_hidden(callee: Function, caller: Function) -> bool:
+    """Whether the caller's namespace declares that name too, and the call names no other."""
+    own, name = caller.place.namespace, callee.name
+    if not own or callee.place.namespace in (own, ()) or _is_method(callee):
+        return False
+    namesakes = caller.place.unit.members.functions.get(name, ())
+    return any(f.place.namespace == own for f in namesakes) and b"::%s" % name.encode() not in caller.code
 
 
 def _is_autograd(function: Function) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from rewriters.cuda.bindings import AUTOGRAD, Bindings
+from rewriters.cuda.bindings import AUTOGRAD, Bindings, is_hidden
 from rewriters.cuda.classes import Classes
 from rewriters.cuda.files import HEADER_SUFFIXES
 from rewriters.cuda.plan.signatures import definitions_of
@@ -142,7 +142,7 @@ class Entries:
                 and _takes_memory(found[0])
             ):
                 found = definitions_of(found[0], self._project)
-            yield from (f for f in found if f.is_defined)
+            yield from (f for f in found if f.is_defined and not is_hidden(f, function))
         for word in sorted(types) if not function.on_device or function.place.record else ():
             name = word.decode(errors="replace")
             records = (r for other in self._project.declaring(unit, "type", name) for r in other.records)

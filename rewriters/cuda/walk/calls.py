@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from rewriters.cuda.files import DEVICE_SUFFIXES
 from rewriters.cuda.source import macros, types
 from rewriters.cuda.source.syntax import (
     Part,
@@ -110,7 +111,12 @@ def _note_library_call(walk: Walk, node: Syntax, result: Value, own: Callee | No
     """The repository may have a `min` of its own, whose parameters have types."""
     if result.node.op in (Op.MINIMUM, Op.MAXIMUM, Op.CEIL_DIVIDE) and library.takes_two(last_name(node)):
         walk.trace.library.add(node)
-    if own:
+    # nvcc has a global `min` for each type of integer, so another can only be for other compilers or types.
+    is_cudas = last_name(node) in ("min", "max") and walk.trace.target.place.unit.path.endswith(
+        DEVICE_SUFFIXES
+    )
+    places = [function.place for function, _ in own.functions] if own else []
+    if own and (not is_cudas or any(place.namespace or place.record or place.template for place in places)):
         walk.trace.callees[node] = [(f, walk.resolver.parameter_types(f)) for f, _ in own.functions]
 
 
@@ -121,6 +127,12 @@ def _note_call(walk: Walk, name: str, arguments: list[Value], frame: Frame) -> N
         for argument in arguments:
             if not argument.type.is_pointer:
                 walk.build.allocation(argument, int(bool(library.TAKES_BYTES.fullmatch(name))))
+            elif (
+                argument.node.op is Op.ADD
+                and (length := argument.node.operands[1]).uniform
+                and not walk.trace.whole
+            ):
+                walk.build.sink(Use.SIZE, replace(argument, node=length))  # as in `copy(p, p + n, to)`
 
 
 def _known(

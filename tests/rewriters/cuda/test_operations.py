@@ -209,3 +209,16 @@ def test_a_launch_in_a_macro_is_found_among_tabs():
         "void run(float* x, int rows, int hidden, int n) {\n\tswitch (n) {\n\t\tARM(1)\n\t\tARM(2)\n\t}\n}"
     )
     assert operation.name == "run"
+
+
+def test_namesakes_in_two_namespaces_are_two_operations():
+    half = "namespace %s { void run(float*, int, int); void go(float* x) { run(x, f(), g()); } }\n"
+    module = half % "a" + half % "b" + 'PYBIND11_MODULE(ext, m) { m.def("a", &a::go); m.def("b", &b::go); }'
+    others = {"src/module.cpp": module, "src/b.cu": f"namespace b {{ {RUN} }}"}
+    found = operations_of(f"namespace a {{ {RUN} }}", others)
+    paths = {each.name: [finding.path for finding in each.findings] for each in found}
+    assert paths == {"a::go": ["src/kernels.cu"], "b::go": ["src/b.cu"]}
+
+
+def test_the_end_of_a_copied_range_is_a_size():
+    check_marks("void send(float* p, float* to, int p0, int q0) { std::copy(p, p + p0 * q0, to); }  // high")

@@ -59,10 +59,11 @@ def test_a_short_counter_is_not_widened_for_a_comparison():
 
 
 def test_a_size_that_only_tests_alignment_needs_no_width():
-    check_marks("""
+    source = source_of("""
         void pick(int rows, int hidden) { int size = rows * hidden; if (size % 8 == 0) fast(); }
-        void send(int rows, int hidden) { int size = rows * hidden; if (size % 8 == 0) use(size); }  // high
+        void send(int rows, int hidden) { int size = rows * hidden; if (size % 8 == 0) use(size); }
     """)
+    assert [finding.function for finding in shown(tree_of(source))] == ["send"]
 
 
 def test_a_product_that_is_checked_to_equal_an_int_fits():
@@ -122,13 +123,16 @@ def test_a_loop_may_end_at_an_offset_plus_a_loaded_length():
 def test_a_written_template_argument_is_widened_with_its_value():
     after = fixed(
         source_of("""
+            #ifndef __CUDACC__
+            inline int min(int a, int b) { return a < b ? a : b; }
+            #endif
             template <typename T> T ceil_div(T a, T b) { return (a + b - 1) / b; }
             __global__ void k(float* x, int64_t n) { if (blockIdx.x < n) x[blockIdx.x] = 0; }
             void run(torch::Tensor x, int rows, int hidden) {
               int count = rows * hidden;
-              k<<<std::min(4096, ceil_div<int>(count, 256)), 256>>>(x.data_ptr<float>(), count);
+              k<<<min(4096, ceil_div<int>(count, 256)), 256>>>(x.data_ptr<float>(), count);
             }
         """)
     )
-    assert "std::min(static_cast<int64_t>(4096), ceil_div<int64_t>(count, 256))" in after
+    assert "min(static_cast<int64_t>(4096), ceil_div<int64_t>(count, 256))" in after
     assert "TORCH_CHECK" not in after
