@@ -2,7 +2,11 @@
 
 import pytest
 
-from tests.support.cpp import check_marks, fixed, shown, source_of, tree_of
+from rewriters import Options
+from rewriters.cuda.reader import Reader
+from rewriters.ir.graph import Use
+from rewriters.ir.tensors import Element, Tensor
+from tests.support.cpp import PATH, check_marks, fixed, shown, source_of, tree_of
 
 STAGED = """
     __global__ void k(const float* x, float* out, int rows, int hidden) {
@@ -136,3 +140,13 @@ def test_a_written_template_argument_is_widened_with_its_value():
     )
     assert "min(static_cast<int64_t>(4096), ceil_div<int64_t>(count, 256))" in after
     assert "TORCH_CHECK" not in after
+
+
+def test_a_cut_count_knows_its_tensor():
+    source = source_of("""
+        __global__ void k(float* x, int n) { if (threadIdx.x < n) x[threadIdx.x] = 0; }
+        void run(torch::Tensor a) { int n = a.numel(); k<<<1, 256>>>(a.data_ptr<float>(), n); }
+    """)
+    bodies, _ = Reader(tree_of(source), Options()).routines(PATH)
+    sinks = [sink for body in bodies for each in body.lowerings() for sink in each.graph.sinks]
+    assert {sink.node.tensor for sink in sinks if sink.use is Use.COUNT} == {Tensor("a", None, Element(4))}
