@@ -6,6 +6,7 @@ import ast
 import builtins
 import io
 import re
+import subprocess
 import sys
 import tokenize
 import warnings
@@ -121,13 +122,14 @@ def parse(text: str) -> ast.Module:
 
 
 def _is_newer_python(text: str) -> bool:
-    """LibCST knows the newest grammar, whichever Python runs it."""
-    import libcst
-
-    try:
-        return bool(libcst.parse_module(text))
-    except (libcst.ParserSyntaxError, libcst.CSTValidationError):
-        return False
+    """LibCST knows the newest grammar, whichever Python runs it. It runs apart: deep nesting kills it."""
+    command = [
+        sys.executable,
+        "-P",
+        "-c",
+        "import libcst, sys; libcst.parse_module(sys.stdin.buffer.read().decode())",
+    ]
+    return not subprocess.run(command, input=text.encode(errors="replace"), capture_output=True).returncode
 
 
 class Module:

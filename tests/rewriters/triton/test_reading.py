@@ -108,6 +108,11 @@ def test_what_is_computed_from_a_large_argument_is_wide_already():
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="this Python reads `type` statements")
+def test_newer_syntax_that_is_nested_too_deeply_for_any_parser_is_skipped():
+    (skipped,) = analyse(tree_of(module("type Size = int\nf = " + "lambda: " * 20_000 + "0\n"))).skipped
+    assert skipped.reason.startswith("syntax error on line 4")
+
+
 def test_syntax_that_is_newer_than_this_python_is_named_as_that():
     (skipped,) = analyse(tree_of(module("type Size = int\n"))).skipped
     assert (
