@@ -238,6 +238,7 @@ class _Examples:
         total = view[each.total].poly
         if as_view or witness.driver not in total.symbols or (each.total is node and node.op is Op.MULTIPLY):
             total = value
+        tensor = tensor or (each.sink.node.tensor if each.sink.use is Use.COUNT else None)
         overflow = Overflow(
             product(leading),
             product(rest),
