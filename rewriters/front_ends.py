@@ -51,7 +51,7 @@ class FrontEnd:
 _PARSES = "Each patched file parses."
 _CASTS = (
     _PARSES,
-    "Analysed again, no offset is left open.",
+    "A second analysis finds no overflow that is left, at plausible sizes.",
     "Every use of a widened value computes what it did; any other use keeps its 32-bit value.",
 )
 _BLOCKS = (

@@ -22,7 +22,7 @@ from rewriters.findings import (
 from rewriters.front_ends import front_end_for
 
 # Small pull requests merge. No limit ever splits an operation, or keeps out the first.
-MOST_LINES = 40
+MOST_OF_A_FILE, MOST_LINES = 4, 40
 MOST_OPERATIONS, FEW_LINES = 3, 12  # where they are in different files
 _PASS = re.compile(r"(?i)_?(?:forward|backward|[fb]wd|(?<=_)[fb]w\b)")
 
@@ -130,7 +130,7 @@ def _belongs(units: Sequence[Unit], chosen: Sequence[Unit], rest: Sequence[Unit]
     if is_lesser or _kind(unit) != _kind(lead):
         return False
     if homes_of(unit) <= homes_of(*chosen):
-        return _lines(*chosen, *units) <= MOST_LINES
+        return len(chosen) < MOST_OF_A_FILE and _lines(*chosen, *units) <= MOST_LINES
     joined = {*chosen, *units, *(other for other in rest if homes_of(other) <= homes_of(*units))}
     is_plain = all(
         isinstance(each, Operation) and each.first.overflow.basis is Basis.SIZES and not each.limits

@@ -15,6 +15,7 @@ from bot.text.links import WebRepository
 from rewriters.findings import (
     NOT_WHOLE,
     ONE_AXIS,
+    Basis,
     Confidence,
     Declined,
     Edit,
@@ -65,12 +66,15 @@ class Variables:
         narrowed = sorted({(e.path, e.span.line) for e in edits if _NARROWS.search(e.suffix)})
         trusted = [each for operation in (*named, *also) for each in operation.trusted]
         ignored = sorted({(each.path, each.span.line) for each in trusted if each.ignored})
+        changed = {change.path for change in self.patch.changes}
+        still_narrow = list(dict.fromkeys(f.function for f in remaining if f.path in changed))
         return {
             "commit": self.commit,
             "declared_limits": limits_of(trusted)[:limit],
             "ignored": [self._line(path, line) for path, line in ignored[:limit]],
             "bits": max(widths, default=32),
             "operations": [self._operation(operation, limit) for operation in named[:limit]],
+            "still_narrow": still_narrow[:limit],
             "also_mended": [operation.name for operation in also[:limit]],
             "partly_mended": [self._told_apart(operation) for operation in partly[:limit]],
             "narrowed": [self._line(path, line) for path, line in narrowed[:limit]],
@@ -216,10 +220,12 @@ class Variables:
             "beside": [e for e in dict.fromkeys(f.expression for f in beside) if e != first.expression][
                 :limit
             ],
-            "is_surely_first": all(
+            "is_surely_first": not _alternatives(operation)
+            and all(
                 f.overflow.factors <= first.overflow.factors or f.overflow.edges == first.overflow.edges
                 for f in into
             ),
+            "alternatives": [self._product(finding, limit) for finding in _alternatives(operation)[:limit]],
             "tensors": list(dict.fromkeys(f.overflow.tensor for f in into))[:limit],
             "untyped": list(dict.fromkeys(filter(None, untyped)))[:limit],
             "limits": list(operation.limits[:limit]),
@@ -326,6 +332,17 @@ class Variables:
         if self.repository is None or self.commit is None:
             return None
         return self.repository.permalink(self.commit, path, line, end_line)
+
+
+def _alternatives(operation: Operation) -> list[Finding]:
+    """One for each other condition that some shapes meet before the first one's."""
+    own = (f for f in operation.findings if operation.entry.has(f) and f.overflow.basis is not Basis.LIMIT)
+    found = [operation.first]
+    for each in sorted(own, key=lambda finding: -finding.overflow.load):
+        new = each.overflow
+        if not any(new.factors <= f.overflow.factors and new.load <= 1.5 * f.overflow.load for f in found):
+            found += [each] * (each is not operation.first)
+    return found[1:]
 
 
 def _precedent(precedent: Precedent) -> Data:

@@ -114,6 +114,8 @@ def _result_of(tensor: Thing, name: str, arguments: Sequence[Value], keywords: M
             if name != "split":
                 return views.pieces(tensor, None, along if along == -1 else None)
             return views.pieces(tensor, [*arguments, keywords.get("split_size_or_sections")][0], along)
+        case "as_strided":
+            return views.strided(tensor, arguments)
         case "t" | "transpose" | "permute":
             return views.permuted(tensor, name, arguments)
         case "unsqueeze" if axis is not None and (sizes := tensor.layout.all_sizes()) is not None:

@@ -143,6 +143,17 @@ def _inferred_size(source: Layout, layout: Layout, axis: int) -> Poly:
     return Poly.of(Symbol(layout=layout, axis=axis))
 
 
+def strided(tensor: Thing, arguments: Sequence[Value]) -> Thing:
+    """With the strides that are given. Where they are not followed, its axes may be in any order."""
+    steps = [as_size(step) for step in spread(arguments[1:2]) if not isinstance(step, Run)]
+    layout = layout_of(spread(arguments[:1]))
+    if len(steps) < 2:
+        return Thing("", None, tensor.element, from_caller=True)
+    layout.learn_rank(len(steps))
+    layout.strides = dict(enumerate(steps))
+    return Thing("", layout, tensor.element)
+
+
 def permuted(tensor: Thing, name: str, arguments: Sequence[Value]) -> Thing:
     source = tensor.layout
     if name == "t":

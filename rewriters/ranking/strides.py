@@ -41,11 +41,19 @@ def estimate_strides(graph: Graph, sizes: Sizes) -> None:
         if divided := quotient.arguments[0].symbol:
             estimates.pop(divided, None)  # it counts rows then, and the kernel's walk says nothing of it
     sizes.estimates = {
-        stride: estimate
+        stride: _by_its_shape(stride, estimate, sizes)
         for stride, estimate in estimates.items()
         if (graph.launched and not _may_skip_a_row(stride, estimate, sizes))
         or _is_convincing(stride, estimate, sizes)
     }
+
+
+def _by_its_shape(stride: Symbol, estimate: Poly, sizes: Sizes) -> Poly:
+    """The axes known to lie inside it, where those have the same sizes: a walk may cover only a part."""
+    if stride.layout is None or stride.axis is None or stride.axis < 0:
+        return estimate
+    known = sizes.settle(product(size for axis, size in stride.layout.sizes.items() if axis > stride.axis))
+    return known if known.symbols == estimate.symbols != frozenset() else estimate
 
 
 def may_be_the_outer(each: Obligation) -> bool:

@@ -61,13 +61,14 @@ def limit_text(value: Poly, limit: int, sizes: Sizes) -> str:
     axes = [s for s in extent.symbols.difference(capped) if sizes.role(s) not in _SMALL_ROLES]
     calls = [atom for atoms in extent.terms for atom in atoms if isinstance(atom, Call)]
     # A tile's rows times one width of the model, or a part of one axis, is met only after any other limit.
-    is_slight = len(axes) == 1 and (calls or not (extent.symbol or sizes.role(axes[0]).range.grows))
-    if not axes or extent.is_open or is_slight:
+    is_a_width = len(axes) == 1 and sizes.roles[axes[0]].definite and not sizes.role(axes[0]).range.grows
+    is_slight = (len(axes) == 1 and calls) or (is_a_width and not extent.symbol)
+    if not axes or is_slight or (extent.is_open and (extent.symbol or len(value.symbols) > 1)):
         return ""
     text = " * ".join(sorted(written(extent).split(" * "), key=lambda part: (part.isdigit(), part)))
-    if calls:
+    if calls or extent.is_open:
         is_plain = all(argument.symbol or argument.constant for call in calls for argument in call.arguments)
-        text = written(extent) if is_plain else AS_WRITTEN
+        text = written(extent) if calls and is_plain else AS_WRITTEN
     return f"{text} < 2**{limit.bit_length() - 1}"
 
 

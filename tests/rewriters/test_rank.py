@@ -134,3 +134,33 @@ def test_a_loaded_index_stays_within_an_inner_axis():
             zero_kernel[(batch, num_heads)](k, picks, k.stride(0), k.stride(1), k.stride(2), head_dim)
     """)
     assert not any("stride_n" in each.expression for each in gather.findings)
+
+
+def test_a_tensor_that_is_twice_as_wide_as_its_walk_fails_first():
+    (halves,) = operations("""
+        @triton.jit
+        def gate_kernel(both, out, both_row, out_row, N, BLOCK: tl.constexpr):
+            row, at = tl.program_id(0), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+            tl.store(out + row * out_row + at, tl.load(both + row * both_row + at, at < N), at < N)
+
+        def gate(both):
+            tokens, N = both.size(0), both.size(1) // 2
+            out = both.new_empty((tokens, N))
+            gate_kernel[(tokens, triton.cdiv(N, 512))](both, out, both.stride(0), out.stride(0), N, 512)
+    """)
+    assert halves.first.overflow.tensor == "both"
+
+
+def test_given_strides_make_the_columns_the_outer_axis():
+    (store,) = operations("""
+        @triton.jit
+        def store_kernel(y, row_step, column_step, BLOCK: tl.constexpr):
+            rows = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+            tl.store(y + rows * row_step + tl.program_id(1) * column_step, 0)
+
+        def store(x):
+            tokens, hidden = x.shape
+            y = torch.empty_like(x).as_strided((tokens, hidden), (1, tokens))
+            store_kernel[(tokens // 64, hidden)](y, y.stride(0), y.stride(1), 64)
+    """)
+    assert [each.expression for each in store.findings] == ["tl.program_id(1) * column_step"]

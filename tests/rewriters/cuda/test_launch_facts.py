@@ -573,3 +573,13 @@ def test_a_launch_that_only_few_rows_take_leaves_no_limit_on_the_rows():
     """
     (operation,) = analyse(tree_of(source_of(source))).operations
     assert [each.function for each in operation.findings] == ["many"] and operation.limits == ()
+
+
+def test_a_share_of_the_rows_may_be_all_of_them():
+    check_marks("""
+        __global__ void k(float* x, unsigned steps) { x[blockIdx.x * steps + threadIdx.x] = 0; }  // high
+        void run(float* x, unsigned rows, unsigned steps, int shares) {
+          int each = (rows + shares - 1) / shares;
+          for (int i = 0; i < shares; ++i) k<<<each, 128>>>(x + (size_t)i * each * steps, steps);
+        }
+    """)
