@@ -145,7 +145,10 @@ class _Examples:
     def judge(self, unproved: list[Obligation], result: Judgement) -> None:
         judged: set[tuple[Node, Poly, Poly, Node | None]] = set()
         opened = 0  # a bit for the number of each open product
-        for each in sorted(unproved, key=lambda each: (each.node.op is Op.ADD, not each.is_term)):
+        # An access that it is a term of knows its tensor, unlike one that takes its quotient.
+        for each in sorted(
+            unproved, key=lambda o: (o.node.op is Op.ADD, o.sink.use is Use.ADDRESS and not o.is_term)
+        ):
             node, view = each.node, self._bounds.under(each.sink.facts)
             by_itself = _steps_a_loop(node) or each.sink.use is Use.COUNT
             if node.op is Op.ADD and node.ancestry & opened and not by_itself:

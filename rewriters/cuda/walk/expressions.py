@@ -22,7 +22,7 @@ from rewriters.cuda.walk import library, names, naming, stores
 from rewriters.cuda.walk.outline import LOOPS
 from rewriters.cuda.walk.state import Walk
 from rewriters.cuda.walk.trace import Closure, Frame, Provenance, Value
-from rewriters.ir.graph import Node, Op, Source, Use, facts_of
+from rewriters.ir.graph import Node, Op, Source, Use, ancestors, facts_of
 from rewriters.ir.polynomial import ONE, Poly
 
 _ARITHMETIC = {"+": Op.ADD, "-": Op.SUBTRACT, "*": Op.MULTIPLY, "/": Op.DIVIDE, "%": Op.REMAINDER}
@@ -287,7 +287,8 @@ def binary(walk: Walk, sign: str, left: Value, right: Value, node: Syntax | None
         shifted.node.shifts = True
         return shifted
     for side, other in ((left, right), (right, left)):
-        if sign == "==" and other.type == types.INT and other.node not in build.suspect and _is_checked(node):
+        fits = sign == "==" and other.type == types.INT and other.node not in build.suspect
+        if fits and _is_checked(node) and not _counts_a_tensor(side):
             continue  # wherever the check is meant to pass, it equals a value that fits
         if not frame.on_device or side.node.uniform:
             build.sink(Use.BOUND if frame.on_device else Use.SIZE, side)
@@ -300,6 +301,12 @@ def binary(walk: Walk, sign: str, left: Value, right: Value, node: Syntax | None
         return build.equal(left, right) if sign == "==" else build.test(Op.TEST, left, right)
     low, high = (left, right) if "<" in sign else (right, left)
     return build.test(Op.AT_MOST if "=" in sign else Op.LESS, low, high)
+
+
+def _counts_a_tensor(size: Value) -> bool:
+    """A wrapped product of a tensor's extents lets a tensor of the wrong size pass."""
+    polys = (node.poly for node in ancestors([size.node]) if node.poly)
+    return any(symbol.layout for poly in polys for symbol in poly.symbols)
 
 
 def _is_checked(test: Syntax | None) -> bool:

@@ -74,6 +74,7 @@ def test_a_product_that_is_checked_to_equal_an_int_fits():
     check_marks("""
         void narrow(int rows, int hidden, int n) { assert(rows * hidden == n); }
         void wide(int rows, int hidden, int64_t n) { assert(rows * hidden == n); }  // high
+        void shaped(at::Tensor x, int n) { int a = x.size(0), b = x.size(1); assert(a * b == n); }  // high
     """)
 
 
