@@ -12,7 +12,7 @@ from rewriters.findings import Entry, Family, Options, Report, Skipped
 from rewriters.front_ends import FRONT_ENDS, front_end_for
 from rewriters.ignores import MARK
 from rewriters.pool import Task, scan_all
-from rewriters.python.extensions import with_autograd_functions
+from rewriters.python.extensions import with_python_callers
 from rewriters.sources import SourceTree, UnreadableSource
 
 SUFFIXES = tuple(suffix for front_end in FRONT_ENDS for suffix in front_end.suffixes)
@@ -42,7 +42,7 @@ def analyse(
     own = files.reports(wanted, progress)
     beyond = set(tree.paths if within is None else within) - wanted
     entries = _entries_for(own, files.reports(beyond, progress) if kernels_elsewhere else [], wanted)
-    entries = with_autograd_functions(files.tree, entries)
+    entries = with_python_callers(files.tree, entries)
     reports = [*own, *files.reports(beyond & {path for entry in entries for path, _ in entry.functions})]
     files.save()
 

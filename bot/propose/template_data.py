@@ -15,6 +15,7 @@ from bot.text.links import WebRepository
 from rewriters.findings import (
     NOT_WHOLE,
     ONE_AXIS,
+    UNUSUAL,
     Basis,
     Confidence,
     Declined,
@@ -225,6 +226,7 @@ class Variables:
                 f.overflow.factors <= first.overflow.factors or f.overflow.edges == first.overflow.edges
                 for f in into
             ),
+            "has_doubtful_casts": any(f.overflow.rarity >= UNUSUAL for f in operation.findings[1:]),
             "alternatives": [self._product(finding, limit) for finding in _alternatives(operation)[:limit]],
             "tensors": list(dict.fromkeys(f.overflow.tensor for f in into))[:limit],
             "untyped": list(dict.fromkeys(filter(None, untyped)))[:limit],

@@ -89,6 +89,8 @@ class Entries:
             order += fresh[: max(_MOST_FUNCTIONS - len(order), 0)]
         if is_test(unit.path, "" if root.parameters else root.name):
             doubt = f"only `{root.name}` reaches it, which is named like a test"
+        elif any(is_test("", name) for name in root.place.namespace):
+            doubt = f"only `{root.name}` reaches it, whose namespace is named like a test"
         elif self._is_never_built(root):
             doubt = f"nothing calls `{root.name}`"
         is_called_by_name = root.place.record is None and root.name != "main"

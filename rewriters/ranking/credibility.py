@@ -27,6 +27,8 @@ def are_known(factors: list[Symbol], witness: Witness, sizes: Sizes) -> bool:
         # A letter tells little, but for its place in a whole shape.
         told = any(len(name) > 2 for name in symbol.names or sizes.roles.names_of(symbol))
         placed = symbol.layout is not None and (symbol.layout.rank is not None or symbol.axis == 0)
+        if sizes.role(symbol) is Role.TILE and not symbol.layout:
+            return bool(symbol.choices)  # the project has its own, and would not know the table's
         return bool(symbol.choices) or ((told or placed) and not sizes.is_guessed(symbol))
 
     as_read = witness.role in (sizes.role(witness.driver), Role.ROWS) and not witness.stretched

@@ -323,9 +323,23 @@ class _Examples:
         guess = each.sink.guess
         if each.narrowed_by and not each.narrowed_by.implicit:
             guess = "the result is cast to 32 bits, which may be deliberate"
+        elif self._only_counts_threads(each, value):
+            guess = "it fails only on a grid of 2^31 threads, and the grid's size is not understood"
         elif self._search.fails_at_everyday_sizes(value, 2**31):
             guess = "by this bound it would fail at everyday sizes, so the bound may be wrong"
         return replace(verdict, confidence=Confidence.MEDIUM, guess=guess) if guess else verdict
+
+    def _only_counts_threads(self, each: Obligation, value: Poly) -> bool:
+        """Blocks times their threads, where nothing ties the blocks to a tensor or to a 64-bit size."""
+        blocks = self._sizes.programs
+        if blocks is None or blocks.layout or blocks.kind is Kind.COUNT or each.node.op is not Op.MULTIPLY:
+            return False
+        by_threads = any(o.unwrapped().number in self._graph.extents for o in each.node.operands)
+        others = (self._sizes.role(symbol) for symbol in value.symbols - {blocks})
+        limits = (fact.limit for sink in self._graph.sinks for fact in sink.facts)
+        ends = (node.operands[1] for node in self._graph.nodes if node.op is Op.RANGE)
+        is_wide = any(limit.width is Width.INT64 for limit in (*limits, *ends))
+        return by_threads and blocks in value.symbols and set(others) <= {Role.TILE} and not is_wide
 
     def _count(self, tensor: Tensor) -> Poly | None:
         """Of its elements, which no offset that is in bounds exceeds."""

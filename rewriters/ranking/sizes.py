@@ -39,7 +39,7 @@ class Sizes:
             if symbol := guard.value.symbol:
                 self._ceilings[symbol] = min(max(guard.most, 1), self._ceilings.get(symbol, guard.most + 1))
         self._find_block_indices(graph)
-        self._programs = self.settle(graph.grid[0]).symbol if graph.grid else None
+        self.programs = self.settle(graph.grid[0]).symbol if graph.grid else None
         rows = (symbol for extent in (*_rows(graph), *graph.sides) for symbol in self.settle(extent).symbols)
         self.sides = {self.settle(side) for side in graph.sides}
         self._flat = self.settle(graph.grid[0]).symbols.difference(rows) if graph.grid else frozenset()
@@ -126,7 +126,7 @@ class Sizes:
                 return Role.ROWS
         if symbol.axis == 0 and reading.role is Role.FEW and reading.definite:
             return Role.EXPERTS  # no name spares the outermost axis: "groups" may be a stack of weights
-        if reading.role is Role.BLOCKS and (symbol.axis == 0 or symbol is self._programs):
+        if reading.role is Role.BLOCKS and (symbol.axis == 0 or symbol is self.programs):
             return Role.PAGES  # nor where it counts the blocks of a sparse tensor
         if (reading.definite and symbol not in self.guessed) or symbol.kind is Kind.STRIDE or symbol.choices:
             return None

@@ -142,11 +142,12 @@ def _threshold(
         rarity = min(rarity, 1)  # a pool is made as large as the GPU allows, whatever the workload
     doubt = 1 if parts[2] == overflow.total else _ESTIMATE_DOUBT
     is_trusted = is_plain and not (total.is_open and credibility.has_two_lengths(tied[2], sizes))
+    counts_blocks = role is Role.PAGES and driver.kind is Kind.SIZE
     share = total.evaluate((alone | dict.fromkeys(factors, _ANY_SIZE)).__getitem__) / limit
     return Threshold(
         condition=condition,
         quantity=" = ".join([" * ".join(symbol.name for symbol in grown), *(s.name for s in twins)]),
-        unit="blocks" if driver.name.startswith("gridDim.") else role.range.unit,
+        unit="blocks" if driver.name.startswith("gridDim.") or counts_blocks else role.range.unit,
         edges=tuple(edges),
         example=Example(
             example_index,

@@ -243,6 +243,8 @@ def _compared(at: Use, test: Syntax, other: Syntax) -> Steps:
         yield Widen(facts, other, reach=True)
     elif not facts.extends(other) and not facts.not_negative(node):
         yield Widen(facts, other)
+    elif equality and operator(other) == "*" and kind.width.narrow and not facts.is_small(other):
+        yield Widen(facts, other)  # two equal products wrap together
 
 
 def _assignment(at: Use, assignment: Syntax) -> Steps:

@@ -28,9 +28,9 @@ _MOST_HEADERS = 12
 _HAS_INTEGER_TYPES = re.compile(
     rb"include\s*<(?:cuda\.h|cstdint|stdint\.h|cinttypes|inttypes\.h|(?:torch|ATen|c10|cutlass|cute|cub|thrust|hip)/)"
 )
-# A header's guard, or else the comments above its first `#include`.
+# A header's guard, or else the comments above its first directive.
 _OPENING = re.compile(
-    rb"\s*(#\s*(?:pragma\s+once|ifndef\s+(\w+)\s*#\s*define\s+\2)[ \t\r]*\n)|(\s*\n)(?=#\s*include)"
+    rb"\s*(#\s*(?:pragma\s+once|ifndef\s+(\w+)\s*#\s*define\s+\2)[ \t\r]*\n)|(\s*\n)(?=#\s*(?:include|if))"
 )
 _DECLARES = re.compile(rb"\b(?:(unsigned(?: int)?|uint(?:32_t)?)|int|int32_t) \w+ ?[=,;)]")
 _ONLY_CPP = re.compile(rb"::|<<<|_cast\s*<|\b(?:auto|nullptr|new)\b")

@@ -85,6 +85,9 @@ def _declared_constant(
         kind = walk.resolver.declared(declared.type, declared.declarator, context)
         kind = types.INT if declared.statement.type == "enumerator" else kind
         source = declared.value if is_constant(declared) else None
+        if kind.is_integer and not is_constant(declared) and (declared,) not in walk.constants:
+            # A global variable, as in `__constant__` memory, holds whatever the host has put there.
+            walk.constants[declared,] = walk.build.fresh(name, kind)
         values.append(
             _constant(walk, (declared, *map(id, bindings.values())), name, kind, source, context, frame)
         )

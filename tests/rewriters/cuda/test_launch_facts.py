@@ -2,7 +2,7 @@
 
 import pytest
 
-from rewriters import Outcome, analyse
+from rewriters import Outcome, SourceTree, analyse
 from rewriters.findings import Basis
 from tests.support.cpp import check_marks, fixed, source_of, tree_of
 
@@ -583,3 +583,61 @@ def test_a_share_of_the_rows_may_be_all_of_them():
           for (int i = 0; i < shares; ++i) k<<<each, 128>>>(x + (size_t)i * each * steps, steps);
         }
     """)
+
+
+def test_a_global_variable_is_no_constant():
+    check_marks("""
+        __constant__ int pitch;
+        __global__ void k(float* x) { x[blockIdx.x * pitch + threadIdx.x] = 0; }  // high
+        void run(float* x, int rows) { k<<<rows, 256>>>(x); }
+    """)
+
+
+@pytest.mark.parametrize(("kind", "mark"), [("int", "medium"), ("int64_t", "high")])
+def test_a_grid_of_unknown_size_alone_is_no_large_tensor(kind, mark):
+    check_marks(f"""
+        __global__ void k(float* x, {kind} n) {{
+          int at = blockIdx.x * blockDim.x + threadIdx.x;  // {mark}
+          x[at] = at < n;
+          if (at < n) x[at] = 1;
+        }}
+        void run(float* x, {kind} n, int nblocks) {{ k<<<nblocks, 512>>>(x, n); }}
+    """)
+
+
+def test_both_sides_of_an_equality_of_products_widen():
+    after = fixed(
+        source_of("""
+        void run(at::Tensor packed, at::Tensor scales, int block_size) {
+          const int bytes = packed.numel(), num_scales = scales.numel();
+          assert(bytes * 2 == num_scales * block_size);
+          torch::empty({bytes * 2});
+        }
+    """)
+    )
+    assert "static_cast<int64_t>(num_scales) * block_size" in after or "int64_t num_scales" in after
+
+
+def test_an_include_goes_below_the_licence():
+    after = fixed(
+        "/* Licence */\n\n#ifdef USE_CUDA\n#include <cuda_runtime.h>\n"
+        "__global__ void k(float* x, int hidden) { int row = blockIdx.x; x[row * hidden] = 0; }\n"
+        "void run(float* x, int rows, int hidden) { k<<<rows, 1>>>(x, hidden); }\n#endif\n"
+    )
+    assert after.startswith("/* Licence */\n\n#include <cstdint>\n#ifdef")
+
+
+def test_a_binding_that_the_package_does_not_wrap_is_doubtful():
+    names = ("blur", "crop", "demo")
+    kernels = "".join(
+        f"__global__ void {n}_k(float* x, int hidden) {{ int row = blockIdx.x; x[row * hidden] = 0; }}\n"
+        f"void {n}(float* x, int rows, int hidden) {{ {n}_k<<<rows, 1>>>(x, hidden); }}\n"
+        for n in names
+    )
+    module = "PYBIND11_MODULE(ext, m) {" + "".join(f'm.def("{n}", &{n});' for n in names) + "}\n"
+    files = {
+        "ext.cu": (kernels + module).encode(),
+        "ops.py": b"import ext\next.blur(1)\next.crop(1)  # demo\n",
+    }
+    found = analyse(SourceTree("p", files, files)).operations
+    assert {o.name: o.confidence.value for o in found} == {"blur": "high", "crop": "high", "demo": "medium"}
