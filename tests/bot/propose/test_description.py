@@ -311,3 +311,8 @@ def test_each_condition_that_can_come_first_is_given_and_what_the_file_keeps(tmp
     lead, other = text.split("Or sooner")
     assert {"image * c * n" in lead, "image * c * n" in other} == {True, False}
     assert "image * c * m" in text and "In the same files, it does not widen unlaunched." in text
+
+
+def test_a_cpp_fix_does_not_promise_sizes_past_their_declared_type(tmp_path):
+    assert "still declared int must fit one" in page(proposed(tmp_path / "c", UPSAMPLE, "a.cu").body).text
+    assert "still declared" not in proposed(tmp_path / "t", FAULTY).body
