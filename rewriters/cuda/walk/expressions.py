@@ -22,7 +22,7 @@ from rewriters.cuda.walk import library, names, naming, stores
 from rewriters.cuda.walk.outline import LOOPS
 from rewriters.cuda.walk.state import Walk
 from rewriters.cuda.walk.trace import Closure, Frame, Provenance, Value
-from rewriters.ir.graph import Node, Op, Source, Use, ancestors, facts_of
+from rewriters.ir.graph import TRUTHS, Node, Op, Source, Use, ancestors, facts_of
 from rewriters.ir.polynomial import ONE, Poly
 
 _ARITHMETIC = {"+": Op.ADD, "-": Op.SUBTRACT, "*": Op.MULTIPLY, "/": Op.DIVIDE, "%": Op.REMAINDER}
@@ -172,10 +172,13 @@ def _cap_by_array(walk: Walk, element: Syntax, counter: Node, length: Node) -> N
         ):
             return
         if inside and outer.type in LOOPS:
-            if re.search(rb"\b(?:break|continue|return)\b|^[^{]*&&", outer.text or b""):
+            if re.search(rb"\b(?:break|continue|return|goto)\b|^[^{]*&&", outer.text or b""):
                 return
             inside = counter.name not in map(text, items(child(outer, "condition")))
     start, stop, step = counter.operands
+    tests = (node for node in graph.nodes if node.op in TRUTHS and node.uniform)
+    if any(test.ancestry >> stop.number & 1 for test in tests):
+        return  # a test of the bound may send the larger sizes another way
     if stop in walk.build.suspect and stop not in walk.build.exact and not walk.trace.whole:
         # No limit can be put on what has no formula, so the length takes its place.
         graph.sinks = [sink for sink in graph.sinks if sink.use is not Use.BOUND or sink.node is not stop]

@@ -151,3 +151,22 @@ def test_a_cut_count_knows_its_tensor():
     bodies, _ = Reader(tree_of(source), Options()).routines(PATH)
     sinks = [sink for body in bodies for each in body.lowerings() for sink in each.graph.sinks]
     assert {sink.node.tensor for sink in sinks if sink.use is Use.COUNT} == {Tensor("a", None, Element(4))}
+
+
+@pytest.mark.parametrize(
+    "short_way",
+    [
+        "if (row == 0 && cols <= 8) for (int c = 0; c < cols; ++c) few[c] = 0;",
+        "if (cols > 8) goto all; for (int c = 0; c < cols; ++c) few[c] = 0; all:;",
+        "for (int c = 0; c < cols; ++c) { if (c == 8) goto all; few[c] = 0; } all:;",
+    ],
+)
+def test_an_array_caps_no_size_that_can_go_round_it(short_way):
+    check_marks(f"""
+        __global__ void k(float* x, int cols) {{
+          int row = blockIdx.x; float few[8];
+          {short_way}
+          x[row * cols] = few[0];  // high
+        }}
+        void run(float* x, int rows, int cols) {{ assert(rows <= 65535); k<<<rows, 1>>>(x, cols); }}
+    """)
