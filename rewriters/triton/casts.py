@@ -94,7 +94,9 @@ def rebinding(function: Function, use: ast.Name, cast: Edit) -> tuple[Edit, froz
     if not is_own or indent.strip() or any(isinstance(node.ctx, ast.Store) for node in later):
         return None
     line = statement.lineno
-    while module.lines[line - 2].startswith(f"{indent}#"):
+    ends = (node.end_lineno or 0 for node in function.nodes if isinstance(node, ast.expr))
+    last_code = max((end for end in ends if end < line), default=0)  # a string's line may look like a comment
+    while line - 1 > last_code and module.lines[line - 2].startswith(f"{indent}#"):
         line -= 1
     ending = found[0] if (found := LINE_END.search(module.text)) else "\n"
     text = f"{indent}{name} = {cast.prefix}{name}{cast.suffix}{ending}"
