@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from rewriters.inputs import Memo
@@ -72,10 +72,19 @@ class Calls:
 
     def is_handed_on(self, home: Module, name: str) -> bool:
         """Whether a module exports it, or stores it somewhere."""
-        importing = self._project.importing(name)
-        return any(path.endswith("__init__.py") for path in importing) or any(
-            name in module.words_at_top for module in [home, *self._project.readable(importing)]
+        is_exported = any(path.endswith("__init__.py") for path in self._project.importing(name))
+        return is_exported or any(
+            words & each.words_outside_bodies for each, words in self._known_as(home, name)
         )
+
+    def _is_in_a_definition(self, function: Function) -> bool:
+        """Whether a default, a decorator or a class body takes it, so that its calls are not followed."""
+        known = () if function.owner else self._known_as(function.module, function.name)
+        return any(words & each.words_outside_bodies - each.words_at_top for each, words in known)
+
+    def _known_as(self, home: Module, name: str) -> Iterator[tuple[Module, set[str]]]:
+        for module in [home, *self._project.users(home, [name])]:
+            yield module, {name, *(own for own, imports in module.imports.items() if imports[0].name == name)}
 
     def packages_around(self, module: Module) -> int:
         folders = module.path.split("/")[:-1]
@@ -209,6 +218,7 @@ class Calls:
         if host.is_private:
             above = [root for caller in self.callers(host) for root in self.roots(caller)]
             above = [root for root in above if not root.name.endswith(".__init__")] or above  # a warm-up
+            above += [Root.of(host)] * self._is_in_a_definition(host)
             return list(dict.fromkeys(above)) or [Root.of(host)]
         return self._served_by(host) or [Root.of(host)]
 

@@ -194,10 +194,15 @@ class Module:
 
     @cached_property
     def stores(self) -> dict[str, list[ast.expr]]:
-        """All that is assigned to each attribute of any object, or registered as a buffer, but for `None`."""
+        """All that is assigned to each attribute of any object, or registered as a buffer, but for `None`.
+
+        A field that a class declares may be given anything. A name that is computed is listed as `*`.
+        """
         found: dict[str, list[ast.expr]] = {}
-        for statement, _ in statements_in(self.tree.body):
+        for statement, scope in statements_in(self.tree.body):
             match statement:
+                case ast.AnnAssign(ast.Name(name) as field) if isinstance(scope, ast.ClassDef):
+                    found.setdefault(name, []).append(field)
                 case ast.Assign(value=ast.Constant(None)) | ast.AnnAssign(value=ast.Constant(None)):
                     pass
                 case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
@@ -205,12 +210,17 @@ class Module:
                         statement.targets if isinstance(statement, ast.Assign) else [statement.target]
                     ):
                         for each in getattr(target, "elts", [target]):
-                            if isinstance(each, ast.Attribute):
-                                found.setdefault(each.attr, []).append(value if each is target else target)
+                            if isinstance(each, ast.Attribute) or isinstance(scope, ast.ClassDef):
+                                held = getattr(each, "value", each) if last_name(each) == "data" else each
+                                for name in {last_name(each), last_name(held)}:
+                                    found.setdefault(name, []).append(value if each is target else target)
                 case ast.Expr(
-                    ast.Call(ast.Attribute(attr="register_buffer"), [ast.Constant(name), value, *_])
+                    ast.Call(ast.Attribute(attr="register_buffer"), [key, value, *_])
+                    | ast.Call(ast.Name("setattr"), [_, key, value])
                 ):
-                    found.setdefault(str(name), []).append(value)
+                    found.setdefault(str(key.value) if isinstance(key, ast.Constant) else "*", []).append(
+                        value
+                    )
         return found
 
     @cached_property
@@ -245,6 +255,18 @@ class Module:
         return frozenset(
             str(node.value) if isinstance(node, ast.Constant) else last_name(node) for node in nodes
         )
+
+    @cached_property
+    def words_outside_bodies(self) -> frozenset[str]:
+        """Those at its top, and the names that its class bodies, defaults and decorators read."""
+        nodes: list[ast.AST] = [self.tree]
+        for node in nodes:
+            is_a_function = isinstance(node, ast.FunctionDef)
+            nodes += (
+                n for n in ast.iter_child_nodes(node) if not (is_a_function and isinstance(n, ast.stmt))
+            )
+        read = (node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Load))
+        return self.words_at_top.union(map(last_name, read))
 
     def globals_with(self, name: str) -> list[str]:
         """Those whose value is made from that name: a table of kernels, or one that is wrapped by hand."""
