@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
 
 from rewriters.ir.graph import Guard
 from rewriters.ir.notation import written
 from rewriters.ir.polynomial import Poly, Symbol
+from rewriters.ir.tensors import Element
 from rewriters.python import host_operators as operators
 from rewriters.python.host_expressions import Evaluator, Frame
 from rewriters.python.host_sequences import unpacked, without_conflict
@@ -26,6 +29,14 @@ from rewriters.python.host_values import (
     truth,
 )
 from rewriters.python.modules import Function, assigned_names, last_name
+
+
+class _End(NamedTuple):
+    """What holds at the end of one way through a statement."""
+
+    scope: dict[str, Value]
+    guards: list[Guard]
+    typed: dict[Thing, Element | None]
 
 
 class Host(Evaluator):
@@ -55,17 +66,17 @@ class Host(Evaluator):
                 return self._branch(node, frame)
             case ast.For() | ast.While():
                 self._loop(node, frame)
+            case ast.With(items) if any(
+                last_name(getattr(item.context_expr, "func", item)) == "suppress" for item in items
+            ):
+                return self._join([self._arm(body, (), frame) for body in (node.body, [])], frame)
             case ast.With():
                 return self.block(node.body, frame)
             case ast.Try():
-                guards = list(self.guards)
-                goes_on = self.block([*node.body, *node.orelse], frame)
-                if any(not isinstance(handler.body[-1], ast.Raise) for handler in node.handlers):
-                    self.guards = guards  # a failed check may be caught
-                return goes_on or bool(node.handlers)
+                return self._try(node, frame)
             case ast.Match():
-                for case in node.cases:
-                    self._arm(case.body, (), frame)
+                bodies = [*(case.body for case in node.cases), []]
+                return self._join([self._arm(body, (), frame) for body in bodies], frame)
             case ast.FunctionDef():
                 function = frame.module.functions[node]
                 jit = self.project.is_jit(function)
@@ -77,6 +88,7 @@ class Host(Evaluator):
                 if isinstance(node.value, ast.Name):
                     value = self._as_checked(value, node.value.id, frame)
                 frame.returned.append((value, list(self.guards)))
+                frame.typed_at_returns.append(len(self._typed))
                 return False
             case ast.Raise() | ast.Continue() | ast.Break():
                 return False
@@ -93,7 +105,7 @@ class Host(Evaluator):
             ):
                 sides = [self.evaluate(side, frame) for side in (test.left, *test.comparators)]
                 for side in sides[:-1]:
-                    operators.learn_equal(side, sides[-1])
+                    operators.learn_equal(side, sides[-1], self._typed)
                     if isinstance(outcome := operators.compare(ast.Eq(), side, sides[-1]), Test):
                         self.guards += outcome.if_true
             case ast.UnaryOp(ast.Not(), operand):
@@ -108,7 +120,7 @@ class Host(Evaluator):
                 tensor, types = self.evaluate(owner, frame), as_items(self.evaluate(listed, frame)) or []
                 if isinstance(tensor, Thing) and isinstance(operator, ast.In) == holds:
                     elements = set(map(as_element, types))
-                    tensor.element = tensor.element or (elements.pop() if len(elements) == 1 else None)
+                    tensor.learn_element(elements.pop() if len(elements) == 1 else None, self._typed)
             case _ if isinstance(outcome := self.evaluate(test, frame), Test):
                 self.guards += outcome.if_true if holds else outcome.if_false
 
@@ -124,14 +136,27 @@ class Host(Evaluator):
             self._arm(node.body, test.if_true, frame, self._shown_by(node.test, frame, holds=True)),
             self._arm(node.orelse, test.if_false, frame, self._shown_by(node.test, frame, holds=False)),
         ]
-        live = [arm for arm in arms if arm is not None]
-        if live:
-            self.guards = on_all_ways([guards for _, guards in live])
-        for index, (scope, _) in enumerate(live):
-            for name, value in scope.items():
-                joins = index and name in live[0][0]
-                frame.scope[name] = self.named(name, merged(frame.scope[name], value)) if joins else value
-        return bool(live)
+        return self._join(arms, frame)
+
+    def _try(self, node: ast.Try, frame: Frame) -> bool:
+        """A handler starts from anywhere in the body, so none of the body's checks holds in it."""
+        end = self._arm([*node.body, *node.orelse], (), frame)
+        self._join([end, self._arm([], (), frame)], frame)
+        goes_on = self._join([end, *(self._arm(each.body, (), frame) for each in node.handlers)], frame)
+        return self.block(node.finalbody, frame) and goes_on
+
+    def _join(self, arms: Sequence[_End | None], frame: Frame) -> bool:
+        """Goes on with what holds after every arm that has an end, and tells whether one has."""
+        if not (live := [arm for arm in arms if arm]):
+            return False
+        self.guards = on_all_ways([arm.guards for arm in live])
+        for tensor, element in live[0].typed.items():
+            if all(arm.typed.get(tensor) == element for arm in live):
+                tensor.learn_element(element, self._typed)
+        for name in dict.fromkeys(name for arm in live for name in arm.scope):
+            values = [arm.scope[name] for arm in live if name in arm.scope]
+            frame.scope[name] = self.named(name, reduce(merged, values)) if len(values) > 1 else values[0]
+        return True
 
     def _arm(
         self,
@@ -139,27 +164,44 @@ class Host(Evaluator):
         guards: Sequence[Guard],
         frame: Frame,
         known: dict[str, Value] | None = None,
-    ) -> tuple[dict[str, Value], list[Guard]] | None:
-        """The variables and guards at the arm's end, if it has one. Leaves both as it found them."""
-        scope, outer = dict(frame.scope), self.guards
-        self.guards = [*outer, *guards]
-        frame.scope.update(known or {})
-        result = (dict(frame.scope), self.guards) if self.block(body, frame) else None
+    ) -> _End | None:
+        """What holds at the arm's end, if it has one. Leaves variables, guards and types as it found them."""
+        scope, typed, end = dict(frame.scope), len(self._typed), None
+        with self._perhaps():
+            self.guards = [*self.guards, *guards]
+            frame.scope.update(known or {})
+            if self.block(body, frame):
+                after = {
+                    k: v if v is scope.get(k) else self._as_now(v, typed) for k, v in frame.scope.items()
+                }
+                end = _End(after, self.guards, {tensor: tensor.element for tensor in self._typed[typed:]})
         frame.scope.clear()
         frame.scope.update(scope)
-        self.guards = outer
-        return result
+        return end
 
     def _loop(self, node: ast.For | ast.While, frame: Frame) -> None:
-        for name in assigned_names([node]):
+        names = assigned_names([node])
+        bound = [name for name in names if frame.scope.get(name, Literal(None)) != Literal(None)]
+        for name in names:
             if not isinstance(frame.scope.get(name), Thing):
                 frame.scope[name] = Thing(name)
         if isinstance(node, ast.For):
             rounds = self.evaluate(node.iter, frame)
             if isinstance(rounds, Thing) and rounds.item:
                 self._assign(node.target, rounds.item, frame)
-        if after := self._arm(node.body, (), frame):
-            frame.scope.update(after[0])
+        before = dict(frame.scope)
+        if not (end := self._arm(node.body, (), frame)):
+            return
+        frame.scope.update(end.scope)
+        has_changed = False
+        for name in (name for name in bound if isinstance(end.scope[name], Thing | Poly)):
+            # There may be no round at all.
+            either = frame.scope[name] = self.named(name, merged(before[name], end.scope[name]))
+            if isinstance(first := before[name], Thing) and isinstance(either, Thing):
+                has_changed |= first.element != either.element
+                has_changed |= first.known_layout not in (None, either.known_layout)
+        if has_changed and self._statements_left > 0:
+            self._arm(node.body, (), frame)  # as a later round finds it
 
     def _as_checked(self, value: Value, name: str, frame: Frame) -> Value:
         """A search returns its loop's variable under a test, and the limit goes out with the value."""

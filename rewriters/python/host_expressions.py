@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -43,6 +46,7 @@ _DEEPEST_CALL = 5
 _MOST_STATEMENTS = 4000
 _MOST_ROUNDS = 16
 _INT32_MAX = Poly.of(2**31 - 1)
+_PLAIN_BASES = ("object", "ABC", "Generic", "Protocol", "Module", "Function")  # which set no tensors
 _VIEWS = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "t", "T", "mT", "transpose", "permute")
 
 
@@ -52,6 +56,7 @@ class Frame:
     scope: dict[str, Value]
     function: Function | None = None
     returned: list[tuple[Value, list[Guard]]] = field(default_factory=list)
+    typed_at_returns: list[int] = field(default_factory=list)  # how many tensors checks had typed by then
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,7 @@ class Evaluator(ABC):
         self.project = project
         self.guards: list[Guard] = []
         self.shares_of_int32: set[int | None] = set()  # constants such as `2**31 // 16`
+        self._typed: list[Thing] = []  # by checks, in their order
         self._launched = 0
         self._options = options
         self._on_launch = on_launch
@@ -89,6 +95,27 @@ class Evaluator(ABC):
 
     @abstractmethod
     def _assign(self, target: ast.expr, value: Value, frame: Frame) -> None: ...
+
+    @contextmanager
+    def _perhaps(self) -> Iterator[None]:
+        """For code that may not run: what its checks show holds only inside it."""
+        guards, typed = list(self.guards), len(self._typed)
+        yield
+        self.guards = guards
+        self._untype(typed)
+
+    def _untype(self, since: int) -> None:
+        for tensor in self._typed[since:]:
+            tensor.element = None
+
+    def _as_now(self, value: Value, since: int = 0) -> Value:
+        """It keeps the type that a check has shown, even when that is taken back."""
+        return copy(value) if isinstance(value, Thing) and value in self._typed[since:] else value
+
+    def _as_passed(
+        self, arguments: list[Value], keywords: dict[str, Value]
+    ) -> tuple[list[Value], dict[str, Value]]:
+        return list(map(self._as_now, arguments)), {key: self._as_now(each) for key, each in keywords.items()}
 
     def named(self, name: str, value: Value) -> Value:
         """Lets the variable's name stand for the value in thresholds."""
@@ -197,13 +224,28 @@ class Evaluator(ABC):
         return next((as_element(each) for each in types if isinstance(each, External)), None)
 
     def _element_of_field(self, name: str, frame: Frame) -> Element | None:
-        """Where all that set it give one type: in its file, and in those that import its class."""
-        owner, module = frame.function.outermost.owner if frame.function else None, frame.module
-        elements = {self._stated_element(value, module) for value in module.stores.get(name, ())}
-        if owner is None or len(elements) != 1 or None in elements:
+        """Where all that set it give one type: in its file, its bases' files, and its class's importers."""
+        owner = frame.function.outermost.owner if frame.function else None
+        if owner is None or name not in frame.module.stores:
+            return None
+        family = [Class(frame.module, owner)]
+        for each in family:
+            for base in (b.value if isinstance(b, ast.Subscript) else b for b in each.node.bases):
+                found = self.project.resolve(each.module, base)
+                if isinstance(found, Class):
+                    family += [found] * (found not in family)
+                elif last_name(base) not in _PLAIN_BASES:
+                    return None
+        elements = {
+            self._stated_element(value, module)
+            for module in dict.fromkeys(each.module for each in family)
+            for value in (*module.stores.get(name, ()), *module.stores.get("*", ()))
+        }
+        if len(elements) != 1 or None in elements:
             return None
         sources = map(self.project.tree.read, self.project.importing(owner.name))
-        return None if any(f".{name} = ".encode() in source for source in sources) else elements.pop()
+        stores = re.compile(rf"\.{name} *[=:]|^ +{name} *:".encode(), re.M)
+        return None if any(map(stores.search, sources)) else elements.pop()
 
     def _shown_by(self, test: ast.expr, frame: Frame, *, holds: bool) -> dict[str, Value]:
         """The tensors whose type or contiguity follows from this outcome of a test, as they then are."""
@@ -212,7 +254,9 @@ class Evaluator(ABC):
                 return self._shown_by(operand, frame, holds=not holds)
             case ast.BoolOp(op, parts) if isinstance(op, ast.And) == holds:
                 return {k: v for part in parts for k, v in self._shown_by(part, frame, holds=holds).items()}
-            case ast.BoolOp(_, [ast.Compare(ast.Name(name), [_], [ast.Constant(None)]), rest]):
+            case ast.BoolOp(_, [ast.Compare(ast.Name(name), [none_test], [ast.Constant(None)]), rest]) if (
+                isinstance(none_test, (ast.Is, ast.Eq) if holds else (ast.IsNot, ast.NotEq))
+            ):
                 return {k: v for k, v in self._shown_by(rest, frame, holds=holds).items() if k == name}
             case ast.Call(ast.Attribute(ast.Name(name), "is_contiguous"), [], []) if holds:
                 return {name: tensor.packed()} if isinstance(tensor := frame.scope.get(name), Thing) else {}
@@ -227,7 +271,9 @@ class Evaluator(ABC):
         return {}
 
     def _boolean(self, node: ast.BoolOp, frame: Frame) -> Value:
-        values = [self.evaluate(value, frame) for value in node.values]
+        values = [self.evaluate(node.values[0], frame)]
+        with self._perhaps():
+            values += [self.evaluate(value, frame) for value in node.values[1:]]
         if isinstance(node.op, ast.And):
             return operators.all_of(values)
         if isinstance(values[-1], Poly):
@@ -238,10 +284,14 @@ class Evaluator(ABC):
         test = self.evaluate(node.test, frame)
         if (known := truth(test)) is not None:
             return self.evaluate(node.body if known else node.orelse, frame)
-        arms = []
+        arms, ways, typed = [], [], len(self._typed)
         for arm, holds in ((node.body, True), (node.orelse, False)):
             shown = self._shown_by(node.test, frame, holds=holds)
-            arms.append(self.evaluate(arm, replace(frame, scope=frame.scope | shown) if shown else frame))
+            with self._perhaps():
+                value = self.evaluate(arm, replace(frame, scope=frame.scope | shown) if shown else frame)
+                arms.append(self._as_now(value, typed))
+                ways.append(self.guards)
+        self.guards = on_all_ways(ways)
         if isinstance(test, Test) and {truth(arm) for arm in arms} == {True, False} and test.chooses_width:
             return test if truth(arms[0]) else operators.negated(test)
         return merged(*arms)
@@ -354,6 +404,7 @@ class Evaluator(ABC):
             if grid is not None:
                 self._launched += 1
                 kernels = replace(callee, grid=grid)
+                arguments, keywords = self._as_passed(arguments, keywords)
                 self._on_launch(self, KernelCall(kernels, arguments, keywords, frame, node.lineno))
             return Thing()
         if isinstance(callee, External) and callee.name == "torch.iinfo":
@@ -381,6 +432,8 @@ class Evaluator(ABC):
         goes_on = not isinstance(node, ast.Lambda) and self.block(node.body, frame)
         ways = [guards for _, guards in frame.returned] + [self.guards] * goes_on
         self.guards = on_all_ways(ways or [before])
+        if len(ways) > 1:
+            self._untype(frame.typed_at_returns[0])
         self._calls.pop()
 
     def _method(self, name: str, frame: Frame) -> Function | None:

@@ -149,11 +149,11 @@ def _pairs(left: Value, right: Value) -> list[tuple[Value, Value]]:
     return list(zip(lefts, rights, strict=True)) if are_flat else []
 
 
-def learn_equal(left: Value, right: Value) -> None:
+def learn_equal(left: Value, right: Value, typed: list[Thing]) -> None:
     """What `assert left == right` says about a tensor."""
     for one, other in ((left, right), (right, left)):
         if isinstance(one, Property) and one.name == "dtype":
-            one.owner.element = one.owner.element or as_element(other)
+            one.owner.learn_element(as_element(other), typed)
         elif isinstance(one, Property) and (rank := as_int(other)) is not None:
             one.owner.layout.learn_rank(rank)
         elif isinstance(one, Poly | Thing) and isinstance(other, Poly | Thing):
@@ -161,7 +161,7 @@ def learn_equal(left: Value, right: Value) -> None:
         elif isinstance(one, Axes) and not one.strides and (items := as_counted(other)):
             one.owner.layout.learn_sizes([as_size(item) for item in items])
     for pair in _pairs(left, right):
-        learn_equal(*pair)
+        learn_equal(*pair, typed)
 
 
 def _learn_size(size: Poly, value: Poly) -> None:

@@ -50,21 +50,22 @@ def attribute(tensor: Thing, name: str) -> Value:
 def function(name: str, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
     """The result of `torch.<name>(...)`."""
     first = arguments[0] if arguments else None
+    keywords = _with_hidden_type(arguments, keywords)
     element = as_element(keywords.get("dtype"))
     if name in _ALLOCATORS:
-        if name != "full" and keywords.keys().isdisjoint(["dtype", "**"]):
+        if name != "full" and "dtype" not in keywords:
             element = ELEMENTS["float32"]
-        elif keywords.keys().isdisjoint(["dtype", "**"]):
+        elif "dtype" not in keywords:
             element = (
                 _LONG if any(isinstance(each, Poly) and each.is_extent for each in arguments[1:]) else None
             )
         return _allocated(arguments[:1] if name == "full" else arguments, keywords, element).packed()
     if name.endswith("_like") and isinstance(first, Thing):
         like = Thing("", first.layout.packed(), element if "dtype" in keywords else first.element)
-        like.is_packed = first.is_packed
+        like.is_packed, like.is_allocated = first.is_packed, True
         return like
     if name in ("cat", "concat", "stack") and isinstance(first, list):
-        return Thing("", None, promoted(first)).packed()
+        return Thing("", None, promoted(first, of_one_rank=True)).packed()
     if name == "where" and len(arguments) == 3:
         return Thing("", None, promoted(arguments[1:]))
     if name == "arange":
@@ -79,10 +80,16 @@ def function(name: str, arguments: Sequence[Value], keywords: Mapping[str, Value
 
 
 def method(tensor: Thing, name: str, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
-    result = _result_of(tensor, name, arguments, keywords)
+    result = _result_of(tensor, name, arguments, _with_hidden_type(arguments, keywords))
     if isinstance(result, Thing) and (name == "pad" or (tensor.is_packed and name in _STAYS_PACKED)):
         result.is_packed = True
     return result
+
+
+def _with_hidden_type(arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Mapping[str, Value]:
+    """Keywords that are not known may hold any `dtype`."""
+    may_hide = "**" in keywords and not any(map(as_element, arguments))
+    return {"dtype": Thing(), **keywords} if may_hide else keywords
 
 
 def _result_of(tensor: Thing, name: str, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
@@ -147,17 +154,19 @@ def _result_of(tensor: Thing, name: str, arguments: Sequence[Value], keywords: M
 def _allocated(arguments: Sequence[Value], keywords: Mapping[str, Value], element: Element | None) -> Thing:
     given = arguments or [keywords.get("size", Run())]
     items = views.spread(given)
+    tensor = Thing("", None, element)
+    tensor.is_allocated = True
     if len(items) == 1 and isinstance(items[0], Run) and items[0].axes and not items[0].leading:
-        return Thing("", items[0].axes.owner.layout.packed(), element)
-    if len(given) == 1 and isinstance(given[0], Thing) and "shape" in given[0].name.lower():
-        return Thing("", None, element)
-    return Thing("", views.layout_of(items), element)
+        tensor.known_layout = items[0].axes.owner.layout.packed()
+    elif not (len(given) == 1 and isinstance(given[0], Thing) and "shape" in given[0].name.lower()):
+        tensor.known_layout = views.layout_of(items)
+    return tensor
 
 
 def _converted(tensor: Thing, arguments: Sequence[Value]) -> Thing:
     element = tensor.element
     for argument in arguments:
-        if as_element(argument) or isinstance(argument, Property):
+        if as_element(argument) or isinstance(argument, Property | Run):
             element = as_element(argument)
         elif isinstance(argument, Thing) and not argument.is_device:
             element = argument.element

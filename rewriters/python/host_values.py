@@ -42,6 +42,7 @@ class Thing:
         self.is_float = False
         self.is_device = "device" in name
         self.is_packed = False  # shown to be contiguous, which is more than that no view was seen
+        self.is_allocated = False  # by the code in sight, with sizes that it chose
         self._from_caller = from_caller
         self.known_layout = layout
         self.element = element
@@ -70,8 +71,14 @@ class Thing:
         if self.is_packed:
             return self
         twin = Thing(self.name, self.layout.packed(), self.element)
-        twin.viewed, twin.is_packed = self.viewed, True
+        twin.viewed, twin.is_packed, twin.is_allocated = self.viewed, True, self.is_allocated
         return twin
+
+    def learn_element(self, element: Element | None, typed: list[Thing]) -> None:
+        """From a check. `typed` lists it, so that this can be taken back where the check may not have run."""
+        if element and not self.element:
+            self.element = element
+            typed.append(self)
 
     def call_it(self, variable: str) -> None:
         if variable not in self._names:
@@ -212,12 +219,22 @@ def as_element(value: Value | None) -> Element | None:
     return ELEMENTS.get(value.name.rpartition(".")[2]) if isinstance(value, External) else None
 
 
-def promoted(operands: Sequence[Value]) -> Element | None:
+def promoted(operands: Sequence[Value], *, of_one_rank: bool = False) -> Element | None:
     """The type of a sum of these, where all are whole numbers and one is a tensor."""
-    numbers = (each for each in operands if not (isinstance(each, Poly) and each.is_extent))
-    elements = [each.element if isinstance(each, Thing) else None for each in numbers]
-    integers = [each for each in elements if each and each.integer and each.signed]
-    return max(integers, key=lambda each: each.bytes) if 0 < len(integers) == len(elements) else None
+    numbers = [each for each in operands if not (isinstance(each, Poly) and each.is_extent)]
+    integers = [
+        (each.element, each.known_layout)
+        for each in numbers
+        if isinstance(each, Thing) and each.element and each.element.integer and each.element.signed
+    ]
+    if not 0 < len(integers) == len(numbers):
+        return None
+    widest = max((element for element, _ in integers), key=lambda element: element.bytes)
+    # A tensor without axes does not widen one that has some.
+    shapes = [layout.sizes for element, layout in integers if layout and element == widest]
+    narrower = [layout for element, layout in integers if element != widest]
+    are_alike = all(layout and any(layout.sizes is shape for shape in shapes) for layout in narrower)
+    return widest if of_one_rank or are_alike or any(shapes) else None
 
 
 def truth(value: Value) -> bool | None:
@@ -237,7 +254,7 @@ def on_all_ways(ways: Sequence[Sequence[Guard]]) -> list[Guard]:
 
 
 def merged(first: Value, second: Value) -> Value:
-    """One value for the two that the arms of a branch give: the larger size, the better known tensor."""
+    """One value for the two that the arms of a branch give: the larger size, and what two tensors share."""
     if first is second or (
         type(first) is type(second) and not isinstance(first, list | dict) and first == second
     ):
@@ -258,19 +275,45 @@ def merged(first: Value, second: Value) -> Value:
     if isinstance(first, Poly) and isinstance(second, Poly):
         return _merged_sizes(first, second)
     if isinstance(first, Thing) and isinstance(second, Thing):
-        best = max(first, second, key=_how_well_known)
-        # `if x.stride(-1) != 1: x = x.contiguous()` leaves a view as it is.
-        best = next((t for t in (first, second) if t.known_layout and t.known_layout.is_strided), best)
-        result = Thing(first.name or second.name, best.known_layout)
+        result = Thing(first.name or second.name, _merged_layouts(first, second))
         result.element = first.element if first.element == second.element else None
         result.is_packed = first.is_packed and second.is_packed
         return result
     for one, other in ((first, second), (second, first)):
         if isinstance(one, Poly) and isinstance(other, Thing):
-            return one if one.symbols else other
+            return other if all(symbol.choices for symbol in one.symbols) else one
         if isinstance(one, Kernels | Closure) or (isinstance(one, Test) and one.chooses_width):
             return one
     return Thing()
+
+
+def _merged_layouts(first: Thing, second: Thing) -> Layout | None:
+    for one, other in ((first, second), (second, first)):
+        if other.known_layout and as_int(other.known_layout.elements()) in (0, 1):
+            return one.known_layout  # the other only fills a pointer's place
+    best = max(first, second, key=_how_well_known)
+    # `if x.stride(-1) != 1: x = x.contiguous()` leaves a view as it is.
+    best = next((t for t in (first, second) if t.known_layout and t.known_layout.is_strided), best)
+    own, others = best.known_layout, (second if best is first else first).known_layout or Layout("")
+    if own is None or own.sizes is others.sizes or (own.rank and own.all_sizes() == others.all_sizes()):
+        return own
+    # A default that is allocated with an input's sizes shows which sizes a caller has to pass.
+    is_a_default = best.is_allocated and others.rank is None
+    if is_a_default and all(size.symbols for size in own.sizes.values()):
+        return own
+    layout = Layout("")
+    layout.from_caller, layout.row = own.from_caller, own.row
+    layout.strides = dict(own.strides) if own.is_view else {}
+    for axis, size in own.sizes.items():
+        if own.rank == others.rank and axis in others.sizes:
+            layout.sizes[axis] = as_size(merged(size, others.sizes[axis]))
+        elif is_a_default and size.symbols:
+            layout.sizes[axis] = size
+        elif size.symbol and (fresh := layout.size(axis).symbol):
+            fresh.names, fresh.role = list(size.symbol.names), size.symbol.role
+    if own.rank is not None and others.rank in (None, own.rank):
+        layout.learn_rank(own.rank)
+    return layout
 
 
 def _how_well_known(tensor: Thing) -> int:
