@@ -192,6 +192,8 @@ def _members_used(code: bytes) -> dict[str, set[str]]:
 
 def run_statement(walk: Walk, node: Syntax, frame: Frame) -> bool:
     """Whether control can reach its end."""
+    if node.type == "goto_statement":
+        return True  # its label may be further on, where what it skipped does not hold
     if node in frame.passed_over:
         return node.type not in EXITS
     match node.type:
