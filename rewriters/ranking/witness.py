@@ -162,7 +162,7 @@ class Search:
                 values = {symbol: level(symbol) for symbol in symbols}
                 yield Witness(driver, role, values | {driver: sizes.most(driver, role)}, stretched)
         # A workload may be cut into one share only.
-        shares = {q.arguments[1].symbol for q in value.quotients} - {None}
+        shares = {q.arguments[1].symbol for q in value.quotients if q.function == "cdiv"} - {None}
         if whole := [s for s in symbols & shares if sizes.role(s) is Role.UNKNOWN and not s.choices]:
             for driver, role in drivers.items():
                 values = {symbol: sizes.widest(symbol) for symbol in symbols} | dict.fromkeys(whole, 1)

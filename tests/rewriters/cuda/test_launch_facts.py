@@ -641,3 +641,22 @@ def test_a_binding_that_the_package_does_not_wrap_is_doubtful():
     }
     found = analyse(SourceTree("p", files, files)).operations
     assert {o.name: o.confidence.value for o in found} == {"blur": "high", "crop": "high", "demo": "medium"}
+
+
+def test_the_sides_that_a_flat_index_is_split_by_are_no_shares():
+    after = fixed(
+        source_of("""
+        __global__ void k(int count, float* x, const float* taps, int height, int width, int channels,
+                          int group_size, int kernel_size) {
+          int at = blockIdx.x * blockDim.x + threadIdx.x;
+          int group = at / width / height % channels / (channels / group_size);
+          if (at < count) x[at] = taps[group * kernel_size * kernel_size];
+        }
+        void run(at::Tensor x, float* taps, int height, int width, int channels, int group_size, int size) {
+          int count = x.numel();
+          k<<<(count + 511) / 512, 512>>>(count, x.data_ptr<float>(), taps, height, width, channels,
+                                          group_size, size);
+        }
+    """)
+    )
+    assert "taps[group * kernel_size * kernel_size]" in after
