@@ -647,16 +647,18 @@ def test_the_sides_that_a_flat_index_is_split_by_are_no_shares():
     after = fixed(
         source_of("""
         __global__ void k(int count, float* x, const float* taps, int height, int width, int channels,
-                          int group_size, int kernel_size) {
-          int at = blockIdx.x * blockDim.x + threadIdx.x;
-          int group = at / width / height % channels / (channels / group_size);
-          if (at < count) x[at] = taps[group * kernel_size * kernel_size];
+                          int group_size, int kernel_size, int zoom) {
+          for (int at = blockIdx.x * blockDim.x + threadIdx.x; at < count; at += blockDim.x * gridDim.x) {
+            int y = at / width % height / zoom, c = at / width / height % channels;
+            int tap = (c / (channels / group_size) * kernel_size + y) * kernel_size;
+            x[at] = taps[tap];
+          }
         }
-        void run(at::Tensor x, float* taps, int height, int width, int channels, int group_size, int size) {
-          int count = x.numel();
-          k<<<(count + 511) / 512, 512>>>(count, x.data_ptr<float>(), taps, height, width, channels,
-                                          group_size, size);
+        void run(at::Tensor x, float* taps, int group_size, int kernel_size, int zoom) {
+          int count = x.numel(), channels = x.size(1), height = x.size(2), width = x.size(3);
+          k<<<4096, 512>>>(count, x.data_ptr<float>(), taps, height, width, channels, group_size,
+                           kernel_size, zoom);
         }
     """)
     )
-    assert "taps[group * kernel_size * kernel_size]" in after
+    assert "int tap = (c / " in after
