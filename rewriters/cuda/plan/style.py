@@ -72,6 +72,12 @@ def include_for(kind: str, unit: Unit) -> Edit:
     return Edit(unit.path, unit.span(start, start), prefix=f"#include <{header}>{unit.newline}")
 
 
+def _includes_in_braces(source: bytes) -> bool:
+    """As in a namespace, where no standard header may go."""
+    starts = (found.start() for found in re.finditer(rb"#\s*include", source))
+    return any(source.count(b"{", 0, at) > source.count(b"}", 0, at) for at in starts)
+
+
 class Styles:
     def __init__(self, resolver: Resolver, setting: str) -> None:
         self._resolver, self._project = resolver, resolver.project
@@ -99,9 +105,14 @@ class Styles:
         """If it has includes and is built with a launch. Others may be fragments, or built at run time."""
         if b"RTC" in unit.code or not re.search(rb"#\s*include", unit.code):
             return False
-        users = self._project.mentioning(PurePosixPath(unit.path).stem, unit.path)[:_MOST_HEADERS]
-        built = (path for path in (unit.path, *users) if unit.path in self._project.closure(path))
-        return any(b"<<<" in self._project.source(path) for path in built)
+        built = [unit.path]
+        for header in built:
+            if len(built) > _MOST_HEADERS * 4:
+                return False
+            users = self._project.mentioning(PurePosixPath(header).stem, header)
+            built += (path for path in users if path not in built and header in self._project.closure(path))
+        sources = [self._project.source(path) for path in built]
+        return any(b"<<<" in each for each in sources) and not any(map(_includes_in_braces, sources[1:]))
 
     def _default(self, unit: Unit, context: Context) -> Cast:
         """Its neighbours' habit, with the sign of its own variables, which their new types will keep."""

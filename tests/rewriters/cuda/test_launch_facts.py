@@ -662,3 +662,16 @@ def test_the_sides_that_a_flat_index_is_split_by_are_no_shares():
     """)
     )
     assert "int tap = (c / " in after
+
+
+@pytest.mark.parametrize("included", ["body.cuh", "middle.cuh"])
+def test_no_standard_header_goes_into_one_that_a_namespace_includes(included):
+    files = {
+        "body.cuh": b'#include "traits.h"\n'
+        b"__global__ void k(float* x, int hidden) { int row = blockIdx.x; x[row * hidden] = 0; }\n"
+        b"void run(float* x, int rows, int hidden) { k<<<rows, 1>>>(x, hidden); }\n",
+        "middle.cuh": b'#include "body.cuh"\n',
+        "all.cu": b'namespace f32 {\n#include "%s"\n}\n' % included.encode(),
+    }
+    (finding,) = analyse(SourceTree("p", files, files)).findings
+    assert [edit.prefix for edit in finding.edits] == ["static_cast<long long>("]
