@@ -131,9 +131,8 @@ class Threshold:
     tensor: str = ""  # into which it is an offset, if it is one
     is_term: bool = True  # false where it is divided on its way, so that no tensor need be as large
     factors: frozenset[str] = frozenset()  # the sizes that it grows with
-    load: float = (
-        0  # its share of the limit, with its factors at one size; 0 where its bound is not to be trusted
-    )
+    # Its share of the limit, with its factors at one size; 0 where its bound is not to be trusted.
+    load: float = 0
     untyped: str = ""  # the tensor that its index is loaded from, if that may be 64-bit already
     ends_unsigned: bool = False  # a signed product in an unsigned sum: undefined, and sure to fail from 2^32
 

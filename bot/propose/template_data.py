@@ -67,8 +67,7 @@ class Variables:
         narrowed = sorted({(e.path, e.span.line) for e in edits if _NARROWS.search(e.suffix)})
         trusted = [each for operation in (*named, *also) for each in operation.trusted]
         ignored = sorted({(each.path, each.span.line) for each in trusted if each.ignored})
-        changed = {change.path for change in self.patch.changes}
-        still_narrow = list(dict.fromkeys(f.function for f in remaining if f.path in changed))
+        still_narrow = list(dict.fromkeys(f.function for f in remaining if f.path in self._changed))
         return {
             "commit": self.commit,
             "declared_limits": limits_of(trusted)[:limit],
@@ -159,10 +158,13 @@ class Variables:
         return kernels
 
     @cached_property
+    def _changed(self) -> set[str]:
+        return {change.path for change in self.patch.changes}
+
+    @cached_property
     def _not_fixed(self) -> tuple[list[Declined], list[Finding]]:
         """Those with a reason to give, and those that are only counted."""
         applied = {edit for finding in self.patch.fixed for edit in finding.edits}
-        changed = {change.path for change in self.patch.changes}
         told = {*self.patch.fixed, *(item.finding for item in self.patch.declined)}
         alike = (finding for finding in self.report.findings if finding.family is self.family)
         shown = (finding for finding in alike if finding.confidence.at_least(Confidence.MEDIUM))
@@ -171,7 +173,7 @@ class Variables:
         for finding in dict.fromkeys([*self.remaining, *shown]):
             if finding in told or (finding.fixable and applied.issuperset(finding.edits)):
                 continue
-            if not finding.fixable and finding.path in changed and finding.rule != "cuda-narrow-size":
+            if not finding.fixable and finding.path in self._changed and finding.rule != "cuda-narrow-size":
                 declined.append(Declined(finding, finding.unfixable_reason))
             else:
                 remaining.append(finding)
@@ -201,6 +203,7 @@ class Variables:
             f for f in into if (f.function, f.overflow.tensor) == (first.function, first.overflow.tensor)
         )
         untyped = (f.overflow.untyped for f in operation.findings)
+        alternatives = _alternatives(operation)
         return {
             "name": operation.name,
             "has_a_namesake": any(
@@ -221,13 +224,13 @@ class Variables:
             "beside": [e for e in dict.fromkeys(f.expression for f in beside) if e != first.expression][
                 :limit
             ],
-            "is_surely_first": not _alternatives(operation)
+            "is_surely_first": not alternatives
             and all(
                 f.overflow.factors <= first.overflow.factors or f.overflow.edges == first.overflow.edges
                 for f in into
             ),
             "has_doubtful_casts": any(f.overflow.rarity >= UNUSUAL for f in operation.findings[1:]),
-            "alternatives": [self._product(finding, limit) for finding in _alternatives(operation)[:limit]],
+            "alternatives": [self._product(finding, limit) for finding in alternatives[:limit]],
             "tensors": list(dict.fromkeys(f.overflow.tensor for f in into))[:limit],
             "untyped": list(dict.fromkeys(filter(None, untyped)))[:limit],
             "limits": list(operation.limits[:limit]),

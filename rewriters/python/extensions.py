@@ -19,9 +19,9 @@ def with_python_callers(tree: SourceTree, entries: list[Entry]) -> list[Entry]:
     for path in (path for path in tree.paths if bound and path.endswith(".py")):
         with suppress(UnreadableSource, SyntaxError, ValueError, RecursionError, MemoryError):
             source = tree.read(path)
-            # Every autograd function has a `forward` and a `backward`, so those names tell nothing.
             found = {name for name in bound if name.encode() in source}
             used |= {name for name in found - used if _is_used(name, source)}
+            # Every autograd function has a `forward` and a `backward`, so those names tell nothing.
             if b"Function" in source and (found := found - {"forward", "backward"}):
                 for owner, names in _names_by_class(source):
                     for name in names & found:

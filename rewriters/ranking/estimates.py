@@ -177,11 +177,11 @@ class View:
         """An index that the source leaves open still stays inside the axis whose stride it multiplies."""
         poly = stride.unwrapped().poly
         symbol = poly.symbol if poly else None
-        if symbol and symbol.kind is Kind.STRIDE and symbol.layout and symbol.axis is not None:
-            size = symbol.layout.sizes.get(symbol.layout.axis(symbol.axis))
-            if (index.loose or index.poly.is_open) and symbol.axis > 1:
+        is_free = index.loose or index.poly.is_open
+        if is_free and symbol and symbol.kind is Kind.STRIDE and symbol.layout and symbol.axis is not None:
+            if symbol.axis > 1:
                 return Bound(self._sizes.settle(symbol.layout.size(symbol.axis)) - 1)  # two axes enclose it
-            if size and (index.loose or index.poly.is_open):
+            if size := symbol.layout.sizes.get(symbol.layout.axis(symbol.axis)):
                 size = self._sizes.settle(size)
                 if all(self._sizes.roles.names_of(s) for s in size.symbols) and not self._sizes.is_soft(size):
                     return Bound(size - 1)

@@ -43,10 +43,11 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
     groups = _outermost(routine, (syntax for syntax in opened if syntax not in covered))
     for syntax, parts in sorted(groups.items(), key=lambda group: routine.spelling(group[0]).span):
         verdict, lowering = min((opened[part] for part in parts), key=lambda found: _doubt(*found))
-        if verdict is not (whole := opened[syntax][0]) and whole.threshold.basis is not Basis.LIMIT:
+        whole, its_way = opened[syntax]
+        if verdict is not whole and lowering is its_way and whole.threshold.basis is not Basis.LIMIT:
             # A part is surer only of its sizes. The whole product still fails first.
             told = replace(whole.threshold, basis=Basis.CONDITION, rarity=verdict.threshold.rarity)
-            verdict = replace(verdict, threshold=told) if lowering is opened[syntax][1] else verdict
+            verdict = replace(verdict, threshold=told)
         narrowed_by, sink = verdict.obligation.narrowed_by, verdict.obligation.sink
         span = routine.spelling(syntax).span
         is_size = sink.use in (Use.SIZE, Use.COUNT)

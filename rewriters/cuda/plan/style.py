@@ -84,13 +84,14 @@ class Styles:
         self._setting = Cast.read(setting)
         self._counts: dict[str, Counter[Cast]] = {}
         self._in_headers = Memo(self._project.inputs, self._is_in_a_header)
+        self._takes_an_include = Memo(self._project.inputs, self._may_include)
 
     def spelling(self, function: Function) -> Spelling:
         unit, context = function.place.unit, self._resolver.inside(function)
         house = self._setting or self._habit([unit.path], context) or self._default(unit, context)
         own = [house.type] if not (may_be_c(function) and "::" in house.type) else []
         prefers_signed, end = self._type(house.type, context).signed, function.syntax.end_byte
-        lacks = not self.is_visible("int64_t", unit, end) and self._may_include(unit)
+        lacks = not self.is_visible("int64_t", unit, end) and self._takes_an_include[unit]
 
         def first_visible(*names: str) -> str:
             return next(n for n in names if (lacks and n.endswith("64_t")) or self.is_visible(n, unit, end))

@@ -226,9 +226,7 @@ class Resolver:
             return types.TENSOR
         if part.name in ("grid_group", "thread_block"):
             return Type(Sort.RECORD, name=part.name)
-        if part.arguments and (
-            _CONTAINERS.fullmatch(part.name) or part.name.endswith(("Accessor32", "Accessor64"))
-        ):
+        if part.arguments and (_CONTAINERS.fullmatch(part.name) or part.name.endswith(types.ACCESSORS)):
             return Type(Sort.RECORD, element=self.type_of(part.arguments[0], context), name=part.name)
         if "Accessor" in part.name and part.arguments:
             return Type(Sort.RECORD, name=part.name)

@@ -14,6 +14,7 @@ from rewriters.ir.tags import Tag
 
 if TYPE_CHECKING:
     from rewriters.cuda.source.units import Record
+ACCESSORS = ("Accessor32", "Accessor64")  # how the names of PyTorch's packed accessors end
 
 
 class Sort(Tag):

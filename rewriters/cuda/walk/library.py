@@ -67,7 +67,7 @@ def is_allocation(name: str) -> bool:
 
 
 def is_accessor(kind: Type) -> bool:
-    return kind.record is None and kind.name.endswith(("Accessor32", "Accessor64"))
+    return kind.record is None and kind.name.endswith(types.ACCESSORS)
 
 
 def is_handle(kind: Type) -> bool:

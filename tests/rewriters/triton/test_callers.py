@@ -119,17 +119,18 @@ def test_an_import_is_a_use_only_of_the_module_that_it_names():
     }
 
 
-def test_a_probe_on_tensors_of_a_fixed_size_is_no_operation():
-    probe = """
+FILL = """
 @triton.jit
 def kernel(x, n, BLOCK: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(x + at, 0.0, mask=at < n)
 def run(x):
     kernel[(triton.cdiv(x.numel(), 1024),)](x, x.numel(), 1024)
-def works():
-    run(torch.rand(4096))
 """
+
+
+def test_a_probe_on_tensors_of_a_fixed_size_is_no_operation():
+    probe = FILL + "def works():\n    run(torch.rand(4096))\n"
     assert operations(probe, "from pkg.ops.inner import works\ndef check(device):\n    works()\n") == ()
     assert len(operations(probe, "")) == 1  # a script only shows how others would call it
 

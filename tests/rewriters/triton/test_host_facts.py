@@ -4,17 +4,9 @@ import textwrap
 
 import pytest
 
-from tests.rewriters.triton.test_callers import GATHER, RUN, attend, operations, untyped
+from tests.rewriters.triton.test_callers import FILL, GATHER, RUN, attend, operations, untyped
 from tests.support.kernels import fixed, module
 
-FILL = """
-@triton.jit
-def kernel(x, n, BLOCK: tl.constexpr):
-    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    tl.store(x + at, 0.0, mask=at < n)
-def run(x):
-    kernel[(triton.cdiv(x.numel(), 1024),)](x, x.numel(), 1024)
-"""
 LONG = "assert k.dtype == torch.int64"
 SMALL = "assert q.numel() < 2**30"
 CHECK = f"def check(q):\n    {SMALL}\n    return q\n"
