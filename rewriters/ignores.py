@@ -9,14 +9,15 @@ from typing import NamedTuple
 from rewriters.findings import RULES, Span, UnusedIgnore
 
 IGNORED = "a comment says to ignore it"
-MARK = re.compile(rb"int64bot\s*:", re.IGNORECASE)
+_MARK = r"int64bot(?:\s*:|[\s_-]+(?:ignore|disable)\b)|(?:noqa|nolint)\W+int64bot"  # and its misspellings
+MARK = re.compile(_MARK.encode(), re.IGNORECASE)
 
 _RULE = r"(?:triton|cuda)-[\w-]+"
 _IGNORE = re.compile(
     rf"int64bot\s*:\s*ignore\b(?:\s*\[(?P<listed>[^\]\n]*)|[\s:=(]*(?P<bare>{_RULE}(?:[\s,]+{_RULE})*))?",
     re.IGNORECASE,
 )
-_MEANT_AS_ONE = re.compile(r"(?:#|//|/\*)\W*int64bot\s*:", re.IGNORECASE)
+_MEANT_AS_ONE = re.compile(rf"(?:#|//|/\*)\W*(?:{_MARK})", re.IGNORECASE)
 
 
 class Comment(NamedTuple):
@@ -59,7 +60,8 @@ class Ignores:
             if not found and not _MEANT_AS_ONE.search(comment.text):
                 continue
             # On a line of its own, it speaks as one on the code right below it would.
-            while line not in reach and line <= len(text) and text[line - 1].strip():
+            end = line + comment.text.count("\n", found.start() if found else 0)
+            while line not in reach and line <= len(text) and (line < end or text[line - 1].strip()):
                 line += 1
             lines = reach.get(line, range(0)) if found else range(0)
             if lines and lines.start < comment.line < line and not any(line in s.head for s in scopes):
@@ -84,7 +86,7 @@ class Ignores:
     def unused(self, path: str, unread: Iterable[str]) -> Iterator[UnusedIgnore]:
         """Nothing is known of those in the `unread` functions."""
         for each in (each for each in self._all if each.function not in set(unread)):
-            for reason in _reasons(each):
+            for reason in _reasons(each, "triton" if path.endswith(".py") else "cuda"):
                 yield UnusedIgnore(path, each.comment.line, each.comment.column, reason)
 
 
@@ -101,7 +103,7 @@ def _reach(statements: Iterable[Sequence[int]], scopes: Sequence[Scope]) -> dict
     return reach
 
 
-def _reasons(ignore: Ignore) -> Iterator[str]:
+def _reasons(ignore: Ignore, language: str) -> Iterator[str]:
     if not _IGNORE.search(ignore.comment.text):
         yield "this comment does nothing; write `int64bot: ignore` or `int64bot: ignore[RULE]`"
     elif not ignore.rules and not ignore.used_for:
@@ -110,5 +112,6 @@ def _reasons(ignore: Ignore) -> Iterator[str]:
         if rule in RULES:
             yield f"this ignore comment silences no finding of `{rule}`"
         else:
-            close = difflib.get_close_matches(rule, RULES, n=1, cutoff=0)
+            whole = rule if re.search(_RULE, rule) else f"{language}-{rule}"
+            close = difflib.get_close_matches(whole, RULES, n=1, cutoff=0)
             yield f"this ignore comment names `{rule}`, which is no rule; did you mean `{close[0]}`?"

@@ -134,6 +134,28 @@ def test_a_misspelt_rule_silences_nothing_and_gets_the_nearest(path):
     assert unused.reason.endswith(f"is no rule; did you mean `{LANGUAGES[path][3]}`?")
 
 
+def test_a_rule_without_its_language_gets_that_of_the_file(path):
+    (unused,) = check(path, "STORE KEPT % ignore[offset-overflow] IDLE").unused_ignores
+    assert unused.reason.endswith(f"did you mean `{LANGUAGES[path][3]}`?")
+
+
+@pytest.mark.parametrize(
+    "words", ["int64bot ignore", "int64bot-disable", "noqa: int64bot", "NOLINT(int64bot)"]
+)
+def test_another_tools_spelling_silences_nothing_and_gets_the_right_one(path, words):
+    (unused,) = check(path, f"STORE KEPT {LANGUAGES[path][2]} {words} IDLE").unused_ignores
+    assert "write `int64bot: ignore`" in unused.reason
+
+
+def test_prose_that_names_the_bot_is_no_ignore_comment(path):
+    check(path, f"STORE KEPT {LANGUAGES[path][2]} int64bot ignores nothing here")
+
+
+def test_a_block_comment_may_have_paragraphs():
+    check("k.cu", "/* int64bot: ignore", "", "Rows are few. */", "STORE", "STORE KEPT")
+    check("k.cu", "/* Rows are few.", "", "int64bot: ignore IDLE */", "", "STORE KEPT")
+
+
 def test_a_comment_for_a_rule_that_is_off_is_not_called_unused(path):
     report = scan(path, source_of(path, "STORE % ignore[RULE]"), rules_off=(LANGUAGES[path][3],))
     assert report.unused_ignores == ()
