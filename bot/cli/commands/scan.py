@@ -13,7 +13,7 @@ from bot.cli.commands import Subparsers, add_choice_options
 from bot.cli.output.json_report import json_report
 from bot.cli.output.lines import concise_report, github_report
 from bot.cli.output.overview import overview, rows_of
-from bot.cli.output.text import text_report
+from bot.cli.output.text import command_line, text_report
 from bot.cli.scanning import chosen, scanned, tell_gaps
 from bot.errors import UserError
 from bot.repo.checkout import group_by_root
@@ -125,4 +125,7 @@ def _report(results: Sequence[Result], args: argparse.Namespace, everything: boo
             return overview(results, Terminal(sys.stdout), args.sources, one_screen=False)
         case "text" if everything and len(rows_of(results)) > 1:
             return overview(results, Terminal(sys.stdout), args.sources, one_screen=True)
-    return text_report(results, Terminal(sys.stdout))
+    options = [word for name in args.operations for word in ("--operation", name)]
+    options += ["--confidence", args.confidence] if args.confidence else []
+    paths = [source for source in args.sources if os.path.lexists(source)]
+    return text_report(results, Terminal(sys.stdout), command_line("fix", *options, paths=paths))

@@ -2,10 +2,9 @@
 
 import math
 import os
-import shlex
 from collections.abc import Iterator, Sequence
 
-from bot.cli.output.text import STYLES, skipped_lines, summary
+from bot.cli.output.text import STYLES, command_line, skipped_lines, summary
 from bot.repo.results import Result, first_failure
 from bot.repo.units import Unit
 from bot.text.numbers import counted
@@ -32,10 +31,14 @@ def overview(
     rows, skipped = rows_of(results), skipped_lines(results, terminal)
     shown, told = (rows[:_ROWS], skipped[:_SKIPPED]) if one_screen else (rows, skipped)
     named = [source for source in sources if source != "."]
+
+    def command(*words: str) -> str:
+        return terminal.paint(command_line(*words, paths=named), Style.CYAN)
+
     if rows:
         yield from _table(shown, terminal)
     if more := _counts(rows[len(shown) :], len(skipped) - len(told)):
-        yield f"... and {more}: {_command(terminal, 'scan', '--format', 'overview', paths=named)}"
+        yield f"... and {more}: {command('scan', '--format', 'overview')}"
     yield from [""] * bool(rows)
     yield from told
     yield from summary(results, terminal)
@@ -45,9 +48,9 @@ def overview(
         if is_local and sum(other.name == first.name for _, other in operations) > 1:
             named = [result.display(first.entry.path)]
         yield ""
-        yield f"See one:  {_command(terminal, 'scan', *option, paths=named)}"
+        yield f"See one:  {command('scan', *option)}"
         if is_local and not first.reason:
-            yield f"Mend it:  {_command(terminal, 'fix', *option, paths=named)}"
+            yield f"Mend it:  {command('fix', *option)}"
 
 
 def _table(rows: Sequence[_Row], terminal: Terminal) -> Iterator[str]:
@@ -84,9 +87,3 @@ def _counts(rows: Sequence[_Row], skipped: int) -> str:
     operations = sum(isinstance(unit, Operation) for _, unit in rows)
     counts = {"more operation": operations, "block": len(rows) - operations, "skipped place": skipped}
     return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
-
-
-def _command(terminal: Terminal, *words: str, paths: Sequence[str]) -> str:
-    # A URL may hold a password.
-    safe = ["URL" if "@" in p and not os.path.lexists(p) else f"./{p}" if p[0] == "-" else p for p in paths]
-    return terminal.paint(shlex.join(["int64bot", words[0], *safe, *words[1:]]), Style.CYAN)

@@ -1,6 +1,8 @@
 """`scan` for people: one diagnostic a kernel, in the manner of a compiler."""
 
 import functools
+import os
+import shlex
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -40,7 +42,8 @@ _TITLES = {
 _Note = tuple[str, str]
 
 
-def text_report(results: Sequence[Result], terminal: Terminal) -> Iterator[str]:
+def text_report(results: Sequence[Result], terminal: Terminal, fix: str = "int64bot fix") -> Iterator[str]:
+    """`fix` is the command that takes the same findings."""
     for result in results:
         lines_of = functools.lru_cache(4)(functools.partial(source_lines, result.scan.tree))
         kernels = defaultdict(list)
@@ -51,9 +54,14 @@ def text_report(results: Sequence[Result], terminal: Terminal) -> Iterator[str]:
             yield ""
     yield from skipped_lines(results, terminal)
     yield from summary(results, terminal)
-    shown = (f for result in results for f in result.findings)
-    if fixable := sum(f.fixable and f.confidence.at_least(Confidence.MEDIUM) for f in shown):
-        yield f"`int64bot fix` rewrites {fixable:,}."
+    if fixable := sum(finding.fixable for result in results for finding in result.findings):
+        yield terminal.paint(f"`{fix}` rewrites {fixable:,}.")
+
+
+def command_line(verb: str, *options: str, paths: Sequence[str]) -> str:
+    # A URL may hold a password.
+    safe = ["URL" if "@" in p and not os.path.lexists(p) else f"./{p}" if p[0] == "-" else p for p in paths]
+    return shlex.join(["int64bot", verb, *safe, *options])
 
 
 def skipped_lines(results: Sequence[Result], terminal: Terminal) -> list[str]:

@@ -1,6 +1,8 @@
 import re
 import shlex
 
+import pytest
+
 from tests.support.command_line import FAULTY, INT64BOT, KERNEL, int64bot, on_terminal, write_files
 from tests.support.github.operations import autograd, sharing, unmendable, widened
 
@@ -66,3 +68,12 @@ def test_a_wrong_name_gets_the_nearest_and_a_declined_operation_its_reason(tmp_p
     )
     assert "--operation Dropout" in int64bot(tmp_path, "scan", "Dropout").stderr
     assert "would reach `rand`" in int64bot(tmp_path, "pr", ".", "--dry-run", "--operation", "Dropout").stderr
+
+
+@pytest.mark.parametrize("narrowed", [["--operation", "Norm"], ["norm_forward.py", "--confidence", "high"]])
+def test_the_fix_that_a_narrowed_scan_offers_leaves_other_operations_alone(tmp_path, narrowed):
+    write_files(tmp_path, files := autograd("norm") | autograd("other"))
+    command = re.search("`int64bot (.*)` rewrites", int64bot(tmp_path, "scan", *narrowed).stdout)[1]
+    assert shlex.split(command) == ["fix", *narrowed]
+    int64bot(tmp_path, *shlex.split(command))
+    assert {name[:4] for name in files if (tmp_path / name).read_text() != files[name]} == {"norm"}
