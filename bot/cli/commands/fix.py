@@ -11,7 +11,7 @@ from bot.repo.units import files_of, findings_of, is_mended, why_not_mended
 from bot.text.numbers import counted
 from bot.text.terminal import Style, print_diff, tell
 from rewriters import Operation, Patch
-from rewriters.findings import Family, FileChange, Outcome
+from rewriters.findings import FileChange, Outcome
 
 
 def register(subparsers: Subparsers) -> None:
@@ -71,13 +71,14 @@ def _tell_what_is_left(result: Result, patch: Patch) -> int:
     for operation in declined:
         tell("declined", f"{_named(result, operation)}: {why_not_mended(operation, patch)}")
     reasons = {each.finding: each.reason for each in patch.declined}
-    blocks = [f for f in result.findings if f.family is Family.BLOCKS and not is_mended(f, patch)]
-    for finding in blocks:
+    # Masks, ranges, and the sizes in 32-bit fields that hold no operation's fix back.
+    apart = [f for f in result.findings if f not in result.owners and not is_mended(f, patch)]
+    for finding in apart:
         place = f"{result.display(finding.path)}:{finding.span.line}"
         tell(
             "not fixed", f"{place}: `{finding.expression}`: {reasons.get(finding, finding.unfixable_reason)}"
         )
-    return len(set(findings_of(*declined, *blocks)).difference(patch.fixed))
+    return len(set(findings_of(*declined, *apart)).difference(patch.fixed))
 
 
 def _named(result: Result, operation: Operation) -> str:

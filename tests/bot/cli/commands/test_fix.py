@@ -78,3 +78,19 @@ def test_an_operation_that_cannot_be_finished_is_declined_with_no_edit(tmp_path)
         ],
     )
     assert {name: (tmp_path / name).read_text() for name in files} == files
+
+
+def test_a_finding_that_is_left_beside_a_mended_operation_is_told_and_counted(tmp_path):
+    source = """
+        struct Params { float* x; uint32_t batch_stride; };
+        __global__ void fill(Params params) { params.x[blockIdx.x * params.batch_stride] = 0; }
+        void run(torch::Tensor x) {
+          Params params;
+          params.x = x.data_ptr<float>();
+          params.batch_stride = x.stride(0);
+          fill<<<x.size(0), 1>>>(params);
+        }
+    """
+    done = int64bot(write_files(tmp_path, {"k.cu": source}), "fix")
+    assert "not fixed: k.cu:7: `x.stride(0)`: a cast cannot help" in done.stderr
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "done: fixed 1 finding in 1 file; 1 left")
