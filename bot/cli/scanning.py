@@ -13,7 +13,7 @@ from bot.repo.gaps import gaps_sentence
 from bot.repo.results import Result
 from bot.text.names import did_you_mean
 from bot.text.terminal import progress_line, tell
-from rewriters import Confidence
+from rewriters import SUFFIXES, Confidence
 from rewriters.analysis.limits import factors
 from rewriters.ranking.plausible import Role
 
@@ -39,7 +39,18 @@ def scanned(root: Path, paths: Sequence[str], args: Namespace, *, keep: bool = T
             root, paths, assume=assume, progress=progress, jobs=args.jobs, cache=cache, **more
         )
     _tell_idle_names(scan, whole="." in paths)
+    _tell_missing_files(scan, whole="." in paths)
     return scan
+
+
+def _tell_missing_files(scan: Scan, *, whole: bool) -> None:
+    """Code that was never looked at would otherwise pass for clean."""
+    for pattern in scan.idle_includes if whole else ():
+        tell("warning", f"include: no source file matches `{pattern}`")
+    if not (scan.targets or scan.report.skipped or scan.passed_over):
+        by_settings = whole and scan.tree.paths
+        why = "the settings leave out every file" if by_settings else f"no file ends in {', '.join(SUFFIXES)}"
+        tell("warning", f"nothing was scanned: {why}")
 
 
 def _tell_idle_names(scan: Scan, *, whole: bool) -> None:

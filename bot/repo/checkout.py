@@ -33,6 +33,12 @@ class Scan:
         """The GPU code that was not analysed."""
         return [each for each in self.report.skipped if each.path not in self.accepted]
 
+    @property
+    def idle_includes(self) -> list[str]:
+        """The patterns of `include` that match no source file."""
+        wanted = (pattern for pattern in self.settings.include if not pattern.startswith("!"))
+        return [pattern for pattern in wanted if not _chosen(self.tree.paths, Settings(include=(pattern,)))]
+
     def only(self, names: Collection[str]) -> "Scan":
         """With all that was found in the operations of these names, and nothing else. With none, as it is."""
         if not names:

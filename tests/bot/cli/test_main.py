@@ -57,6 +57,7 @@ def test_a_crash_is_not_mistaken_for_findings(monkeypatch, capsys):
 
 
 def test_a_closed_pipe_is_quiet(tmp_path):
+    (tmp_path / "a.py").touch()
     reader, writer = os.pipe()
     os.close(reader)
     done = subprocess.run([*INT64BOT, "scan"], cwd=tmp_path, stdout=writer, stderr=subprocess.PIPE)

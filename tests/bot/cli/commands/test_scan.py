@@ -208,3 +208,21 @@ def test_confidence_comes_from_the_option_and_else_from_the_settings(tmp_path):
     assert int64bot(tmp_path, "fix").returncode == 0 and (tmp_path / "unseen.py").read_text() == unseen
     done = int64bot(tmp_path, "scan")
     assert done.returncode == 0 and "`--confidence medium` shows 1 of medium confidence." in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        (
+            {"ops/a.py": FIXED, SETTINGS_PATH: 'include = ["ops/", "scr/", "!x"]'},
+            "no source file matches `scr/`",
+        ),
+        ({"ops/a.py": FAULTY, SETTINGS_PATH: 'exclude = ["ops/"]'}, "the settings leave out every file"),
+        ({"A.PY": FAULTY}, "nothing was scanned: no file ends in .py"),
+    ],
+    ids=["a misspelt include", "all excluded", "no source"],
+)
+def test_code_that_was_never_looked_at_does_not_pass_in_silence(tmp_path, files, said):
+    done = int64bot(write_files(tmp_path, files), "scan")
+    (warning,) = done.stderr.splitlines()
+    assert done.returncode == 0 and said in warning
