@@ -30,8 +30,8 @@ def plan(subjects: Subjects, operation: Operation) -> Experiment:
     """Raises Unsupported, with the reason for the first way that was tried."""
     if not operation.first.rule.startswith("triton-"):
         raise Unsupported("tests are written for Triton only")
-    reasons = []
-    for callee in _callees(subjects, operation):
+    reasons, callees = [], {each: _why_not_called(each) for each in _callees(subjects, operation)}
+    for callee in (each for each, why in callees.items() if not why):
         try:
             for call in Arguments(subjects, callee).calls():
                 try:
@@ -40,7 +40,17 @@ def plan(subjects: Subjects, operation: Operation) -> Experiment:
                     reasons.append(reason)
         except Unsupported as reason:
             reasons.append(reason)
+    reasons += [Unsupported(why) for why in callees.values() if why]
     raise reasons[0] if reasons else Unsupported("no function was found that a test could import and call")
+
+
+def _why_not_called(callee: Callee) -> str:
+    function = callee.forward
+    if (function.owner or function.node) not in function.module.tree.body:
+        return f"`{callee.name}` is defined inside a block, so a test may not be able to import it"
+    if named := [each.arg for each in callee.required if each in function.node.args.kwonlyargs]:
+        return f"`{callee.name}` takes `{named[0]}` only by keyword, and a test passes arguments by position"
+    return ""
 
 
 def _callees(subjects: Subjects, operation: Operation) -> Iterator[Callee]:
@@ -59,9 +69,7 @@ def _callees(subjects: Subjects, operation: Operation) -> Iterator[Callee]:
     for callee in dict.fromkeys(found):
         function = callee.forward
         is_method = function.owner is not None and callee not in found[: "forward" in methods]
-        at_top = (function.owner or function.node) in function.module.tree.body
-        by_position = set(callee.required).isdisjoint(function.node.args.kwonlyargs)
-        if at_top and by_position and not is_method and not project.is_jit(function):
+        if not is_method and not project.is_jit(function):
             yield callee
 
 

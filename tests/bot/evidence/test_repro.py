@@ -6,6 +6,7 @@ import json
 import sys
 from dataclasses import replace
 from pathlib import Path
+from textwrap import indent
 from types import SimpleNamespace
 
 import pytest
@@ -19,7 +20,7 @@ from bot.propose.selection import candidates
 from bot.repo.checkout import scan_checkout
 from bot.repo.origin import Published
 from rewriters.findings import FileChange, Patch
-from tests.support.command_line import FAULTY, KERNEL, int64bot, write_files
+from tests.support.command_line import FAULTY, KERNEL, LAUNCH, int64bot, write_files
 from tests.support.kernels import module
 from tests.support.releases import release
 
@@ -114,6 +115,8 @@ def with_line(line):
     ("files", "reason"),
     [
         ({"a.py": KERNEL}, "no function was found"),
+        ({"a.py": FAULTY.replace("scale(x)", "scale(x, *, lr)")}, "takes `lr` only by keyword"),
+        ({"a.py": KERNEL + "if triton:" + indent(LAUNCH, "    ")}, "`scale` is defined inside a block"),
         ({"a.py": RAGGED}, "`lengths` holds lengths or offsets"),
         ({"a.py": FAULTY.replace("scale(x)", "scale(x, config)")}, "for its parameter `config`"),
         ({"a.py": with_line("assert hidden_size == 3 * n_tokens")}, "would fail at a.py:16"),
