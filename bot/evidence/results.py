@@ -1,7 +1,7 @@
 """What the compiler said of a patch."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -105,8 +105,8 @@ class Toolchain:
 class Widths:
     """The bits of each product, by its number, in every place where the compiler met it."""
 
-    before: Mapping[int, Collection[int]] = field(default_factory=dict)
-    after: Mapping[int, Collection[int]] = field(default_factory=dict)
+    before: Mapping[int, Collection[int]]
+    after: Mapping[int, Collection[int]]
 
     def judge(self, number: int, unseen: str) -> tuple[Status, str]:
         before, after = self.before.get(number), self.after.get(number)

@@ -64,12 +64,12 @@ class _Inspection:
     def run(self, deadline: float) -> State:
         entry, web, commit = self.entry, self.web, self.commit
         scan = scan_clone(self.clone, load_settings(self.root).under(entry.settings))
-        shown = [f for f in scan.report.findings if f.confidence.at_least(Confidence(entry.confidence))]
+        result = Result(scan, Confidence(entry.confidence))
+        shown, operations = result.findings, result.operations
         analysis = short_hash([analyser_digest(), asdict(scan.settings), entry.confidence])
         basis = short_hash([analysis, entry.url])
         # Before the patches: they can wait for the next run, but a job that passes its limit loses all.
         heard = self._hear_from_github(scan, shown)
-        operations = Result(scan, Confidence(entry.confidence)).operations
         fixes = prepare_fixes(scan, Published(web, commit), operations, shown, self.last, basis, deadline)
         records = list(self._records(operations, shown, fixes, heard))
         findings, gone = compare(self.last, records, self._evidence(scan, shown, analysis))

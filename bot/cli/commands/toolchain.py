@@ -48,7 +48,7 @@ def toolchain_from(args: argparse.Namespace) -> "Toolchain":
         flags = with_absolute_paths(shlex.split(args.nvcc_flags), Path.cwd())
     except ValueError as error:
         raise UserError(f"--nvcc-flags: {str(error).lower()}") from error
-    jobs = getattr(args, "jobs", None) or min(os.cpu_count() or 1, 4)  # each may take 8 GiB
+    jobs = args.jobs or min(os.cpu_count() or 1, 4)  # each may take 8 GiB
     return Toolchain(
         os.path.abspath(python), args.arch, args.timeout, jobs, args.compile_commands, tuple(flags)
     )
