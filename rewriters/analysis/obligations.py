@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
-from rewriters.analysis.offsets import RING, Offsets, aligns
+from rewriters.analysis.offsets import CHOICES, RING, Offsets, aligns
 from rewriters.ir.graph import DIVISIONS, TRUTHS, Graph, Node, Op, Sink, Use, Width
+from rewriters.ir.tensors import Tensor
 
 _NOT_FOLLOWED = (Op.OPEN, Op.INDEX, *TRUTHS)
 _SHRINKING = (*DIVISIONS, Op.BIT_AND, Op.SUBTRACT, Op.MINIMUM)
@@ -17,6 +18,7 @@ class Obligation(NamedTuple):
     narrowed_by: Node | None  # a cast to 32 bits between it and its use
     sink: Sink
     is_term: bool = True  # false where it is divided or reduced on its way, and so may exceed its tensor
+    tensor: Tensor | None = None  # that it is an offset into, where that is one and the same on every path
 
     @property
     def signed(self) -> bool:
@@ -43,15 +45,21 @@ def obligations(graph: Graph) -> list[Obligation]:
     sinks = sorted(graph.sinks, key=lambda sink: (bool(sink.guess), sink.use.value))
     offsets = cache(partial(Offsets, graph))
     computed = (sink for sink in sinks if sink.use not in (Use.NARROWING, Use.COUNT))
-    counts = [Obligation(sink.node, sink.node, None, sink) for sink in sinks if sink.use is Use.COUNT]
+    counts = [
+        Obligation(sink.node, sink.node, None, sink, tensor=sink.node.tensor)
+        for sink in sinks
+        if sink.use is Use.COUNT
+    ]
     return [each for sink in computed for each in _behind(sink, suspects, offsets)] + counts
 
 
 def _behind(sink: Sink, suspects: int, offsets: Callable[[], Offsets]) -> Iterator[Obligation]:
-    pending: list[tuple[Node, Node | None, Node | None, bool]] = [(sink.node, None, None, True)]
-    seen = set()
+    pending: list[tuple[Node, Node | None, Node | None, bool, Node]] = [
+        (sink.node, None, None, True, sink.node)
+    ]
+    seen, tensor_of = set(), cache(tensor_behind)
     while pending:
-        node, total, narrowed_by, is_term = pending.pop()
+        node, total, narrowed_by, is_term, address = pending.pop()
         if not node.ancestry & suspects or node in seen:
             continue
         if node.op in _NOT_FOLLOWED or node.width in (Width.LITERAL, Width.OTHER):
@@ -66,20 +74,19 @@ def _behind(sink: Sink, suspects: int, offsets: Callable[[], Offsets]) -> Iterat
         whole_sum = node.op is Op.ADD and (total or node).unwrapped() is node
         if node.site is not None and (node.op is Op.MULTIPLY or whole_sum):
             if node.width.narrow:
-                yield Obligation(node, total or node, narrowed_by, sink, is_term)
+                yield Obligation(node, total or node, narrowed_by, sink, is_term, tensor_of(address))
             elif narrowed_by and node.width is Width.INT64 and node.op is Op.MULTIPLY:
-                yield Obligation(node, node, narrowed_by, sink, is_term)
+                yield Obligation(node, node, narrowed_by, sink, is_term, tensor_of(address))
         if node.op is Op.CAST and node.width.narrow:
             narrowed_by = node
         elif node.op in _SHRINKING:
             narrowed_by = None  # what is narrowed is the smaller result
         total = (total or node) if node.op in (Op.ADD, Op.COPY) and node.width.narrow else None
         operands = node.operands[:1] if node.op in DIVISIONS or _takes_a_remainder(node) else node.operands
-        pending += [
-            (operand, total, narrowed_by, is_term and node.op not in DIVISIONS) for operand in operands
-        ]
+        address, divides = node if node.width is Width.POINTER else address, node.op in DIVISIONS
+        pending += [(operand, total, narrowed_by, is_term and not divides, address) for operand in operands]
         if node.next is not None:
-            pending.append((node.next, None, narrowed_by, is_term))
+            pending.append((node.next, None, narrowed_by, is_term, address))
 
 
 def _takes_a_remainder(node: Node) -> bool:
@@ -89,9 +96,21 @@ def _takes_a_remainder(node: Node) -> bool:
     return multiple.op is Op.MULTIPLY and any(f.op is Op.OPEN and f.name == "value" for f in factors)
 
 
-def tensor_behind(address: Node) -> Node | None:
-    """The pointer that an address is an offset from."""
-    node: Node | None = address
-    while node is not None and node.tensor is None:
-        node = next((operand for operand in node.operands if operand.width is Width.POINTER), None)
-    return node if address.width is Width.POINTER else None
+def tensors_behind(address: Node) -> list[Tensor | None]:
+    """Those that it may be an offset into: a branch or a loop can point it at another."""
+    found: list[Tensor | None] = []
+    pending, seen = [address] * (address.width is Width.POINTER), {address}
+    for node in pending:
+        pointers = [each for each in (*node.operands, node.next) if each and each.width is Width.POINTER]
+        if node.tensor or not pointers:
+            found += [node.tensor] * (node.tensor not in found)
+        else:
+            ways = pointers if node.op in CHOICES else pointers[:1]
+            pending += (each for each in ways if each not in seen)
+            seen.update(ways)
+    return found
+
+
+def tensor_behind(address: Node) -> Tensor | None:
+    found = tensors_behind(address)
+    return found[0] if len(found) == 1 else None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from rewriters.analysis.obligations import Obligation, tensor_behind
+from rewriters.analysis.obligations import Obligation
 from rewriters.analysis.offsets import aligns
 from rewriters.ir.graph import TRUTHS, Fact, Graph, Node, Op, Width
 from rewriters.ir.polynomial import Atom, Call, Poly, next_power_of_two
@@ -26,13 +26,12 @@ class Proofs:
         divided = dividend_of(obligation.node)
         if divided and divided[0].width is obligation.node.width and not obligation.narrowed_by:
             return "it is no larger than the value that was divided"
-        root = tensor_behind(obligation.sink.node)
-        layout = root.tensor.layout if root and root.tensor else None
-        if root and root.tensor and layout and not layout.is_view and obligation.is_term:
+        tensor = obligation.tensor
+        if tensor and (layout := tensor.layout) and not layout.is_view and obligation.is_term:
             # An offset that is in bounds is less than its tensor's size.
             counts = filter(None, (layout.count(), layout.elements()))
             if min(map(self._of_poly, counts)) <= obligation.limit:
-                return f"`{root.tensor.name}` has at most 2^{obligation.limit.bit_length() - 1} elements"
+                return f"`{tensor.name}` has at most 2^{obligation.limit.bit_length() - 1} elements"
         return ""
 
     def _most(self, node: Node, facts: tuple[Fact, ...], depth: int = 0) -> float:

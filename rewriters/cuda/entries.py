@@ -27,6 +27,7 @@ class Entries:
         self._wholes = Memo(project.inputs, self._whole)
         self._roots = Memo(project.inputs, self._entry)
         self._launchers = Memo(project.inputs, self._around)
+        self._methods = Memo(project.inputs, self._device_methods)
         self._named: Memo[Function, list[Function]] = Memo(
             project.inputs, lambda function: list(self._named_by(function))
         )
@@ -82,11 +83,7 @@ class Entries:
 
     def _entry(self, root: Function) -> Entry:
         unit, doubt = root.place.unit, ""
-        reached = {root: None}
-        for function in (order := [root]):
-            fresh = [each for each in self._named[function] if each not in reached]
-            reached |= dict.fromkeys(fresh)
-            order += fresh[: max(_MOST_FUNCTIONS - len(order), 0)]
+        reached = self._reached_from(root)
         if is_test(unit.path, "" if root.parameters else root.name):
             doubt = f"only `{root.name}` reaches it, which is named like a test"
         elif any(is_test("", name) for name in root.place.namespace):
@@ -108,6 +105,20 @@ class Entries:
             aside=is_aside(unit.path) or root.on_device or not any(each.on_device for each in reached),
             users=len(self._project.mentioning(root.name, unit.path)) - 1 if is_called_by_name else 0,
         )
+
+    def _reached_from(self, root: Function) -> dict[Function, None]:
+        """An object that one function makes goes to others, whose parameters need not name its type."""
+        reached, order, called = {root: None}, [root], set[bytes]()
+        waiting: list[Function] = []
+        for function in order:
+            called |= function.names()[2]
+            waiting += self._methods[function]
+            found = [*self._named[function], *(each for each in waiting if each.name.encode() in called)]
+            waiting = [each for each in waiting if each.name.encode() not in called]
+            fresh = [each for each in dict.fromkeys(found) if each not in reached]
+            reached |= dict.fromkeys(fresh)
+            order += fresh[: max(_MOST_FUNCTIONS - len(order), 0)]
+        return reached
 
     def _is_never_built(self, root: Function) -> bool:
         """A static function or a launcher's template that nothing names, in a file that no other includes."""
@@ -131,7 +142,7 @@ class Entries:
 
     def _named_by(self, function: Function) -> Iterator[Function]:
         """What it calls or launches; and what a functor that it names does when it is called."""
-        unit, (called, types) = function.place.unit, function.names()
+        unit, called = function.place.unit, function.names()[0]
         for word in sorted(unit.with_macro_words(called)):
             name, record = word.decode(errors="replace"), function.place.record
             tables = [record.members] if record else []
@@ -145,14 +156,19 @@ class Entries:
             ):
                 found = definitions_of(found[0], self._project)
             yield from (f for f in found if f.is_defined and not is_hidden(f, function))
-        for word in sorted(types) if not function.on_device or function.place.record else ():
+        ways = ("operator()", *(AUTOGRAD if b"apply" in called else ()))
+        for record in self._records_named_by(function):
+            yield from (f for way in ways for f in record.members.functions.get(way, ()) if f.is_defined)
+
+    def _device_methods(self, function: Function) -> list[Function]:
+        tables = (record.members.functions for record in self._records_named_by(function))
+        return [f for table in tables for fs in table.values() for f in fs if f.is_defined and f.on_device]
+
+    def _records_named_by(self, function: Function) -> Iterator[Record]:
+        for word in sorted(function.names()[1]) if not function.on_device or function.place.record else ():
             name = word.decode(errors="replace")
-            records = (r for other in self._project.declaring(unit, "type", name) for r in other.records)
-            ways = ("operator()", *(AUTOGRAD if b"apply" in called else ()))
-            tables = [record.members for record in records if record.name == name]
-            yield from (
-                f for table in tables for way in ways for f in table.functions.get(way, ()) if f.is_defined
-            )
+            units = self._project.declaring(function.place.unit, "type", name)
+            yield from (record for unit in units for record in unit.records if record.name == name)
 
 
 def _takes_memory(function: Function) -> bool:

@@ -23,6 +23,8 @@ from rewriters.ranking.wording import limit_text
 
 _DELIBERATE_LIMIT = 2**30
 
+_ONLY_AS_A_VIEW = "its tensor comes from the caller, and would have to be transposed or part of a wider one"
+
 _Factors = list[tuple[Node, Poly]]
 
 
@@ -153,7 +155,7 @@ class _Examples:
             by_itself = _steps_a_loop(node) or each.sink.use is Use.COUNT
             if node.op is Op.ADD and node.ancestry & opened and not by_itself:
                 continue  # it is 64-bit once that product is
-            key = node, view[node].poly, view[each.total].poly, tensor_behind(each.sink.node)
+            key = node, view[node].poly, view[each.total].poly, each.tensor
             if key not in judged:
                 judged.add(key)
                 verdict, earlier = self._verdict(each, view), result.opened.get(node)
@@ -187,13 +189,14 @@ class _Examples:
         if isinstance(verdict, Open):
             return self._doubted(verdict, product(poly for _, poly in factors), view)
         turned = self._sizes.transposed if self._sizes.transposed and may_be_the_outer(each) else {}
-        as_view = [
+        sliced = [
             (factor, turned.get((factor.unwrapped().poly or poly).symbol) or self._pitch(factor) or poly)
             for factor, poly in factors
         ]
-        if as_view != factors and isinstance(wider := self._example(each, as_view, view, as_view=True), Open):
-            guess = "its tensor comes from the caller, and would have to be transposed or part of a wider one"
-            return replace(wider, confidence=Confidence.LOW, guess=guess)
+        swapped = [(factor, _swapped(factor, node, self._sizes) or poly) for factor, poly in factors]
+        for viewed in (viewed for viewed in (sliced, swapped) if viewed != factors):
+            if isinstance(wider := self._example(each, viewed, view, as_view=True), Open):
+                return replace(wider, confidence=Confidence.LOW, guess=_ONLY_AS_A_VIEW)
         return verdict
 
     def _example(
@@ -216,8 +219,7 @@ class _Examples:
             # A mask may be on the product's own sum, and on none of its factors.
             masked = search.find(view[node].poly, each.limit, arguments)
             witness, value = (witness, value) if isinstance(masked, Witness) else (masked, view[node].poly)
-        root = tensor_behind(each.sink.node)
-        tensor = root.tensor if root else None
+        tensor = each.tensor
         if (
             isinstance(witness, Witness)
             and not as_view
@@ -241,7 +243,6 @@ class _Examples:
         total = view[each.total].poly
         if as_view or witness.driver not in total.symbols or (each.total is node and node.op is Op.MULTIPLY):
             total = value
-        tensor = tensor or (each.sink.node.tensor if each.sink.use is Use.COUNT else None)
         overflow = Overflow(
             product(leading),
             product(rest),
@@ -254,7 +255,7 @@ class _Examples:
             loose=view[node].loose,
             idle=each.sink.use is Use.WIDENING and node.uniform,
             loaded=bool(node.sources & Source.LOADED),
-            untyped=self._untyped_load(node),
+            untyped=self._untyped(node),
             as_view=as_view,
             ends_unsigned=each.signed and not each.narrowed_by and each.total.width is Width.UINT32,
         )
@@ -272,10 +273,12 @@ class _Examples:
             values=witness.values,
         )
 
-    def _untyped_load(self, value: Node) -> str:
-        loads = (n.poly for n in ancestors([value]) if n.op is Op.OPEN and n.width is Width.UNKNOWN)
-        labels = (poly.symbol.label for poly in loads if poly and poly.symbol)
-        return next((label for label in labels if label in self._tensor_names), "")
+    def _untyped(self, value: Node) -> str:
+        """The tensor or the accessor that it takes its type from, where that is not in sight."""
+        leaves = (n for n in ancestors([value] * (value.width is Width.UNKNOWN)) if n.width is Width.UNKNOWN)
+        labels = ((n.op, n.poly.symbol.label) for n in leaves if n.poly and n.poly.symbol)
+        tensors = self._tensor_names
+        return next((n for op, n in labels if (op is Op.OPEN and n in tensors) or n.endswith("()")), "")
 
     @cached_property
     def _tensor_names(self) -> set[str]:
@@ -309,8 +312,7 @@ class _Examples:
     def _doubted(self, verdict: Open, value: Poly, view: View) -> Open:
         """With the reason, if the code gives one, to think that it stays small."""
         each, sizes = verdict.obligation, self._sizes
-        root = tensor_behind(each.sink.node)
-        own = root.tensor.layout if root and root.tensor else None
+        own = each.tensor.layout if each.tensor else None
         for guard in (guard for guard in self._checks if _DELIBERATE_LIMIT <= guard.most <= 2**32):
             symbols = guard.value.symbols
             stride = guard.value.symbol is not None and guard.value.symbol.kind is Kind.STRIDE
@@ -364,7 +366,7 @@ class _Examples:
         """The least size of each tensor: by its shape, or else by how far the kernel reaches into it."""
         found = set()
         for sink in (sink for sink in self._graph.sinks if sink.use is Use.ADDRESS and not sink.optional):
-            if (root := tensor_behind(sink.node)) and (tensor := root.tensor):
+            if tensor := tensor_behind(sink.node):
                 size = tensor.element.bytes if tensor.element else DEFAULT_ELEMENT_BYTES
                 if (
                     elements := tensor.layout.elements() if tensor.layout else None
@@ -386,6 +388,15 @@ class _Examples:
         arithmetic = threshold(overflow, witness, self._sizes)
         guess = "no check was found that keeps the size within 32 bits"
         return Open(each, Shape.ARGUMENTS, arithmetic, Confidence.MEDIUM, guess) if arithmetic else None
+
+
+def _swapped(factor: Node, scaled: Node, sizes: Sizes) -> Poly | None:
+    """What the heads' stride is, should the caller pass `x.transpose(1, 2)` of four axes."""
+    stride = poly.symbol if (poly := factor.unwrapped().poly) else None
+    layout = stride.layout if stride and stride.kind is Kind.STRIDE and stride.axis == 2 else None
+    if layout and layout.from_caller and layout.rank == 4 and scaled.sources == Source.PROGRAM:
+        return sizes.settle(layout.size(1) * layout.size(3))
+    return None
 
 
 def _steps_a_loop(total: Node) -> bool:

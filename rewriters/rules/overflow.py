@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from rewriters.analysis.obligations import tensor_behind
+from rewriters.analysis.obligations import tensors_behind
 from rewriters.findings import Basis, Confidence, Edit, Finding, LeftAlone, Options, Plan
 from rewriters.fingerprints import fingerprint
 from rewriters.ignores import IGNORED
@@ -55,7 +55,7 @@ def overflows(routine: Routine, options: Options) -> Iterator[Finding | LeftAlon
             plan = Plan(objection="the result is cast to 32 bits again before it is used")
         else:
             plan = routine.plan(parts)
-        name = routine.rule_for(is_size=is_size, in_a_tensor=bool(tensor_behind(sink.node)))
+        name = routine.rule_for(is_size=is_size, in_a_tensor=any(tensors_behind(sink.node)))
         own = routine.ignores(routine.path)
         in_the_way = [(e, c) for e in plan.edits if (c := routine.ignores(e.path).on(e.span, name))]
         # A comment where the cast would go speaks for this product, unless it is another function's.

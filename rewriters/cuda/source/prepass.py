@@ -174,6 +174,7 @@ def prepare(source: bytes) -> Prepared:
         always[arm.start : arm.end] = blanked(code[arm.start : arm.end])
     _write_heads_out(text, macros)
     _end_launches(text, macros)
+    _blank_own_qualifiers(text, macros)
     readable = plain(bytes(text))
     variants: list[Variant] = []
     while root.pending() and len(variants) < MAX_VARIANTS:
@@ -203,6 +204,14 @@ def _end_launches(text: bytearray, macros: dict[str, list[Macro]]) -> None:
         if macro.parameters is None and "<<<" in macro.body:
             for use in re.finditer(rb"[ \t](%s)(?=\s+[\w}])" % name.encode("latin-1"), bytes(text)):
                 text[use.start() : use.end()] = use[1] + b";"
+
+
+def _blank_own_qualifiers(text: bytearray, macros: dict[str, list[Macro]]) -> None:
+    """Whatever its name, a macro that stands for `noexcept` or for nothing hides no code."""
+    for name, definitions in macros.items():
+        bodies = {each.body if each.parameters is None else None for each in definitions}
+        if "noexcept" in bodies and bodies <= {"noexcept", ""}:
+            text[:] = re.sub(rb"\b%s\b" % name.encode("latin-1"), b" " * len(name), text)
 
 
 def _next_variant(readable: bytes, root: _Arm) -> Variant:

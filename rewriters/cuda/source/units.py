@@ -32,6 +32,7 @@ _DEVICE = re.compile(rb"__device__|_device_inline|DEVICE|\b_?H?DI\b|DINLINE")
 _MACRO_CALL = re.compile(rb"([A-Z]\w+)\(\s*$")
 _BUILT_IN = re.compile(rb"\b(?:threadIdx|blockIdx)\b")
 _CALLED = re.compile(rb"(?<![.>])\b([A-Za-z_]\w*)\s*[(<]")
+_METHOD = re.compile(rb"(?:\.|->|::)\s*(?:template\s+)?([A-Za-z_]\w*)\s*[(<]")
 _TYPE = re.compile(rb"\b[A-Z]\w*[a-z]\w*|\b\w+(?=<)")
 _SHORT_HELPER_BYTES = 700
 _RETURNS_AN_OBJECT = re.compile(rb"return\s+(?:\w+::)*(?:make|generate|transform)_(?!int|uint|unsigned)")
@@ -93,11 +94,11 @@ class Function:
     def is_defined(self) -> bool:
         return self._body is not None
 
-    def names(self) -> tuple[set[bytes], set[bytes]]:
-        """What it seems to call, and what looks like a type."""
+    def names(self) -> tuple[set[bytes], set[bytes], set[bytes]]:
+        """The functions that it seems to call, what looks like a type, and the methods that it calls."""
         self.place.unit.note(f"calls {self.name}")
         body = (self._body.text if self._body else None) or b""
-        return set(_CALLED.findall(body)), set(_TYPE.findall(body))
+        return set(_CALLED.findall(body)), set(_TYPE.findall(body)), set(_METHOD.findall(body))
 
     @cached_property
     def name(self) -> str:

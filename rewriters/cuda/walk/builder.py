@@ -264,11 +264,14 @@ class Builder:
     def _viewed_as(self, pointer: Value, kind: Type) -> Value | None:
         """Offsets from a pointer that was cast count its new elements, such as `float4`s."""
         size, tensor = kind.element.bits // 8 if kind.element else 0, pointer.node.tensor
-        if not size or tensor is None or (tensor.element and tensor.element.bytes == size):
+        is_another = kind.element is not None and kind.element not in (types.OPAQUE, pointer.type.element)
+        if tensor is None or not (size or (is_another and tensor.element)):
+            return None
+        if tensor.element and tensor.element.bytes == size:
             return None
         node = self.add(Op.COPY, kind, pointer.node, name=pointer.node.name)
         fewer = size >= (tensor.element.bytes if tensor.element else 2)  # so its count still bounds them
-        node.tensor = Tensor(tensor.name, tensor.layout if fewer else None, Element(size))
+        node.tensor = Tensor(tensor.name, tensor.layout if fewer else None, Element(size) if size else None)
         return replace(pointer, type=kind, node=node)
 
     def arithmetic(self, op: Op, left: Value, right: Value, site: Syntax | None = None) -> Value:

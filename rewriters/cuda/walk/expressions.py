@@ -11,6 +11,7 @@ from rewriters.cuda.source.syntax import (
     enclosing,
     items,
     last_name,
+    matches,
     operator,
     products_in,
     sides,
@@ -273,6 +274,8 @@ def binary(walk: Walk, sign: str, left: Value, right: Value, node: Syntax | None
             left = build.fresh(left.thing.label, types.pointer_to(types.UNKNOWN))
         if sign in "/%" and right.node.uniform and left.node.sources == Source.PROGRAM | Source.LANE:
             build.sink(Use.BOUND, right)  # a flat index is split by it, and with one batch is no larger
+        if sign == "/" and node and Sort.FLOAT in (left.type.sort, right.type.sort):
+            _note_counts_averaged_over(walk, sides(node)[1])
         return build.arithmetic(_ARITHMETIC[sign], left, right, _site(node, frame))
     if sign in _BITWISE:
         result = build.arithmetic(_BITWISE[sign], left, right)
@@ -304,6 +307,12 @@ def binary(walk: Walk, sign: str, left: Value, right: Value, node: Syntax | None
         return build.equal(left, right) if sign == "==" else build.test(Op.TEST, left, right)
     low, high = (left, right) if "<" in sign else (right, left)
     return build.test(Op.AT_MOST if "=" in sign else Op.LESS, low, high)
+
+
+def _note_counts_averaged_over(walk: Walk, divisor: Syntax) -> None:
+    for part in matches(divisor, "[(identifier) (binary_expression)] @it"):
+        if (count := walk.trace.values.get(part)) and count.type == types.INT and count.node.uniform:
+            walk.build.sink(Use.BOUND, count)
 
 
 def _counts_a_tensor(size: Value) -> bool:

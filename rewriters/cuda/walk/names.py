@@ -84,13 +84,13 @@ def _declared_constant(
         context = walk.resolver.context(declared.place, bindings)
         kind = walk.resolver.declared(declared.type, declared.declarator, context)
         kind = types.INT if declared.statement.type == "enumerator" else kind
-        source = declared.value if is_constant(declared) else None
-        if kind.is_integer and not is_constant(declared) and (declared,) not in walk.constants:
+        if kind.is_integer and not is_constant(declared):
             # A global variable, as in `__constant__` memory, holds whatever the host has put there.
-            walk.constants[declared,] = walk.build.fresh(name, kind)
-        values.append(
-            _constant(walk, (declared, *map(id, bindings.values())), name, kind, source, context, frame)
-        )
+            values.append(walk.globals.setdefault(declared, walk.build.fresh(name, kind)))
+            continue
+        source = declared.value if is_constant(declared) else None
+        key = declared, *map(id, bindings.values())
+        values.append(_constant(walk, key, name, kind, source, context, frame))
     if len({walk.build.constant(value) for value in values}) == 1:
         return values[0]
     return _unresolved_constant(walk, name, types.agreed([value.type for value in values]) or types.UNKNOWN)

@@ -9,7 +9,7 @@ from typing import Any
 from rewriters.cuda.source import macros
 from rewriters.cuda.source.resolver import Resolver
 from rewriters.cuda.source.syntax import Part, Syntax
-from rewriters.cuda.source.units import Function, Unit
+from rewriters.cuda.source.units import Declared, Function, Unit
 from rewriters.cuda.walk.builder import Builder
 from rewriters.cuda.walk.slicing import Aim, Chain, Slices
 from rewriters.cuda.walk.trace import Closure, Frame, Trace, Value, Variable
@@ -32,6 +32,7 @@ class Walk(ABC):
         self.variables: dict[Variable, Value] = {}
         self.held: dict[Variable, Value] = {}  # a product that was put in an array, and may be read back
         self.ends: dict[Syntax, Value] = {}  # of a counter, until its loop's test takes the same value
+        self.globals: dict[Declared, Value] = {}
         self.constants: dict[object, Value] = {}
         self.constant_depth = 0
 

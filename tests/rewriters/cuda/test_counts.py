@@ -386,3 +386,12 @@ def test_a_check_that_may_go_on_is_no_guard(failure):
     source = f"{failure}\n" + SORTS.replace("exit(0);", "FAIL();")
     (operation,) = analyse(tree_of(source)).operations
     assert operation.outcome is Outcome.DECLINED
+
+
+@pytest.mark.parametrize("mean", ["sum / (num_tokens * hidden)", "1.0f / (float)(num_tokens * hidden + 1e-8f)"])
+def test_a_count_that_a_mean_is_taken_over_is_widened(mean):
+    source = source_of(f"""
+        __global__ void k(float* out, float sum, int num_tokens, int hidden) {{ *out = {mean}; }}
+        void run(float* out, int num_tokens, int hidden) {{ k<<<1, 1>>>(out, 0, num_tokens, hidden); }}
+    """)
+    assert "(static_cast<int64_t>(num_tokens) * hidden" in fixed(source)

@@ -124,3 +124,47 @@ def test_a_middle_axis_of_unknown_meaning_that_the_grid_walks_can_grow():
             kernel[(triton.cdiv(zq, 64),)](x, zq, 64)
     """)
     )
+
+
+@pytest.mark.parametrize("turn", ["source = out + t * step", "source = out + t * step if t else first"])
+def test_a_pointer_that_moves_to_another_tensor_is_not_bounded_by_the_first(turn):
+    check_marks(
+        module(f"""
+        @triton.jit
+        def kernel(first, out, step, seq_len, BLOCK: tl.constexpr):
+            source = first
+            for t in range(seq_len):
+                last = tl.load(source + tl.arange(0, BLOCK))
+                tl.store(out + t.to(tl.int64) * step + tl.arange(0, BLOCK), last)
+                {turn}  # high
+
+        def launch(out):
+            seq_len, hidden = out.shape
+            first = torch.zeros((hidden,))
+            assert hidden <= 8192
+            kernel[(1,)](first, out, hidden, seq_len, BLOCK=8192)
+        """)
+    )
+
+
+PLANES = """
+@triton.jit
+def kernel(x, means, n_channels, seq_len, count: tl.int64, warmth, BLOCK: tl.constexpr):
+    at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(x + at, {value}, mask=at < count)
+
+def launch(x, means, n_tokens):
+    batch, n_channels, seq_len = x.shape
+    kernel[(triton.cdiv(x.numel(), 1024),)](x, means, n_channels, seq_len, x.numel(), n_tokens, BLOCK=1024)
+"""
+
+
+@pytest.mark.parametrize("value", ["tl.load(means + at // (SIZE))", "tl.load(x + at) / (SIZE)"])
+def test_a_count_that_splits_an_index_or_divides_a_sum_is_widened(value):
+    source = module(PLANES.format(value=value))
+    after = fixed(source.replace("(SIZE)", "(n_channels * seq_len)")).decode()
+    assert "(tl.cast(n_channels, tl.int64) * seq_len)" in after
+
+
+def test_a_divisor_that_may_be_a_float_is_not_cast():
+    assert shown(tree_of(module(PLANES.format(value="tl.load(x + at) / (warmth * n_channels)")))) == []
