@@ -12,6 +12,7 @@ from rewriters.ir.notation import written
 from rewriters.ir.polynomial import Poly, Symbol
 from rewriters.ir.tensors import Element
 from rewriters.python import host_operators as operators
+from rewriters.python.host_elements import shown_by
 from rewriters.python.host_expressions import Evaluator, Frame
 from rewriters.python.host_sequences import unpacked, without_conflict
 from rewriters.python.host_values import (
@@ -132,10 +133,10 @@ class Host(Evaluator):
         if (known := truth(test)) is not None:
             return self.block(node.body if known else node.orelse, frame)
         test = test if isinstance(test, Test) else Test()
-        arms = [
-            self._arm(node.body, test.if_true, frame, self._shown_by(node.test, frame, holds=True)),
-            self._arm(node.orelse, test.if_false, frame, self._shown_by(node.test, frame, holds=False)),
-        ]
+        arms = []
+        for body, guards, holds in ((node.body, test.if_true, True), (node.orelse, test.if_false, False)):
+            shown = shown_by(node.test, frame.scope, lambda each: self.evaluate(each, frame), holds=holds)
+            arms.append(self._arm(body, guards, frame, shown))
         return self._join(arms, frame)
 
     def _try(self, node: ast.Try, frame: Frame) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,13 +13,13 @@ from functools import reduce
 from rewriters.findings import Options
 from rewriters.ir.graph import Guard
 from rewriters.ir.polynomial import Poly, Symbol, apply
-from rewriters.ir.tensors import MAX_RANK, Element
+from rewriters.ir.tensors import MAX_RANK
 from rewriters.python import host_operators as operators
 from rewriters.python import host_tensors as tensors
 from rewriters.python import host_views as views
+from rewriters.python.host_elements import element_of_field, shown_by, stated_element
 from rewriters.python.host_sequences import item_of
 from rewriters.python.host_values import (
-    ELEMENTS,
     Axes,
     Closure,
     Kernels,
@@ -30,7 +29,6 @@ from rewriters.python.host_values import (
     Thing,
     Value,
     as_counted,
-    as_element,
     as_int,
     as_items,
     as_size,
@@ -46,7 +44,6 @@ _DEEPEST_CALL = 5
 _MOST_STATEMENTS = 4000
 _MOST_ROUNDS = 16
 _INT32_MAX = Poly.of(2**31 - 1)
-_PLAIN_BASES = ("object", "ABC", "Generic", "Protocol", "Module", "Function")  # which set no tensors
 _VIEWS = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "t", "T", "mT", "transpose", "permute")
 
 
@@ -144,7 +141,7 @@ class Evaluator(ABC):
             case ast.Attribute(ast.Name("self"), name) if isinstance(own := frame.scope.get("self"), Thing):
                 is_new, member = name not in own.members, self._attribute(own, name)
                 if is_new and isinstance(member, Thing):
-                    member.element = self._element_of_field(name, frame)
+                    member.element = element_of_field(self.project, name, frame.function)
                 return member
             case ast.Attribute():
                 return self._attribute(self.evaluate(node.value, frame), node.attr)
@@ -208,67 +205,9 @@ class Evaluator(ABC):
         if (rounds := self._rounds(node, frame)) is not None:
             return [self.evaluate(node.elt, each) for each in rounds]
         result = Thing()
-        if element := self._stated_element(node.elt, frame.module):
+        if element := stated_element(self.project, node.elt, frame.module):
             result.item = Thing("", None, element)
         return result
-
-    def _stated_element(self, node: ast.expr | None, module: Module) -> Element | None:
-        """Of `torch.zeros(..., dtype=torch.int32)`, `x.to(torch.long)` or `x.long()`, whatever `x` is."""
-        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)):
-            return None
-        if node.func.attr in ELEMENTS or node.func.attr in ("cuda", "contiguous"):
-            return ELEMENTS.get(node.func.attr) or self._stated_element(node.func.value, module)
-        given = [keyword.value for keyword in node.keywords if keyword.arg == "dtype"]
-        given += node.args * (node.func.attr == "to")
-        types = (self.project.resolve(module, each) for each in given if last_name(each) in ELEMENTS)
-        return next((as_element(each) for each in types if isinstance(each, External)), None)
-
-    def _element_of_field(self, name: str, frame: Frame) -> Element | None:
-        """Where all that set it give one type: in its file, its bases' files, and its class's importers."""
-        owner = frame.function.outermost.owner if frame.function else None
-        if owner is None or name not in frame.module.stores:
-            return None
-        family = [Class(frame.module, owner)]
-        for each in family:
-            for base in (b.value if isinstance(b, ast.Subscript) else b for b in each.node.bases):
-                found = self.project.resolve(each.module, base)
-                if isinstance(found, Class):
-                    family += [found] * (found not in family)
-                elif last_name(base) not in _PLAIN_BASES:
-                    return None
-        elements = {
-            self._stated_element(value, module)
-            for module in dict.fromkeys(each.module for each in family)
-            for value in (*module.stores.get(name, ()), *module.stores.get("*", ()))
-        }
-        if len(elements) != 1 or None in elements:
-            return None
-        sources = map(self.project.tree.read, self.project.importing(owner.name))
-        stores = re.compile(rf"\.{name} *[=:]|^ +{name} *:".encode(), re.M)
-        return None if any(map(stores.search, sources)) else elements.pop()
-
-    def _shown_by(self, test: ast.expr, frame: Frame, *, holds: bool) -> dict[str, Value]:
-        """The tensors whose type or contiguity follows from this outcome of a test, as they then are."""
-        match test:
-            case ast.UnaryOp(ast.Not(), operand):
-                return self._shown_by(operand, frame, holds=not holds)
-            case ast.BoolOp(op, parts) if isinstance(op, ast.And) == holds:
-                return {k: v for part in parts for k, v in self._shown_by(part, frame, holds=holds).items()}
-            case ast.BoolOp(_, [ast.Compare(ast.Name(name), [none_test], [ast.Constant(None)]), rest]) if (
-                isinstance(none_test, (ast.Is, ast.Eq) if holds else (ast.IsNot, ast.NotEq))
-            ):
-                return {k: v for k, v in self._shown_by(rest, frame, holds=holds).items() if k == name}
-            case ast.Call(ast.Attribute(ast.Name(name), "is_contiguous"), [], []) if holds:
-                return {name: tensor.packed()} if isinstance(tensor := frame.scope.get(name), Thing) else {}
-            case ast.Compare(
-                ast.Attribute(ast.Name(name), "dtype"), [ast.Eq() | ast.NotEq() as is_], [dtype]
-            ):
-                tensor, element = frame.scope.get(name), as_element(self.evaluate(dtype, frame))
-                if isinstance(tensor, Thing) and element and isinstance(is_, ast.Eq) == holds:
-                    typed = Thing(tensor.name, tensor.layout, element)
-                    typed.is_packed = tensor.is_packed
-                    return {name: typed}
-        return {}
 
     def _boolean(self, node: ast.BoolOp, frame: Frame) -> Value:
         values = [self.evaluate(node.values[0], frame)]
@@ -286,7 +225,7 @@ class Evaluator(ABC):
             return self.evaluate(node.body if known else node.orelse, frame)
         arms, ways, typed = [], [], len(self._typed)
         for arm, holds in ((node.body, True), (node.orelse, False)):
-            shown = self._shown_by(node.test, frame, holds=holds)
+            shown = shown_by(node.test, frame.scope, lambda each: self.evaluate(each, frame), holds=holds)
             with self._perhaps():
                 value = self.evaluate(arm, replace(frame, scope=frame.scope | shown) if shown else frame)
                 arms.append(self._as_now(value, typed))
