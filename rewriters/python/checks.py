@@ -72,14 +72,6 @@ class Checks:
         found = (self._project.resolve(function.module, each) for each in decorators)
         return any(isinstance(each, Function) and ".contiguous()" in each.text for each in found)
 
-    def cap(self, function: Function) -> int | None:
-        """The size above which it refuses to run, where that is worked out from the 32-bit limit."""
-        host = Host(self._project, self._options, lambda *_: None)
-        with suppress(RecursionError):
-            host.run(function, unknown_arguments(function))
-        limits = (guard.most for guard in host.guards if guard.value.symbol)
-        return next((most for most in limits if {most, most + 1} & host.shares_of_int32), None)
-
     def _known_of(self, key: tuple[Function, int]) -> _Known:
         function, reach = key
         common: _Known | None = None

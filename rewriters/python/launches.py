@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
+from typing import NamedTuple
 
 from rewriters.findings import Location, Options
 from rewriters.inputs import Memo
@@ -33,6 +34,11 @@ class Launch:
     arguments: dict[str, Value]
     grid: list[Poly] | None
     guards: list[Guard]
+
+
+class _Walk(NamedTuple):
+    launches: list[Launch]
+    cap: int | None
 
 
 class Launches:
@@ -68,10 +74,14 @@ class Launches:
         return list(_telling(found))
 
     def made_by(self, function: Function) -> list[Launch]:
-        return self._walks[function]
+        return self._walks[function].launches
+
+    def cap(self, function: Function) -> int | None:
+        """The size above which it refuses to run, where that is worked out from the 32-bit limit."""
+        return self._walks[function].cap
 
     def _walked(self, start: Root | Function | Module, kernel: Function) -> list[Launch]:
-        return [launch for launch in self._walks[start] if launch.kernel is kernel]
+        return [launch for launch in self._walks[start].launches if launch.kernel is kernel]
 
     def _launches_by_host(self, kernel: Function) -> dict[Function, list[Launch]]:
         hosts = (caller for caller in self._calls.callers(kernel) if not self._project.is_jit(caller))
@@ -104,7 +114,7 @@ class Launches:
         others = [launch for start in starts for launch in walked(start)]
         return own + [each for each in others if not own or any(map(_spans_a_view, each.arguments.values()))]
 
-    def _walk(self, start: Root | Function | Module) -> list[Launch]:
+    def _walk(self, start: Root | Function | Module) -> _Walk:
         found: list[Launch] = []
 
         def record(host: Evaluator, call: KernelCall) -> None:
@@ -126,7 +136,8 @@ class Launches:
                         host.guards += checked
                     host.run(function, scope)
                     checked = host.guards if function.name == "forward" else checked
-        return found
+        limits = (guard.most for guard in host.guards if guard.value.symbol)
+        return _Walk(found, next((most for most in limits if {most, most + 1} & host.shares_of_int32), None))
 
 
 def _is_stride(value: Value) -> bool:

@@ -53,10 +53,11 @@ class Reader:
         self.project.forget()
         self.calls = Calls(self.project)
         self.exports = Exports(self.project, self.calls)
-        self.checks = Checks(self.project, self.calls, self.exports, self.options)
-        self.launches = Launches(self.project, self.calls, self.checks, self.options)
+        checks = Checks(self.project, self.calls, self.exports, self.options)
+        self.launches = Launches(self.project, self.calls, checks, self.options)
         self.lowerings = Memo(self.inputs, self._lowerings)
         self.unproved_by = Memo(self.inputs, self._unproved_by)
+        self._checked_limits = Memo(self.inputs, self._checked_limit)
         self._nodes = 0
         self.entries = Memo(self.inputs, self._entry)
 
@@ -163,7 +164,9 @@ class Reader:
         first = root.functions[0]
         others = () if is_used else dict.fromkeys(root.module.passes.values())
         forwards = [first, *(each[0] for each in others if first in self.calls.below(each))]
-        return self.checks.cap(first) or next(filter(None, map(self._checked_limit, forwards)), None)
+        return self.launches.cap(first) or next(
+            filter(None, (self._checked_limits[f] for f in forwards)), None
+        )
 
     def _checked_limit(self, forward: Function) -> int | None:
         """The 32-bit limit, if a forward pass checks it and has nothing open after that."""
