@@ -11,7 +11,7 @@ MAX_RANK = 8
 
 
 @dataclass
-class _Shape:
+class Extents:
     rank: int | None
     sizes: dict[int, Poly]
     count: Poly | None = None
@@ -22,7 +22,7 @@ class Layout:
 
     def __init__(self, name: str, sizes: Sequence[Poly] | None = None) -> None:
         self.name = name
-        self._shape = _Shape(None if sizes is None else len(sizes), dict(enumerate(sizes or ())))
+        self.shape = Extents(None if sizes is None else len(sizes), dict(enumerate(sizes or ())))
         self.strides: dict[int, Poly] = {}
         self.from_caller = False  # as the user passed it, and so perhaps a view
         self.row: tuple[int, Poly] | None = (
@@ -31,11 +31,11 @@ class Layout:
 
     @property
     def rank(self) -> int | None:
-        return self._shape.rank
+        return self.shape.rank
 
     @property
     def sizes(self) -> dict[int, Poly]:
-        return self._shape.sizes
+        return self.shape.sizes
 
     def axis(self, axis: int) -> int:
         return axis + self.rank if axis < 0 and self.rank else axis
@@ -54,13 +54,13 @@ class Layout:
         return self.strides[axis]
 
     def count(self) -> Poly:
-        if self._shape.count is None:
-            self._shape.count = Poly.of(Symbol(kind=Kind.COUNT, layout=self))
-        return self._shape.count
+        if self.shape.count is None:
+            self.shape.count = Poly.of(Symbol(kind=Kind.COUNT, layout=self))
+        return self.shape.count
 
     def learn_rank(self, rank: int) -> None:
         if self.rank is None and 0 <= rank <= MAX_RANK:
-            self._shape.rank = rank
+            self.shape.rank = rank
             for axis in [axis for axis in self.sizes if axis < 0]:
                 self.sizes.setdefault(axis + rank, self.sizes.pop(axis))
             for axis in range(rank):
@@ -102,7 +102,7 @@ class Layout:
         if not self.is_strided:
             return self
         twin = Layout(self.name)
-        twin._shape = self._shape
+        twin.shape = self.shape
         return twin
 
     def elements(self) -> Poly | None:

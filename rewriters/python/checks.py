@@ -135,8 +135,7 @@ class _Caller(Host):
         if node.func not in self.seen:
             return super()._apply(node, callee, arguments, keywords, frame)
         known = next((at for at, value in enumerate(arguments) if isinstance(value, Run)), None)
-        arguments, keywords = self._as_passed(arguments[:known], keywords)
-        self.seen[node.func].append((arguments, keywords, list(self.guards)))
+        self.seen[node.func].append(self.facts.kept((arguments[:known], keywords, list(self.guards))))
         return Thing()
 
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from rewriters.ir.graph import Guard
 from rewriters.ir.notation import written
 from rewriters.ir.polynomial import Poly, Symbol
-from rewriters.ir.tensors import Element
 from rewriters.python import host_operators as operators
 from rewriters.python.host_elements import shown_by
 from rewriters.python.host_expressions import Evaluator, Frame
+from rewriters.python.host_facts import Way
 from rewriters.python.host_sequences import unpacked, without_conflict
 from rewriters.python.host_values import (
     ELEMENTS,
@@ -26,7 +26,6 @@ from rewriters.python.host_values import (
     as_element,
     as_items,
     merged,
-    on_all_ways,
     truth,
 )
 from rewriters.python.modules import Function, assigned_names, last_name
@@ -36,8 +35,7 @@ class _End(NamedTuple):
     """What holds at the end of one way through a statement."""
 
     scope: dict[str, Value]
-    guards: list[Guard]
-    typed: dict[Thing, Element | None]
+    way: Way
 
 
 class Host(Evaluator):
@@ -88,8 +86,7 @@ class Host(Evaluator):
                 value = self.evaluate(node.value, frame) if node.value else Literal(None)
                 if isinstance(node.value, ast.Name):
                     value = self._as_checked(value, node.value.id, frame)
-                frame.returned.append((value, list(self.guards)))
-                frame.typed_at_returns.append(len(self._typed))
+                frame.returned.append((value, self._way(frame.mark)))
                 return False
             case ast.Raise() | ast.Continue() | ast.Break():
                 return False
@@ -106,14 +103,15 @@ class Host(Evaluator):
             ):
                 sides = [self.evaluate(side, frame) for side in (test.left, *test.comparators)]
                 for side in sides[:-1]:
-                    operators.learn_equal(side, sides[-1], self._typed)
+                    operators.learn_equal(side, sides[-1], self.facts)
                     if isinstance(outcome := operators.compare(ast.Eq(), side, sides[-1]), Test):
                         self.guards += outcome.if_true
             case ast.UnaryOp(ast.Not(), operand):
                 self._assume(operand, frame, holds=not holds)
             case ast.Call(ast.Attribute(owner, "is_contiguous"), [], []) if holds:
                 if isinstance(tensor := self.evaluate(owner, frame), Thing):
-                    tensor.layout.from_caller, tensor.is_packed = False, True
+                    self.facts.learn(tensor.layout, from_caller=False)
+                    self.facts.learn(tensor, is_packed=True)
             case ast.Call(ast.Name("all"), [ast.GeneratorExp() | ast.ListComp() as each]) if holds:
                 for inner in self._rounds(each, frame) or ():
                     self._assume(each.elt, inner)
@@ -121,7 +119,7 @@ class Host(Evaluator):
                 tensor, types = self.evaluate(owner, frame), as_items(self.evaluate(listed, frame)) or []
                 if isinstance(tensor, Thing) and isinstance(operator, ast.In) == holds:
                     elements = set(map(as_element, types))
-                    tensor.learn_element(elements.pop() if len(elements) == 1 else None, self._typed)
+                    self.facts.learn_element(tensor, elements.pop() if len(elements) == 1 else None)
             case _ if isinstance(outcome := self.evaluate(test, frame), Test):
                 self.guards += outcome.if_true if holds else outcome.if_false
 
@@ -150,10 +148,7 @@ class Host(Evaluator):
         """Goes on with what holds after every arm that has an end, and tells whether one has."""
         if not (live := [arm for arm in arms if arm]):
             return False
-        self.guards = on_all_ways([arm.guards for arm in live])
-        for tensor, element in live[0].typed.items():
-            if all(arm.typed.get(tensor) == element for arm in live):
-                tensor.learn_element(element, self._typed)
+        self._after([arm.way for arm in live])
         for name in dict.fromkeys(name for arm in live for name in arm.scope):
             values = [arm.scope[name] for arm in live if name in arm.scope]
             frame.scope[name] = self.named(name, reduce(merged, values)) if len(values) > 1 else values[0]
@@ -166,16 +161,16 @@ class Host(Evaluator):
         frame: Frame,
         known: dict[str, Value] | None = None,
     ) -> _End | None:
-        """What holds at the arm's end, if it has one. Leaves variables, guards and types as it found them."""
-        scope, typed, end = dict(frame.scope), len(self._typed), None
-        with self._perhaps():
+        """What holds at the arm's end, if it has one. Leaves variables, guards and facts as it found them."""
+        scope, end = dict(frame.scope), None
+        with self._perhaps() as mark:
             self.guards = [*self.guards, *guards]
             frame.scope.update(known or {})
             if self.block(body, frame):
                 after = {
-                    k: v if v is scope.get(k) else self._as_now(v, typed) for k, v in frame.scope.items()
+                    k: v if v is scope.get(k) else self.facts.as_now(v, mark) for k, v in frame.scope.items()
                 }
-                end = _End(after, self.guards, {tensor: tensor.element for tensor in self._typed[typed:]})
+                end = _End(after, self._way(mark))
         frame.scope.clear()
         frame.scope.update(scope)
         return end

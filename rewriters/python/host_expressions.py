@@ -6,7 +6,6 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -18,6 +17,7 @@ from rewriters.python import host_operators as operators
 from rewriters.python import host_tensors as tensors
 from rewriters.python import host_views as views
 from rewriters.python.host_elements import element_of_field, shown_by, stated_element
+from rewriters.python.host_facts import Facts, Way
 from rewriters.python.host_sequences import item_of
 from rewriters.python.host_values import (
     Axes,
@@ -52,8 +52,8 @@ class Frame:
     module: Module
     scope: dict[str, Value]
     function: Function | None = None
-    returned: list[tuple[Value, list[Guard]]] = field(default_factory=list)
-    typed_at_returns: list[int] = field(default_factory=list)  # how many tensors checks had typed by then
+    returned: list[tuple[Value, Way]] = field(default_factory=list)
+    mark: int = 0  # how many facts there were at its start
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Evaluator(ABC):
         self.project = project
         self.guards: list[Guard] = []
         self.shares_of_int32: set[int | None] = set()  # constants such as `2**31 // 16`
-        self._typed: list[Thing] = []  # by checks, in their order
+        self.facts = Facts()
         self._launched = 0
         self._options = options
         self._on_launch = on_launch
@@ -94,25 +94,20 @@ class Evaluator(ABC):
     def _assign(self, target: ast.expr, value: Value, frame: Frame) -> None: ...
 
     @contextmanager
-    def _perhaps(self) -> Iterator[None]:
+    def _perhaps(self) -> Iterator[int]:
         """For code that may not run: what its checks show holds only inside it."""
-        guards, typed = list(self.guards), len(self._typed)
-        yield
+        guards, mark = list(self.guards), len(self.facts)
+        yield mark
         self.guards = guards
-        self._untype(typed)
+        self.facts.take_back(mark)
 
-    def _untype(self, since: int) -> None:
-        for tensor in self._typed[since:]:
-            tensor.element = None
+    def _way(self, mark: int) -> Way:
+        return Way(list(self.guards), self.facts.since(mark))
 
-    def _as_now(self, value: Value, since: int = 0) -> Value:
-        """It keeps the type that a check has shown, even when that is taken back."""
-        return copy(value) if isinstance(value, Thing) and value in self._typed[since:] else value
-
-    def _as_passed(
-        self, arguments: list[Value], keywords: dict[str, Value]
-    ) -> tuple[list[Value], dict[str, Value]]:
-        return list(map(self._as_now, arguments)), {key: self._as_now(each) for key, each in keywords.items()}
+    def _after(self, ways: Sequence[Way]) -> None:
+        """Goes on with what holds whichever is taken."""
+        self.guards = on_all_ways([way.guards for way in ways])
+        self.facts.learn_shared(ways)
 
     def named(self, name: str, value: Value) -> Value:
         """Lets the variable's name stand for the value in thresholds."""
@@ -223,14 +218,14 @@ class Evaluator(ABC):
         test = self.evaluate(node.test, frame)
         if (known := truth(test)) is not None:
             return self.evaluate(node.body if known else node.orelse, frame)
-        arms, ways, typed = [], [], len(self._typed)
+        arms, ways = [], []
         for arm, holds in ((node.body, True), (node.orelse, False)):
             shown = shown_by(node.test, frame.scope, lambda each: self.evaluate(each, frame), holds=holds)
-            with self._perhaps():
+            with self._perhaps() as mark:
                 value = self.evaluate(arm, replace(frame, scope=frame.scope | shown) if shown else frame)
-                arms.append(self._as_now(value, typed))
-                ways.append(self.guards)
-        self.guards = on_all_ways(ways)
+                arms.append(self.facts.as_now(value, mark))
+                ways.append(self._way(mark))
+        self._after(ways)
         if isinstance(test, Test) and {truth(arm) for arm in arms} == {True, False} and test.chooses_width:
             return test if truth(arms[0]) else operators.negated(test)
         return merged(*arms)
@@ -343,7 +338,6 @@ class Evaluator(ABC):
             if grid is not None:
                 self._launched += 1
                 kernels = replace(callee, grid=grid)
-                arguments, keywords = self._as_passed(arguments, keywords)
                 self._on_launch(self, KernelCall(kernels, arguments, keywords, frame, node.lineno))
             return Thing()
         if isinstance(callee, External) and callee.name == "torch.iinfo":
@@ -363,16 +357,15 @@ class Evaluator(ABC):
         return arguments[0] if arguments and isinstance(arguments[0], Kernels) else result
 
     def _body(self, node: ast.Lambda | ast.FunctionDef, frame: Frame) -> None:
-        """Leaves the guards that hold on every way out."""
+        """Leaves what holds on every way out."""
         self._calls.append(node)
-        before = list(self.guards)
-        if isinstance(node, ast.Lambda):
-            frame.returned.append((self.evaluate(node.body, frame), before))
-        goes_on = not isinstance(node, ast.Lambda) and self.block(node.body, frame)
-        ways = [guards for _, guards in frame.returned] + [self.guards] * goes_on
-        self.guards = on_all_ways(ways or [before])
-        if len(ways) > 1:
-            self._untype(frame.typed_at_returns[0])
+        with self._perhaps() as frame.mark:
+            if isinstance(node, ast.Lambda):
+                frame.returned.append((self.evaluate(node.body, frame), self._way(frame.mark)))
+            goes_on = not isinstance(node, ast.Lambda) and self.block(node.body, frame)
+            ways = [way for _, way in frame.returned] + [self._way(frame.mark)] * goes_on
+        if ways:
+            self._after(ways)
         self._calls.pop()
 
     def _method(self, name: str, frame: Frame) -> Function | None:
@@ -423,5 +416,5 @@ class Evaluator(ABC):
             return frame.returned[0][0] if frame.returned else Thing()
         (value, held), *others = [way for way in frame.returned if way[0] != Literal(False)] or frame.returned
         if not others and (isinstance(value, Test) or value == Literal(True)):
-            return Test((*held, *getattr(value, "if_true", ())))  # it says yes in one way only
+            return Test((*held.guards, *getattr(value, "if_true", ())))  # it says yes in one way only
         return reduce(merged, (value for value, _ in frame.returned))

@@ -7,6 +7,7 @@ from functools import reduce
 from rewriters.ir.graph import Guard
 from rewriters.ir.polynomial import Kind, Poly, Symbol, apply, product
 from rewriters.ir.tensors import MAX_RANK
+from rewriters.python.host_facts import Facts
 from rewriters.python.host_values import (
     Axes,
     Literal,
@@ -149,32 +150,32 @@ def _pairs(left: Value, right: Value) -> list[tuple[Value, Value]]:
     return list(zip(lefts, rights, strict=True)) if are_flat else []
 
 
-def learn_equal(left: Value, right: Value, typed: list[Thing]) -> None:
+def learn_equal(left: Value, right: Value, facts: Facts) -> None:
     """What `assert left == right` says about a tensor."""
     for one, other in ((left, right), (right, left)):
         if isinstance(one, Property) and one.name == "dtype":
-            one.owner.learn_element(as_element(other), typed)
+            facts.learn_element(one.owner, as_element(other))
         elif isinstance(one, Property) and (rank := as_int(other)) is not None:
-            one.owner.layout.learn_rank(rank)
+            facts.shaped(one.owner).learn_rank(rank)
         elif isinstance(one, Poly | Thing) and isinstance(other, Poly | Thing):
-            _learn_size(as_size(one), as_size(other))
+            _learn_size(as_size(one), as_size(other), facts)
         elif isinstance(one, Axes) and not one.strides and (items := as_counted(other)):
-            one.owner.layout.learn_sizes([as_size(item) for item in items])
+            facts.shaped(one.owner).learn_sizes([as_size(item) for item in items])
     for pair in _pairs(left, right):
-        learn_equal(*pair, typed)
+        learn_equal(*pair, facts)
 
 
-def _learn_size(size: Poly, value: Poly) -> None:
+def _learn_size(size: Poly, value: Poly, facts: Facts) -> None:
     """The named or else the earlier one stands for both. Only an outermost axis grows, so it stays apart."""
     if not (own := size.symbol) or own in value.symbols:
         return
     if (other := value.symbol) and own.kind is other.kind and (own.layout or other.layout):
-        own.equals.append(other)
+        facts.learn(own, equals=[*own.equals, other])
         is_alike = (own.axis == 0) == (other.axis == 0) or not (own.layout and other.layout)
         if is_alike and not own.formula and (not own.names, own.key) > (not other.names, other.key):
-            own.formula = value
+            facts.learn(own, formula=value)
     elif len(value.terms) > 1 or (own.layout and not own.names and value.symbols and not other):
-        own.formula = value
+        facts.learn(own, formula=value)
 
 
 def builtin(name: str, arguments: Sequence[Value]) -> Value | None:

@@ -48,7 +48,7 @@ class Thing:
         self.element = element
         self.item: Value | None = None  # what a loop over it gives
         self.members: dict[str, Value] = {}
-        self._size: Poly | None = None
+        self.known_size: Poly | None = None
         self._names = [name] if name.isidentifier() else []
 
     @property
@@ -60,11 +60,11 @@ class Thing:
 
     @property
     def size(self) -> Poly:
-        if self._size is None:
+        if self.known_size is None:
             symbol = Symbol(self.name or "size")
             symbol.names = self._names
-            self._size = Poly.of(symbol)
-        return self._size
+            self.known_size = Poly.of(symbol)
+        return self.known_size
 
     def packed(self) -> Thing:
         """As `.contiguous()` returns it."""
@@ -73,12 +73,6 @@ class Thing:
         twin = Thing(self.name, self.layout.packed(), self.element)
         twin.viewed, twin.is_packed, twin.is_allocated = self.viewed, True, self.is_allocated
         return twin
-
-    def learn_element(self, element: Element | None, typed: list[Thing]) -> None:
-        """From a check. `typed` lists it, so that this can be taken back where the check may not have run."""
-        if element and not self.element:
-            self.element = element
-            typed.append(self)
 
     def call_it(self, variable: str) -> None:
         if variable not in self._names:

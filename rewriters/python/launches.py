@@ -151,17 +151,35 @@ def _spans_a_view(value: Value) -> bool:
 
 
 def _telling(launches: Sequence[Launch]) -> Iterator[Launch]:
-    """Those that give some parameter a value that no earlier one at that place did, or that lack a guard."""
+    """Those that give some parameter a value that no earlier one at that place did, or that lack a limit."""
     seen: set[object] = set()
-    guards: dict[Location, list[set[str]]] = {}
+    guards: dict[Location, list[set[object]]] = {}
     for launch in launches:
         facts = {(launch.location, name, _likeness(value)) for name, value in launch.arguments.items()}
-        own = {f"{written(guard.value)} {guard.most}" for guard in launch.guards}
+        own = set(_limits_of(launch))
         earlier = guards.setdefault(launch.location, [])
         if not facts <= seen or not any(each <= own for each in earlier):
             seen |= facts
             earlier.append(own)
             yield launch
+
+
+def _limits_of(launch: Launch) -> Iterator[object]:
+    yield from ((written(guard.value), guard.most) for guard in launch.guards)
+    yield from ((size.name, written(size.formula)) for size in _sizes_in(launch.arguments) if size.formula)
+    for name, value in launch.arguments.items():
+        if isinstance(value, Thing) and (layout := value.known_layout) and layout.rank is not None:
+            yield name, layout.rank
+            yield from ((name, axis, size) for axis, size in layout.sizes.items() if not size.symbols)
+
+
+def _sizes_in(arguments: dict[str, Value]) -> set[Symbol]:
+    """Those that are passed, and those of the tensors."""
+    sizes: list[Poly | None] = [each for each in arguments.values() if isinstance(each, Poly)]
+    for thing in (each for each in arguments.values() if isinstance(each, Thing)):
+        layout = thing.known_layout
+        sizes += [layout.shape.count, *layout.sizes.values()] if layout else [thing.known_size]
+    return {symbol for size in sizes if size for symbol in size.symbols}
 
 
 def _likeness(value: Value) -> object:
@@ -213,7 +231,8 @@ def bind_launch(host: Evaluator, call: KernelCall, kernel: Function) -> Launch:
     if isinstance(grid, Closure | Function):
         grid = host.invoke(grid, [arguments], {})
     sizes = None if (axes := as_counted(grid)) is None else list(map(as_size, axes))
-    return Launch(kernel, Location(call.frame.module.path, call.line), arguments, sizes, list(host.guards))
+    bound = host.facts.kept((arguments, sizes, list(host.guards)))
+    return Launch(kernel, Location(call.frame.module.path, call.line), *bound)
 
 
 def _positional(parameters: Sequence[str], values: Sequence[Value]) -> dict[str, Value]:
