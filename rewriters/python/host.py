@@ -25,6 +25,7 @@ from rewriters.python.host_values import (
     Value,
     as_element,
     as_items,
+    carried,
     merged,
     truth,
 )
@@ -64,7 +65,7 @@ class Host(Evaluator):
             case ast.If():
                 return self._branch(node, frame)
             case ast.For() | ast.While():
-                self._loop(node, frame)
+                return self._loop(node, frame)
             case ast.With(items) if any(
                 last_name(getattr(item.context_expr, "func", item)) == "suppress" for item in items
             ):
@@ -88,7 +89,10 @@ class Host(Evaluator):
                     value = self._as_checked(value, node.value.id, frame)
                 frame.returned.append((value, self._way(frame.mark)))
                 return False
-            case ast.Raise() | ast.Continue() | ast.Break():
+            case ast.Continue() | ast.Break():
+                frame.jumps.append((node, dict(frame.scope)))
+                return False
+            case ast.Raise():
                 return False
         return True
 
@@ -175,29 +179,40 @@ class Host(Evaluator):
         frame.scope.update(scope)
         return end
 
-    def _loop(self, node: ast.For | ast.While, frame: Frame) -> None:
-        names = assigned_names([node])
-        bound = [name for name in names if frame.scope.get(name, Literal(None)) != Literal(None)]
-        for name in names:
-            if not isinstance(frame.scope.get(name), Thing):
-                frame.scope[name] = Thing(name)
+    def _loop(self, node: ast.For | ast.While, frame: Frame) -> bool:
+        """Walks the body again for as long as a round changes a variable that none has changed yet."""
+        scope, names, outer = frame.scope, assigned_names([node]), frame.jumps
+        bound = [name for name in names if scope.get(name, Literal(None)) != Literal(None)]
+        changed = [name for name in names if not isinstance(scope.get(name), Thing)]
+        scope |= {name: Thing(name) for name in changed}
         if isinstance(node, ast.For):
             rounds = self.evaluate(node.iter, frame)
-            if isinstance(rounds, Thing) and rounds.item:
-                self._assign(node.target, rounds.item, frame)
-        before = dict(frame.scope)
-        if not (end := self._arm(node.body, (), frame)):
-            return
-        frame.scope.update(end.scope)
-        has_changed = False
-        for name in (name for name in bound if isinstance(end.scope[name], Thing | Poly)):
-            # There may be no round at all.
-            either = frame.scope[name] = self.named(name, merged(before[name], end.scope[name]))
-            if isinstance(first := before[name], Thing) and isinstance(either, Thing):
-                has_changed |= first.element != either.element
-                has_changed |= first.known_layout not in (None, either.known_layout)
-        if has_changed and self._statements_left > 0:
-            self._arm(node.body, (), frame)  # as a later round finds it
+            self._assign(node.target, (isinstance(rounds, Thing) and rounds.item) or Thing(), frame)
+        while True:
+            frame.jumps = []
+            end = self._arm(node.body, (), frame)
+            ends = [each for jump, each in frame.jumps if isinstance(jump, ast.Continue)]
+            ends += [end.scope] if end else []
+            fresh = [n for n in bound if n not in changed and any(each[n] is not scope[n] for each in ends)]
+            self._carry(bound, ends, frame)
+            if not fresh or self._statements_left <= 0:
+                break
+            changed += fresh
+        breaks = [each for jump, each in frame.jumps if isinstance(jump, ast.Break)]
+        frame.jumps = outer
+        for name in dict.fromkeys(name for each in ends + breaks for name in each if name not in bound):
+            values = [each[name] for each in ends + breaks if name in each]
+            scope[name] = reduce(merged, [each for each in values if each is not scope.get(name)] or values)
+        if not breaks:
+            return self.block(node.orelse, frame)
+        self._join([self._arm(body, (), frame) for body in (node.orelse, [])], frame)
+        self._carry(bound, breaks, frame)
+        return True
+
+    def _carry(self, names: Sequence[str], ends: Sequence[dict[str, Value]], frame: Frame) -> None:
+        for name in names:
+            values = (end[name] for end in ends)
+            frame.scope[name] = self.named(name, reduce(carried, values, frame.scope[name]))
 
     def _as_checked(self, value: Value, name: str, frame: Frame) -> Value:
         """A search returns its loop's variable under a test, and the limit goes out with the value."""

@@ -53,6 +53,7 @@ class Frame:
     scope: dict[str, Value]
     function: Function | None = None
     returned: list[tuple[Value, Way]] = field(default_factory=list)
+    jumps: list[tuple[ast.stmt, dict[str, Value]]] = field(default_factory=list)  # in its innermost loop
     mark: int = 0  # how many facts there were at its start
 
 

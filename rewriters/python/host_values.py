@@ -281,6 +281,25 @@ def merged(first: Value, second: Value) -> Value:
     return Thing()
 
 
+def carried(first: Value, later: Value) -> Value:
+    """For any round of a loop or a recursion: a size that changes once may go on changing."""
+    either = merged(first, later)
+    if either is first and (isinstance(first, Thing) or first == later):
+        return first
+    if not (isinstance(first, Thing) and isinstance(later, Thing) and isinstance(either, Thing)):
+        return either if isinstance(either, Kernels | Closure | Test) else Thing()
+    own, others = first.known_layout or Layout(""), later.known_layout or Layout("")
+    if not (shared := either.known_layout) or own.sizes is others.sizes:
+        return either
+    layout = either.known_layout = Layout("")
+    layout.from_caller, layout.row = shared.from_caller, shared.row
+    layout.strides = dict(shared.strides) if shared.is_view else {}
+    layout.sizes.update(own.sizes.items() & others.sizes.items() if own.rank == others.rank else ())
+    if own.rank is not None and own.rank == others.rank:
+        layout.learn_rank(own.rank)
+    return either
+
+
 def _merged_layouts(first: Thing, second: Thing) -> Layout | None:
     for one, other in ((first, second), (second, first)):
         if other.known_layout and as_int(other.known_layout.elements()) in (0, 1):

@@ -231,8 +231,15 @@ def bind_launch(host: Evaluator, call: KernelCall, kernel: Function) -> Launch:
     if isinstance(grid, Closure | Function):
         grid = host.invoke(grid, [arguments], {})
     sizes = None if (axes := as_counted(grid)) is None else list(map(as_size, axes))
-    bound = host.facts.kept((arguments, sizes, list(host.guards)))
+    bound = host.facts.kept((arguments, sizes, _without_namesakes(host.guards, _sizes_in(arguments))))
     return Launch(kernel, Location(call.frame.module.path, call.line), *bound)
+
+
+def _without_namesakes(guards: Sequence[Guard], sizes: set[Symbol]) -> list[Guard]:
+    """A limit on a variable's earlier value would pass for one on the size that now has its name."""
+    own = sizes.union(*(size.equals for size in sizes))
+    taken = {size.name for size in sizes}
+    return [guard for guard in guards if all(s in own or s.name not in taken for s in guard.value.symbols)]
 
 
 def _positional(parameters: Sequence[str], values: Sequence[Value]) -> dict[str, Value]:

@@ -6,11 +6,12 @@ import pytest
 
 from rewriters import analyse
 from tests.rewriters.triton.test_callers import FILL, GATHER, PER_HEAD, attend
-from tests.rewriters.triton.test_host_facts import LONG
+from tests.rewriters.triton.test_host_facts import LONG, SMALL
 from tests.support.kernels import module, tree_of
 
 BESIDE, APART = "beside its caller", "in another file"
 FLAT = "tl.program_id(0) * BLOCK"
+COUNTED = FILL.replace("run(x)", "run(x, n)").replace("x.numel()", "n")
 
 
 @pytest.fixture(params=[BESIDE, APART])
@@ -27,6 +28,58 @@ def found(request):
         return [f.expression for each in operations for f in each.findings]
 
     return expressions
+
+
+@pytest.mark.parametrize(
+    ("body", "may_be_large"),
+    [
+        (f"{SMALL}\nfor _ in n:\n    run(q)\n    q = torch.cat([q, q])", True),
+        (f"{SMALL}\nfor _ in n:\n    q = torch.cat([q, q])\nrun(q)", True),
+        (f"{SMALL}\nfor _ in n:\n    run(q)\n    q = q.float()", False),
+        (f"{SMALL}\nfor q in k:\n    run(q)", True),
+        (f"{SMALL}\nrun(q)\nq = torch.cat([q, q])\nrun(q)", True),
+        ("z = torch.empty(64)\nwhile n:\n    run(z)\n    z = torch.empty(2 * z.shape[0])", True),
+        ("z = torch.empty(64)\nwhile n:\n    run(z)\n    z = torch.empty(z.shape[0])", False),
+        ("assert k < 64\nz = torch.empty(k)\nwhile n:\n    run(z)\n    z = torch.cat([z, z])", True),
+        (f"{SMALL}\nz = q\nwhile n:\n    run(z)\n    z = q\n    q = torch.cat([q, q])", True),
+        (f"while n:\n    {SMALL}\n    run(q)\n    q = torch.cat([q, q])", False),
+    ],
+)
+def test_a_tensor_that_a_loop_replaces_may_have_any_size(found, body, may_be_large):
+    assert found(FILL, body) == [FLAT] * may_be_large
+
+
+@pytest.mark.parametrize(
+    ("body", "may_be_large"),
+    [
+        ("assert n < 1024\nwhile k:\n    run(q, n)\n    n *= 2", True),
+        ("assert n < 1024\nwhile k:\n    n *= 2\nrun(q, n)", True),
+        ("assert n < 1024\nwhile k:\n    run(q, n)", False),
+        ("assert k.numel() < 64\nm = q.numel()\nwhile n:\n    m = k.numel()\nrun(q, m)", True),
+    ],
+)
+def test_a_number_that_a_loop_changes_may_have_any_value(found, body, may_be_large):
+    assert found(COUNTED, body) == [FLAT] * may_be_large
+
+
+@pytest.mark.parametrize(
+    ("loop", "may_be_narrow"),
+    [
+        ("if q:\n    k = k.int()\n    break\n|run(q, k)", True),
+        ("if q:\n    k = k.int()\n    continue\n|run(q, k)", True),
+        ("k = k.int()\nbreak\n|run(q, k)", True),
+        ("run(q, k)\nif q:\n    k = k.int()\n    continue\n|", True),
+        ("run(q, k)\nif q:\n    k = k.int()\n    break\n|", False),
+        ("if q:\n    k = k + 1\n    break\n|run(q, k)", False),
+        ("if q:\n    j = k.int()\n    break\nj = k\n|run(q, j)", True),
+        ("for _ in q:\n    k = k.int()\n    break\nk = k.long()\n|run(q, k)", False),
+        ("if q:\n    break\n|else:\n    k = k.int()\nrun(q, k)", True),
+    ],
+)
+def test_what_is_assigned_before_a_jump_is_kept(found, loop, may_be_narrow):
+    inside, after = loop.split("|")
+    body = f"k = k.long()\nfor _ in n:\n{textwrap.indent(inside, '    ')}{after}"
+    assert found(GATHER, body) == ["row * stride"] * may_be_narrow
 
 
 CHECKS = {
