@@ -16,7 +16,7 @@ from rewriters.python.exports import Exports
 from rewriters.python.host import Host, unknown_arguments
 from rewriters.python.host_expressions import Frame
 from rewriters.python.host_values import Run, Thing, Value, as_int, as_size
-from rewriters.python.modules import Function
+from rewriters.python.modules import Function, last_name
 from rewriters.python.project import Project
 from rewriters.ranking.importance import is_test
 
@@ -98,14 +98,16 @@ class Checks:
         references = (node for nodes in caller.references for node in nodes)
         mentions = (n for n in references if callee in self._calls.mentioned_in(caller, [n], only=words))
         host = _Caller(self._project, self._options, lambda *_: None)
-        host.seen = {node: [] for node in mentions}
+        again = (n for nodes in callee.references for n in nodes if last_name(n) == callee.name)
+        host.again = [node for node in again if self._project.resolve(callee.module, node) is callee]
+        host.seen = {node: [] for node in (*mentions, *host.again)}
         scope, host.guards = self.arguments(caller, by_user=False, reach=reach - 1)
         own = self._origins(caller, reach - 1)
         with suppress(RecursionError):
             host.run(caller, scope)
         is_a_script = not caller.parameters and not any(f.parameters for f in self._calls.callers(caller))
         is_a_demo = is_a_script or is_test(caller.module.path, caller.name)  # of use from outside
-        if is_a_demo or not host.seen or not all(host.seen.values()):
+        if is_a_demo or len(host.seen) == len(host.again) or not all(host.seen.values()):
             yield _NOTHING
         names = [parameter.arg for parameter in callee.parameters]
         for given, keywords, guards in chain(*host.seen.values()):
@@ -128,6 +130,7 @@ class Checks:
 
 class _Caller(Host):
     seen: dict[ast.expr, list[tuple[list[Value], dict[str, Value], list[Guard]]]]
+    again: list[ast.Name | ast.Attribute]  # where the callee refers to itself
 
     def _apply(
         self, node: ast.Call, callee: Value, arguments: list[Value], keywords: dict[str, Value], frame: Frame
@@ -136,7 +139,7 @@ class _Caller(Host):
             return super()._apply(node, callee, arguments, keywords, frame)
         known = next((at for at, value in enumerate(arguments) if isinstance(value, Run)), None)
         self.seen[node.func].append(self.facts.kept((arguments[:known], keywords, list(self.guards))))
-        return Thing()
+        return super()._apply(node, callee, arguments, keywords, frame) if self.again else Thing()
 
 
 def _size_of(value: Value, part: int | str) -> Poly:

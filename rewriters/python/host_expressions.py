@@ -32,6 +32,7 @@ from rewriters.python.host_values import (
     as_int,
     as_items,
     as_size,
+    carried,
     limited,
     merged,
     on_all_ways,
@@ -85,6 +86,7 @@ class Evaluator(ABC):
         self._on_launch = on_launch
         self._globals: dict[tuple[Module, str], Value] = {}
         self._calls: list[ast.AST] = []
+        self._entered: dict[ast.AST, dict[str, Value]] = {}  # the variables that each call began with
         self._statements_left = _MOST_STATEMENTS
 
     @abstractmethod
@@ -359,6 +361,11 @@ class Evaluator(ABC):
 
     def _body(self, node: ast.Lambda | ast.FunctionDef, frame: Frame) -> None:
         """Leaves what holds on every way out."""
+        if node in self._calls:  # this one stands for every deeper call
+            first, scope = self._entered[node], frame.scope
+            scope |= {n: self.named(n, carried(first[n], scope[n])) for n in scope if n in first}
+        else:
+            self._entered[node] = dict(frame.scope)
         self._calls.append(node)
         with self._perhaps() as frame.mark:
             if isinstance(node, ast.Lambda):
@@ -379,7 +386,7 @@ class Evaluator(ABC):
         return None if any(f"def {name}(".encode() in source for source in sources) else method
 
     def invoke(self, callee: Value, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
-        if not isinstance(callee, Function | Closure) or callee.node in self._calls:
+        if not isinstance(callee, Function | Closure) or self._calls.count(callee.node) > 1:
             return Thing()
         if isinstance(callee, Function) and (len(self._calls) > _DEEPEST_CALL or self._statements_left < 0):
             return Thing()

@@ -128,3 +128,18 @@ def test_a_check_does_not_hold_where_it_may_not_have_run(found, kind, body):
 def test_a_check_holds_where_it_has_run(found, kind, body):
     inner, first, check, run, _ = CHECKS[kind]
     assert found(inner, f"{first}\n{body.format(check=check, run=run)}") == []
+
+
+@pytest.mark.parametrize(
+    ("inner", "again", "body", "expected"),
+    [
+        (FILL, "run(torch.cat([x, x]))", f"{SMALL}\nrun(q)", [FLAT]),
+        (FILL, "run(x.float())", f"{SMALL}\nrun(q)", []),
+        (COUNTED, "run(x, 2 * n)", "assert n < 1024\nrun(q, n)", [FLAT]),
+        (GATHER, "run(x, index.int())", "run(q, k.long())", ["row * stride"]),
+        (GATHER, "run(x, index)", "run(q, k.long())", []),
+    ],
+    ids=["larger", "as large", "doubled", "narrower", "as wide"],
+)
+def test_a_launcher_that_calls_itself_is_one_of_its_callers(found, inner, again, body, expected):
+    assert found(f"{inner}    if x.any():\n        {again}\n", body) == expected
