@@ -11,33 +11,63 @@ from rewriters.findings import Confidence, Entry
 from rewriters.python.modules import is_autograd, last_name
 from rewriters.sources import SourceTree, UnreadableSource
 
+_BINDS = re.compile(rb'\b(?:def|impl|op)\s*\(\s*"(?:\w+::)?(\w+)[(."]')
+_BINDING_MACRO = re.compile(rb"#\s*define\s+(\w+)\((?:.*\\\r?\n)*.*\b(?:def|impl|op)\s*\(\s*#")
+
 
 def with_python_callers(tree: SourceTree, entries: list[Entry]) -> list[Entry]:
     bound = {name for entry in entries for name in entry.bound_as}
+    if not bound:
+        return entries
     callers: dict[str, set[str]] = {}
-    used: set[str] = set()
-    for path in (path for path in tree.paths if bound and path.endswith(".py")):
-        with suppress(UnreadableSource, SyntaxError, ValueError, RecursionError, MemoryError):
-            source = tree.read(path)
-            found = {name for name in bound if name.encode() in source}
-            used |= {name for name in found - used if _is_used(name, source)}
-            # Every autograd function has a `forward` and a `backward`, so those names tell nothing.
-            if b"Function" in source and (found := found - {"forward", "backward"}):
-                for owner, names in _names_by_class(source):
-                    for name in names & found:
-                        callers.setdefault(name, set()).add(f"{path}:{owner}")
+    for path, source in _sources(tree, in_python=True):
+        # Every autograd function has a `forward` and a `backward`, so those names tell nothing.
+        found = _held(bound - {"forward", "backward"}, source) if b"Function" in source else set()
+        with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+            for owner, names in _names_by_class(source) if found else ():
+                for name in names & found:
+                    callers.setdefault(name, set()).add(f"{path}:{owner}")
     entries = [
         replace(entry, serves=entry.serves.union(*(callers.get(name, ()) for name in entry.bound_as)))
         for entry in entries
     ]
-    # A package that wraps its extension leaves out what it does not offer.
-    is_wrapped = 2 * len(used) > len(bound)
+    used = _used(tree, bound)
+    left_out = [e for e in entries if e.bound_as and used.isdisjoint(e.bound_as) and not e.doubt]
+    if not (left_out and _is_wrapped(tree)):
+        return entries
     return [
         replace(entry, confidence=Confidence.MEDIUM, doubt=f"no Python file calls `{entry.bound_as[0]}`")
-        if is_wrapped and entry.bound_as and used.isdisjoint(entry.bound_as) and not entry.doubt
+        if entry in left_out
         else entry
         for entry in entries
     ]
+
+
+def _is_wrapped(tree: SourceTree) -> bool:
+    """Whether Python uses most of what the whole tree binds, and so leaves out what it does not offer."""
+    bound: set[str] = set()
+    for _, source in _sources(tree, in_python=False):
+        bound.update(map(bytes.decode, _BINDS.findall(source)))
+        for macro in _BINDING_MACRO.findall(source):
+            bound.update(map(bytes.decode, re.findall(rb"(?<!define )\b%s\(\s*(\w+)" % macro, source)))
+    return 2 * len(_used(tree, bound)) > len(bound)
+
+
+def _sources(tree: SourceTree, *, in_python: bool) -> Iterator[tuple[str, bytes]]:
+    for path in (path for path in tree.paths if path.endswith(".py") == in_python):
+        with suppress(UnreadableSource):
+            yield path, tree.read(path)
+
+
+def _held(names: set[str], source: bytes) -> set[str]:
+    return {name for name in names if name.encode() in source}
+
+
+def _used(tree: SourceTree, names: set[str]) -> set[str]:
+    used: set[str] = set()
+    for _, source in _sources(tree, in_python=True):
+        used |= {name for name in _held(names - used, source) if _is_used(name, source)}
+    return used
 
 
 def _is_used(name: str, source: bytes) -> bool:
