@@ -138,7 +138,7 @@ class _Caller(Host):
         if node.func not in self.seen:
             return super()._apply(node, callee, arguments, keywords, frame)
         known = next((at for at, value in enumerate(arguments) if isinstance(value, Run)), None)
-        self.seen[node.func].append(self.facts.kept((arguments[:known], keywords, list(self.guards))))
+        self.seen[node.func].append(self.kept((arguments[:known], keywords, list(self.guards))))
         return super()._apply(node, callee, arguments, keywords, frame) if self.again else Thing()
 
 

@@ -88,6 +88,7 @@ class Host(Evaluator):
                 if isinstance(node.value, ast.Name):
                     value = self._as_checked(value, node.value.id, frame)
                 frame.returned.append((value, self._way(frame.mark)))
+                self._unsure += 1
                 return False
             case ast.Continue() | ast.Break():
                 frame.jumps.append((node, dict(frame.scope)))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import TypeVar
 
 from rewriters.findings import Options
 from rewriters.ir.graph import Guard
@@ -17,7 +18,7 @@ from rewriters.python import host_operators as operators
 from rewriters.python import host_tensors as tensors
 from rewriters.python import host_views as views
 from rewriters.python.host_elements import element_of_field, shown_by, stated_element
-from rewriters.python.host_facts import Facts, Way
+from rewriters.python.host_facts import Facts, Way, copied
 from rewriters.python.host_sequences import item_of
 from rewriters.python.host_values import (
     Axes,
@@ -41,6 +42,7 @@ from rewriters.python.host_values import (
 from rewriters.python.modules import Function, Module, last_name
 from rewriters.python.project import Class, Definition, External, Global, Package, Project
 
+_T = TypeVar("_T")
 _DEEPEST_CALL = 5
 _MOST_STATEMENTS = 4000
 _MOST_ROUNDS = 16
@@ -81,6 +83,7 @@ class Evaluator(ABC):
         self.guards: list[Guard] = []
         self.shares_of_int32: set[int | None] = set()  # constants such as `2**31 // 16`
         self.facts = Facts()
+        self._unsure = 0  # the arms and the returns that the walk has to get past
         self._launched = 0
         self._options = options
         self._on_launch = on_launch
@@ -100,9 +103,15 @@ class Evaluator(ABC):
     def _perhaps(self) -> Iterator[int]:
         """For code that may not run: what its checks show holds only inside it."""
         guards, mark = list(self.guards), len(self.facts)
+        self._unsure += 1
         yield mark
+        self._unsure -= 1
         self.guards = guards
         self.facts.take_back(mark)
+
+    def kept(self, values: _T) -> _T:
+        """As they are now, even if some check is taken back later."""
+        return copied(values) if self._unsure and len(self.facts) else values
 
     def _way(self, mark: int) -> Way:
         return Way(list(self.guards), self.facts.since(mark))
@@ -367,13 +376,14 @@ class Evaluator(ABC):
         else:
             self._entered[node] = dict(frame.scope)
         self._calls.append(node)
-        with self._perhaps() as frame.mark:
-            if isinstance(node, ast.Lambda):
-                frame.returned.append((self.evaluate(node.body, frame), self._way(frame.mark)))
-            goes_on = not isinstance(node, ast.Lambda) and self.block(node.body, frame)
-            ways = [way for _, way in frame.returned] + [self._way(frame.mark)] * goes_on
-        if ways:
-            self._after(ways)
+        before, unsure, frame.mark = list(self.guards), self._unsure, len(self.facts)
+        if isinstance(node, ast.Lambda):
+            frame.returned.append((self.evaluate(node.body, frame), self._way(frame.mark)))
+        goes_on = not isinstance(node, ast.Lambda) and self.block(node.body, frame)
+        ways = [way for _, way in frame.returned] + [self._way(frame.mark)] * goes_on
+        self.facts.take_back(frame.mark)
+        self._unsure = unsure
+        self._after(ways or [Way(before, [])])
         self._calls.pop()
 
     def _method(self, name: str, frame: Frame) -> Function | None:

@@ -68,12 +68,9 @@ class Facts:
         twin.known_layout = copy(value.known_layout) if value.is_packed else value.known_layout
         return twin
 
-    def kept(self, values: _T) -> _T:
-        """A copy that nothing is taken back from, with all the sizes that its parts share."""
-        return _copied(values) if self._replaced else values
 
-
-def _copied(values: _T) -> _T:
+def copied(values: _T) -> _T:
+    """A copy that nothing is taken back from, with all the sizes that its parts share."""
     twins: dict[int, Any] = {}
     pending: list[Any] = []
 

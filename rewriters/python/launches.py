@@ -231,7 +231,7 @@ def bind_launch(host: Evaluator, call: KernelCall, kernel: Function) -> Launch:
     if isinstance(grid, Closure | Function):
         grid = host.invoke(grid, [arguments], {})
     sizes = None if (axes := as_counted(grid)) is None else list(map(as_size, axes))
-    bound = host.facts.kept((arguments, sizes, _without_namesakes(host.guards, _sizes_in(arguments))))
+    bound = host.kept((arguments, sizes, _without_namesakes(host.guards, _sizes_in(arguments))))
     return Launch(kernel, Location(call.frame.module.path, call.line), *bound)
 
 
