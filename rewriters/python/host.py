@@ -10,9 +10,10 @@ from typing import NamedTuple
 from rewriters.ir.graph import Guard
 from rewriters.ir.notation import written
 from rewriters.ir.polynomial import Poly, Symbol
-from rewriters.ir.tensors import Element
 from rewriters.python import host_operators as operators
+from rewriters.python.host_elements import shown_by
 from rewriters.python.host_expressions import Evaluator, Frame
+from rewriters.python.host_facts import Way
 from rewriters.python.host_sequences import unpacked, without_conflict
 from rewriters.python.host_values import (
     ELEMENTS,
@@ -24,8 +25,8 @@ from rewriters.python.host_values import (
     Value,
     as_element,
     as_items,
+    carried,
     merged,
-    on_all_ways,
     truth,
 )
 from rewriters.python.modules import Function, assigned_names, last_name
@@ -35,8 +36,7 @@ class _End(NamedTuple):
     """What holds at the end of one way through a statement."""
 
     scope: dict[str, Value]
-    guards: list[Guard]
-    typed: dict[Thing, Element | None]
+    way: Way
 
 
 class Host(Evaluator):
@@ -65,7 +65,7 @@ class Host(Evaluator):
             case ast.If():
                 return self._branch(node, frame)
             case ast.For() | ast.While():
-                self._loop(node, frame)
+                return self._loop(node, frame)
             case ast.With(items) if any(
                 last_name(getattr(item.context_expr, "func", item)) == "suppress" for item in items
             ):
@@ -87,10 +87,13 @@ class Host(Evaluator):
                 value = self.evaluate(node.value, frame) if node.value else Literal(None)
                 if isinstance(node.value, ast.Name):
                     value = self._as_checked(value, node.value.id, frame)
-                frame.returned.append((value, list(self.guards)))
-                frame.typed_at_returns.append(len(self._typed))
+                frame.returned.append((value, self._way(frame.mark)))
+                self._unsure += 1
                 return False
-            case ast.Raise() | ast.Continue() | ast.Break():
+            case ast.Continue() | ast.Break():
+                frame.jumps.append((node, dict(frame.scope)))
+                return False
+            case ast.Raise():
                 return False
         return True
 
@@ -105,14 +108,15 @@ class Host(Evaluator):
             ):
                 sides = [self.evaluate(side, frame) for side in (test.left, *test.comparators)]
                 for side in sides[:-1]:
-                    operators.learn_equal(side, sides[-1], self._typed)
+                    operators.learn_equal(side, sides[-1], self.facts)
                     if isinstance(outcome := operators.compare(ast.Eq(), side, sides[-1]), Test):
                         self.guards += outcome.if_true
             case ast.UnaryOp(ast.Not(), operand):
                 self._assume(operand, frame, holds=not holds)
             case ast.Call(ast.Attribute(owner, "is_contiguous"), [], []) if holds:
                 if isinstance(tensor := self.evaluate(owner, frame), Thing):
-                    tensor.layout.from_caller, tensor.is_packed = False, True
+                    self.facts.learn(tensor.layout, from_caller=False)
+                    self.facts.learn(tensor, is_packed=True)
             case ast.Call(ast.Name("all"), [ast.GeneratorExp() | ast.ListComp() as each]) if holds:
                 for inner in self._rounds(each, frame) or ():
                     self._assume(each.elt, inner)
@@ -120,7 +124,7 @@ class Host(Evaluator):
                 tensor, types = self.evaluate(owner, frame), as_items(self.evaluate(listed, frame)) or []
                 if isinstance(tensor, Thing) and isinstance(operator, ast.In) == holds:
                     elements = set(map(as_element, types))
-                    tensor.learn_element(elements.pop() if len(elements) == 1 else None, self._typed)
+                    self.facts.learn_element(tensor, elements.pop() if len(elements) == 1 else None)
             case _ if isinstance(outcome := self.evaluate(test, frame), Test):
                 self.guards += outcome.if_true if holds else outcome.if_false
 
@@ -132,10 +136,10 @@ class Host(Evaluator):
         if (known := truth(test)) is not None:
             return self.block(node.body if known else node.orelse, frame)
         test = test if isinstance(test, Test) else Test()
-        arms = [
-            self._arm(node.body, test.if_true, frame, self._shown_by(node.test, frame, holds=True)),
-            self._arm(node.orelse, test.if_false, frame, self._shown_by(node.test, frame, holds=False)),
-        ]
+        arms = []
+        for body, guards, holds in ((node.body, test.if_true, True), (node.orelse, test.if_false, False)):
+            shown = shown_by(node.test, frame.scope, lambda each: self.evaluate(each, frame), holds=holds)
+            arms.append(self._arm(body, guards, frame, shown))
         return self._join(arms, frame)
 
     def _try(self, node: ast.Try, frame: Frame) -> bool:
@@ -149,10 +153,7 @@ class Host(Evaluator):
         """Goes on with what holds after every arm that has an end, and tells whether one has."""
         if not (live := [arm for arm in arms if arm]):
             return False
-        self.guards = on_all_ways([arm.guards for arm in live])
-        for tensor, element in live[0].typed.items():
-            if all(arm.typed.get(tensor) == element for arm in live):
-                tensor.learn_element(element, self._typed)
+        self._after([arm.way for arm in live])
         for name in dict.fromkeys(name for arm in live for name in arm.scope):
             values = [arm.scope[name] for arm in live if name in arm.scope]
             frame.scope[name] = self.named(name, reduce(merged, values)) if len(values) > 1 else values[0]
@@ -165,43 +166,54 @@ class Host(Evaluator):
         frame: Frame,
         known: dict[str, Value] | None = None,
     ) -> _End | None:
-        """What holds at the arm's end, if it has one. Leaves variables, guards and types as it found them."""
-        scope, typed, end = dict(frame.scope), len(self._typed), None
-        with self._perhaps():
+        """What holds at the arm's end, if it has one. Leaves variables, guards and facts as it found them."""
+        scope, end = dict(frame.scope), None
+        with self._perhaps() as mark:
             self.guards = [*self.guards, *guards]
             frame.scope.update(known or {})
             if self.block(body, frame):
                 after = {
-                    k: v if v is scope.get(k) else self._as_now(v, typed) for k, v in frame.scope.items()
+                    k: v if v is scope.get(k) else self.facts.as_now(v, mark) for k, v in frame.scope.items()
                 }
-                end = _End(after, self.guards, {tensor: tensor.element for tensor in self._typed[typed:]})
+                end = _End(after, self._way(mark))
         frame.scope.clear()
         frame.scope.update(scope)
         return end
 
-    def _loop(self, node: ast.For | ast.While, frame: Frame) -> None:
-        names = assigned_names([node])
-        bound = [name for name in names if frame.scope.get(name, Literal(None)) != Literal(None)]
-        for name in names:
-            if not isinstance(frame.scope.get(name), Thing):
-                frame.scope[name] = Thing(name)
+    def _loop(self, node: ast.For | ast.While, frame: Frame) -> bool:
+        """Walks the body again for as long as a round changes a variable that none has changed yet."""
+        scope, names, outer = frame.scope, assigned_names([node]), frame.jumps
+        bound = [name for name in names if scope.get(name, Literal(None)) != Literal(None)]
+        changed = [name for name in names if not isinstance(scope.get(name), Thing)]
+        scope |= {name: Thing(name) for name in changed}
         if isinstance(node, ast.For):
             rounds = self.evaluate(node.iter, frame)
-            if isinstance(rounds, Thing) and rounds.item:
-                self._assign(node.target, rounds.item, frame)
-        before = dict(frame.scope)
-        if not (end := self._arm(node.body, (), frame)):
-            return
-        frame.scope.update(end.scope)
-        has_changed = False
-        for name in (name for name in bound if isinstance(end.scope[name], Thing | Poly)):
-            # There may be no round at all.
-            either = frame.scope[name] = self.named(name, merged(before[name], end.scope[name]))
-            if isinstance(first := before[name], Thing) and isinstance(either, Thing):
-                has_changed |= first.element != either.element
-                has_changed |= first.known_layout not in (None, either.known_layout)
-        if has_changed and self._statements_left > 0:
-            self._arm(node.body, (), frame)  # as a later round finds it
+            self._assign(node.target, (isinstance(rounds, Thing) and rounds.item) or Thing(), frame)
+        while True:
+            frame.jumps = []
+            end = self._arm(node.body, (), frame)
+            ends = [each for jump, each in frame.jumps if isinstance(jump, ast.Continue)]
+            ends += [end.scope] if end else []
+            fresh = [n for n in bound if n not in changed and any(each[n] is not scope[n] for each in ends)]
+            self._carry(bound, ends, frame)
+            if not fresh or self._statements_left <= 0:
+                break
+            changed += fresh
+        breaks = [each for jump, each in frame.jumps if isinstance(jump, ast.Break)]
+        frame.jumps = outer
+        for name in dict.fromkeys(name for each in ends + breaks for name in each if name not in bound):
+            values = [each[name] for each in ends + breaks if name in each]
+            scope[name] = reduce(merged, [each for each in values if each is not scope.get(name)] or values)
+        if not breaks:
+            return self.block(node.orelse, frame)
+        self._join([self._arm(body, (), frame) for body in (node.orelse, [])], frame)
+        self._carry(bound, breaks, frame)
+        return True
+
+    def _carry(self, names: Sequence[str], ends: Sequence[dict[str, Value]], frame: Frame) -> None:
+        for name in names:
+            values = (end[name] for end in ends)
+            frame.scope[name] = self.named(name, reduce(carried, values, frame.scope[name]))
 
     def _as_checked(self, value: Value, name: str, frame: Frame) -> Value:
         """A search returns its loop's variable under a test, and the limit goes out with the value."""

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import ast
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import TypeVar
 
 from rewriters.findings import Options
 from rewriters.ir.graph import Guard
 from rewriters.ir.polynomial import Poly, Symbol, apply
-from rewriters.ir.tensors import MAX_RANK, Element
+from rewriters.ir.tensors import MAX_RANK
 from rewriters.python import host_operators as operators
 from rewriters.python import host_tensors as tensors
 from rewriters.python import host_views as views
+from rewriters.python.host_elements import element_of_field, shown_by, stated_element
+from rewriters.python.host_facts import Facts, Way, copied
 from rewriters.python.host_sequences import item_of
 from rewriters.python.host_values import (
-    ELEMENTS,
     Axes,
     Closure,
     Kernels,
@@ -30,10 +30,10 @@ from rewriters.python.host_values import (
     Thing,
     Value,
     as_counted,
-    as_element,
     as_int,
     as_items,
     as_size,
+    carried,
     limited,
     merged,
     on_all_ways,
@@ -42,11 +42,11 @@ from rewriters.python.host_values import (
 from rewriters.python.modules import Function, Module, last_name
 from rewriters.python.project import Class, Definition, External, Global, Package, Project
 
+_T = TypeVar("_T")
 _DEEPEST_CALL = 5
 _MOST_STATEMENTS = 4000
 _MOST_ROUNDS = 16
 _INT32_MAX = Poly.of(2**31 - 1)
-_PLAIN_BASES = ("object", "ABC", "Generic", "Protocol", "Module", "Function")  # which set no tensors
 _VIEWS = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "t", "T", "mT", "transpose", "permute")
 
 
@@ -55,8 +55,9 @@ class Frame:
     module: Module
     scope: dict[str, Value]
     function: Function | None = None
-    returned: list[tuple[Value, list[Guard]]] = field(default_factory=list)
-    typed_at_returns: list[int] = field(default_factory=list)  # how many tensors checks had typed by then
+    returned: list[tuple[Value, Way]] = field(default_factory=list)
+    jumps: list[tuple[ast.stmt, dict[str, Value]]] = field(default_factory=list)  # in its innermost loop
+    mark: int = 0  # how many facts there were at its start
 
 
 @dataclass(frozen=True)
@@ -81,12 +82,14 @@ class Evaluator(ABC):
         self.project = project
         self.guards: list[Guard] = []
         self.shares_of_int32: set[int | None] = set()  # constants such as `2**31 // 16`
-        self._typed: list[Thing] = []  # by checks, in their order
+        self.facts = Facts()
+        self._unsure = 0  # the arms and the returns that the walk has to get past
         self._launched = 0
         self._options = options
         self._on_launch = on_launch
         self._globals: dict[tuple[Module, str], Value] = {}
         self._calls: list[ast.AST] = []
+        self._entered: dict[ast.AST, dict[str, Value]] = {}  # the variables that each call began with
         self._statements_left = _MOST_STATEMENTS
 
     @abstractmethod
@@ -97,25 +100,26 @@ class Evaluator(ABC):
     def _assign(self, target: ast.expr, value: Value, frame: Frame) -> None: ...
 
     @contextmanager
-    def _perhaps(self) -> Iterator[None]:
+    def _perhaps(self) -> Iterator[int]:
         """For code that may not run: what its checks show holds only inside it."""
-        guards, typed = list(self.guards), len(self._typed)
-        yield
+        guards, mark = list(self.guards), len(self.facts)
+        self._unsure += 1
+        yield mark
+        self._unsure -= 1
         self.guards = guards
-        self._untype(typed)
+        self.facts.take_back(mark)
 
-    def _untype(self, since: int) -> None:
-        for tensor in self._typed[since:]:
-            tensor.element = None
+    def kept(self, values: _T) -> _T:
+        """As they are now, even if some check is taken back later."""
+        return copied(values) if self._unsure and len(self.facts) else values
 
-    def _as_now(self, value: Value, since: int = 0) -> Value:
-        """It keeps the type that a check has shown, even when that is taken back."""
-        return copy(value) if isinstance(value, Thing) and value in self._typed[since:] else value
+    def _way(self, mark: int) -> Way:
+        return Way(list(self.guards), self.facts.since(mark))
 
-    def _as_passed(
-        self, arguments: list[Value], keywords: dict[str, Value]
-    ) -> tuple[list[Value], dict[str, Value]]:
-        return list(map(self._as_now, arguments)), {key: self._as_now(each) for key, each in keywords.items()}
+    def _after(self, ways: Sequence[Way]) -> None:
+        """Goes on with what holds whichever is taken."""
+        self.guards = on_all_ways([way.guards for way in ways])
+        self.facts.learn_shared(ways)
 
     def named(self, name: str, value: Value) -> Value:
         """Lets the variable's name stand for the value in thresholds."""
@@ -144,7 +148,7 @@ class Evaluator(ABC):
             case ast.Attribute(ast.Name("self"), name) if isinstance(own := frame.scope.get("self"), Thing):
                 is_new, member = name not in own.members, self._attribute(own, name)
                 if is_new and isinstance(member, Thing):
-                    member.element = self._element_of_field(name, frame)
+                    member.element = element_of_field(self.project, name, frame.function)
                 return member
             case ast.Attribute():
                 return self._attribute(self.evaluate(node.value, frame), node.attr)
@@ -208,67 +212,9 @@ class Evaluator(ABC):
         if (rounds := self._rounds(node, frame)) is not None:
             return [self.evaluate(node.elt, each) for each in rounds]
         result = Thing()
-        if element := self._stated_element(node.elt, frame.module):
+        if element := stated_element(self.project, node.elt, frame.module):
             result.item = Thing("", None, element)
         return result
-
-    def _stated_element(self, node: ast.expr | None, module: Module) -> Element | None:
-        """Of `torch.zeros(..., dtype=torch.int32)`, `x.to(torch.long)` or `x.long()`, whatever `x` is."""
-        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)):
-            return None
-        if node.func.attr in ELEMENTS or node.func.attr in ("cuda", "contiguous"):
-            return ELEMENTS.get(node.func.attr) or self._stated_element(node.func.value, module)
-        given = [keyword.value for keyword in node.keywords if keyword.arg == "dtype"]
-        given += node.args * (node.func.attr == "to")
-        types = (self.project.resolve(module, each) for each in given if last_name(each) in ELEMENTS)
-        return next((as_element(each) for each in types if isinstance(each, External)), None)
-
-    def _element_of_field(self, name: str, frame: Frame) -> Element | None:
-        """Where all that set it give one type: in its file, its bases' files, and its class's importers."""
-        owner = frame.function.outermost.owner if frame.function else None
-        if owner is None or name not in frame.module.stores:
-            return None
-        family = [Class(frame.module, owner)]
-        for each in family:
-            for base in (b.value if isinstance(b, ast.Subscript) else b for b in each.node.bases):
-                found = self.project.resolve(each.module, base)
-                if isinstance(found, Class):
-                    family += [found] * (found not in family)
-                elif last_name(base) not in _PLAIN_BASES:
-                    return None
-        elements = {
-            self._stated_element(value, module)
-            for module in dict.fromkeys(each.module for each in family)
-            for value in (*module.stores.get(name, ()), *module.stores.get("*", ()))
-        }
-        if len(elements) != 1 or None in elements:
-            return None
-        sources = map(self.project.tree.read, self.project.importing(owner.name))
-        stores = re.compile(rf"\.{name} *[=:]|^ +{name} *:".encode(), re.M)
-        return None if any(map(stores.search, sources)) else elements.pop()
-
-    def _shown_by(self, test: ast.expr, frame: Frame, *, holds: bool) -> dict[str, Value]:
-        """The tensors whose type or contiguity follows from this outcome of a test, as they then are."""
-        match test:
-            case ast.UnaryOp(ast.Not(), operand):
-                return self._shown_by(operand, frame, holds=not holds)
-            case ast.BoolOp(op, parts) if isinstance(op, ast.And) == holds:
-                return {k: v for part in parts for k, v in self._shown_by(part, frame, holds=holds).items()}
-            case ast.BoolOp(_, [ast.Compare(ast.Name(name), [none_test], [ast.Constant(None)]), rest]) if (
-                isinstance(none_test, (ast.Is, ast.Eq) if holds else (ast.IsNot, ast.NotEq))
-            ):
-                return {k: v for k, v in self._shown_by(rest, frame, holds=holds).items() if k == name}
-            case ast.Call(ast.Attribute(ast.Name(name), "is_contiguous"), [], []) if holds:
-                return {name: tensor.packed()} if isinstance(tensor := frame.scope.get(name), Thing) else {}
-            case ast.Compare(
-                ast.Attribute(ast.Name(name), "dtype"), [ast.Eq() | ast.NotEq() as is_], [dtype]
-            ):
-                tensor, element = frame.scope.get(name), as_element(self.evaluate(dtype, frame))
-                if isinstance(tensor, Thing) and element and isinstance(is_, ast.Eq) == holds:
-                    typed = Thing(tensor.name, tensor.layout, element)
-                    typed.is_packed = tensor.is_packed
-                    return {name: typed}
-        return {}
 
     def _boolean(self, node: ast.BoolOp, frame: Frame) -> Value:
         values = [self.evaluate(node.values[0], frame)]
@@ -284,14 +230,14 @@ class Evaluator(ABC):
         test = self.evaluate(node.test, frame)
         if (known := truth(test)) is not None:
             return self.evaluate(node.body if known else node.orelse, frame)
-        arms, ways, typed = [], [], len(self._typed)
+        arms, ways = [], []
         for arm, holds in ((node.body, True), (node.orelse, False)):
-            shown = self._shown_by(node.test, frame, holds=holds)
-            with self._perhaps():
+            shown = shown_by(node.test, frame.scope, lambda each: self.evaluate(each, frame), holds=holds)
+            with self._perhaps() as mark:
                 value = self.evaluate(arm, replace(frame, scope=frame.scope | shown) if shown else frame)
-                arms.append(self._as_now(value, typed))
-                ways.append(self.guards)
-        self.guards = on_all_ways(ways)
+                arms.append(self.facts.as_now(value, mark))
+                ways.append(self._way(mark))
+        self._after(ways)
         if isinstance(test, Test) and {truth(arm) for arm in arms} == {True, False} and test.chooses_width:
             return test if truth(arms[0]) else operators.negated(test)
         return merged(*arms)
@@ -404,7 +350,6 @@ class Evaluator(ABC):
             if grid is not None:
                 self._launched += 1
                 kernels = replace(callee, grid=grid)
-                arguments, keywords = self._as_passed(arguments, keywords)
                 self._on_launch(self, KernelCall(kernels, arguments, keywords, frame, node.lineno))
             return Thing()
         if isinstance(callee, External) and callee.name == "torch.iinfo":
@@ -424,16 +369,21 @@ class Evaluator(ABC):
         return arguments[0] if arguments and isinstance(arguments[0], Kernels) else result
 
     def _body(self, node: ast.Lambda | ast.FunctionDef, frame: Frame) -> None:
-        """Leaves the guards that hold on every way out."""
+        """Leaves what holds on every way out."""
+        if node in self._calls:  # this one stands for every deeper call
+            first, scope = self._entered[node], frame.scope
+            scope |= {n: self.named(n, carried(first[n], scope[n])) for n in scope if n in first}
+        else:
+            self._entered[node] = dict(frame.scope)
         self._calls.append(node)
-        before = list(self.guards)
+        before, unsure, frame.mark = list(self.guards), self._unsure, len(self.facts)
         if isinstance(node, ast.Lambda):
-            frame.returned.append((self.evaluate(node.body, frame), before))
+            frame.returned.append((self.evaluate(node.body, frame), self._way(frame.mark)))
         goes_on = not isinstance(node, ast.Lambda) and self.block(node.body, frame)
-        ways = [guards for _, guards in frame.returned] + [self.guards] * goes_on
-        self.guards = on_all_ways(ways or [before])
-        if len(ways) > 1:
-            self._untype(frame.typed_at_returns[0])
+        ways = [way for _, way in frame.returned] + [self._way(frame.mark)] * goes_on
+        self.facts.take_back(frame.mark)
+        self._unsure = unsure
+        self._after(ways or [Way(before, [])])
         self._calls.pop()
 
     def _method(self, name: str, frame: Frame) -> Function | None:
@@ -446,7 +396,7 @@ class Evaluator(ABC):
         return None if any(f"def {name}(".encode() in source for source in sources) else method
 
     def invoke(self, callee: Value, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
-        if not isinstance(callee, Function | Closure) or callee.node in self._calls:
+        if not isinstance(callee, Function | Closure) or self._calls.count(callee.node) > 1:
             return Thing()
         if isinstance(callee, Function) and (len(self._calls) > _DEEPEST_CALL or self._statements_left < 0):
             return Thing()
@@ -484,5 +434,5 @@ class Evaluator(ABC):
             return frame.returned[0][0] if frame.returned else Thing()
         (value, held), *others = [way for way in frame.returned if way[0] != Literal(False)] or frame.returned
         if not others and (isinstance(value, Test) or value == Literal(True)):
-            return Test((*held, *getattr(value, "if_true", ())))  # it says yes in one way only
+            return Test((*held.guards, *getattr(value, "if_true", ())))  # it says yes in one way only
         return reduce(merged, (value for value, _ in frame.returned))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
+from typing import NamedTuple
 
 from rewriters.findings import Location, Options
 from rewriters.inputs import Memo
@@ -33,6 +34,11 @@ class Launch:
     arguments: dict[str, Value]
     grid: list[Poly] | None
     guards: list[Guard]
+
+
+class _Walk(NamedTuple):
+    launches: list[Launch]
+    cap: int | None
 
 
 class Launches:
@@ -68,10 +74,14 @@ class Launches:
         return list(_telling(found))
 
     def made_by(self, function: Function) -> list[Launch]:
-        return self._walks[function]
+        return self._walks[function].launches
+
+    def cap(self, function: Function) -> int | None:
+        """The size above which it refuses to run, where that is worked out from the 32-bit limit."""
+        return self._walks[function].cap
 
     def _walked(self, start: Root | Function | Module, kernel: Function) -> list[Launch]:
-        return [launch for launch in self._walks[start] if launch.kernel is kernel]
+        return [launch for launch in self._walks[start].launches if launch.kernel is kernel]
 
     def _launches_by_host(self, kernel: Function) -> dict[Function, list[Launch]]:
         hosts = (caller for caller in self._calls.callers(kernel) if not self._project.is_jit(caller))
@@ -104,7 +114,7 @@ class Launches:
         others = [launch for start in starts for launch in walked(start)]
         return own + [each for each in others if not own or any(map(_spans_a_view, each.arguments.values()))]
 
-    def _walk(self, start: Root | Function | Module) -> list[Launch]:
+    def _walk(self, start: Root | Function | Module) -> _Walk:
         found: list[Launch] = []
 
         def record(host: Evaluator, call: KernelCall) -> None:
@@ -126,7 +136,8 @@ class Launches:
                         host.guards += checked
                     host.run(function, scope)
                     checked = host.guards if function.name == "forward" else checked
-        return found
+        limits = (guard.most for guard in host.guards if guard.value.symbol)
+        return _Walk(found, next((most for most in limits if {most, most + 1} & host.shares_of_int32), None))
 
 
 def _is_stride(value: Value) -> bool:
@@ -140,17 +151,35 @@ def _spans_a_view(value: Value) -> bool:
 
 
 def _telling(launches: Sequence[Launch]) -> Iterator[Launch]:
-    """Those that give some parameter a value that no earlier one at that place did, or that lack a guard."""
+    """Those that give some parameter a value that no earlier one at that place did, or that lack a limit."""
     seen: set[object] = set()
-    guards: dict[Location, list[set[str]]] = {}
+    guards: dict[Location, list[set[object]]] = {}
     for launch in launches:
         facts = {(launch.location, name, _likeness(value)) for name, value in launch.arguments.items()}
-        own = {f"{written(guard.value)} {guard.most}" for guard in launch.guards}
+        own = set(_limits_of(launch))
         earlier = guards.setdefault(launch.location, [])
         if not facts <= seen or not any(each <= own for each in earlier):
             seen |= facts
             earlier.append(own)
             yield launch
+
+
+def _limits_of(launch: Launch) -> Iterator[object]:
+    yield from ((written(guard.value), guard.most) for guard in launch.guards)
+    yield from ((size.name, written(size.formula)) for size in _sizes_in(launch.arguments) if size.formula)
+    for name, value in launch.arguments.items():
+        if isinstance(value, Thing) and (layout := value.known_layout) and layout.rank is not None:
+            yield name, layout.rank
+            yield from ((name, axis, size) for axis, size in layout.sizes.items() if not size.symbols)
+
+
+def _sizes_in(arguments: dict[str, Value]) -> set[Symbol]:
+    """Those that are passed, and those of the tensors."""
+    sizes: list[Poly | None] = [each for each in arguments.values() if isinstance(each, Poly)]
+    for thing in (each for each in arguments.values() if isinstance(each, Thing)):
+        layout = thing.known_layout
+        sizes += [layout.shape.count, *layout.sizes.values()] if layout else [thing.known_size]
+    return {symbol for size in sizes if size for symbol in size.symbols}
 
 
 def _likeness(value: Value) -> object:
@@ -202,7 +231,15 @@ def bind_launch(host: Evaluator, call: KernelCall, kernel: Function) -> Launch:
     if isinstance(grid, Closure | Function):
         grid = host.invoke(grid, [arguments], {})
     sizes = None if (axes := as_counted(grid)) is None else list(map(as_size, axes))
-    return Launch(kernel, Location(call.frame.module.path, call.line), arguments, sizes, list(host.guards))
+    bound = host.kept((arguments, sizes, _without_namesakes(host.guards, _sizes_in(arguments))))
+    return Launch(kernel, Location(call.frame.module.path, call.line), *bound)
+
+
+def _without_namesakes(guards: Sequence[Guard], sizes: set[Symbol]) -> list[Guard]:
+    """A limit on a variable's earlier value would pass for one on the size that now has its name."""
+    own = sizes.union(*(size.equals for size in sizes))
+    taken = {size.name for size in sizes}
+    return [guard for guard in guards if all(s in own or s.name not in taken for s in guard.value.symbols)]
 
 
 def _positional(parameters: Sequence[str], values: Sequence[Value]) -> dict[str, Value]:
