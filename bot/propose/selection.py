@@ -68,11 +68,16 @@ def _turn(operation: Operation) -> tuple[object, ...]:
     return *operation.standing, _doubts(operation)
 
 
+def _is_used(operation: Operation) -> bool:
+    return bool(operation.entry.users or operation.entry.bound_as)
+
+
 def _doubts(operation: Operation) -> int:
     """In steps that double: casts for unusual sizes, or of an index whose range the source does not show."""
-    unusual = sum(finding.overflow.rarity >= UNUSUAL for finding in operation.findings)
+    needed = {edit for f in operation.findings if f.overflow.rarity < UNUSUAL for edit in f.edits}
+    unusual = len({f.edits for f in operation.findings if not needed.issuperset(f.edits)})
     unseen = sum(finding.shape in (Shape.LOADED, Shape.LOOP) for finding in operation.findings)
-    return (unusual + 2 * unseen).bit_length()
+    return (unusual // 2 + 2 * unseen).bit_length()
 
 
 def choose_patch(units: Sequence[Unit], room: Room, rewrite: Callable[[list[Unit]], Patch]) -> Patch:
@@ -126,7 +131,7 @@ def _belongs(units: Sequence[Unit], chosen: Sequence[Unit], rest: Sequence[Unit]
     unit, lead = units[0], chosen[0]
     if not (isinstance(unit, Operation) and isinstance(lead, Operation)):
         return True
-    is_lesser = (lead.entry.users and not unit.entry.users) or _doubts(unit) > _doubts(lead) + 1
+    is_lesser = _is_used(lead) > _is_used(unit) or _doubts(unit) > _doubts(lead) + 1
     if is_lesser or _kind(unit) != _kind(lead):
         return False
     if homes_of(unit) <= homes_of(*chosen):
@@ -163,7 +168,7 @@ def _are_copies(one: Unit, other: Unit) -> bool:
     if not (isinstance(one, Operation) and isinstance(other, Operation)) or one.name != other.name:
         return False
     first, second = ({(f.function, f.expression) for f in each.findings} for each in (one, other))
-    return 2 * len(first & second) > len(first | second)
+    return 2 * len(first & second) > len(first | second) and _is_used(one) == _is_used(other)
 
 
 def _lines(*units: Unit) -> int:

@@ -203,7 +203,12 @@ class Variables:
             f for f in into if (f.function, f.overflow.tensor) == (first.function, first.overflow.tensor)
         )
         untyped = (f.overflow.untyped for f in operation.findings)
-        alternatives = _alternatives(operation)
+        alternatives, product = _alternatives(operation), self._product(first, limit)
+        own = first.overflow
+        is_surely_first = not alternatives and all(
+            f.overflow.factors <= own.factors or f.overflow.edges == own.edges for f in into
+        )
+        is_plain = own.basis is Basis.SIZES and not own.untyped and " = " not in own.quantity
         return {
             "name": operation.name,
             "has_a_namesake": any(
@@ -214,7 +219,7 @@ class Variables:
             "guesses": list(operation.guesses[:limit]),
             "outcome": operation.outcome.value,
             "guards": [self._place(finding) for finding in operation.findings if finding.guarded][:limit],
-            "first": self._product(operation.first, limit),
+            "first": product,
             "repeats": operation is not next(o for o in self._operations[0] if o.first == operation.first),
             "launch": self._launch(operation.first),
             "fixes": next(filter(None, (self._fixes([f]) for f in operation.findings if not f.guarded)), [])[
@@ -224,11 +229,11 @@ class Variables:
             "beside": [e for e in dict.fromkeys(f.expression for f in beside) if e != first.expression][
                 :limit
             ],
-            "is_surely_first": not alternatives
-            and all(
-                f.overflow.factors <= first.overflow.factors or f.overflow.edges == first.overflow.edges
-                for f in into
-            ),
+            "is_surely_first": is_surely_first,
+            "has_an_example": is_surely_first
+            and is_plain
+            and product["is_example"]
+            and product["stride"] != 1,
             "has_doubtful_casts": any(f.overflow.rarity >= UNUSUAL for f in operation.findings[1:]),
             "alternatives": [self._product(finding, limit) for finding in alternatives[:limit]],
             "tensors": list(dict.fromkeys(f.overflow.tensor for f in into))[:limit],
@@ -340,13 +345,13 @@ class Variables:
 
 
 def _alternatives(operation: Operation) -> list[Finding]:
-    """One for each other condition that some shapes meet before the first one's."""
-    own = (f for f in operation.findings if operation.entry.has(f) and f.overflow.basis is not Basis.LIMIT)
+    """One for each other condition that is as likely to be met as the first one's."""
     found = [operation.first]
-    for each in sorted(own, key=lambda finding: -finding.overflow.load):
+    for each in sorted(filter(operation.entry.has, operation.findings), key=lambda f: -f.overflow.load):
         new = each.overflow
-        if not any(new.factors <= f.overflow.factors and new.load <= 1.5 * f.overflow.load for f in found):
-            found += [each] * (each is not operation.first)
+        is_as_likely = new.rarity < max(UNUSUAL, 2 * operation.first.overflow.rarity)
+        is_covered = any(new.factors <= f.overflow.factors and not new.precedes(f.overflow) for f in found)
+        found += [each] * (new.basis is not Basis.LIMIT and is_as_likely and not is_covered)
     return found[1:]
 
 

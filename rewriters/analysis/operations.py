@@ -8,6 +8,7 @@ from dataclasses import replace
 from rewriters.findings import (
     NOT_WHOLE,
     ONE_AXIS,
+    REMOTE,
     UNUSUAL,
     Confidence,
     Entry,
@@ -17,6 +18,7 @@ from rewriters.findings import (
     Operation,
     Outcome,
     Skipped,
+    Threshold,
 )
 
 Place = tuple[str, str]  # a function's path and name
@@ -67,17 +69,21 @@ def _operation(
     findings = others
 
     def place(finding: Finding) -> tuple[object, ...]:
-        doubt, rarity, *_ = finding.seriousness
-        is_unsure = rarity >= UNUSUAL, bool(finding.overflow.untyped)
+        (doubt, rarity, *_), own = finding.seriousness, finding.overflow
+        is_unsure = rarity >= UNUSUAL, bool(own.untyped), not own.tensor
         return not entry.has(finding), doubt, finding.launch in entry.others, is_unsure, finding.seriousness
 
     findings = sorted(findings, key=place)
     surest = findings[0]
-    first = surest
+    first = min(findings, key=lambda f: (not entry.has(f), f.overflow.rarity >= REMOTE))
     for other in filter(entry.has, findings):
         first = other if other.overflow.precedes(first.overflow) else first
     findings.sort(key=lambda finding: finding is not first)
     confidence = surest.confidence if entry.confidence.at_least(surest.confidence) else entry.confidence
+    limits = _strictest({each.limit for each in narrow if each.limit} | fields)
+    guesses = [entry.doubt, *surest.guesses]
+    if confidence is Confidence.HIGH and (sooner := _met_before(limits, findings)):
+        confidence, guesses = Confidence.MEDIUM, [f"a fix gains little, since it still needs `{sooner}`"]
     gaps = (unread.get(place) or unread.get((place[0], "")) for place in entry.functions)
     obstacles = [
         *(
@@ -91,13 +97,28 @@ def _operation(
     return Operation(
         entry,
         confidence,
-        tuple(filter(None, dict.fromkeys([entry.doubt, *surest.guesses]))),
+        tuple(filter(None, dict.fromkeys(guesses))),
         tuple(findings),
-        _strictest({each.limit for each in narrow if each.limit} | fields),
+        limits,
         Outcome.DECLINED if obstacles else outcome,
         obstacles[0] if obstacles else "",
         tuple(each for each in narrow if each.on_trust),
     )
+
+
+def _met_before(limits: Sequence[str], findings: Sequence[Finding]) -> str:
+    """A limit that stays, if each finding meets one about where it first fails."""
+    passed = [next((each for each in limits if _is_passed(each, f.overflow)), "") for f in findings]
+    return passed[0] if all(passed) else ""
+
+
+def _is_passed(limit: str, threshold: Threshold) -> bool:
+    """With the sizes that the threshold does not name at 1."""
+    sizes = {size.name: size.value for size in threshold.sizes} | dict.fromkeys(threshold.growing, 1)
+    sizes[threshold.growing[0]] = threshold.edges[0].size
+    product, _, bits = limit.rpartition(" < 2**")
+    factors = (int(name) if name.isdigit() else sizes.get(name, 1) for name in product.split(" * "))
+    return bits.isdigit() and 1.5 * math.prod(factors) >= 2 ** int(bits)
 
 
 def _strictest(limits: set[str]) -> tuple[str, ...]:

@@ -44,13 +44,13 @@ def with_python_callers(tree: SourceTree, entries: list[Entry]) -> list[Entry]:
 
 
 def _is_wrapped(tree: SourceTree) -> bool:
-    """Whether Python uses most of what the whole tree binds, and so leaves out what it does not offer."""
+    """Whether Python uses half of what the whole tree binds, and so leaves out what it does not offer."""
     bound: set[str] = set()
     for _, source in _sources(tree, in_python=False):
         bound.update(map(bytes.decode, _BINDS.findall(source)))
         for macro in _BINDING_MACRO.findall(source):
             bound.update(map(bytes.decode, re.findall(rb"(?<!define )\b%s\(\s*(\w+)" % macro, source)))
-    return 2 * len(_used(tree, bound)) > len(bound)
+    return 2 * len(_used(tree, bound)) >= len(bound) > 0
 
 
 def _sources(tree: SourceTree, *, in_python: bool) -> Iterator[tuple[str, bytes]]:

@@ -13,6 +13,7 @@ from rewriters.ir.polynomial import ONE, Kind, Poly, Symbol, common_factor, prod
 from rewriters.ir.routines import Lowering
 from rewriters.ir.tensors import Element, Tensor
 from rewriters.ranking import names
+from rewriters.ranking.doubts import Doubts
 from rewriters.ranking.estimates import Bounds, View
 from rewriters.ranking.plausible import DEFAULT_ELEMENT_BYTES, Role
 from rewriters.ranking.sizes import Sizes, terms_of
@@ -20,8 +21,6 @@ from rewriters.ranking.strides import estimate_strides, may_be_the_outer
 from rewriters.ranking.threshold import Overflow, threshold
 from rewriters.ranking.witness import NoWitness, Search, Witness, with_estimates
 from rewriters.ranking.wording import limit_text
-
-_DELIBERATE_LIMIT = 2**30
 
 _ONLY_AS_A_VIEW = "its tensor comes from the caller, and would have to be transposed or part of a wider one"
 
@@ -142,10 +141,11 @@ class _Examples:
         estimate_strides(graph, sizes)
         self._bounds = Bounds(sizes)
         self._search = Search(sizes, self._extents)
+        self._doubts = Doubts(graph, sizes, self._checks, self._search)
         self._pitches: dict[Symbol, Poly] = {}
 
     def judge(self, unproved: list[Obligation], result: Judgement) -> None:
-        judged: set[tuple[Node, Poly, Poly, Node | None]] = set()
+        judged: set[tuple[Node, Poly, Poly, Tensor | None]] = set()
         opened = 0  # a bit for the number of each open product
         # An access that it is a term of knows its tensor, unlike one that takes its quotient.
         for each in sorted(
@@ -187,7 +187,9 @@ class _Examples:
         else:
             verdict = self._example(each, factors, view)
         if isinstance(verdict, Open):
-            return self._doubted(verdict, product(poly for _, poly in factors), view)
+            value = product(poly for _, poly in factors)
+            confidence, guess = self._doubts.of(each, value, verdict.threshold)
+            return replace(verdict, confidence=confidence, guess=guess)
         turned = self._sizes.transposed if self._sizes.transposed and may_be_the_outer(each) else {}
         sliced = [
             (factor, turned.get((factor.unwrapped().poly or poly).symbol) or self._pitch(factor) or poly)
@@ -308,40 +310,6 @@ class _Examples:
             return [(total, view[total].poly), (total, ONE)]
         atoms, scale = next(iter(leading.terms.items()))
         return [(total, Poly.of(atom)) for atom in atoms] + [(total, Poly.of(scale))] * (2 - bool(atoms))
-
-    def _doubted(self, verdict: Open, value: Poly, view: View) -> Open:
-        """With the reason, if the code gives one, to think that it stays small."""
-        each, sizes = verdict.obligation, self._sizes
-        own = each.tensor.layout if each.tensor else None
-        for guard in (guard for guard in self._checks if _DELIBERATE_LIMIT <= guard.most <= 2**32):
-            symbols = guard.value.symbols
-            stride = guard.value.symbol is not None and guard.value.symbol.kind is Kind.STRIDE
-            if any(s.kind is Kind.COUNT or (sizes.roles[s].guessed and not stride) for s in symbols):
-                guess = "the launch checks a size against the 32-bit limit, which may cover this product"
-                other = own is not None and all(s.kind is Kind.COUNT and s.layout is not own for s in symbols)
-                return replace(
-                    verdict, confidence=Confidence.MEDIUM if other else Confidence.LOW, guess=guess
-                )
-        guess = each.sink.guess
-        if each.narrowed_by and not each.narrowed_by.implicit:
-            guess = "the result is cast to 32 bits, which may be deliberate"
-        elif self._only_counts_threads(each, value):
-            guess = "it fails only on a grid of 2^31 threads, and the grid's size is not understood"
-        elif self._search.fails_at_everyday_sizes(value, 2**31):
-            guess = "by this bound it would fail at everyday sizes, so the bound may be wrong"
-        return replace(verdict, confidence=Confidence.MEDIUM, guess=guess) if guess else verdict
-
-    def _only_counts_threads(self, each: Obligation, value: Poly) -> bool:
-        """Blocks times their threads, where nothing ties the blocks to a tensor or to a 64-bit size."""
-        blocks = self._sizes.programs
-        if blocks is None or blocks.layout or blocks.kind is Kind.COUNT or each.node.op is not Op.MULTIPLY:
-            return False
-        by_threads = any(o.unwrapped().number in self._graph.extents for o in each.node.operands)
-        others = (self._sizes.role(symbol) for symbol in value.symbols - {blocks})
-        limits = (fact.limit for sink in self._graph.sinks for fact in sink.facts)
-        ends = (node.operands[1] for node in self._graph.nodes if node.op is Op.RANGE)
-        is_wide = any(limit.width is Width.INT64 for limit in (*limits, *ends))
-        return by_threads and blocks in value.symbols and set(others) <= {Role.TILE} and not is_wide
 
     def _count(self, tensor: Tensor) -> Poly | None:
         """Of its elements, which no offset that is in bounds exceeds."""

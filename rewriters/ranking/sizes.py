@@ -49,7 +49,7 @@ class Sizes:
         )
         extents = [*graph.grid, *(node.poly for node in ancestors(loops) if node.op is Op.SIZE and node.poly)]
         self._pitches = {symbol for poly in pitches(graph.sinks) for symbol in self.settle(poly).symbols}
-        facts = {fact for sink in graph.sinks for fact in sink.facts}
+        facts = dict.fromkeys(fact for sink in graph.sinks for fact in sink.facts)
         extents += pitches(
             sink for sink in graph.sinks if sink.use in (Use.SIZE, Use.WIDENING) and sink.node.uniform
         )

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from rewriters.analysis.obligations import Obligation
-from rewriters.ir.graph import Graph, Op, Source, Use, Width, ancestors
+from rewriters.analysis.obligations import Obligation, tensors_behind
+from rewriters.ir.graph import Graph, Node, Op, Source, Use, Width, ancestors
 from rewriters.ir.polynomial import ONE, Atom, Call, Kind, Poly, Symbol, product
 from rewriters.ranking import names
 from rewriters.ranking.estimates import Bounds
@@ -19,10 +19,10 @@ _DEPTH = {
 
 def estimate_strides(graph: Graph, sizes: Sizes) -> None:
     """Also notes what a matrix's unit stride is in the other order, where the launch allows either."""
-    given = {node.poly for node in graph.nodes if node.op is Op.SIZE and node.poly}
-    strides = {poly.symbol for poly in given if poly.symbol and poly.symbol.kind is Kind.STRIDE}
+    given = dict.fromkeys(node.poly for node in graph.nodes if node.op is Op.SIZE and node.poly)
+    strides = [poly.symbol for poly in given if poly.symbol and poly.symbol.kind is Kind.STRIDE]
     units = {guard.value.symbol for guard in graph.guards if guard.most == 1}
-    for stride in strides - units:
+    for stride in (stride for stride in strides if stride not in units):
         layout = stride.layout
         if layout and layout.from_caller and layout.rank == 2 and stride.axis != 0:
             sizes.transposed[stride] = sizes.settle(layout.size(0))
@@ -31,7 +31,7 @@ def estimate_strides(graph: Graph, sizes: Sizes) -> None:
     bounds = Bounds(sizes)
     estimates: dict[Symbol, Poly] = {}
     for sink in graph.sinks:
-        if sink.use is Use.ADDRESS:
+        if sink.use is Use.ADDRESS and not _changes_tensor(sink.node):
             offset = bounds.under(sink.facts, extents=True)[sink.node].poly
             _find_places_in_pages(offset, sizes)
             for stride, estimate in _estimates(offset, sizes, units):
@@ -46,6 +46,11 @@ def estimate_strides(graph: Graph, sizes: Sizes) -> None:
         if (graph.launched and not _may_skip_a_row(stride, estimate, sizes))
         or _is_convincing(stride, estimate, sizes)
     }
+
+
+def _changes_tensor(address: Node) -> bool:
+    """Its terms are then those of several tensors, and none lies inside another."""
+    return len(tensors_behind(address)) > 1 and any(node.next for node in ancestors([address]))
 
 
 def _by_its_shape(stride: Symbol, estimate: Poly, sizes: Sizes) -> Poly:

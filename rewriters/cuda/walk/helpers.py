@@ -151,7 +151,7 @@ def _is_worth_entering(walk: Walk, function: Function, arguments: list[Value]) -
     kind = result_type(walk, function, walk.resolver.inside(function))
     small = (arguments[at].type for at in function.outputs if at < len(arguments))
     gives_out = function.on_device and any(each.is_integer or each.name == "vector type" for each in small)
-    return gives_out or kind.sort in (Sort.INTEGER, Sort.UNKNOWN, Sort.POINTER)
+    return gives_out or kind == types.DIM3 or kind.sort in (Sort.INTEGER, Sort.UNKNOWN, Sort.POINTER)
 
 
 def unknown_call(

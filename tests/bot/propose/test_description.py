@@ -103,7 +103,7 @@ def test_guessed_sizes_give_way_to_the_tensor(tmp_path, basis):
 def test_bytes_are_given_only_for_a_known_element_type(tmp_path, known):
     product = with_threshold(tensor="logits", sizes=FROM_THE_TABLE, element_bytes_known=known)
     text = text_of(tmp_path, patch_of(product))
-    assert "with sizes that the bot chose: at batch = 4, seq_len = 420,000, width = 5,120 it is" in text
+    assert "did not find in your code: at batch = 4, seq_len = 420,000, width = 5,120 it is" in text
     assert ("GiB" in text) == ("That is 4 GiB of logits." in text) == known
 
 
@@ -284,9 +284,7 @@ def test_no_offset_is_called_the_first_where_others_grow_with_other_sizes(tmp_pa
     rows = with_threshold(tensor="x", sizes=FROM_THE_TABLE, factors=frozenset(["batch", "width"]))
     states = with_threshold(9, tensor="h", factors=frozenset(["chunks"]), edges=(Edge(31, 777, 776, 2**32),))
     text = text_of(tmp_path, patch_of(operation(rows, states)))
-    assert (
-        "For example, in" in text and "Or sooner, depending on your shapes" in text and "419,432" not in text
-    )
+    assert "For example, in" in text and "Also:" in text and "419,432" not in text
 
 
 def test_the_quoted_fix_is_whole_where_it_ends_a_statement_of_several_lines(tmp_path):
@@ -308,7 +306,7 @@ void run(const float* coarse, float* fine, int b, int c, int m, int n) {
 
 def test_each_condition_that_can_come_first_is_given_and_what_the_file_keeps(tmp_path):
     text = page(proposed(tmp_path, UPSAMPLE, "a.cu").body).text
-    lead, other = text.split("Or sooner")
+    lead, other = text.split("Also:")
     assert {"image * c * n" in lead, "image * c * n" in other} == {True, False}
     assert "image * c * m" in text and "In the same files, it does not widen unlaunched." in text
 

@@ -80,6 +80,12 @@ def test_the_copies_of_an_operation_go_together_from_any_folder(scan):
     assert [change.path for change in chosen(scan(files), 1).changes] == ["cuda/ops.py", "hip/ops.py"]
 
 
+def test_a_copy_that_nothing_uses_does_not_go_with_one_that_is_exported(scan):
+    files = {"pkg/ops.py": faulty("blur"), "pkg/old.py": faulty("blur")}
+    patch = chosen(scan(files | {"pkg/__init__.py": "from .ops import blur\n"}), 1)
+    assert [change.path for change in patch.changes] == ["pkg/ops.py"]
+
+
 def test_an_operation_with_guessed_sizes_or_limits_takes_no_other_file_along():
     guessed = operation(finding("a.py", threshold=replace(THRESHOLD, basis=Basis.CONDITION)))
     for lead in guessed, operation(finding("a.py"), limits=("a * b < 2**31",)):

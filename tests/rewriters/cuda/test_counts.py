@@ -388,7 +388,7 @@ def test_a_check_that_may_go_on_is_no_guard(failure):
     assert operation.outcome is Outcome.DECLINED
 
 
-@pytest.mark.parametrize("mean", ["sum / (num_tokens * hidden)", "1.0f / (float)(num_tokens * hidden + 1e-8f)"])
+@pytest.mark.parametrize("mean", ["sum / (num_tokens * hidden)", "1.f / (float)(num_tokens * hidden + 1.f)"])
 def test_a_count_that_a_mean_is_taken_over_is_widened(mean):
     source = source_of(f"""
         __global__ void k(float* out, float sum, int num_tokens, int hidden) {{ *out = {mean}; }}

@@ -3,7 +3,7 @@
 import pytest
 
 from rewriters import analyse
-from tests.support.cpp import check_marks, tree_of
+from tests.support.cpp import check_marks, shown, source_of, tree_of
 
 
 def test_a_launcher_may_have_its_kernels_name():
@@ -269,3 +269,26 @@ def test_what_does_not_limit_the_product_costs_no_confidence(line):
           fill<<<num_rows, 32>>>(x, hidden_size);
         }}
     """)
+
+
+def test_a_macro_for_noexcept_does_not_hide_a_methods_type():
+    check_marks("""
+        #define never_throws noexcept
+        struct Rows { constexpr size_t length() const never_throws { return 0; } };
+        void grow(Rows rows, unsigned hidden, float* p) { cudaMalloc(&p, rows.length() * hidden); }
+    """)
+
+
+def test_an_accessor_of_unseen_type_is_named_as_such():
+    source = "template <class M> void grow(M x, int hidden, float* p) { cudaMalloc(&p, x.rows() * hidden); }"
+    (finding,) = shown(tree_of(source_of(source)))
+    assert finding.overflow.untyped == "x.rows()"
+
+
+def test_no_bytes_are_claimed_for_elements_of_unseen_size():
+    source = """
+        __global__ void k(float* x, int hidden) { ((glm::vec3*)x)[blockIdx.x * hidden].x = 0; }
+        void run(float* x, int num_tokens, int hidden) { k<<<num_tokens, 1>>>(x, hidden); }
+    """
+    (finding,) = shown(tree_of(source_of(source)))
+    assert (finding.overflow.tensor, finding.overflow.element_bytes_known) == ("x", False)

@@ -3,7 +3,9 @@
 import pytest
 
 from rewriters import Confidence, Outcome, analyse
-from tests.support.cpp import check_marks, shown, source_of, tree_of
+from rewriters.cuda.entries import Entries
+from rewriters.cuda.source.project import Project
+from tests.support.cpp import PATH, check_marks, shown, source_of, tree_of
 
 KERNEL = "__global__ void k(float* x, int hidden) { int token = blockIdx.x; x[token * hidden] = 0; }\n"
 LAUNCHER = "void run(T* x, int num_tokens, int hidden) { k<<<num_tokens, 1>>>(x, hidden); }\n"
@@ -245,3 +247,44 @@ def test_a_kernel_with_no_launch_gains_nothing_from_a_helper_that_it_shares():
     """
     operations = analyse(tree_of(source_of(source + PLAIN))).operations
     assert {each.name: each.confidence.value for each in operations} == {"run": "high", "spare": "medium"}
+
+
+def test_a_method_is_a_part_of_every_operation_that_hands_its_object_to_a_kernel():
+    source = """
+        struct Adder {
+          float* x; int hidden;
+          __device__ void add(int token) { x[token * hidden] += 1; }
+          __device__ void spare(int token) { x[token * hidden] = 0; }
+        };
+        template <class Step> __global__ void each(Step step) { step.add(blockIdx.x); }
+        template <class Step> void start(Step step, int num_tokens) { each<<<num_tokens, 1>>>(step); }
+        void once(float* x, int num_tokens, int hidden) { start(Adder{x, hidden}, num_tokens); }
+        void again(float* x, int num_tokens, int hidden) { start(Adder{x, hidden}, num_tokens); }
+        PYBIND11_MODULE(ops, m) { m.def("once", &once); m.def("again", &again); }
+    """
+    entries = Entries(project := Project(tree_of(source_of(source))))
+    for root in (f for f in project.unit(PATH).functions if f.name in ("once", "again")):
+        assert {name for _, name in entries.of([root]).functions} == {root.name, "start", "each", "add"}
+
+
+def test_a_grid_that_a_helper_returns_is_understood():
+    grid = "dim3 grid_for(int rows) { return dim3(rows); }\n"
+    assert confidences(KERNEL + grid + PLAIN.replace("<<<num_tokens", "<<<grid_for(num_tokens)")) == ["high"]
+
+
+def test_a_product_of_unknown_numbers_that_sizes_no_tensor_gets_no_pull_request():
+    source = "bool fits(int full, int stage) { return full * stage > 98304; }"
+    assert confidences(source) == [Confidence.MEDIUM]
+
+
+@pytest.mark.parametrize(("width", "confidence"), [("1", Confidence.HIGH), ("4", Confidence.MEDIUM)])
+def test_a_fix_must_lift_the_size_past_the_limits_that_stay(width, confidence):
+    source = f"""
+        void pack(const float* x, int amount, char* out) {{ out[amount * {width}] = 0; }}
+        void run(torch::Tensor x, char* out) {{
+          int amount = x.numel();
+          pack(x.data_ptr<float>(), amount, out);
+        }}
+        PYBIND11_MODULE(ops, m) {{ m.def("run", &run); }}
+    """
+    assert confidences(source) == [confidence]

@@ -54,3 +54,19 @@ def test_an_axis_whose_extent_is_a_sum_is_no_trouble():
             block = triton.next_power_of_2(n_cols)
             kernel[((n_rows + extra) * triton.cdiv(n_cols, block) + 5,)](x, x.stride(0), n_cols, block)
     """)
+
+
+@pytest.mark.parametrize(("packed", "is_open"), [("", True), ("q = q.contiguous()", False)])
+def test_the_heads_of_a_callers_tensor_may_lie_outside_its_tokens(packed, is_open):
+    findings = findings_in(f"""
+        @triton.jit
+        def kernel(q, stride_b, stride_s, stride_h, D: tl.constexpr):
+            batch, token, head = tl.program_id(1), tl.program_id(0), tl.program_id(2)
+            tl.store(q + batch * stride_b + token * stride_s + head * stride_h + tl.arange(0, D), 0.0)
+
+        def launch(q):
+            {packed}
+            batch, seq_len, n_heads, head_dim = q.shape
+            kernel[(seq_len, batch, n_heads)](q, q.stride(0), q.stride(1), q.stride(2), head_dim)
+    """)
+    assert ("head * stride_h" in [each.expression for each in findings]) == is_open

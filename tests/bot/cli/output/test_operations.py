@@ -33,9 +33,8 @@ def test_the_first_failing_size_is_the_same_everywhere_though_it_is_in_another_f
     )
     assert "= operation: Norm, which fails from 262,145 rows" in text
     assert "a part of `Norm`, which fails from 262,145 rows" in sarif
-    assert re.findall("fails from .*", pull_request) == [
-        "fails from 2^31 elements in one tensor, such as 262,145 rows"
-    ]
+    assert re.findall("fails from .*", pull_request) == ["fails from 2^31 elements in one tensor"]
+    assert re.findall(r"first overflows at `\w+` = ([\d,]+)", pull_request) == ["262,145"]
 
 
 def test_a_16_bit_overflow_is_not_called_one_of_32(tmp_path):
