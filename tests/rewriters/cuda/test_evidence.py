@@ -280,7 +280,7 @@ def test_a_macro_for_noexcept_does_not_hide_a_methods_type():
 
 
 def test_an_accessor_of_unseen_type_is_named_as_such():
-    source = "template <class M> void grow(M x, int hidden, float* p) { cudaMalloc(&p, x.rows() * hidden); }"
+    source = "void grow(Matrix x, int hidden, float* p) { cudaMalloc(&p, x.rows() * hidden); }"
     (finding,) = shown(tree_of(source_of(source)))
     assert finding.overflow.untyped == "x.rows()"
 
