@@ -412,4 +412,4 @@ class Options:
     rules_off: tuple[str, ...] = ()
     # What a size, or a product `a * b`, never exceeds.
     limits: Mapping[str, int] = field(default_factory=dict)
-    triton_2: bool = False  # fixes must compile there too, where `tl.cast` is missing
+    least_triton: tuple[int, int] = (3, 0)  # the oldest version on which fixes must compile

@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 from bot.errors import UserError
 from bot.repo.discovery import list_sources, root_for
 from bot.repo.gaps import accepted_paths
-from bot.repo.requirements import allows_triton_2
+from bot.repo.requirements import least_triton
 from bot.repo.settings import Settings, load_settings
 from bot.repo.units import findings_of
 from rewriters import SUFFIXES, Finding, Operation, Options, Patch, Report, SourceTree, analyse, rewrite
@@ -104,7 +104,7 @@ def scan_checkout(
         settings.cpp_cast,
         off,
         settings.limits,
-        allows_triton_2(Path(root)),
+        least_triton(Path(root)),
     )
     tree, targets, skipped, passed_over = _select(SourceTree(root, ()), paths or ["."], settings)
     if progress:

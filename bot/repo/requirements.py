@@ -12,13 +12,12 @@ _LEAST = re.compile(
 )
 
 
-def allows_triton_2(root: Path) -> bool:
-    """By its own least version, or else by PyTorch's, which brings Triton 3.0 from 2.4 on."""
+def least_triton(root: Path) -> tuple[int, int]:
+    """Its own least version, or else PyTorch's, which brings Triton 2.x with 2.x, and 3.0 from 2.4 on."""
     tree, least = SourceTree(root, ()), {b"triton": list[tuple[int, int]](), b"torch": []}
     for file in (file for pattern in _FILES for file in root.glob(pattern)):
         with suppress(UnreadableSource):
             for name, major, minor in _LEAST.findall(tree.read(file.relative_to(root).as_posix())):
                 least[name].append((int(major), int(minor or 0)))
-    if least[b"triton"]:
-        return min(least[b"triton"]) < (3, 0)
-    return min(least[b"torch"], default=(2, 4)) < (2, 4)
+    by_torch = [version for version in least[b"torch"] if version < (2, 4)]
+    return min([*(least[b"triton"] or by_torch), (3, 0)])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rewriters.analysis.obligations import Obligation
 from rewriters.findings import REMOTE, Confidence, Threshold
-from rewriters.ir.graph import Graph, Guard, Op, Use, Width
+from rewriters.ir.graph import Graph, Guard, Op, Width
 from rewriters.ir.polynomial import Kind, Poly
 from rewriters.ranking.plausible import Role
 from rewriters.ranking.sizes import Sizes
@@ -22,7 +22,10 @@ class Doubts:
 
     def of(self, each: Obligation, value: Poly, threshold: Threshold) -> tuple[Confidence, str]:
         own = each.tensor.layout if each.tensor else None
-        for guard in (guard for guard in self.checks if _DELIBERATE_LIMIT <= guard.most <= 2**32):
+        deliberate = [guard for guard in self.checks if _DELIBERATE_LIMIT <= guard.most <= 2**32]
+        # Checks of its factors one by one only make their casts safe.
+        by_factors = len(value.symbols & {guard.value.symbol for guard in deliberate}) > 1
+        for guard in deliberate if not by_factors else ():
             symbols = guard.value.symbols
             stride = guard.value.symbol is not None and guard.value.symbol.kind is Kind.STRIDE
             if any(s.kind is Kind.COUNT or (self.sizes.roles[s].guessed and not stride) for s in symbols):
@@ -36,7 +39,7 @@ class Doubts:
             guess = "it fails only on a grid of 2^31 threads, and the grid's size is not understood"
         elif self.search.fails_at_everyday_sizes(value, 2**31):
             guess = "by this bound it would fail at everyday sizes, so the bound may be wrong"
-        elif threshold.rarity >= REMOTE and not each.tensor and each.sink.use is not Use.ADDRESS:
+        elif threshold.rarity >= REMOTE and not threshold.tensor:
             guess = guess or "no tensor in sight is that large, and its sizes are unlikely to occur together"
         return Confidence.MEDIUM if guess else Confidence.HIGH, guess
 

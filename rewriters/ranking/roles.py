@@ -208,9 +208,9 @@ def _steps_over_columns(factor: Node) -> bool:
 
 @lru_cache(maxsize=8192)
 def _letter(name: str) -> str:
-    """`N`, `_N`, `N1`, `total_N`, `n_padded` and `N_dim` all give `n`."""
+    """`N`, `_N`, `N1`, `total_N`, `n_padded`, `N_dim` and `N_q` all give `n`."""
     bare = re.sub(r"_(pad|padded|pow2|size|total)(?=_)", "", names.words(name)).strip("_")
-    return bare[0] if re.fullmatch(r"[mnk]\d+|._dim", bare) else bare
+    return bare[0] if re.fullmatch(r"[mnk]\d+|._(?:dim|q|k|v|kv)", bare) else bare
 
 
 def _rank(symbol: Symbol) -> int | None:

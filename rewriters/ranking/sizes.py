@@ -103,6 +103,14 @@ class Sizes:
         is_long = self.role(symbol) is Role.HIDDEN or self._is_unnamed_extent(symbol)
         return self.most(symbol) if is_long else self.large(symbol)
 
+    def unsplit_rows(self, value: Poly) -> dict[Symbol, int]:
+        """Where a batch is not split into heads, only a letter says that its last axis is a head's."""
+        roles = {symbol: self.roles[symbol] for symbol in value.ordered_symbols}
+        if {Role.BATCH, Role.HEADS} & {each.role for each in roles.values()} != {Role.BATCH}:
+            return {}
+        widths = [s for s, each in roles.items() if each.role is Role.HEAD_SIZE and not each.definite]
+        return {symbol: self._limited(symbol, Role.HIDDEN.range.typical) for symbol in widths[:1]}
+
     def spans_planes(self, value: Poly) -> bool:
         """As the offset into a batch of images does."""
         return sum(map(self._is_unnamed_extent, value.symbols)) > 1

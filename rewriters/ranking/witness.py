@@ -161,6 +161,10 @@ class Search:
             for driver, role in drivers.items():
                 values = {symbol: level(symbol) for symbol in symbols}
                 yield Witness(driver, role, values | {driver: sizes.most(driver, role)}, stretched)
+        if whole_rows := sizes.unsplit_rows(value):
+            for driver, role in drivers.items():
+                values = {symbol: sizes.typical(symbol) for symbol in symbols} | whole_rows
+                yield Witness(driver, role, values | {driver: sizes.most(driver, role)}, True)
         # A workload may be cut into one share only.
         shares = {q.arguments[1].symbol for q in value.quotients if q.function == "cdiv"} - {None}
         if whole := [s for s in symbols & shares if sizes.role(s) is Role.UNKNOWN and not s.choices]:

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Hashable, Sequence
 
-from rewriters.ir.graph import Fact, Node, Op, Sink, Source, Sources, Use, Width, facts_of
+from rewriters.ir.graph import Fact, Node, Op, Sink, Source, Sources, Use, Width, ancestors, facts_of
 from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.python.host_values import Literal
 from rewriters.triton.trace import Demand, Handle, Site, Trace, Value, nodes_in
@@ -152,5 +152,9 @@ class Builder:
         self._limits.update(limits)
         sinks += [Sink(Use.BOUND, limit) for limit in limits]
         indices = [f.value for f in facts if f.value not in self._limits and constant(f.limit) is None]
+        # The `start` of what is left, `count - start`, however that is clamped on its way to the mask.
+        rests = ancestors(f.limit for f in facts if not f.limit.uniform)
+        starts = (n.operands[1] for n in rests if n.op is Op.SUBTRACT and n.operands[0].uniform)
+        sinks += [Sink(Use.BOUND, start) for start in starts if not start.sources & Source.LOADED]
         self._limits.update(indices)
         sinks += [Sink(Use.MASK, index) for index in indices]

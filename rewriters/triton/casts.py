@@ -50,13 +50,19 @@ def operands_of(node: ast.expr, *, sums: bool) -> list[ast.expr]:
     return []
 
 
-def wrapping(project: Project, site: Site, dtype: str, *, has_methods: bool, triton_2: bool) -> Edit:
-    """`.to` is the precedented form, but a value that may be a Python int at compile time lacks it."""
+def wrapping(project: Project, site: Site, dtype: str, *, has_methods: bool, least: tuple[int, int]) -> Edit:
+    """`.to` is the precedented form, but a value that may be a Python int at compile time lacks it.
+
+    `least` is the oldest Triton that must take the cast.
+    """
     module, language = site.function.module, language_name(project, site.function)
     span, method = module.span(site.node), f".to({language}.{dtype})"
     if not has_methods and _is_gluon(site.function):
         return Edit(module.path, span, f"{language}.to_tensor(", f"){method}")  # `gl.cast` is new in 3.6
-    if not has_methods and triton_2:
+    if not has_methods and least < (2, 2) and dtype == "int64":
+        inner = ("", "") if isinstance(site.node, _NEEDS_NO_PARENTHESES) else "()"
+        return Edit(module.path, span, f"({language}.program_id(0){method} * 0 + {inner[0]}", f"{inner[1]})")
+    if not has_methods and least < (3, 0):
         return Edit(module.path, span, f"{language}.full([], ", f", {language}.{dtype})")
     if not has_methods:
         return Edit(module.path, span, f"{language}.cast(", f", {language}.{dtype})")
@@ -121,6 +127,13 @@ def cast_parts(call: ast.Call) -> tuple[ast.expr, str] | None:
 class _WithoutCasts(ast.NodeTransformer):
     def __init__(self, types: tuple[str, ...]) -> None:
         self._types = types
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.BinOp(ast.BinOp(ast.Call(), ast.Mult(), ast.Constant(0)), ast.Add(), operand):
+                return operand
+        return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)

@@ -64,11 +64,16 @@ def _indices_in(node: Node) -> list[Node]:
 
 class Planner:
     def __init__(
-        self, project: Project, function: Function, kernels: Kernels, callers: set[Function], triton_2: bool
+        self,
+        project: Project,
+        function: Function,
+        kernels: Kernels,
+        callers: set[Function],
+        least: tuple[int, int],
     ) -> None:
-        """`kernels` reach `function` through `callers`, which include it."""
+        """`kernels` reach `function` through `callers`, which include it. `least` is Triton's version."""
         self._project, self._function = project, function
-        self._triton_2 = triton_2 and "tl.cast(" not in function.module.text
+        self._least = (3, 0) if "tl.cast(" in function.module.text else least
         traces = [trace_kernel(project, kernel, planning=launches) for kernel, launches in kernels.items()]
         self._unfollowed = any(trace.unfollowed & callers for trace in traces)
         # Of any other function, not every caller was traced.
@@ -220,7 +225,7 @@ class Planner:
             [value for node in chosen for value in uses.trace.values.get(node, ())] for uses in self._uses
         )
         # `tl.full([], ...)` takes no block.
-        plain = (node for node in chosen if self._triton_2 and not self._has_methods(node))
+        plain = (node for node in chosen if (2, 2) <= self._least < (3, 0) and not self._has_methods(node))
         needs_3 = any(value in uses.trace.vectors for node in plain for uses, value in self._values(node))
         return _Trial(chosen, tuple(map(Uses.spread, self._uses, seeds)), needs_3)
 
@@ -250,7 +255,7 @@ class Planner:
 
     def _cast(self, site: Site, dtype: str) -> Edit:
         has_methods = self._has_methods(site.node)
-        return casts.wrapping(self._project, site, dtype, has_methods=has_methods, triton_2=self._triton_2)
+        return casts.wrapping(self._project, site, dtype, has_methods=has_methods, least=self._least)
 
     def _values(self, node: ast.AST) -> list[tuple[Uses, Node]]:
         return [(uses, value) for uses in self._uses for value in uses.trace.values.get(node, ())]

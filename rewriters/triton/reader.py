@@ -263,7 +263,9 @@ class Kernel:
         kernels, callers = self._reader.kernels_reaching(self.function, in_tests=True)
         launches = {kernel: self._reader.launches.of(kernel) for kernel in kernels}
         try:
-            planner = Planner(self.project, self.function, launches, callers, self._reader.options.triton_2)
+            planner = Planner(
+                self.project, self.function, launches, callers, self._reader.options.least_triton
+            )
         except TooComplex:
             return None
         opened = self._opened

@@ -89,7 +89,7 @@ class _Casts(cst.CSTTransformer):
         result: cst.BaseExpression = updated_node
         if edit := self.pending.pop(bare, None):
             cast = _edited(result.with_changes(lpar=(), rpar=()), edit)
-            result = cast.with_changes(lpar=result.lpar, rpar=result.rpar)
+            result = cast.with_changes(lpar=result.lpar or cast.lpar, rpar=result.rpar or cast.rpar)
         elif result.lpar and (edit := self.pending.pop(bracketed, None)):
             result = _edited(result, edit)
         return result  # type: ignore[return-value]

@@ -89,6 +89,7 @@ class Macro:
     parameters: tuple[str, ...] | None  # None for one that takes no arguments
     body: str
     offset: int
+    is_default: bool = False  # under `#ifndef` of its own name, so the build may give another
 
 
 @dataclass
@@ -96,6 +97,7 @@ class _Arm:
     start: int
     end: int = 0
     dead: bool = False
+    lacks: str = ""  # the macro of its `#ifndef`
     shown: bool = False
     groups: list[list[_Arm]] = field(default_factory=list)
 
@@ -156,10 +158,13 @@ def prepare(source: bytes) -> Prepared:
         if word == b"define" and (definition := _DEFINITION.match(rest.replace(b"\\\r\n", b"\\\n"))):
             name, listed, body = (part.decode("latin-1") for part in definition.groups(b""))
             parameters = None if definition[2] is None else tuple(re.findall(r"[\w.]+", listed))
-            macro = Macro(parameters, body.replace("\\\n", " ").strip(), match.start())
+            macro = Macro(
+                parameters, body.replace("\\\n", " ").strip(), match.start(), name == open_arms[-1].lacks
+            )
             macros.setdefault(name, []).append(macro)
         elif word in (b"if", b"ifdef", b"ifndef"):
             arm = _Arm(match.end(), len(code), dead=rest.strip() == b"0")
+            arm.lacks = rest.strip().decode("latin-1") * (word == b"ifndef")
             open_arms[-1].groups.append([arm])
             open_arms.append(arm)
         elif word.startswith((b"el", b"endif")) and len(open_arms) > 1:

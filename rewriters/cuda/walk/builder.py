@@ -379,7 +379,8 @@ class Builder:
         if origin.op is Op.DIVIDE and (rows := self._rows(origin, name)):
             return replace(rows, type=value.type)
         if origin.poly and (symbol := origin.poly.symbol):
-            if name not in symbol.names and len(symbol.names) < 4:
+            may_be_a_float = value.type.is_unknown and origin.width is not Width.UNKNOWN
+            if name not in symbol.names and len(symbol.names) < 4 and not may_be_a_float:
                 symbol.names.append(name)
         elif origin.poly is None:
             self._name_index(origin, name)

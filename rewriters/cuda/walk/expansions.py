@@ -14,7 +14,7 @@ from rewriters.cuda.source.syntax import (
 )
 from rewriters.cuda.source.units import Function
 from rewriters.cuda.walk.state import Walk
-from rewriters.cuda.walk.trace import Callee, Frame, Value
+from rewriters.cuda.walk.trace import Callee, Frame, Provenance, Value
 from rewriters.ir.graph import Op
 
 _DEEPEST_MACRO = 8
@@ -33,6 +33,10 @@ def function_or_macro(walk: Walk, node: Syntax, path: list[Part], frame: Frame) 
     plain = [macro for macro in defined if macro.parameters is None]
     values = [expand(walk, node, macros.expansion(macro), frame) for macro in plain[:3]]
     value = walk.build.named(walk.build.merge(values, static=True), name) if values else None
+    if value and value.type.is_integer and value.static and any(macro.is_default for macro in plain):
+        value = walk.build.arithmetic(
+            Op.MAXIMUM, value, walk.build.fresh(name, value.type, Provenance.CONSTANT)
+        )
     if value and value.static:
         walk.macro_constants[key] = value
     return value

@@ -292,3 +292,26 @@ def test_no_bytes_are_claimed_for_elements_of_unseen_size():
     """
     (finding,) = shown(tree_of(source_of(source)))
     assert (finding.overflow.tensor, finding.overflow.element_bytes_known) == ("x", False)
+
+
+@pytest.mark.parametrize(("guard", "found"), [("#if 1", 0), ("#ifndef HIDDEN", 1)])
+def test_a_default_that_the_build_may_replace_proves_nothing(guard, found):
+    source = f"""
+        {guard}
+        #define HIDDEN 8
+        #endif
+        __global__ void k(float* x) {{ int token = blockIdx.x; x[token * HIDDEN] = 0; }}
+        void run(float* x, int num_tokens) {{ assert(num_tokens <= 4000000); k<<<num_tokens, 1>>>(x); }}
+    """
+    assert len(shown(tree_of(source_of(source)))) == found
+
+
+def test_checks_of_each_factor_do_not_cover_their_product():
+    check_marks("""
+        __global__ void k(float* x, unsigned pitch) { x[blockIdx.x * pitch] = 0; }  // high
+        void run(float* x, size_t n0, size_t pitch) {
+          assert(n0 <= UINT32_MAX);
+          assert(pitch <= UINT32_MAX);
+          k<<<n0, 1>>>(x, pitch);
+        }
+    """)

@@ -168,3 +168,36 @@ def test_a_count_that_splits_an_index_or_divides_a_sum_is_widened(value):
 
 def test_a_divisor_that_may_be_a_float_is_not_cast():
     assert shown(tree_of(module(PLANES.format(value="tl.load(x + at) / (warmth * n_channels)")))) == []
+
+
+def test_a_start_that_only_says_how_much_is_left_is_widened_too():
+    source = module("""
+        @triton.jit
+        def kernel(x, means, count, n_blocks, BLOCK: tl.constexpr, PART: tl.constexpr):
+            for block in range(tl.program_id(0), n_blocks, tl.num_programs(0)):
+                at = block * BLOCK + tl.arange(0, BLOCK)  # high
+                tl.store(x + at, 0.0, mask=at < count)
+                for part in tl.static_range(BLOCK // PART):
+                    start = block * BLOCK + part * PART  # high
+                    left = tl.maximum(0, tl.minimum(PART, count - start))
+                    tl.store(means + part, 0.0, mask=left > 0)
+
+        def launch(x, means, block, part):
+            kernel[(132,)](x, means, x.numel(), triton.cdiv(x.numel(), block), block, part)
+        """)
+    check_marks(source)
+    assert b"int32" not in fixed(source)
+
+
+def test_a_batch_of_whole_rows_is_not_spared_for_the_letter_of_its_width():
+    check_marks(
+        module("""
+        @triton.jit
+        def kernel(x, T, D, n_heads, BLOCK: tl.constexpr):
+            tl.store(x + tl.program_id(0) * (T * D) + tl.arange(0, BLOCK), n_heads)  # high
+
+        def launch(x, n_heads):
+            batch, t, d = x.shape
+            kernel[(batch,)](x, t, d, n_heads, 64)
+        """)
+    )
