@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rewriters.analysis.obligations import Obligation
 from rewriters.findings import REMOTE, Confidence, Threshold
-from rewriters.ir.graph import Graph, Guard, Op, Width
+from rewriters.ir.graph import Graph, Guard, Op, Use, Width
 from rewriters.ir.polynomial import Kind, Poly
 from rewriters.ranking.plausible import Role
 from rewriters.ranking.sizes import Sizes
@@ -33,13 +33,14 @@ class Doubts:
                 other = own is not None and all(s.kind is Kind.COUNT and s.layout is not own for s in symbols)
                 return Confidence.MEDIUM if other else Confidence.LOW, guess
         guess = each.sink.guess
+        is_held = (each.tensor and each.is_term) or each.sink.use is Use.WIDENING  # or meant to be large
         if each.narrowed_by and not each.narrowed_by.implicit:
             guess = "the result is cast to 32 bits, which may be deliberate"
         elif self._only_counts_threads(each, value):
             guess = "it fails only on a grid of 2^31 threads, and the grid's size is not understood"
         elif self.search.fails_at_everyday_sizes(value, 2**31):
             guess = "by this bound it would fail at everyday sizes, so the bound may be wrong"
-        elif threshold.rarity >= REMOTE and not threshold.tensor:
+        elif threshold.rarity >= REMOTE and not is_held:
             guess = guess or "no tensor in sight is that large, and its sizes are unlikely to occur together"
         return Confidence.MEDIUM if guess else Confidence.HIGH, guess
 
