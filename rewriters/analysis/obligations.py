@@ -60,7 +60,8 @@ def _behind(sink: Sink, suspects: int, offsets: Callable[[], Offsets]) -> Iterat
     seen, tensor_of = set(), cache(tensor_behind)
     while pending:
         node, total, narrowed_by, is_term, address = pending.pop()
-        if not node.ancestry & suspects or node in seen:
+        address = node if node.width is Width.POINTER else address
+        if not node.ancestry & suspects or (node, tensor := tensor_of(address)) in seen:
             continue
         if node.op in _NOT_FOLLOWED or node.width in (Width.LITERAL, Width.OTHER):
             continue
@@ -70,20 +71,20 @@ def _behind(sink: Sink, suspects: int, offsets: Callable[[], Offsets]) -> Iterat
             continue
         if node.op is Op.MULTIPLY and node.shifts and sink.use is Use.WIDENING:
             continue  # it packs bits, for all that is known
-        seen.add(node)
+        seen.add((node, tensor))
         whole_sum = node.op is Op.ADD and (total or node).unwrapped() is node
         if node.site is not None and (node.op is Op.MULTIPLY or whole_sum):
             if node.width.narrow:
-                yield Obligation(node, total or node, narrowed_by, sink, is_term, tensor_of(address))
+                yield Obligation(node, total or node, narrowed_by, sink, is_term, tensor)
             elif narrowed_by and node.width is Width.INT64 and node.op is Op.MULTIPLY:
-                yield Obligation(node, node, narrowed_by, sink, is_term, tensor_of(address))
+                yield Obligation(node, node, narrowed_by, sink, is_term, tensor)
         if node.op is Op.CAST and node.width.narrow:
             narrowed_by = node
         elif node.op in _SHRINKING:
             narrowed_by = None  # what is narrowed is the smaller result
         total = (total or node) if node.op in (Op.ADD, Op.COPY) and node.width.narrow else None
         operands = node.operands[:1] if node.op in DIVISIONS or _takes_a_remainder(node) else node.operands
-        address, divides = node if node.width is Width.POINTER else address, node.op in DIVISIONS
+        divides = node.op in DIVISIONS
         pending += [(operand, total, narrowed_by, is_term and not divides, address) for operand in operands]
         if node.next is not None:
             pending.append((node.next, None, narrowed_by, is_term, address))

@@ -311,7 +311,8 @@ def _merged_layouts(first: Thing, second: Thing) -> Layout | None:
     if own is None or own.sizes is others.sizes or (own.rank and own.all_sizes() == others.all_sizes()):
         return own
     # A default that is allocated with an input's sizes shows which sizes a caller has to pass.
-    is_a_default = best.is_allocated and others.rank is None
+    are_one = len({first.name, second.name} - {""}) < 2  # another variable's tensor may only fill the place
+    is_a_default = best.is_allocated and others.rank is None and are_one
     if is_a_default and all(size.symbols for size in own.sizes.values()):
         return own
     layout = Layout("")
@@ -324,7 +325,7 @@ def _merged_layouts(first: Thing, second: Thing) -> Layout | None:
             layout.sizes[axis] = size
         elif size.symbol and (fresh := layout.size(axis).symbol):
             fresh.names, fresh.role = list(size.symbol.names), size.symbol.role
-    if own.rank is not None and others.rank in (None, own.rank):
+    if own.rank is not None and (others.rank == own.rank or (others.rank is None and are_one)):
         layout.learn_rank(own.rank)
     return layout
 

@@ -155,6 +155,6 @@ class Builder:
         # The `start` of what is left, `count - start`, however that is clamped on its way to the mask.
         rests = ancestors(f.limit for f in facts if not f.limit.uniform)
         starts = (n.operands[1] for n in rests if n.op is Op.SUBTRACT and n.operands[0].uniform)
-        sinks += [Sink(Use.BOUND, start) for start in starts if not start.sources & Source.LOADED]
+        self.trace.counts += [Sink(Use.BOUND, start) for start in starts]
         self._limits.update(indices)
         sinks += [Sink(Use.MASK, index) for index in indices]

@@ -59,9 +59,11 @@ def wrapping(project: Project, site: Site, dtype: str, *, has_methods: bool, lea
     span, method = module.span(site.node), f".to({language}.{dtype})"
     if not has_methods and _is_gluon(site.function):
         return Edit(module.path, span, f"{language}.to_tensor(", f"){method}")  # `gl.cast` is new in 3.6
-    if not has_methods and least < (2, 2) and dtype == "int64":
-        inner = ("", "") if isinstance(site.node, _NEEDS_NO_PARENTHESES) else "()"
-        return Edit(module.path, span, f"({language}.program_id(0){method} * 0 + {inner[0]}", f"{inner[1]})")
+    if not has_methods and least < (2, 2):  # adding a tensor makes one of it
+        opening, closing = ("", "") if isinstance(site.node, _NEEDS_NO_PARENTHESES) else ("(", ")")
+        first, last = (method, "") if dtype == "int64" else ("", method)
+        zero = f"{language}.program_id(0){first} * 0"
+        return Edit(module.path, span, f"({zero} + {opening}", f"{closing}){last}")
     if not has_methods and least < (3, 0):
         return Edit(module.path, span, f"{language}.full([], ", f", {language}.{dtype})")
     if not has_methods:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from rewriters.ir.graph import DIVISIONS, TRUTHS, Node, Op, Sink, Source, Use, Width, ancestors
+from rewriters.ir.graph import DIVISIONS, TRUTHS, Node, Op, Sink, Source, Use, Width
 from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.python.host_values import Literal
 from rewriters.python.modules import Function, Module, last_name, walk
@@ -36,12 +36,6 @@ class Frame:
     module: Module
     returned: list[Value] = field(default_factory=list)
     returns_at_run_time: bool = False
-
-
-def _counts_elements(value: Node) -> bool:
-    """Made of tensors' extents. Any other argument may be a float, which no cast must touch."""
-    sizes = (symbol for node in ancestors([value]) if node.poly for symbol in node.poly.symbols)
-    return all(symbol.layout for symbol in sizes)
 
 
 class Expressions(ABC):
@@ -213,9 +207,8 @@ class Expressions(ABC):
         if isinstance(operator, ast.BitXor) and not {a.unwrapped().op, b.unwrapped().op} & _LOGICAL:
             op = Op.BIT_OR  # which has the same type and bound
         splits = op in DIVISIONS and a.sources & ~Source.LOOP == Source.PROGRAM | Source.LANE
-        averages = isinstance(operator, ast.Div) and b.uniform and (self._planning or _counts_elements(b))
-        if (splits and b.uniform) or averages:
-            self._trace.graph.sinks.append(Sink(Use.BOUND, b, build.facts))
+        if b.uniform and (splits or isinstance(operator, ast.Div)):
+            self._trace.counts.append(Sink(Use.BOUND, b, build.facts))
         if isinstance(operator, ast.Div):
             self._trace.declared[quotient := build.add(Op.DIVIDE, a, b)] = Width.OTHER
             return quotient

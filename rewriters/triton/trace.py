@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rewriters.ir.graph import Fact, Graph, Node, Use, Width, ancestors
+from rewriters.ir.graph import Fact, Graph, Node, Sink, Use, Width, ancestors
 from rewriters.python.host_values import Literal
 from rewriters.python.modules import Function
 from rewriters.python.project import External, Package
@@ -66,6 +66,7 @@ class Trace:
     dispatches: set[Node] = field(default_factory=set)  # taken to be 64-bit, though a launch may differ
     # Merges at compile time: the condition, and the values where it holds and where it does not.
     choices: dict[Node, tuple[Node, Value, Value]] = field(default_factory=dict)
+    counts: list[Sink] = field(default_factory=list)  # divisors and starts, which may yet be floats
     demands: list[Demand] = field(default_factory=list)
     expressions: dict[Node, Site] = field(default_factory=dict)  # in a trace for planning, a node for each
     unread: dict[Node, Gap] = field(default_factory=dict)  # results of code that is not followed

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from rewriters.ir.graph import TRUTHS, Node, Op, Use, Width
+from rewriters.ir.graph import TRUTHS, Node, Op, Source, Use, Width, ancestors
 from rewriters.ir.tensors import Tensor
 from rewriters.ranking import names
 from rewriters.triton.trace import Trace
@@ -30,6 +30,25 @@ def assign_widths(trace: Trace, tensors: dict[Node, Tensor]) -> None:
     trace.graph.sinks = [
         s for s in trace.graph.sinks if s.use is not Use.ESCAPE or s.node.width is Width.POINTER
     ]
+    integers = _integers(trace) if trace.counts else set()
+    for sink in trace.counts:
+        given = (n for n in ancestors([sink.node]) if n.op is Op.OPEN or n in trace.parameters)
+        trace.graph.sinks += [sink] * integers.issuperset(given)
+
+
+def _integers(trace: Trace) -> set[Node]:
+    """A parameter has no type, so only its use in an address, a range or an index's mask shows one."""
+    sinks = [sink for sink in trace.graph.sinks if sink.use is Use.ADDRESS]
+    pending = [sink.node for sink in sinks] + [n for n in trace.graph.nodes if n.op in (Op.RANGE, Op.INDEX)]
+    masks = (fact for sink in sinks for fact in sink.facts if not fact.value.sources & Source.LOADED)
+    pending += [fact.limit for fact in masks if fact.limit.unwrapped().op is Op.SIZE]
+    found = set(pending)
+    for node in pending:
+        if node.op not in (Op.OPEN, Op.CAST, *TRUTHS):
+            fresh = [operand for operand in node.operands if operand not in found]
+            found.update(fresh)
+            pending += fresh
+    return found
 
 
 def _find_pointers(trace: Trace, tensors: dict[Node, Tensor]) -> None:

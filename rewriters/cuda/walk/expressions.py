@@ -11,7 +11,6 @@ from rewriters.cuda.source.syntax import (
     enclosing,
     items,
     last_name,
-    matches,
     operator,
     products_in,
     sides,
@@ -310,9 +309,14 @@ def binary(walk: Walk, sign: str, left: Value, right: Value, node: Syntax | None
 
 
 def _note_counts_averaged_over(walk: Walk, divisor: Syntax) -> None:
-    for part in matches(divisor, "[(identifier) (binary_expression)] @it"):
-        if (count := walk.trace.values.get(part)) and count.type == types.INT and count.node.uniform:
-            walk.build.sink(Use.BOUND, count)
+    """A formula of sizes, alone or among floats. What a call or another integer makes of it may be a hash."""
+    pending = [divisor]
+    for part in pending:
+        if (value := walk.trace.values.get(part)) and value.type == types.INT:
+            if value.node in walk.build.exact:
+                walk.build.sink(Use.BOUND, value)
+        elif part.type != "call_expression" or last_name(part) in ("static_cast", "float", "double"):
+            pending += part.named_children if not (value and value.type.is_integer) else ()
 
 
 def _counts_a_tensor(size: Value) -> bool:

@@ -23,6 +23,7 @@ from rewriters.ir.polynomial import Call, Poly, Symbol
 
 _AXIS = re.compile(r"(?i)(?:shape|size|dim|extent|length).*[\])]$")
 _ASSIGNED = "[(assignment_expression left: (identifier) @it) (update_expression argument: (identifier) @it)]"
+_STEPPED_FIELDS = '(assignment_expression left: (field_expression) @it operator: ["*=" "+=" "<<="])'
 
 
 def define(walk: Walk, name: str, value: Value, frame: Frame, core: Syntax | None = None) -> None:
@@ -76,6 +77,10 @@ def run_loop(walk: Walk, node: Syntax, frame: Frame) -> None:
             )
             head.trips = trips
             walk.variables[variable] = Value(first.type, head, thing=first.thing, on_chip=first.on_chip)
+    for side in matches(node, _STEPPED_FIELDS) if not frame.on_device else ():
+        grid = walk.evaluate(child(side, "argument"), replace(frame, observed=False))
+        if grid.thing and grid.type == types.DIM3:
+            grid.thing.fields[text(child(side, "field"))] = build.fresh(text(side), types.UNSIGNED)
     if condition := child(node, "condition"):
         test = run_condition(walk, condition, frame)
         build.facts += () if node.type == "do_statement" else tuple(facts_of(test.node))

@@ -261,8 +261,6 @@ def _declaration(walk: Walk, node: Syntax, frame: Frame) -> None:
                 length = build.constant(walk.evaluate(child(part, "size"), replace(frame, observed=False)))
                 length = length or launches.MOST_SHARED_BYTES * has_word(node, "__shared__")
                 value.thing.length = build.size(length).node if length else None
-            if kind.name == "dim3":
-                value = expressions.constructed(walk, kind, [], frame)
         else:
             listed = source.type in ("argument_list", "initializer_list")
             value = (

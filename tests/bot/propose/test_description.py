@@ -103,7 +103,7 @@ def test_guessed_sizes_give_way_to_the_tensor(tmp_path, basis):
 def test_bytes_are_given_only_for_a_known_element_type(tmp_path, known):
     product = with_threshold(tensor="logits", sizes=FROM_THE_TABLE, element_bytes_known=known)
     text = text_of(tmp_path, patch_of(product))
-    assert "did not find in your code: at batch = 4, seq_len = 420,000, width = 5,120 it is" in text
+    assert "may never use: at batch = 4, seq_len = 420,000, width = 5,120 it is" in text
     assert ("GiB" in text) == ("That is 4 GiB of logits." in text) == known
 
 

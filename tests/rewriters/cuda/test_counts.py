@@ -395,3 +395,14 @@ def test_a_count_that_a_mean_is_taken_over_is_widened(mean):
         void run(float* out, int num_tokens, int hidden) {{ k<<<1, 1>>>(out, 0, num_tokens, hidden); }}
     """)
     assert "(static_cast<int64_t>(num_tokens) * hidden" in fixed(source)
+
+
+@pytest.mark.parametrize("divisor", ["(float)(mixed % 100 + 101)", "__int_as_float(mixed)", "(mixed & 7)"])
+def test_a_hash_inside_a_divisor_is_no_count(divisor):
+    check_marks(f"""
+        __global__ void k(float* out, int seed, int num_tokens, int hidden) {{
+          int mixed = seed * num_tokens * hidden;
+          *out = 1.0f / {divisor};
+        }}
+        void run(float* out, int num_tokens, int hidden) {{ k<<<1, 1>>>(out, 7, num_tokens, hidden); }}
+    """)

@@ -272,6 +272,20 @@ def test_a_grid_that_a_helper_returns_is_understood():
     assert confidences(KERNEL + grid + PLAIN.replace("<<<num_tokens", "<<<grid_for(num_tokens)")) == ["high"]
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "dim3 grid(1); if (num_tokens) grid = dim3(num_tokens);",
+        "dim3 grid(num_tokens); if (!num_tokens) grid = dim3(1);",
+        "dim3 grid; getApplyGrid(num_tokens, grid, 0);",
+        "dim3 grid(1); while (grid.x < num_tokens) grid.x *= 2;",
+    ],
+)
+def test_a_grid_that_is_set_later_does_not_stay_one_block(setting):
+    launcher = PLAIN.replace("k<<<num_tokens", f"{setting} k<<<grid")
+    assert [each.expression for each in shown(tree_of(source_of(KERNEL + launcher)))] == ["token * hidden"]
+
+
 def test_a_product_of_unknown_numbers_that_sizes_no_tensor_gets_no_pull_request():
     source = "bool fits(int full, int stage) { return full * stage > 98304; }"
     assert confidences(source) == [Confidence.MEDIUM]

@@ -151,6 +151,7 @@ PLANES = """
 @triton.jit
 def kernel(x, means, n_channels, seq_len, count: tl.int64, warmth, BLOCK: tl.constexpr):
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    weight = tl.load(means + at // seq_len % n_channels)
     tl.store(x + at, {value}, mask=at < count)
 
 def launch(x, means, n_tokens):
@@ -159,15 +160,53 @@ def launch(x, means, n_tokens):
 """
 
 
-@pytest.mark.parametrize("value", ["tl.load(means + at // (SIZE))", "tl.load(x + at) / (SIZE)"])
+@pytest.mark.parametrize("value", ["tl.load(means + at // (SIZE))", "weight / (SIZE)"])
 def test_a_count_that_splits_an_index_or_divides_a_sum_is_widened(value):
-    source = module(PLANES.format(value=value))
-    after = fixed(source.replace("(SIZE)", "(n_channels * seq_len)")).decode()
+    after = fixed(module(PLANES.format(value=value.replace("SIZE", "n_channels * seq_len")))).decode()
     assert "(tl.cast(n_channels, tl.int64) * seq_len)" in after
 
 
-def test_a_divisor_that_may_be_a_float_is_not_cast():
-    assert shown(tree_of(module(PLANES.format(value="tl.load(x + at) / (warmth * n_channels)")))) == []
+@pytest.mark.parametrize(
+    "value",
+    [
+        "weight / (warmth * n_channels)",
+        "at % (warmth * n_channels)",
+        "tl.load(x + at, mask=tl.arange(0, BLOCK) < seq_len - (tl.program_id(1) + warmth * n_channels))",
+    ],
+)
+def test_a_number_that_may_be_a_float_is_not_cast(value):
+    assert shown(tree_of(module(PLANES.format(value=value)))) == []
+
+
+@pytest.mark.parametrize("arms", ["x + at, few + at", "few + at, x + at"])
+def test_an_offset_into_either_of_two_tensors_is_judged_for_both(arms):
+    check_marks(
+        module(f"""
+        @triton.jit
+        def kernel(few, x, n_cols):
+            at = tl.program_id(0) * n_cols  # high
+            tl.store(tl.where(tl.program_id(0) > 0, {arms}), 0.0)
+
+        def launch(x):
+            n_rows, n_cols = x.shape
+            kernel[(n_rows,)](torch.zeros(1024), x, n_cols)
+        """)
+    )
+
+
+def test_a_tensor_that_fills_an_unused_place_does_not_bound_the_real_one():
+    check_marks(
+        module("""
+        @triton.jit
+        def kernel(state, n_cols):
+            tl.store(state + tl.program_id(0) * n_cols, 0.0)  # high
+
+        def launch(x, state, has_state):
+            n_rows, n_cols = x.shape
+            spare = torch.empty(n_rows)
+            kernel[(n_rows,)](state if has_state else spare, n_cols)
+        """)
+    )
 
 
 def test_a_start_that_only_says_how_much_is_left_is_widened_too():
