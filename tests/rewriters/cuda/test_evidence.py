@@ -273,14 +273,13 @@ def test_what_does_not_limit_the_product_costs_no_confidence(line):
 
 def test_a_macro_for_noexcept_does_not_hide_a_methods_type():
     check_marks("""
-        #define never_throws noexcept
-        class Rows {
-         public:
-          Rows(size_t count) never_throws : count_(count) {}
-          size_t length() const never_throws { return count_; }
-          size_t count_;
+        #define __rows_noexcept noexcept
+        struct Rows {
+          using count_type = size_t;
+          constexpr count_type size() const __rows_noexcept { return count; }
+          count_type count;
         };
-        void grow(Rows rows, unsigned hidden, float* p) { cudaMalloc(&p, rows.length() * hidden); }
+        void grow(Rows rows, unsigned hidden) { cudaMalloc(&buffer, hidden * rows.size()); }
     """)
 
 
