@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 Data = dict[str, Any]
 
 _NARROWS = re.compile(r"\.int32\b")
+_FOR_TRITON_2 = re.compile(r"\.full\(| \* 0 \+ ")
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Variables:
             "also_mended": [operation.name for operation in also[:limit]],
             "partly_mended": [self._told_apart(operation) for operation in partly[:limit]],
             "narrowed": [self._line(path, line) for path, line in narrowed[:limit]],
+            "for_triton_2": any(_FOR_TRITON_2.search(edit.prefix) for edit in edits),
             "files": [
                 {"path": change.path, "name": PurePosixPath(change.path).name}
                 for change in self.patch.changes[:limit]

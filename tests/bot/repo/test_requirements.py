@@ -1,6 +1,8 @@
 import pytest
 
+from bot.propose.proposal import propose
 from bot.repo.checkout import scan_checkout
+from bot.repo.origin import Published
 from bot.repo.requirements import least_triton
 from tests.support.command_line import write_files
 from tests.support.compiler import triton_ir
@@ -36,4 +38,5 @@ def test_a_loop_index_is_widened_without_tl_cast_there(tmp_path, version, wide):
     scan = scan_checkout(write_files(tmp_path, {"k.py": source, "requirements.txt": f"triton>={version}"}))
     after = scan.rewrite(scan.report.operations).changes[0].after.decode()
     assert f"{wide} * stride" in after and "tl.cast" not in after
+    assert "a Triton without `tl.cast`" in propose(scan, Published(), scan.report.operations).description.body
     assert "arith.extsi %row : i32 to i64" in triton_ir(after.replace("import torch\n", ""), tmp_path)
