@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 Data = dict[str, Any]
 
+_WIDENS = re.compile("64|size_t|long")
 _NARROWS = re.compile(r"\.int32\b")
 _FOR_TRITON_2 = re.compile(r"\.full\(| \* 0 \+ ")
 
@@ -250,9 +251,9 @@ class Variables:
         }
 
     def _fixes(self, findings: Iterable[Finding]) -> list[str]:
-        # A cast shows the fix better than a line of a signature does.
+        # A cast to 64 bits shows the fix better than one back to 32, or a line of a signature.
         edits = sorted(
-            (e for f in findings for e in f.edits), key=lambda e: (not e.suffix and not e.prefix, e)
+            (e for f in findings for e in f.edits), key=lambda e: (not _WIDENS.search(e.prefix + e.suffix), e)
         )
         quoted = (self._quoted(edit) for edit in edits if "#include" not in edit.prefix)
         return list(dict.fromkeys(filter(None, quoted)))

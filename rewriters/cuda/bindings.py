@@ -102,14 +102,16 @@ class Bindings:
     def _may_be_used_unseen(self, function: Function) -> bool:
         """As a header's, a constructor or C's, or where it is named other than in a declaration or a call."""
         units, name = list(map(self._project.unit, self._files(function))), function.name
-        if not units or function.place.record or function.place.unit.path.endswith(HEADER_SUFFIXES):
+        word, record = re.compile(rb"\b%s\b" % re.escape(name.encode())), function.place.record
+        is_named_once = sum(len(word.findall(unit.code)) for unit in units) == 1
+        is_offered = record or function.place.unit.path.endswith(HEADER_SUFFIXES)
+        if not units or (is_offered and not is_named_once) or (record and record.bases):
             return True
         if (
             name in ("main", *(part.name for part in path_of(function.declarator.core)[:-1]))
             or name.isupper()
         ):
             return True
-        word = re.compile(rb"\b%s\b" % re.escape(name.encode()))
         for unit in units:
             if re.search(rb'##|extern\s*"|\bvirtual\b|\boverride\b', unit.code) or "include/" in unit.path:
                 return True

@@ -1,11 +1,12 @@
 """The reasons that the code gives to think that an open value stays small."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rewriters.analysis.obligations import Obligation
 from rewriters.findings import REMOTE, Confidence, Threshold
 from rewriters.ir.graph import Graph, Guard, Op, Use, Width
-from rewriters.ir.polynomial import Kind, Poly
+from rewriters.ir.polynomial import Kind, Poly, Symbol
 from rewriters.ranking.plausible import Role
 from rewriters.ranking.sizes import Sizes
 from rewriters.ranking.witness import Search
@@ -20,7 +21,9 @@ class Doubts:
     checks: list[Guard]  # the source's own, without what types and hardware allow
     search: Search
 
-    def of(self, each: Obligation, value: Poly, threshold: Threshold) -> tuple[Confidence, str]:
+    def of(
+        self, each: Obligation, value: Poly, threshold: Threshold, witness: Mapping[Symbol, int]
+    ) -> tuple[Confidence, str]:
         own = each.tensor.layout if each.tensor else None
         deliberate = [guard for guard in self.checks if _DELIBERATE_LIMIT <= guard.most <= 2**32]
         # Checks of its factors one by one only make their casts safe.
@@ -40,9 +43,18 @@ class Doubts:
             guess = "it fails only on a grid of 2^31 threads, and the grid's size is not understood"
         elif self.search.fails_at_everyday_sizes(value, 2**31):
             guess = "by this bound it would fail at everyday sizes, so the bound may be wrong"
+        elif each.sink.use is not Use.COUNT and (full := self._nearly_full(witness)):
+            guess = guess or f"it fails only where `{full}` nearly fills its own 32-bit type"
         elif threshold.rarity >= REMOTE and not is_held:
             guess = guess or "no tensor in sight is that large, and its sizes are unlikely to occur together"
         return Confidence.MEDIUM if guess else Confidence.HIGH, guess
+
+    def _nearly_full(self, witness: Mapping[Symbol, int]) -> str:
+        for value, most in self.graph.limits:
+            size = self.sizes.settle(value).symbol
+            if size and size.kind is Kind.SIZE and most >= 2**31 - 1 and witness.get(size, 0) > 0.99 * most:
+                return size.name
+        return ""
 
     def _only_counts_threads(self, each: Obligation, value: Poly) -> bool:
         """Blocks times their threads, where nothing ties the blocks to a tensor or to a 64-bit size."""

@@ -188,7 +188,7 @@ class _Examples:
             verdict = self._example(each, factors, view)
         if isinstance(verdict, Open):
             value = product(poly for _, poly in factors)
-            confidence, guess = self._doubts.of(each, value, verdict.threshold)
+            confidence, guess = self._doubts.of(each, value, verdict.threshold, verdict.values)
             return replace(verdict, confidence=confidence, guess=guess)
         turned = self._sizes.transposed if self._sizes.transposed and may_be_the_outer(each) else {}
         sliced = [

@@ -262,7 +262,8 @@ class Expressions(ABC):
             return reshaped
         if node in self._trace.unread:
             return node
-        return self._unknown_member(node)
+        key = index.value if isinstance(index, ast.Constant) else ""
+        return self._unknown_member(node, key if isinstance(key, str) else "")
 
     def _attribute(self, owner: Value, name: str, frame: Frame) -> Value:
         if isinstance(owner, External | Package):

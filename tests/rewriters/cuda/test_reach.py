@@ -302,3 +302,22 @@ def test_a_fix_must_lift_the_size_past_the_limits_that_stay(width, confidence):
         PYBIND11_MODULE(ops, m) {{ m.def("run", &run); }}
     """
     assert confidences(source) == [confidence]
+
+
+@pytest.mark.parametrize(("use", "confidence"), [("", "medium"), ('.def("run", &Model::run)', "high")])
+def test_a_method_that_nothing_names_is_left_out_of_the_bindings(use, confidence):
+    module = f'PYBIND11_MODULE(ops, m) {{ py::class_<Model>(m, "Model"){use}; }}'
+    assert confidences(f"{KERNEL}struct Model {{ {PLAIN} }};\n{module}") == [confidence]
+
+
+@pytest.mark.parametrize(("kind", "confidence"), [("int", "medium"), ("int64_t", "high")])
+def test_a_last_step_that_needs_a_count_at_its_types_end_gets_no_pull_request(kind, confidence):
+    source = f"""
+        __global__ void k(float* x, {kind} n_elements) {{
+          for (int i = blockIdx.x * 256 + threadIdx.x; i < n_elements; i += gridDim.x * 256) x[i] = 0;
+        }}
+        void run(float* x, {kind} n_elements) {{
+          k<<<max(1, min((n_elements + 255) / 256, 1024)), 256>>>(x, n_elements);
+        }}
+    """
+    assert confidences(source) == [confidence]

@@ -70,3 +70,15 @@ def test_the_heads_of_a_callers_tensor_may_lie_outside_its_tokens(packed, is_ope
             kernel[(seq_len, batch, n_heads)](q, q.stride(0), q.stride(1), q.stride(2), head_dim)
     """)
     assert ("head * stride_h" in [each.expression for each in findings]) == is_open
+
+
+def test_a_size_from_the_keyword_table_goes_by_its_key():
+    (finding,) = findings_in("""
+        @triton.jit
+        def kernel(x, **meta):
+            tl.store(x + tl.program_id(0) * meta["hidden_size"], 0.0)
+
+        def launch(x, n_rows):
+            kernel[(n_rows,)](x, hidden_size=x.shape[1])
+    """)
+    assert "hidden_size" in finding.overflow.condition
