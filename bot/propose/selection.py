@@ -24,6 +24,7 @@ from rewriters.front_ends import front_end_for
 # Small pull requests merge. No limit ever splits an operation, or keeps out the first.
 MOST_OF_A_FILE, MOST_LINES = 4, 40
 MOST_OPERATIONS, FEW_LINES = 3, 12  # where they are in different files
+_MOST_STEPS = 16  # what calls more is a dispatcher, whose operations are its callees
 _PASS = re.compile(r"(?i)_?(?:forward|backward|[fb]wd|(?<=_)[fb]w\b)")
 
 
@@ -50,6 +51,7 @@ def candidates(
     whole = [
         o for o in report.operations if not (o.reason or any(_are_passes(o, other) for other in declined))
     ]
+    whole = [o for o in whole if not _is_a_step(o, report.operations)]
     units: Sequence[Unit] = (
         sorted(whole, key=_turn)
         if family is Family.OVERFLOW
@@ -61,6 +63,18 @@ def candidates(
         if unit.confidence.at_least(least)
         and all(finding.fixable and not refused.issuperset(finding.edits) for finding in findings_of(unit))
     ]
+
+
+def _is_a_step(inner: Operation, operations: Sequence[Operation]) -> bool:
+    """A C++ launcher that no binding offers. Mended alone, it would leave its caller broken."""
+    entry = inner.entry
+    return not (entry.bound_as or entry.path.endswith(".py")) and any(
+        outer.confidence is Confidence.HIGH
+        and {*inner.findings} < {*outer.findings}
+        and len({finding.function for finding in outer.findings}) <= _MOST_STEPS
+        for outer in operations
+        if entry.functions[0] in outer.entry.functions
+    )
 
 
 def _turn(operation: Operation) -> tuple[object, ...]:

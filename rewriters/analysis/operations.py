@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -123,11 +124,11 @@ def _is_passed(limit: str, threshold: Threshold) -> bool:
 
 def _strictest(limits: set[str]) -> tuple[str, ...]:
     """Without those whose factors another has too, or that one axis's length is met only after another."""
-    parts = {limit: set(re.split(r" \* | (?=<)", limit)) for limit in sorted(limits)}
-    sizes = {limit: frozenset(p for p in own if not p.isdigit()) for limit, own in parts.items()}
-    by_scale = sorted(parts, key=lambda limit: math.prod(map(int, parts[limit] - sizes[limit])))
-    largest = {sizes[limit]: limit for limit in by_scale}
-    kept = [limit for own, limit in largest.items() if not any(own < other for other in largest)]
+    parts = {limit: re.split(r" \* | (?=<)", limit) for limit in sorted(limits)}
+    sizes = {limit: Counter(p for p in own if not p.isdigit()) for limit, own in parts.items()}
+    by_scale = sorted(parts, key=lambda limit: math.prod(int(p) for p in parts[limit] if p.isdigit()))
+    largest = {frozenset(sizes[limit].items()): limit for limit in by_scale}.values()
+    kept = [limit for limit in largest if not any(sizes[limit] < sizes[other] for other in largest)]
     products = [limit for limit in kept if not ONE_AXIS.fullmatch(limit)]
     return tuple(sorted(products or kept, key=lambda limit: (-min(limit.count(" * "), 2), len(limit), limit)))
 

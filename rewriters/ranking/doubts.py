@@ -45,6 +45,8 @@ class Doubts:
             guess = "by this bound it would fail at everyday sizes, so the bound may be wrong"
         elif each.sink.use is not Use.COUNT and (full := self._nearly_full(witness)):
             guess = guess or f"it fails only where `{full}` nearly fills its own 32-bit type"
+        elif threshold.untyped.endswith("()") and not threshold.tensor:
+            guess = guess or f"the type of `{threshold.untyped}` is not in sight, and may be 64-bit already"
         elif threshold.rarity >= REMOTE and not is_held:
             guess = guess or "no tensor in sight is that large, and its sizes are unlikely to occur together"
         return Confidence.MEDIUM if guess else Confidence.HIGH, guess

@@ -136,7 +136,6 @@ def _threshold(
     oddities = (
         credibility.oddities(tied[2], witness, sizes) + unfollowed + 2 * (overflow.loose or overflow.idle)
     )
-    oddities += overflow.untyped.endswith("()")  # a size's accessor mostly gives 64 bits
     oddities += overflow.as_view + credibility.stays_small(overflow.tensor, factors, sizes)
     rarity = edges[0].size / role.range.large
     if role is Role.PAGES and overflow.loaded and overflow.is_term:

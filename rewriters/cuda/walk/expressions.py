@@ -273,6 +273,8 @@ def binary(walk: Walk, sign: str, left: Value, right: Value, node: Syntax | None
             left = build.fresh(left.thing.label, types.pointer_to(types.UNKNOWN))
         if sign in "/%" and right.node.uniform and left.node.sources == Source.PROGRAM | Source.LANE:
             build.sink(Use.BOUND, right)  # a flat index is split by it, and with one batch is no larger
+        if sign == "/" and frame.observed and not frame.on_device and _rounds_up(left.node, right.node):
+            build.sink(Use.SIZE, left)  # it counts blocks, wherever the launch is hidden
         if sign == "/" and node and Sort.FLOAT in (left.type.sort, right.type.sort):
             _note_counts_averaged_over(walk, sides(node)[1])
         return build.arithmetic(_ARITHMETIC[sign], left, right, _site(node, frame))
@@ -306,6 +308,12 @@ def binary(walk: Walk, sign: str, left: Value, right: Value, node: Syntax | None
         return build.equal(left, right) if sign == "==" else build.test(Op.TEST, left, right)
     low, high = (left, right) if "<" in sign else (right, left)
     return build.test(Op.AT_MOST if "=" in sign else Op.LESS, low, high)
+
+
+def _rounds_up(dividend: Node, divisor: Node) -> bool:
+    """`(count + block - 1) / block`."""
+    terms = dividend.operands[0].operands if dividend.op is Op.SUBTRACT else ()
+    return any(term.number == divisor.number for term in terms)
 
 
 def _note_counts_averaged_over(walk: Walk, divisor: Syntax) -> None:

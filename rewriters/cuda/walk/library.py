@@ -138,6 +138,8 @@ def method(
             build.graph.limit(layout.count(), types.INT.most)
         kind = Type(types.Sort.RECORD, element=explicit, name=f"PackedTensorAccessor{name[-2:]}")
         return replace(owner, type=kind)
+    if name == "request":
+        return build.fresh(layout.name, Type(types.Sort.RECORD, name="buffer_info"))
     if name == "numel":
         return build.size(layout.count(), types.LONG)
     if name == "nbytes":

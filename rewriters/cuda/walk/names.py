@@ -199,6 +199,8 @@ def layout_of(thing: Thing) -> Layout:
 def field_type(walk: Walk, owner: Value, name: str) -> Type:
     if owner.type.name in ("dim3", "vector type") and owner.type.element:
         return owner.type.element
+    if owner.type.name == "buffer_info" and name in ("size", "shape", "strides"):  # pybind11's
+        return types.LONG if name == "size" else Type(types.Sort.RECORD, element=types.LONG, name="array")
     kind = walk.resolver.member_type(_record_of(owner), name)
     return types.pointer_to(types.UNKNOWN) if kind.is_unknown and naming.is_pointer(name) else kind
 

@@ -163,3 +163,21 @@ def test_a_plain_operation_takes_its_turn_before_a_more_used_one_with_loaded_ind
     gather = replace(gather, entry=replace(gather.entry, users=9))
     assert gather.rank < plain.rank
     assert names(candidates(Report(operations=(gather, plain)))) == ["plain", "gather"]
+
+
+STEPS = """
+__global__ void fill(float* x, int hidden) { x[blockIdx.x * hidden] = 0; }
+void step(float* x, int num_tokens, int hidden) { fill<<<num_tokens, 1>>>(x, hidden); }
+void solve(int num_tokens, int hidden) {
+  float* x;
+  cudaMalloc(&x, num_tokens * hidden * sizeof(float));
+  step(x, num_tokens, hidden);
+}
+"""
+
+
+def test_a_step_of_a_larger_operation_goes_alone_only_by_its_name(scan):
+    found = scan({"a.cu": STEPS})
+    assert sorted(names(found.report.operations)) == ["solve", "step"]
+    assert names(candidates(found.report)) == ["solve"]
+    assert names(candidates(found.only(["step"]).report)) == ["step"]

@@ -286,7 +286,7 @@ def test_a_macro_for_noexcept_does_not_hide_a_methods_type():
 def test_an_accessor_of_unseen_type_is_named_as_such():
     source = "void grow(Matrix x, int hidden, float* p) { cudaMalloc(&p, x.rows() * hidden); }"
     (finding,) = shown(tree_of(source_of(source)))
-    assert finding.overflow.untyped == "x.rows()"
+    assert (finding.overflow.untyped, finding.confidence) == ("x.rows()", "medium")
 
 
 def test_no_bytes_are_claimed_for_elements_of_unseen_size():
@@ -319,3 +319,37 @@ def test_checks_of_each_factor_do_not_cover_their_product():
           k<<<n0, 1>>>(x, pitch);
         }
     """)
+
+
+def test_the_shape_of_a_python_buffer_is_wide():
+    check_marks("""
+        void send(py::array_t<float> data, float* to) {
+          auto info = data.request();
+          int num_tokens = info.shape[0], hidden = info.shape[1];
+          cudaMalloc(&to, info.shape[0] * info.shape[1]);
+          cudaMalloc(&to, num_tokens * hidden);  // high
+        }
+    """)
+
+
+def test_a_count_of_blocks_is_a_size_though_a_macro_hides_its_launch():
+    check_marks("""
+        void run(float* x, int num_tokens, int hidden) {
+          int blocks = (num_tokens * hidden + 256 - 1) / 256;  // high
+          config.gridDim = {(unsigned)blocks, 1, 1};
+        }
+    """)
+
+
+def test_a_limit_on_a_cube_is_not_stated_as_one_on_a_square():
+    source = """
+        __global__ void k(float* x, int batch_size, int side) {
+          int item = blockIdx.x, a = blockIdx.y, b = blockIdx.z;
+          x[item * side * side * side + a * side * side + b * side] = 0;
+        }
+        void run(float* x, int batch_size, int head_dim) {
+          k<<<dim3(batch_size, head_dim, head_dim), 1>>>(x, batch_size, head_dim);
+        }
+    """
+    (operation,) = analyse(tree_of(source_of(source))).operations
+    assert operation.limits == ("head_dim * head_dim * head_dim < 2**31",)
