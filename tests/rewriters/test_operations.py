@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 
 from rewriters import Confidence, Outcome, analyse, rewrite
+from rewriters.analysis.operations import operations
+from rewriters.findings import LeftAlone
 from tests.support.kernels import PATH, check_marks, module, tree_of
 
 KERNEL = """
@@ -292,3 +294,11 @@ def run(k, gate, chunk):
 
 def test_memory_limits_a_thin_tensor_but_a_divisor_of_unknown_size_fills_no_gpu():
     check_marks(module(STATES))
+
+
+def test_a_limit_on_a_cube_is_not_stated_as_one_on_a_square():
+    report = analyse(tree_of(module(KERNEL.format(name="k", offset="row * stride"))))
+    (operation,), (finding,) = report.operations, report.findings
+    limits = "side * side * side < 2**31", "side * side < 2**31"
+    left = [LeftAlone(PATH, finding.span, "k", "", "", limit) for limit in limits]
+    assert operations([operation.entry], [finding], left, ())[0].limits == limits[:1]

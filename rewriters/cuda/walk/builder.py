@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial, reduce
 
 from rewriters.cuda.source import types
 from rewriters.cuda.source.syntax import Syntax
@@ -361,8 +360,8 @@ class Builder:
             pointers = [arm for arm in arms if arm.type.is_pointer and arm.node.name != "nullptr"] or [first]
             node = self.add(Op.MERGE, kind, *(arm.node for arm in pointers))
             return Value(kind, node, on_chip=all(arm.on_chip for arm in pointers), thing=pointers[0].thing)
-        if kind == types.DIM3:
-            return self._largest_grid(arms)
+        if kind == types.DIM3:  # the largest of each side would give one kernel another's grid
+            return min(arms, key=self._is_fixed)
         if not (kind.is_integer or kind.is_unknown) or any(arm.callee for arm in arms):
             return next(
                 (arm for arm in arms if arm.callee), first if first.type == kind else self.unknown(kind)
@@ -370,14 +369,9 @@ class Builder:
         node = self.add(Op.MERGE, kind, *(self.converted(arm, kind).node for arm in arms))
         return Value(kind, node, static and all(arm.static for arm in arms), thing=first.thing)
 
-    def _largest_grid(self, arms: Sequence[Value]) -> Value:
-        grid = self.fresh("value", types.DIM3)
-        tables = [arm.thing.fields if arm.thing else {} for arm in arms]
-        for axis in (axis for axis in MOST_BLOCKS if all(axis in table for table in tables)):
-            sides = {table[axis].node.number: table[axis] for table in tables}.values()
-            assert grid.thing is not None
-            grid.thing.fields[axis] = reduce(partial(self.arithmetic, Op.MAXIMUM), sides)
-        return grid
+    def _is_fixed(self, grid: Value) -> bool:
+        sides = grid.thing.fields.values() if grid.thing else ()
+        return bool(sides) and all(self.constant(side) is not None for side in sides)
 
     def named(self, value: Value, name: str) -> Value:
         """The value as a variable holds it. A size or an index is known by the variables that hold it."""

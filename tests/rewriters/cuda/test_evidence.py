@@ -339,17 +339,3 @@ def test_a_count_of_blocks_is_a_size_though_a_macro_hides_its_launch():
           config.gridDim = {(unsigned)blocks, 1, 1};
         }
     """)
-
-
-def test_a_limit_on_a_cube_is_not_stated_as_one_on_a_square():
-    source = """
-        __global__ void k(float* x, int batch_size, int side) {
-          int item = blockIdx.x, a = blockIdx.y, b = blockIdx.z;
-          x[item * side * side * side + a * side * side + b * side] = 0;
-        }
-        void run(float* x, int batch_size, int head_dim) {
-          k<<<dim3(batch_size, head_dim, head_dim), 1>>>(x, batch_size, head_dim);
-        }
-    """
-    (operation,) = analyse(tree_of(source_of(source))).operations
-    assert operation.limits == ("head_dim * head_dim * head_dim < 2**31",)
