@@ -22,6 +22,7 @@ class Sizes:
         self.transposed: dict[Symbol | None, Poly] = {}  # of unit strides, with the axes in the other order
         self._block_of: dict[Symbol, Poly] = {}
         self._ceilings: dict[Symbol, int] = {}
+        self._floors = dict(_least_constants(graph))
         self._by_name: dict[str, Symbol] = {}
         self._settled: dict[Poly, Poly] = {}
         self._declared: list[Guard] = []
@@ -173,7 +174,8 @@ class Sizes:
             return max(symbol.choices)
         if symbol in self._block_of:
             value = max(value // max(self._block_of[symbol].evaluate(self.large), 1), 1)
-        return max(min(value, self._ceilings.get(symbol, value), symbol.ceiling or value), 1)
+        value = min(value, self._ceilings.get(symbol, value), symbol.ceiling or value)
+        return max(value, self._floors.get(symbol, 1))
 
     def reach(self, poly: Poly) -> int:
         """With every size at its most: good for comparing bounds, and no witness."""
@@ -267,6 +269,16 @@ def pitches(sinks: Iterable[Sink]) -> list[Poly]:
                 inputs = filter(None, (*node.operands, node.next))
                 pending += [(operand, is_factor or node.op is Op.MULTIPLY) for operand in inputs]
     return found
+
+
+def _least_constants(graph: Graph) -> Iterator[tuple[Symbol, int]]:
+    """The build gives `THREADS` a value at which `THREADS / 512` is a size."""
+    polys = (node.poly for node in graph.nodes if node.poly) if graph.constants else ()
+    for atom in (atom for poly in polys for atoms in poly.terms for atom in atoms):
+        if isinstance(atom, Call) and atom.function == "floor":
+            symbol, divisor = atom.arguments[0].symbol, atom.arguments[1].constant
+            if symbol and divisor and symbol in graph.constants:
+                yield symbol, divisor
 
 
 def _rows(graph: Graph) -> Iterator[Poly]:

@@ -339,3 +339,17 @@ def test_a_count_of_blocks_is_a_size_though_a_macro_hides_its_launch():
           config.gridDim = {(unsigned)blocks, 1, 1};
         }
     """)
+
+
+def test_a_share_of_a_constant_that_the_build_sets_is_not_zero():
+    check_marks("""
+        __global__ void k(float* x, int num_tokens, int hidden) {
+          int token = blockIdx.z * blockDim.z + threadIdx.z;
+          x[token * hidden] = 0;  // high
+        }
+        void run(float* x, int num_tokens, int hidden) {
+          dim3 threads(32, 16, BLOCK_THREADS / 2048);
+          dim3 blocks(1, 1, (num_tokens + BLOCK_THREADS / 2048 - 1) / (BLOCK_THREADS / 2048));
+          k<<<blocks, threads>>>(x, num_tokens, hidden * 16);
+        }
+    """)
