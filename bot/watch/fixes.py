@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from bot.jobs.child import Failure
 from bot.propose.proposal import propose
@@ -84,4 +84,4 @@ def _make(scan: Scan, published: Published, units: Sequence[Unit]) -> tuple[Fix 
 
 def _name(scan: Scan, units: Sequence[Unit], basis: str) -> str:
     digests = [hashlib.sha256(scan.tree.read(path)).hexdigest() for path in sorted(files_of(*units))]
-    return short_hash([basis, repr(units), digests])
+    return short_hash([basis, list(map(asdict, units)), digests])

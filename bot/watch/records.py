@@ -102,7 +102,9 @@ def settled_key(entry: Entry, commit: str, has_token: bool) -> str:
 
 
 def short_hash(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+    """The same in every process, though a set's order is not."""
+    text = json.dumps(value, sort_keys=True, default=lambda members: sorted(map(repr, members)))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def reported(state: State) -> State:
