@@ -111,7 +111,7 @@ class Entries:
         reached, order, called = {root: None}, [root], set[bytes]()
         waiting: list[Function] = []
         for function in order:
-            called |= function.names()[2]
+            called |= function.names().methods
             waiting += self._methods[function]
             found = [*self._named[function], *(each for each in waiting if each.name.encode() in called)]
             waiting = [each for each in waiting if each.name.encode() not in called]
@@ -142,8 +142,9 @@ class Entries:
 
     def _named_by(self, function: Function) -> Iterator[Function]:
         """What it calls or launches; and what a functor that it names does when it is called."""
-        unit, called = function.place.unit, function.names()[0]
-        for word in sorted(unit.with_macro_words(called)):
+        unit = function.place.unit
+        called = unit.with_macro_words(set(function.names().functions))
+        for word in sorted(called):
             name, record = word.decode(errors="replace"), function.place.record
             tables = [record.members] if record else []
             tables += [other.members for other in self._project.declaring(unit, "function", name)]
@@ -165,7 +166,9 @@ class Entries:
         return [f for table in tables for fs in table.values() for f in fs if f.is_defined and f.on_device]
 
     def _records_named_by(self, function: Function) -> Iterator[Record]:
-        for word in sorted(function.names()[1]) if not function.on_device or function.place.record else ():
+        if function.on_device and not function.place.record:
+            return
+        for word in sorted(function.names().types):
             name = word.decode(errors="replace")
             units = self._project.declaring(function.place.unit, "type", name)
             yield from (record for unit in units for record in unit.records if record.name == name)

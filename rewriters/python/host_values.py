@@ -291,9 +291,7 @@ def carried(first: Value, later: Value) -> Value:
     own, others = first.known_layout or Layout(""), later.known_layout or Layout("")
     if not (shared := either.known_layout) or own.sizes is others.sizes:
         return either
-    layout = either.known_layout = Layout("")
-    layout.from_caller, layout.row = shared.from_caller, shared.row
-    layout.strides = dict(shared.strides) if shared.is_view else {}
+    layout = either.known_layout = _without_sizes(shared)
     layout.sizes.update(own.sizes.items() & others.sizes.items() if own.rank == others.rank else ())
     if own.rank is not None and own.rank == others.rank:
         layout.learn_rank(own.rank)
@@ -315,9 +313,7 @@ def _merged_layouts(first: Thing, second: Thing) -> Layout | None:
     is_a_default = best.is_allocated and others.rank is None and are_one
     if is_a_default and all(size.symbols for size in own.sizes.values()):
         return own
-    layout = Layout("")
-    layout.from_caller, layout.row = own.from_caller, own.row
-    layout.strides = dict(own.strides) if own.is_view else {}
+    layout = _without_sizes(own)
     for axis, size in own.sizes.items():
         if own.rank == others.rank and axis in others.sizes:
             layout.sizes[axis] = as_size(merged(size, others.sizes[axis]))
@@ -327,6 +323,13 @@ def _merged_layouts(first: Thing, second: Thing) -> Layout | None:
             fresh.names, fresh.role = list(size.symbol.names), size.symbol.role
     if own.rank is not None and (others.rank == own.rank or (others.rank is None and are_one)):
         layout.learn_rank(own.rank)
+    return layout
+
+
+def _without_sizes(known: Layout) -> Layout:
+    layout = Layout("")
+    layout.from_caller, layout.row = known.from_caller, known.row
+    layout.strides = dict(known.strides) if known.is_view else {}
     return layout
 
 

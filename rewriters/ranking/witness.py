@@ -157,20 +157,19 @@ class Search:
             s: role for s, role in drivers.items() if role in (Role.TOKENS, Role.SEQUENCE) or of_planes
         }
         drivers |= {s: most for s in value.ordered_symbols if (most := sizes.may_count(s, value))}
-        for level, stretched in ((sizes.typical, False), (sizes.large, True), (sizes.widest, True)):
+
+        def each_at_its_most(values: dict[Symbol, int], stretched: bool) -> Iterator[Witness]:
             for driver, role in drivers.items():
-                values = {symbol: level(symbol) for symbol in symbols}
                 yield Witness(driver, role, values | {driver: sizes.most(driver, role)}, stretched)
+
+        for level, stretched in ((sizes.typical, False), (sizes.large, True), (sizes.widest, True)):
+            yield from each_at_its_most({symbol: level(symbol) for symbol in symbols}, stretched)
         if whole_rows := sizes.unsplit_rows(value):
-            for driver, role in drivers.items():
-                values = {symbol: sizes.typical(symbol) for symbol in symbols} | whole_rows
-                yield Witness(driver, role, values | {driver: sizes.most(driver, role)}, True)
+            yield from each_at_its_most({s: sizes.typical(s) for s in symbols} | whole_rows, True)
         # A workload may be cut into one share only.
         shares = {q.arguments[1].symbol for q in value.quotients if q.function == "cdiv"} - {None}
         if whole := [s for s in symbols & shares if sizes.role(s) is Role.UNKNOWN and not s.choices]:
-            for driver, role in drivers.items():
-                values = {symbol: sizes.widest(symbol) for symbol in symbols} | dict.fromkeys(whole, 1)
-                yield Witness(driver, role, values | {driver: sizes.most(driver, role)}, True)
+            yield from each_at_its_most({s: sizes.widest(s) for s in symbols} | dict.fromkeys(whole, 1), True)
         yield from self._scaled_down(value, limit)
 
     def _scaled_down(self, value: Poly, limit: int) -> Iterator[Witness]:

@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 from rewriters.cuda.source.prepass import Prepared, Variant, prepare
 from rewriters.cuda.source.syntax import (
@@ -77,6 +78,14 @@ class Record:
     members: Members = field(default_factory=Members)
 
 
+class Names(NamedTuple):
+    """What the words of a body seem to be, before any is looked up."""
+
+    functions: frozenset[bytes]
+    types: frozenset[bytes]
+    methods: frozenset[bytes]
+
+
 @dataclass(eq=False)
 class Function:
     place: Place
@@ -94,11 +103,14 @@ class Function:
     def is_defined(self) -> bool:
         return self._body is not None
 
-    def names(self) -> tuple[set[bytes], set[bytes], set[bytes]]:
-        """The functions that it seems to call, what looks like a type, and the methods that it calls."""
+    def names(self) -> Names:
         self.place.unit.note(f"calls {self.name}")
+        return self._names
+
+    @cached_property
+    def _names(self) -> Names:
         body = (self._body.text if self._body else None) or b""
-        return set(_CALLED.findall(body)), set(_TYPE.findall(body)), set(_METHOD.findall(body))
+        return Names(*(frozenset(pattern.findall(body)) for pattern in (_CALLED, _TYPE, _METHOD)))
 
     @cached_property
     def name(self) -> str:
